@@ -1,0 +1,116 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "loadstone/dtype.h"
+#include "loadstone/error.h"
+#include "loadstone/export.h"
+#include "loadstone/metadata.h"
+#include "loadstone/options.h"
+#include "loadstone/selector.h"
+#include "loadstone/stream.h"
+#include "loadstone/tensor.h"
+#include "loadstone/tensor_info.h"
+
+namespace loadstone {
+
+namespace engine {
+class Catalog;
+}
+
+/// Gives a tensor's new name, or nothing to drop the tensor.
+using Renamer = std::function<std::optional<std::string>(const std::string&)>;
+
+/// Replaces every match of an RE2 `pattern` in a name. `\1` to `\9` stand for its groups.
+struct RenameRule {
+  std::string pattern{};
+  std::string replacement{};
+};
+
+/// One tensor made of several, which it replaces at the place of the first.
+struct Concat {
+  std::string name{};
+  std::vector<std::string> parts{};
+  int axis = 0;
+  bool stack = false;  ///< Join along a new axis, as `torch.stack` does.
+};
+
+/// An immutable, ordered index of tensors. Cheap to copy and safe to share between threads. Its
+/// files close when its last copy, view and stream are gone; delivered tensors stay valid.
+class LOADSTONE_API Checkpoint {
+ public:
+  /// Use `open`.
+  explicit Checkpoint(std::shared_ptr<const engine::Catalog> catalog);
+
+  // What is inside. References stay valid while any copy of this checkpoint lives.
+
+  /// In the order of the files and of the data within each.
+  std::span<const TensorInfo> infos() const& noexcept;
+  /// A copy, so that a loop over a temporary checkpoint is safe.
+  std::vector<TensorInfo> infos() const&&;
+  std::vector<std::string> names() const;
+  std::size_t size() const noexcept;
+  bool contains(std::string_view name) const noexcept;
+  const TensorInfo& info(std::string_view name) const&;
+  TensorInfo info(std::string_view name) const&&;
+  const Metadata& metadata() const& noexcept;
+  Metadata metadata() const&&;
+  /// `safetensors`; `memory` for a `TensorMap`; `mixed` for a list of different kinds.
+  std::string format() const;
+  /// The names of the files or other sources that hold the tensors.
+  std::vector<std::string> sources() const;
+  /// From opening, and from every delivery so far, of this checkpoint or any view of it.
+  std::vector<Warning> warnings() const;
+
+  // Views. They read nothing, and compose. Where one changes chosen tensors (`slice`, `transpose`),
+  // a glob that matches none is an error.
+
+  Checkpoint filter(const Selector& keep) const;
+  /// These tensors, in this order. Its cost does not depend on the checkpoint's size.
+  Checkpoint select(const std::vector<std::string>& names) const;
+  Checkpoint rename(const Renamer& renamer) const;
+  /// Applies every rule in turn to each name.
+  Checkpoint rename(const std::vector<RenameRule>& rules) const;
+  Checkpoint slice(const Selector& which, const Slices& slices) const;
+  Checkpoint transpose(const Selector& which, int axis_a = -2, int axis_b = -1) const;
+  Checkpoint concat(const std::vector<Concat>& groups) const;
+  Checkpoint concat(std::string name, std::vector<std::string> parts, int axis = 0) const;
+  /// Reverses the bytes of each value, for tensors that were given big-endian.
+  Checkpoint byteswap(const Selector& which) const;
+
+  /// Converts the floating-point tensors to a floating-point `dtype`, rounding to nearest even.
+  /// Others stay as they are. Throws for a weight that has scales beside it.
+  Checkpoint cast(DType dtype) const;
+  Checkpoint cast(DType dtype, const Selector& which) const;
+  /// Converts this tensor, whatever its kind. A value that an integer `dtype` cannot hold is an
+  /// error at delivery.
+  Checkpoint cast(std::string_view name, DType dtype) const;
+
+  // Delivery. Writing to a delivered tensor changes neither the source nor a later delivery.
+
+  TensorMap load(const LoadOptions& options = {}) const;
+  /// Here `options.dtype` converts integers and booleans too.
+  Tensor load(std::string_view name, const LoadOptions& options = {}) const;
+  /// Fills the caller's tensors, each converted to its own dtype, over any strides that do not
+  /// overlap. Every name and shape is checked first. `options.dtype` and `device` are not used.
+  void load_into(const TensorMap& destinations, const LoadOptions& options = {}) const;
+  /// The tensors one at a time, in order.
+  Stream<NamedTensor> stream(const LoadOptions& options = {}) const;
+  /// The tensors' bytes in order, in bounded memory whatever their size. Every tensor gives at
+  /// least one chunk.
+  Stream<Chunk> chunks(const LoadOptions& options = {}) const;
+
+ private:
+  friend class engine::Catalog;
+
+  std::shared_ptr<const engine::Catalog> catalog_;
+};
+
+}  // namespace loadstone

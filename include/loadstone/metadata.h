@@ -1,0 +1,46 @@
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "loadstone/export.h"
+
+namespace loadstone {
+
+/// A metadata value with the type that its file gave it. safetensors has text only.
+class LOADSTONE_API MetadataValue {
+ public:
+  using List = std::vector<MetadataValue>;
+  using Variant =
+      std::variant<std::string, bool, std::uint8_t, std::int8_t, std::uint16_t, std::int16_t,
+                   std::uint32_t, std::int32_t, std::uint64_t, std::int64_t, float, double, List>;
+
+  MetadataValue() = default;
+  MetadataValue(std::string text) : value_(std::move(text)) {}
+  MetadataValue(std::string_view text) : value_(std::string(text)) {}
+  MetadataValue(const char* text) : value_(std::string(text)) {}
+  MetadataValue(List list) : value_(std::move(list)) {}
+  template <class Number>
+    requires std::integral<Number> || std::floating_point<Number>
+  MetadataValue(Number number) : value_(number) {}
+
+  const Variant& value() const noexcept { return value_; }
+  /// Text as it is; anything else as JSON. This is what a text-only format stores.
+  std::string text() const;
+
+  bool operator==(const MetadataValue& other) const;
+
+ private:
+  Variant value_;
+};
+
+using Metadata = std::map<std::string, MetadataValue, std::less<>>;
+
+}  // namespace loadstone

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <string_view>
+
+#include "loadstone/device.h"
+#include "loadstone/dtype.h"
+#include "loadstone/error.h"
+#include "loadstone/export.h"
+#include "loadstone/metadata.h"
+
+// Option structs are meant for designated initialisers, and only ever grow at the end.
+
+namespace loadstone {
+
+/// How a file's bytes reach memory. A source that is no file is always read.
+enum class IoMode : std::uint8_t {
+  Auto,    ///< `Read` for what is in the page cache, `Direct` for large reads of what is not.
+  Read,    ///< Into memory of its own, with no tie to the file.
+  Direct,  ///< The same, around the page cache where the file system allows it.
+  Map,     ///< No copy where the bytes allow it. Truncating a mapped file raises SIGBUS.
+};
+
+/// Takes `auto`, `read`, `direct` or `map`.
+LOADSTONE_API IoMode parse_io_mode(std::string_view name);
+LOADSTONE_API std::string_view to_string(IoMode mode);
+
+/// In bytes of output. The last report of an operation has `done == total`.
+struct Progress {
+  std::uint64_t done = 0;
+  std::uint64_t total = 0;
+};
+
+/// Runs on the calling thread, every few megabytes. Throwing from it stops the operation.
+using ProgressCallback = std::function<void(const Progress&)>;
+/// Runs on the calling thread.
+using WarningCallback = std::function<void(const Warning&)>;
+
+/// Each is checked before memory is spent.
+struct Limits {
+  std::uint64_t header_bytes = 100'000'000;      ///< A safetensors header.
+  std::uint64_t metadata_bytes = 512ULL << 20U;  ///< A JSON side file, such as a shard index.
+  std::uint64_t tensors = 5'000'000;
+  std::uint64_t files = 20'000;
+  std::uint64_t rank = 64;
+  std::uint64_t nesting = 128;
+};
+
+struct OpenOptions {
+  std::string format{};  ///< `safetensors`. If empty, the content decides.
+  Limits limits{};
+};
+
+struct LoadOptions {
+  std::optional<DType> dtype{};  ///< As `Checkpoint::cast`.
+  Device device{};
+  IoMode io = IoMode::Auto;
+  unsigned threads = 0;  ///< If 0, from the CPUs that the process may use.
+  ProgressCallback progress{};
+  std::stop_token stop{};  ///< A request ends the operation with `ErrorCode::Cancelled`.
+  WarningCallback on_warning{};
+  /// A load that needs more is refused. If 0, what the machine and the container have available.
+  std::uint64_t memory_limit = 0;
+};
+
+struct SaveOptions {
+  std::optional<Metadata> metadata{};  ///< Replaces the checkpoint's own.
+  std::string format{};                ///< If empty, the path's extension, else `safetensors`.
+  /// Bytes of tensors in each shard; a larger tensor gets a shard to itself. If 0, one file.
+  std::uint64_t max_shard_size = 0;
+  bool sync = true;       ///< Whether a path is on the disk when the save returns.
+  bool overwrite = true;  ///< If false, a path that would replace anything is refused.
+  /// Of tensors that are the same memory, write the first name in sorted order only, and record
+  /// each other as `metadata[dropped] = kept`.
+  bool write_tied_once = false;
+  IoMode io = IoMode::Auto;  ///< How a lazy checkpoint is read.
+  unsigned threads = 0;
+  ProgressCallback progress{};
+  std::stop_token stop{};
+  WarningCallback on_warning{};
+};
+
+}  // namespace loadstone

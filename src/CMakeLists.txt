@@ -1,0 +1,17 @@
+find_package(nlohmann_json 3.10 REQUIRED)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_library(loadstone ${sources})
+add_library(loadstone::loadstone ALIAS loadstone)
+
+target_compile_features(loadstone PUBLIC cxx_std_20)
+target_compile_definitions(loadstone PRIVATE LOADSTONE_VERSION="${PROJECT_VERSION}")
+target_include_directories(loadstone
+  PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+         $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
+  PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(loadstone
+  PRIVATE Threads::Threads fmt::fmt simdjson::simdjson hwy::hwy PkgConfig::loadstone_re2
+          $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+set_target_properties(loadstone PROPERTIES
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})

@@ -1,0 +1,117 @@
+#include "loadstone/dtype.h"
+
+#include <algorithm>
+#include <array>
+#include <string>
+#include <utility>
+
+#include "core/messages.h"
+#include "core/strings.h"
+#include "loadstone/text.h"
+
+namespace loadstone {
+namespace {
+
+using Kind = DTypeKind;
+
+constexpr auto kTable = std::to_array<DTypeInfo>({
+    {DType::Unknown, "unknown", "unknown", Kind::Unknown, 1, 0, 1},
+    {DType::Bool, "BOOL", "bool", Kind::Bool, 1, 1, 1},
+    {DType::U8, "U8", "uint8", Kind::Unsigned, 1, 1, 1},
+    {DType::I8, "I8", "int8", Kind::Signed, 1, 1, 1},
+    {DType::U16, "U16", "uint16", Kind::Unsigned, 1, 2, 2},
+    {DType::I16, "I16", "int16", Kind::Signed, 1, 2, 2},
+    {DType::U32, "U32", "uint32", Kind::Unsigned, 1, 4, 4},
+    {DType::I32, "I32", "int32", Kind::Signed, 1, 4, 4},
+    {DType::U64, "U64", "uint64", Kind::Unsigned, 1, 8, 8},
+    {DType::I64, "I64", "int64", Kind::Signed, 1, 8, 8},
+    {DType::F16, "F16", "float16", Kind::Float, 1, 2, 2},
+    {DType::BF16, "BF16", "bfloat16", Kind::Float, 1, 2, 2},
+    {DType::F32, "F32", "float32", Kind::Float, 1, 4, 4},
+    {DType::F64, "F64", "float64", Kind::Float, 1, 8, 8},
+    {DType::C64, "C64", "complex64", Kind::Complex, 1, 8, 8},
+    {DType::C128, "C128", "complex128", Kind::Complex, 1, 16, 16},
+    {DType::F8_E4M3, "F8_E4M3", "float8_e4m3fn", Kind::Float, 1, 1, 1},
+    {DType::F8_E5M2, "F8_E5M2", "float8_e5m2", Kind::Float, 1, 1, 1},
+    {DType::F8_E4M3FNUZ, "F8_E4M3FNUZ", "float8_e4m3fnuz", Kind::Float, 1, 1, 1},
+    {DType::F8_E5M2FNUZ, "F8_E5M2FNUZ", "float8_e5m2fnuz", Kind::Float, 1, 1, 1},
+    {DType::F8_E8M0, "F8_E8M0", "float8_e8m0fnu", Kind::Float, 1, 1, 1},
+    {DType::F6_E2M3, "F6_E2M3", "float6_e2m3fn", Kind::Float, 4, 3, 1},
+    {DType::F6_E3M2, "F6_E3M2", "float6_e3m2fn", Kind::Float, 4, 3, 1},
+    {DType::F4, "F4", "float4_e2m1fn", Kind::Float, 2, 1, 1},
+});
+
+static_assert(std::ranges::all_of(kTable,
+                                  [](const DTypeInfo& row) {
+                                    return &row == &kTable.at(static_cast<std::size_t>(row.dtype));
+                                  }),
+              "a dtype's number is its row");
+
+constexpr auto kAliases = std::to_array<std::pair<std::string_view, DType>>({
+    {"fp16", DType::F16},
+    {"half", DType::F16},
+    {"fp32", DType::F32},
+    {"float", DType::F32},
+    {"fp64", DType::F64},
+    {"double", DType::F64},
+    {"fp8", DType::F8_E4M3},
+    {"fp8_e4m3", DType::F8_E4M3},
+    {"f8_e4m3fn", DType::F8_E4M3},
+    {"fp8_e5m2", DType::F8_E5M2},
+    {"fp4", DType::F4},
+    {"float4_e2m1fn_x2", DType::F4},
+});
+
+}  // namespace
+
+const DTypeInfo& dtype_info(DType dtype) {
+  const auto row = static_cast<std::size_t>(dtype);
+  return kTable[row < kTable.size() ? row : 0];
+}
+
+std::span<const DTypeInfo> dtypes() { return std::span(kTable).subspan(1); }
+
+DType parse_dtype(std::string_view name) {
+  const std::string lower = to_lower(name);
+  for (const DTypeInfo& row : dtypes()) {
+    if (lower == row.long_name || lower == to_lower(row.name)) return row.dtype;
+  }
+  for (const auto& [alias, dtype] : kAliases) {
+    if (lower == alias) return dtype;
+  }
+  std::string known;
+  for (const DTypeInfo& row : dtypes()) known.append(known.empty() ? "" : ", ").append(row.name);
+  fail(ErrorCode::InvalidArgument, "unknown dtype {}; the dtypes are {}", in_quotes(name), known);
+}
+
+std::int64_t element_count(const Shape& shape) {
+  // Zeros are left out of the check, so that strides and bit counts cannot overflow either.
+  constexpr std::int64_t kMost = std::int64_t{1} << 58;
+  std::int64_t product = 1;
+  bool has_zero = false;
+  for (const std::int64_t dimension : shape) {
+    if (dimension < 0) {
+      fail(ErrorCode::InvalidArgument, "shape {} has a negative dimension", to_string(shape));
+    }
+    has_zero |= dimension == 0;
+    if (dimension != 0 &&
+        (__builtin_mul_overflow(product, dimension, &product) || product > kMost)) {
+      fail(ErrorCode::InvalidArgument, "the size of shape {} overflows", to_string(shape));
+    }
+  }
+  return has_zero ? 0 : product;
+}
+
+std::uint64_t byte_count(DType dtype, const Shape& shape) {
+  const DTypeInfo& info = dtype_info(dtype);
+  if (info.kind == Kind::Unknown) fail(ErrorCode::InvalidArgument, "the dtype is unknown");
+  const auto elements = static_cast<std::uint64_t>(element_count(shape));
+  if (info.block_elements == 1) return elements * info.block_bytes;
+  if (elements % info.block_elements != 0) {
+    fail(ErrorCode::InvalidArgument, "shape {} does not fill whole bytes: {} packs {} values in {}",
+         to_string(shape), info.name, info.block_elements, info.block_bytes);
+  }
+  return elements / info.block_elements * info.block_bytes;
+}
+
+}  // namespace loadstone
