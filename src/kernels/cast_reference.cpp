@@ -10,7 +10,9 @@
 namespace loadstone::kernels {
 namespace {
 
-constexpr std::size_t kDTypeCount = static_cast<std::size_t>(DType::F4) + 1;
+const ScalarCodec& scalar_codec(DType dtype) {
+  return kScalarCodecs[static_cast<std::size_t>(dtype)];
+}
 
 bool is_complex(DType dtype) { return dtype == DType::C64 || dtype == DType::C128; }
 DType part_of(DType complex) { return complex == DType::C64 ? DType::F32 : DType::F64; }

@@ -79,7 +79,7 @@ constexpr Number decode_float(std::uint64_t code) {
     return {std::rotr(mantissa, format.mantissa_bits), 0, negative, mantissa == 0 ? Infinite : Nan};
   }
   const int exponent = static_cast<int>(magnitude >> format.mantissa_bits) - format.bias;
-  const std::uint64_t leading_one = exponent >= format.min_exponent() ? 1 : 0;
+  const std::uint64_t leading_one{exponent >= format.min_exponent()};
   return {leading_one << format.mantissa_bits | mantissa,
           std::max(exponent, format.min_exponent()) - format.mantissa_bits, negative, Finite};
 }
@@ -127,7 +127,7 @@ constexpr std::uint64_t encode_float(const Number& number, bool& overflowed) {
     }
   }
   if (format.specials == Specials::NanIsNegativeZero && magnitude == 0) return 0;
-  return magnitude | (number.negative ? format.sign_bit() : 0);
+  return magnitude | std::uint64_t{number.negative} * format.sign_bit();  // Signs defeat branches.
 }
 
 }  // namespace loadstone::kernels

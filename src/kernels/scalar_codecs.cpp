@@ -7,7 +7,7 @@
 #include <limits>
 #include <numeric>
 #include <string>
-#include <type_traits>
+#include <utility>
 
 #include "core/messages.h"
 
@@ -117,9 +117,7 @@ constexpr ScalarCodec kIntegers{decode_integers<T>, encode_integers<T>};
 template <const FloatFormat& format>
 constexpr ScalarCodec kFloats{decode_floats<format>, encode_floats<format>};
 
-}  // namespace
-
-ScalarCodec scalar_codec(DType dtype) {
+constexpr ScalarCodec codec_of(DType dtype) {
   // clang-format off
   switch (dtype) {
     case DType::Unknown:     break;
@@ -150,5 +148,13 @@ ScalarCodec scalar_codec(DType dtype) {
   // clang-format on
   return {};
 }
+
+}  // namespace
+
+constinit const std::array<ScalarCodec, kDTypeCount> kScalarCodecs = [] {
+  std::array<ScalarCodec, kDTypeCount> codecs;
+  for (std::size_t i = 0; i < kDTypeCount; ++i) codecs[i] = codec_of(static_cast<DType>(i));
+  return codecs;
+}();
 
 }  // namespace loadstone::kernels

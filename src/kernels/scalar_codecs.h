@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <span>
 
@@ -16,6 +17,9 @@ struct ScalarCodec {
   bool (*encode)(std::span<const Number> numbers, std::byte* out) = nullptr;
 };
 
-ScalarCodec scalar_codec(DType dtype);
+inline constexpr std::size_t kDTypeCount = static_cast<std::size_t>(DType::F4) + 1;
+
+/// Indexed by dtype.
+extern const std::array<ScalarCodec, kDTypeCount> kScalarCodecs;
 
 }  // namespace loadstone::kernels
