@@ -1,0 +1,99 @@
+"""Runs clang-tidy on C++ sources, in parallel: tidy.py BUILD_FOLDER SOURCE...
+
+clang-tidy spends most of its time in the standard library's and GoogleTest's headers, again for
+every source. So sources that share a folder and flags are first checked as one joined file. Only
+if that fails, for a finding or for two private names that clash, is each checked on its own, and
+those results are the ones that count.
+"""
+
+import json
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+CLANG_TIDY = [
+    "clang-tidy-19",
+    "--quiet",
+    f"--config-file={ROOT / '.clang-tidy'}",
+    # The flags are g++'s, and warnings are the build's business.
+    "--extra-arg=-Wno-unknown-warning-option",
+    "--extra-arg=-Wno-error",
+]
+
+
+@dataclass(frozen=True)
+class Group:
+    sources: list[Path]
+    flags: tuple[str, ...]
+
+
+def compiler_flags(build: Path) -> dict[Path, tuple[str, ...]]:
+    """Each source's flags: CMake writes them between the compiler and `-o`."""
+    flags = {}
+    for entry in json.loads((build / "compile_commands.json").read_text()):
+        words = shlex.split(entry["command"])
+        flags[Path(entry["file"]).resolve()] = tuple(words[1 : words.index("-o")])
+    return flags
+
+
+def find_groups(build: Path, sources: list[Path]) -> tuple[list[Group], list[Path]]:
+    """The groups to join, largest first, and the sources to check alone."""
+    flags = compiler_flags(build)
+    alike = defaultdict(list)
+    for source in sources:
+        # Highway's sources include themselves, once for each instruction set.
+        if source in flags and "foreach_target.h" not in source.read_text():
+            alike[source.parent, flags[source]].append(source)
+    groups = [Group(members, key[1]) for key, members in alike.items() if len(members) > 1]
+    groups.sort(key=lambda group: -sum(source.stat().st_size for source in group.sources))
+    joined = {source for group in groups for source in group.sources}
+    return groups, [source for source in sources if source not in joined]
+
+
+def run_clang_tidy(*arguments: str | Path) -> subprocess.CompletedProcess[str]:
+    return subprocess.run([*CLANG_TIDY, *arguments], capture_output=True, text=True, check=False)
+
+
+def passes_joined(group: Group) -> bool:
+    folder = group.sources[0].parent
+    with tempfile.NamedTemporaryFile("w", suffix=".cpp") as joined:
+        # Pasted, not included: some checks look at the main file only.
+        joined.writelines(source.read_text() for source in group.sources)
+        joined.flush()
+        result = run_clang_tidy(joined.name, "--", *group.flags, f"-iquote{folder}")
+    if result.returncode != 0:
+        finding = next((line for line in result.stdout.splitlines() if "error:" in line), "")
+        print(f"{folder.relative_to(ROOT)}: checking each file, after{finding.split('error:')[-1]}")
+    return result.returncode == 0
+
+
+def passes_alone(build: Path, source: Path) -> bool:
+    result = run_clang_tidy("-p", build, source)
+    if result.returncode != 0:
+        print(result.stdout or result.stderr, end="", flush=True)
+    return result.returncode == 0
+
+
+def main() -> int:
+    build, *sources = (Path(argument).resolve() for argument in sys.argv[1:])
+    groups, alone = find_groups(build, sources)
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        joined = [pool.submit(passes_joined, group) for group in groups]
+        verdicts = [pool.submit(passes_alone, build, source) for source in alone]
+        for group, verdict in zip(groups, joined, strict=True):
+            if not verdict.result():
+                verdicts += [pool.submit(passes_alone, build, source) for source in group.sources]
+    failures = sum(not verdict.result() for verdict in verdicts)
+    print(f"clang-tidy: findings in {failures} of {len(sources)} sources")
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
