@@ -1,0 +1,17 @@
+# The C++ contestants of scripts/bench.
+find_package(Threads REQUIRED)
+
+add_executable(bench_runner runner.cpp)
+target_link_libraries(bench_runner PRIVATE loadstone::loadstone)
+
+add_executable(bench_floor floor.cpp)
+target_link_libraries(bench_floor PRIVATE Threads::Threads)
+target_compile_options(bench_floor PRIVATE -march=native)
+
+# Microbenchmarks. They reach the library's insides, which a shared build hides.
+if(NOT BUILD_SHARED_LIBS)
+  find_package(benchmark REQUIRED)
+  add_executable(kernels_bench kernels_bench.cpp)
+  target_include_directories(kernels_bench PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(kernels_bench PRIVATE loadstone::loadstone benchmark::benchmark)
+endif()

@@ -1,0 +1,142 @@
+"""Who is timed, and on which rows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+LOADS = ("cached", "f32", "f16", "uncached", "small")
+SAVES = ("save", "durable")
+USUAL = (*LOADS, "mapped", "names", *SAVES)
+
+
+@dataclass(frozen=True)
+class Contestant:
+    name: str
+    # Targets apply to "loadstone", against the fastest "peer", which runs at its defaults or as its
+    # documents advise. An "extra" is only reported.
+    role: Literal["loadstone", "peer", "extra", "floor"]
+    rows: tuple[str, ...]
+    # A program of bench/CMakeLists.txt, or else a module of `adapters`.
+    program: str | None = None
+    adapter: str | None = None
+    # Added to every job.
+    options: Mapping[str, str] = field(default_factory=dict)
+    environment: Mapping[str, str] = field(default_factory=dict)
+    # The Python packages whose versions are reported.
+    packages: tuple[str, ...] = ()
+    # How it is used, and why it is in no other row.
+    note: str = ""
+
+
+CONTESTANTS = [
+    Contestant(
+        "loadstone",
+        "loadstone",
+        (*USUAL, "second"),
+        program="bench_runner",
+        note="From C++, so it makes no Python objects.",
+    ),
+    *(
+        Contestant(
+            f"loadstone-{io}",
+            "extra",
+            ("uncached", "second"),
+            program="bench_runner",
+            options={"io": io},
+            note=f"With `io={io}`.",
+        )
+        for io in ("read", "direct")
+    ),
+    Contestant(
+        "floor",
+        "floor",
+        ("cached", "f32", "f16", "uncached", *SAVES),
+        program="bench_floor",
+        note="Moves the bytes and parses nothing: see bench/floor.cpp.",
+    ),
+    Contestant(
+        "safetensors-torch",
+        "peer",
+        (*LOADS, "mapped", *SAVES),
+        adapter="safetensors_torch",
+        options={"backend": "mmap"},
+        packages=("safetensors", "torch"),
+        note="Its tensors are views of the file, so a load clones or converts each.",
+    ),
+    Contestant(
+        "safetensors-torch-pread",
+        "peer",
+        LOADS,
+        adapter="safetensors_torch",
+        options={"backend": "pread"},
+        note='With `backend="pread"`.',
+    ),
+    Contestant(
+        "safetensors-torch-thp",
+        "extra",
+        ("cached", "f32", "f16"),
+        adapter="safetensors_torch",
+        options={"backend": "mmap"},
+        environment={"THP_MEM_ALLOC_ENABLE": "1"},
+        note="With `THP_MEM_ALLOC_ENABLE=1`. Not a default, so no target is set against it.",
+    ),
+    Contestant(
+        "safetensors-numpy",
+        "peer",
+        (*LOADS, "names", *SAVES),
+        adapter="safetensors_numpy",
+        options={"backend": "mmap"},
+        packages=("numpy", "ml_dtypes"),
+        note="Always copies, so it cannot map.",
+    ),
+    Contestant(
+        "safetensors-numpy-pread",
+        "peer",
+        (*LOADS, "names"),
+        adapter="safetensors_numpy",
+        options={"backend": "pread"},
+        note='With `backend="pread"`.',
+    ),
+    Contestant(
+        "mlx",
+        "peer",
+        (*LOADS, "names", *SAVES),
+        adapter="mlx_cpu",
+        packages=("mlx",),
+        note="Its lazy arrays are evaluated in the timed part. It cannot map.",
+    ),
+    Contestant(
+        "ztensor",
+        "peer",
+        (*LOADS, "mapped", "names"),
+        adapter="ztensor_numpy",
+        packages=("ztensor",),
+        note="It maps, so a load copies or converts with numpy. It cannot write safetensors.",
+    ),
+    Contestant(
+        "runai-model-streamer",
+        "peer",
+        LOADS,
+        adapter="runai_torch",
+        packages=("runai-model-streamer",),
+        note="It cannot map or save.",
+    ),
+    Contestant(
+        "fastsafetensors",
+        "peer",
+        LOADS,
+        adapter="fastsafetensors_torch",
+        packages=("fastsafetensors",),
+        note="Made for GPUs; here on the CPU, with `nogds=True`. It cannot map or save.",
+    ),
+    Contestant(
+        "tensorizer",
+        "peer",
+        ("cached", "f32", "f16", "uncached"),
+        adapter="tensorizer_torch",
+        options={"format": "tensors"},
+        packages=("tensorizer",),
+        note="Loads a copy in its own format, whose writer refuses 100,000 tensors. "
+        "It cannot map, or read or write safetensors.",
+    ),
+]

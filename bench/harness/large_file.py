@@ -1,0 +1,163 @@
+"""Runs the program on a file of random F32 values, five sixths of which is one tensor.
+
+Checks each result with hashlib and numpy, and each command's peak resident size against its
+bound. Exits with 1 if any check fails.
+"""
+
+import argparse
+import hashlib
+import json
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from harness.markdown import mebibytes, table
+from harness.stored import map_tensors
+
+STREAMING_BOUND = 256 << 20
+LOAD_BOUND = 64 << 20  # Above the output.
+COLUMNS = 5000
+ROW_BYTES = 4 * COLUMNS
+ROWS_AT_ONCE = 1000
+
+# For each name: the dtype, the shape and the SHA-256 of the bytes.
+Contents = dict[str, tuple[str, list[int], str]]
+
+
+def write_source(path: Path, size: int) -> tuple[Contents, Contents]:
+    """Returns what the file holds, and what it should hold as F16."""
+    small = size // 60 // ROW_BYTES
+    rows = {f"small.{index}": small for index in range(10)}
+    rows["large"] = 50 * small
+    header, offset = {}, 0
+    for name, count in rows.items():
+        offsets = [offset, offset := offset + count * ROW_BYTES]
+        header[name] = {"dtype": "F32", "shape": [count, COLUMNS], "data_offsets": offsets}
+    text = json.dumps(header).encode()
+    text += b" " * (-len(text) % 8)
+
+    random = np.random.default_rng(0)
+    stored: Contents = {}
+    halved: Contents = {}
+    with path.open("wb") as file:
+        file.write(len(text).to_bytes(8, "little") + text)
+        for name, count in rows.items():
+            as_f32, as_f16 = hashlib.sha256(), hashlib.sha256()
+            for start in range(0, count, ROWS_AT_ONCE):
+                values = random.random(min(ROWS_AT_ONCE, count - start) * COLUMNS, np.float32) - 0.5
+                file.write(values.data)
+                as_f32.update(values.data)
+                as_f16.update(values.astype(np.float16).data)
+            stored[name] = ("F32", [count, COLUMNS], as_f32.hexdigest())
+            halved[name] = ("F16", [count, COLUMNS], as_f16.hexdigest())
+    return stored, halved
+
+
+def read_contents(path: Path) -> Contents:
+    return {
+        name: (tensor.dtype, tensor.shape, hashlib.sha256(tensor.data.data).hexdigest())
+        for name, tensor in map_tensors(path).items()
+    }
+
+
+def listed_contents(inspect_json: str) -> Contents:
+    tensors = json.loads(inspect_json)["tensors"]
+    return {each["name"]: (each["dtype"], each["shape"], each["sha256"]) for each in tensors}
+
+
+def change_last_value(path: Path) -> None:
+    with path.open("r+b") as file:
+        file.seek(-4, 2)
+        file.write(np.float32(7).tobytes())
+
+
+@dataclass(frozen=True)
+class Outcome:
+    command: str
+    right: bool
+    seconds: float
+    peak_bytes: int
+    output_bytes: int
+
+    @property
+    def bound(self) -> int:
+        return LOAD_BOUND if self.output_bytes else STREAMING_BOUND
+
+    @property
+    def within_bound(self) -> bool:
+        return self.peak_bytes - self.output_bytes <= self.bound
+
+    def cells(self) -> list[str]:
+        return [
+            f"`{self.command}`",
+            "right" if self.right else "**wrong**",
+            f"{self.seconds:.1f}",
+            mebibytes(self.peak_bytes),
+            mebibytes(self.peak_bytes - self.output_bytes) if self.output_bytes else "",
+            f"{'output + ' if self.output_bytes else ''}{mebibytes(self.bound)}",
+            "yes" if self.within_bound else "**no**",
+        ]
+
+
+def run_commands(program: Path, folder: Path, size: int) -> list[Outcome]:
+    outcomes = []
+
+    def run(
+        command: str,
+        check: Callable[[str], bool] | None = None,
+        status: int = 0,
+        output_bytes: int = 0,
+    ) -> None:
+        print(f"loadstone {command}", file=sys.stderr)
+        # Through GNU time: a direct child would inherit this process's own peak.
+        timer = ["time", "--quiet", "--format=%e %M", "--output=usage"]
+        words = [*timer, str(program), *command.split()]
+        done = subprocess.run(words, cwd=folder, stdout=subprocess.PIPE, text=True, check=False)
+        seconds, peak_kib = (folder / "usage").read_text().split()
+        right = done.returncode == status and (check is None or check(done.stdout))
+        outcomes.append(Outcome(command, right, float(seconds), int(peak_kib) << 10, output_bytes))
+
+    source, copy, half = "source.safetensors", "copy.safetensors", "half.safetensors"
+    print(f"Making {folder / source}", file=sys.stderr)
+    stored, halved = write_source(folder / source, size)
+    tensor_bytes = sum(shape[0] * ROW_BYTES for _, shape, _ in stored.values())
+
+    run(f"convert {source} {half} --dtype F16", lambda _: read_contents(folder / half) == halved)
+    run(f"convert {source} {copy}", lambda _: read_contents(folder / copy) == stored)
+    run(f"verify {source}")
+    run(f"inspect {source} --hash --json", lambda output: listed_contents(output) == stored)
+    run(f"diff {source} {copy}")
+    if (folder / copy).exists():
+        changed = (folder / copy).rename(folder / "changed.safetensors")
+        change_last_value(changed)
+        run(f"diff {source} {changed.name}", status=1)
+    run(f"load {source} --io read", output_bytes=tensor_bytes)
+    run(f"load {source} --io read --dtype F16", output_bytes=tensor_bytes // 2)
+    return outcomes
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="bench/large_file", description=__doc__)
+    parser.add_argument("--gigabytes", type=float, default=6, help="the file's size (default: 6)")
+    parser.add_argument("--data", type=Path, required=True, help="where the files go for a while")
+    parser.add_argument("--program", type=Path, required=True, help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if arguments.gigabytes < 0.01:
+        parser.error("--gigabytes must be at least 0.01")
+
+    arguments.data.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=arguments.data) as folder:
+        outcomes = run_commands(arguments.program, Path(folder), int(arguments.gigabytes * 1e9))
+    headings = ["Command", "Result", "Seconds", "Peak MiB", "Above output", "Bound", "Met"]
+    print(f"## A file of {arguments.gigabytes:g} GB\n")
+    print(table(headings, (outcome.cells() for outcome in outcomes)))
+    return 0 if all(outcome.right and outcome.within_bound for outcome in outcomes) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,13 @@
+from collections.abc import Iterable, Sequence
+
+
+def table(headings: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
+    """Padded, so that it reads well in a terminal too."""
+    cells = [headings, *lines]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    cells.insert(1, ["-" * width for width in widths])
+    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in cells)
+
+
+def mebibytes(size: int) -> str:
+    return f"{size / 2**20:,.0f}"

@@ -1,0 +1,79 @@
+"""A Python contestant's side of the protocol that trial.py describes."""
+
+import importlib
+import mmap
+import os
+import sys
+import time
+from collections.abc import Callable, Mapping
+from types import ModuleType
+from typing import Any, TypeVar
+
+from harness.adapters import Job
+from harness.fingerprint import fingerprint, fingerprint_names
+
+Result = TypeVar("Result")
+
+
+def report_and_wait(message: object) -> None:
+    print(message, flush=True)
+    input()
+
+
+def timed(work: Callable[[], Result]) -> Result:
+    report_and_wait("ready")
+    start = time.perf_counter()
+    result = work()
+    report_and_wait(time.perf_counter() - start)
+    return result
+
+
+def fingerprint_tensors(adapter: ModuleType, tensors: Mapping[str, Any]) -> int:
+    return fingerprint(adapter.as_bytes(tensors[name]) for name in sorted(tensors))
+
+
+def time_load(adapter: ModuleType, job: Job) -> int:
+    return fingerprint_tensors(adapter, timed(lambda: adapter.load(job)))
+
+
+def time_map(adapter: ModuleType, job: Job) -> int:
+    def map_and_touch() -> Any:
+        tensors = adapter.map_file(job)
+        for tensor in tensors.values():
+            adapter.as_bytes(tensor)[:: mmap.PAGESIZE].max()
+        return tensors
+
+    return fingerprint_tensors(adapter, timed(map_and_touch))
+
+
+def time_names(adapter: ModuleType, job: Job) -> int:
+    return fingerprint_names(timed(lambda: adapter.names(job)))
+
+
+def time_save(adapter: ModuleType, job: Job) -> int:
+    tensors = adapter.load(job)
+
+    def save() -> None:
+        adapter.save(tensors, job)
+        if "sync" in job:
+            for path in (job["output"], os.path.dirname(job["output"])):
+                descriptor = os.open(path, os.O_RDONLY)
+                os.fsync(descriptor)
+                os.close(descriptor)
+
+    timed(save)
+    return 0
+
+
+TASKS = {"load": time_load, "map": time_map, "names": time_names, "save": time_save}
+
+
+def main() -> None:
+    job = dict(word.split("=", 1) for word in sys.argv[1:])
+    adapter = importlib.import_module(f"harness.adapters.{job['adapter']}")
+    print(TASKS[job["task"]](adapter, job), flush=True)
+    os._exit(0)  # Tearing torch down would take as long as the load.
+
+
+if __name__ == "__main__":
+    main()

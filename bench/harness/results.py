@@ -1,0 +1,55 @@
+"""What was measured, and how it stands against the targets."""
+
+import statistics
+from dataclasses import dataclass, field
+
+from harness.contestants import Contestant
+from harness.rows import NEAR_FLOOR, Row
+from harness.trial import Sample
+
+
+@dataclass
+class Entry:
+    """One contestant on one row. After a failure it has no samples."""
+
+    contestant: Contestant
+    samples: list[Sample] = field(default_factory=list)
+    failure: str | None = None
+
+    @property
+    def seconds(self) -> float:
+        return statistics.median(sample.seconds for sample in self.samples)
+
+    @property
+    def peak_bytes(self) -> int:
+        return max(sample.peak_bytes for sample in self.samples)
+
+
+@dataclass
+class RowResult:
+    row: Row
+    tensor_bytes: int
+    entries: list[Entry]
+
+    def ranking(self) -> list[Entry]:
+        return sorted((entry for entry in self.entries if entry.samples), key=lambda e: e.seconds)
+
+    def fastest(self, role: str) -> Entry | None:
+        return next((entry for entry in self.ranking() if entry.contestant.role == role), None)
+
+    def speed_over_peer(self, entry: Entry) -> float | None:
+        peer = self.fastest("peer")
+        return peer.seconds / entry.seconds if peer else None
+
+    def time_over_floor(self, entry: Entry) -> float | None:
+        floor = self.fastest("floor")
+        return entry.seconds / floor.seconds if floor else None
+
+    def meets_target(self, entry: Entry) -> bool | None:
+        """None where there is no target, or too little was run to tell."""
+        if self.row.target is None or entry.contestant.role != "loadstone":
+            return None
+        speed, time = self.speed_over_peer(entry), self.time_over_floor(entry)
+        if time is not None and time <= NEAR_FLOOR:
+            return True
+        return None if speed is None else speed >= self.row.target

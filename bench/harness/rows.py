@@ -1,0 +1,40 @@
+"""The workloads."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from harness.models import LARGE_TENSORS, SMALL_TENSORS, Model
+
+Task = Literal["load", "map", "names", "save"]
+
+# A time within this factor of the floor's meets any target.
+NEAR_FLOOR = 1.15
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    title: str
+    task: Task
+    # Times the fastest peer's speed.
+    target: float | None = None
+    model: Model = LARGE_TENSORS
+    # What to convert to, as numpy spells it.
+    dtype: str | None = None
+    # "second" is whatever the same contestant's cold load left in the page cache.
+    cache: Literal["warm", "cold", "second"] = "warm"
+    sync: bool = False
+
+
+ROWS = [
+    Row("cached", "Cached file into memory of its own", "load", 2.2),
+    Row("f32", "Cached, BF16 to F32", "load", 2.7, dtype="float32"),
+    Row("f16", "Cached, BF16 to F16", "load", 4, dtype="float16"),
+    Row("uncached", "File not in the page cache", "load", 1.3, cache="cold"),
+    Row("second", "A second load, right after an uncached one", "load", cache="second"),
+    Row("mapped", "Mapped, every page touched", "map", 1),
+    Row("names", "Names of 100,000 tensors", "names", 2.5, model=SMALL_TENSORS),
+    Row("small", "100,000 small tensors", "load", 2.5, model=SMALL_TENSORS),
+    Row("save", "Save, no sync", "save", 1),
+    Row("durable", "Save, durable", "save", 1.1, sync=True),
+]
