@@ -12,7 +12,7 @@
 namespace loadstone {
 
 /// An element type. The numbers never change; new types are added at the end.
-enum class DType : std::uint16_t {
+enum class DType : std::uint16_t {  // NOLINT(performance-enum-size): room to grow.
   Unknown = 0,  ///< Named by a file but not known here: it lists, and cannot be loaded.
   Bool,
   U8,

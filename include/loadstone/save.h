@@ -57,9 +57,9 @@ LOADSTONE_API void save(const Output& output, const TensorMap& tensors,
 class LOADSTONE_API Writer {
  public:
   /// Of each declared tensor, the name, dtype and shape are used.
-  Writer(const Output& output, std::vector<TensorInfo> tensors, SaveOptions options = {});
+  Writer(const Output& output, std::vector<TensorInfo> tensors, const SaveOptions& options = {});
   /// Declares what `save` would write for this checkpoint.
-  Writer(const Output& output, const Checkpoint& checkpoint, SaveOptions options = {});
+  Writer(const Output& output, const Checkpoint& checkpoint, const SaveOptions& options = {});
   Writer(Writer&&) noexcept;
   Writer& operator=(Writer&&) noexcept;
   ~Writer();

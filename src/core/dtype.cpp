@@ -5,6 +5,7 @@
 #include <string>
 #include <utility>
 
+#include "core/box.h"
 #include "core/messages.h"
 #include "core/strings.h"
 #include "loadstone/text.h"
@@ -46,6 +47,9 @@ static_assert(std::ranges::all_of(kTable,
                                     return &row == &kTable.at(static_cast<std::size_t>(row.dtype));
                                   }),
               "a dtype's number is its row");
+
+static_assert(std::ranges::max(kTable, {}, &DTypeInfo::block_elements).block_elements ==
+              kMostBlockElements);
 
 constexpr auto kAliases = std::to_array<std::pair<std::string_view, DType>>({
     {"fp16", DType::F16},

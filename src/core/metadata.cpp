@@ -1,0 +1,40 @@
+#include "loadstone/metadata.h"
+
+#include <fmt/format.h>
+
+#include <type_traits>
+
+#include "core/json_text.h"
+
+namespace loadstone {
+namespace {
+
+std::string to_json(const MetadataValue& metadata) {
+  return std::visit(
+      []<class T>(const T& value) -> std::string {
+        if constexpr (std::is_same_v<T, std::string>) {
+          return json_string(value);
+        } else if constexpr (std::is_same_v<T, MetadataValue::List>) {
+          std::string items;
+          for (const MetadataValue& item : value)
+            items += (items.empty() ? "" : ",") + to_json(item);
+          return "[" + items + "]";
+        } else if constexpr (std::is_floating_point_v<T>) {
+          return json_number(value);
+        } else {
+          return fmt::format("{}", value);
+        }
+      },
+      metadata.value());
+}
+
+}  // namespace
+
+std::string MetadataValue::text() const {
+  const auto* text = std::get_if<std::string>(&value_);
+  return text != nullptr ? *text : to_json(*this);
+}
+
+bool MetadataValue::operator==(const MetadataValue& other) const { return value_ == other.value_; }
+
+}  // namespace loadstone

@@ -1,0 +1,135 @@
+#include "device/allocate.h"
+
+#include <algorithm>
+#include <array>
+#include <limits>
+#include <memory>
+#include <new>
+
+#include "core/align.h"
+#include "core/messages.h"
+#include "io/machine.h"
+#include "loadstone/tensor.h"
+
+namespace loadstone {
+namespace device {
+namespace {
+
+/// Less than this is not worth a mapping of its own.
+constexpr std::uint64_t kHeapBytes = 128 * kKiB;
+/// Less than this is not worth asking the system what it has left.
+constexpr std::uint64_t kUncheckedBytes = 64 * kMiB;
+
+/// So that an empty tensor has an address too, which other libraries expect.
+alignas(kTensorAlignment) constexpr std::byte kNothing{};
+
+class HeapBlock {
+ public:
+  explicit HeapBlock(std::size_t size)
+      : data_(::operator new(size, kAlignment)), counted_(MemoryKind::Owned, size) {}
+  HeapBlock(const HeapBlock&) = delete;
+  HeapBlock& operator=(const HeapBlock&) = delete;
+  ~HeapBlock() { ::operator delete(data_, kAlignment); }
+
+  void* data() const noexcept { return data_; }
+
+ private:
+  static constexpr std::align_val_t kAlignment{kTensorAlignment};
+
+  void* data_;
+  CountedBytes counted_;
+};
+
+void require_room(std::uint64_t needed, std::uint64_t limit) {
+  if (limit == 0 && needed >= kUncheckedBytes) {
+    const std::uint64_t available = io::available_memory().value_or(needed);
+    if (needed <= available) return;
+    fail(ErrorCode::OutOfMemory,
+         "the tensors need {} bytes of memory, and {} are available; map or stream them, choose a "
+         "smaller dtype, or set memory_limit",
+         grouped(needed), grouped(available));
+  }
+  if (limit != 0 && needed > limit) {
+    fail(ErrorCode::OutOfMemory, "the tensors need {} bytes of memory, and memory_limit is {}",
+         grouped(needed), grouped(limit));
+  }
+}
+
+std::vector<Buffer> allocate_pieces(std::span<const Piece> pieces, std::uint64_t total) {
+  if (total >= kHeapBytes) {
+    // One fault fills a huge page, so a last one that is partly unused is often worth its waste.
+    const std::uint64_t whole_pages = round_up(total, kHugePage);
+    const std::uint64_t size = whole_pages - total <= total / 8 ? whole_pages : total;
+    return share_out(io::Pages::allocate(size), pieces, MemoryKind::Owned);
+  }
+  std::vector<Buffer> buffers;
+  for (const Piece& piece : pieces) {
+    const auto block = std::make_shared<HeapBlock>(piece.size);
+    buffers.emplace_back(block->data(), piece.size, block);
+  }
+  return buffers;
+}
+
+}  // namespace
+
+void require_supported(Device device) {
+  if (device.kind == DeviceKind::Cpu) return;
+  fail(ErrorCode::Unsupported, "device {} is not supported; this version works on the cpu only",
+       to_string(device));
+}
+
+std::vector<Buffer> allocate(std::span<const std::uint64_t> sizes, Device device,
+                             std::uint64_t limit) {
+  constexpr std::uint64_t kMost = std::numeric_limits<std::int64_t>::max();
+  require_supported(device);
+  std::vector<Piece> pieces;
+  pieces.reserve(sizes.size());
+  std::uint64_t needed = 0;
+  std::uint64_t end = 0;
+  for (const std::uint64_t size : sizes) {
+    if (size != 0) pieces.push_back({end, size});
+    needed = std::min(needed + size, kMost);
+    end = std::min(round_up(end + size, kTensorAlignment), kMost);
+  }
+  require_room(needed, limit);
+
+  std::vector<Buffer> filled = allocate_pieces(pieces, end);
+  if (filled.size() == sizes.size()) return filled;
+  std::vector<Buffer> buffers;
+  auto next = filled.begin();
+  for (const std::uint64_t size : sizes) {
+    buffers.push_back(size == 0 ? Buffer(&kNothing, 0) : std::move(*next++));
+  }
+  return buffers;
+}
+
+std::vector<Buffer> map(const io::File& file, std::span<const Piece> pieces) {
+  // A process may have about 65,000 mappings, and the rest of the program needs some too.
+  constexpr std::size_t kMostMappings = 24'000;
+  if (regions_alive() >= kMostMappings) return {};
+
+  std::uint64_t start = file.size();
+  std::uint64_t end = 0;
+  for (const Piece& piece : pieces) {
+    start = std::min(start, round_down(piece.offset, io::Pages::page_size()));
+    end = std::max(end, piece.offset + piece.size);
+  }
+  io::Descriptor spare;
+  const int fd = file.descriptor(spare);
+  file.check_unchanged(fd);
+  io::Pages pages = io::Pages::map(fd, start, end - start);
+  if (pages.size() == 0) return {};
+
+  std::vector<Piece> within(pieces.begin(), pieces.end());
+  for (Piece& piece : within) piece.offset -= start;
+  return share_out(std::move(pages), within, MemoryKind::Mapped);
+}
+
+}  // namespace device
+
+Tensor Tensor::empty(DType dtype, Shape shape, Device device) {
+  const std::array sizes{byte_count(dtype, shape)};
+  return wrap(std::move(device::allocate(sizes, device).front()), dtype, std::move(shape));
+}
+
+}  // namespace loadstone

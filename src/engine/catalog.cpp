@@ -1,0 +1,80 @@
+#include "engine/catalog.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "core/messages.h"
+#include "formats/quantization.h"
+
+namespace loadstone::engine {
+
+void Origin::warn(const Warning& warning) const {
+  const std::lock_guard lock(mutex_);
+  if (messages_.insert(warning.message).second) later_warnings_.push_back(warning);
+}
+
+std::vector<Warning> Origin::warnings() const {
+  std::vector<Warning> all = description.warnings;
+  const std::lock_guard lock(mutex_);
+  all.insert(all.end(), later_warnings_.begin(), later_warnings_.end());
+  return all;
+}
+
+Catalog::Catalog(std::shared_ptr<const Origin> origin, Entries entries,
+                 const Provenance& provenance)
+    : origin_(std::move(origin)), entries_(std::move(entries)), by_name_(size()) {
+  const auto name = [this](std::size_t index) -> const std::string& { return info(index).name; };
+  std::iota(by_name_.begin(), by_name_.end(), 0);
+  if (!std::ranges::is_sorted(by_name_, {}, name)) std::ranges::stable_sort(by_name_, {}, name);
+  if (const auto twice = std::ranges::adjacent_find(by_name_, {}, name); twice != by_name_.end()) {
+    const auto from = [&](std::size_t index) {
+      return provenance ? provenance(index) : stored_at(index);
+    };
+    fail(ErrorCode::DuplicateName, "{}: the name {} occurs twice: {} and {}", place(),
+         in_quotes(name(twice[0])), from(twice[0]), from(twice[1]));
+  }
+  formats::mark_quantized(entries_.infos, [this](std::string_view sibling) {
+    const std::optional<std::size_t> index = find(sibling);
+    return index ? &entries_.infos[*index] : nullptr;
+  });
+}
+
+Checkpoint Catalog::view(Entries entries, const Provenance& provenance) const {
+  entries.was_cast |= entries_.was_cast;
+  return Checkpoint(std::make_shared<Catalog>(origin_, std::move(entries), provenance));
+}
+
+std::optional<std::size_t> Catalog::find(std::string_view name) const noexcept {
+  const auto found = std::ranges::lower_bound(
+      by_name_, name, {}, [this](std::size_t index) { return std::string_view(info(index).name); });
+  if (found == by_name_.end() || info(*found).name != name) return std::nullopt;
+  return *found;
+}
+
+std::size_t Catalog::index_of(std::string_view name) const {
+  if (const std::optional<std::size_t> index = find(name)) return *index;
+  fail(ErrorCode::TensorNotFound, "{}: there is no tensor named {}", place(), in_quotes(name));
+}
+
+std::string Catalog::describe(std::size_t index) const {
+  const std::optional<Location>& location = info(index).location;
+  return fmt::format("{}: tensor {}",
+                     location ? origin_->description.sources[location->source]->name() : place(),
+                     in_quotes(info(index).name));
+}
+
+void Catalog::require_known(std::size_t index) const {
+  if (info(index).dtype != DType::Unknown) return;
+  fail(ErrorCode::Unsupported,
+       "{}: its dtype {} is unknown; the other tensors can be read without it", describe(index),
+       in_quotes(info(index).unknown_dtype));
+}
+
+std::string Catalog::stored_at(std::size_t index) const {
+  const std::optional<Location>& location = info(index).location;
+  if (!location) return fmt::format("as tensor number {}", grouped(index + 1));
+  return fmt::format("in {} at byte {}", origin_->description.sources[location->source]->name(),
+                     grouped(location->offset));
+}
+
+}  // namespace loadstone::engine

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <unordered_set>
+#include <vector>
+
+#include "engine/steps/step.h"
+#include "formats/contents.h"
+#include "loadstone/checkpoint.h"
+
+namespace loadstone::engine {
+
+/// What a checkpoint shares with all its views.
+class Origin {
+ public:
+  explicit Origin(formats::Description opened) : description(std::move(opened)) {}
+
+  const formats::Description description;
+
+  /// Records a warning from a delivery, once.
+  void warn(const Warning& warning) const;
+  std::vector<Warning> warnings() const;
+
+ private:
+  mutable std::mutex mutex_;
+  mutable std::vector<Warning> later_warnings_;
+  mutable std::unordered_set<std::string> messages_;
+};
+
+/// Tensors and their recipes, side by side.
+struct Entries {
+  std::vector<TensorInfo> infos;
+  std::vector<StepPtr> steps;
+  bool was_cast = false;  ///< So that the dtype in a model's config may no longer hold.
+
+  void add(TensorInfo info, StepPtr step) {
+    infos.push_back(std::move(info));
+    steps.push_back(std::move(step));
+  }
+};
+
+/// The inside of a `Checkpoint`.
+class Catalog {
+ public:
+  /// Says where the entry with this index came from: `in a.safetensors at byte 96`.
+  using Provenance = std::function<std::string(std::size_t)>;
+
+  /// Throws if a name occurs twice, giving the provenance of both.
+  Catalog(std::shared_ptr<const Origin> origin, Entries entries, const Provenance& provenance = {});
+
+  static const Catalog& of(const Checkpoint& checkpoint) { return *checkpoint.catalog_; }
+
+  /// A checkpoint of other entries, with the same origin.
+  Checkpoint view(Entries entries, const Provenance& provenance = {}) const;
+
+  const Origin& origin() const noexcept { return *origin_; }
+  const std::string& place() const noexcept { return origin_->description.place; }
+  const Entries& entries() const noexcept { return entries_; }
+  std::size_t size() const noexcept { return entries_.infos.size(); }
+  const TensorInfo& info(std::size_t index) const { return entries_.infos[index]; }
+  const StepPtr& step(std::size_t index) const { return entries_.steps[index]; }
+  /// The entries' indices, sorted by name.
+  std::span<const std::size_t> by_name() const noexcept { return by_name_; }
+
+  std::optional<std::size_t> find(std::string_view name) const noexcept;
+  /// Throws `TensorNotFound`.
+  std::size_t index_of(std::string_view name) const;
+  /// `model.safetensors: tensor "x"`, to begin a message.
+  std::string describe(std::size_t index) const;
+  /// Throws if the entry's dtype is unknown.
+  void require_known(std::size_t index) const;
+
+ private:
+  std::string stored_at(std::size_t index) const;
+
+  std::shared_ptr<const Origin> origin_;
+  Entries entries_;
+  std::vector<std::size_t> by_name_;  // Unlike a hash table, no choice of names makes it slow.
+};
+
+}  // namespace loadstone::engine

@@ -1,0 +1,53 @@
+// What a checkpoint says of itself.
+
+#include "loadstone/checkpoint.h"
+
+#include "engine/catalog.h"
+
+namespace loadstone {
+
+Checkpoint::Checkpoint(std::shared_ptr<const engine::Catalog> catalog)
+    : catalog_(std::move(catalog)) {}
+
+std::span<const TensorInfo> Checkpoint::infos() const& noexcept {
+  return catalog_->entries().infos;
+}
+
+std::vector<TensorInfo> Checkpoint::infos() const&& { return catalog_->entries().infos; }
+
+std::vector<std::string> Checkpoint::names() const {
+  std::vector<std::string> names;
+  names.reserve(size());
+  for (const TensorInfo& tensor : infos()) names.push_back(tensor.name);
+  return names;
+}
+
+std::size_t Checkpoint::size() const noexcept { return catalog_->size(); }
+
+bool Checkpoint::contains(std::string_view name) const noexcept {
+  return catalog_->find(name).has_value();
+}
+
+const TensorInfo& Checkpoint::info(std::string_view name) const& {
+  return catalog_->info(catalog_->index_of(name));
+}
+
+TensorInfo Checkpoint::info(std::string_view name) const&& { return info(name); }
+
+const Metadata& Checkpoint::metadata() const& noexcept {
+  return catalog_->origin().description.metadata;
+}
+
+Metadata Checkpoint::metadata() const&& { return metadata(); }
+
+std::string Checkpoint::format() const { return catalog_->origin().description.format; }
+
+std::vector<std::string> Checkpoint::sources() const {
+  std::vector<std::string> names;
+  for (const auto& source : catalog_->origin().description.sources) names.push_back(source->name());
+  return names;
+}
+
+std::vector<Warning> Checkpoint::warnings() const { return catalog_->origin().warnings(); }
+
+}  // namespace loadstone

@@ -1,0 +1,150 @@
+#include "engine/delivery/batch.h"
+
+#include <algorithm>
+
+#include "core/messages.h"
+
+namespace loadstone::engine {
+namespace {
+
+/// Below this, a system call costs more than copying the bytes once more.
+constexpr std::uint64_t kSmallRead = 16 * kKiB;
+/// What a job costs beside its bytes, so that very many tiny ones still spread over the threads.
+constexpr std::size_t kJobCostBytes = 512;
+
+}  // namespace
+
+Batch::Batch(const Catalog& catalog, std::vector<Job> jobs, std::size_t task_bytes)
+    : catalog_(catalog), jobs_(std::move(jobs)) {
+  std::size_t room = 0;  // In the last task, if it is a run of small jobs.
+  for (std::size_t j = 0; j < jobs_.size(); ++j) {
+    const Step& step = step_of(jobs_[j]);
+    const std::size_t widest = step.widest_value();
+    const std::size_t cost = volume(jobs_[j].box) * widest + kJobCostBytes;
+    if (cost <= task_bytes / 4) {
+      if (cost > room) {
+        tasks_.push_back({.first_job = j});
+        room = task_bytes;
+      }
+      ++tasks_.back().job_count;
+      room -= cost;
+      continue;
+    }
+    // A tile that is reordered passes through buffers of its own size.
+    const AxisOrder storage = step.storage_order();
+    const bool straight = is_row_major(storage, step.shape()) && jobs_[j].out_strides.empty();
+    const std::size_t tile_bytes = straight ? task_bytes : task_bytes / 4;
+    const Tiling& tiling = tilings_.emplace_front(shape_of(jobs_[j].box),
+                                                  static_cast<std::int64_t>(tile_bytes / widest),
+                                                  step.type().block_elements, storage);
+    for (std::int64_t tile = 0, count = tiling.count(); tile < count; ++tile) {
+      tasks_.push_back({j, 1, &tiling, tile});
+    }
+    room = 0;
+  }
+  unfinished_ = tasks_.size();
+}
+
+Range Batch::claim(double share, std::int64_t most) noexcept {
+  const std::int64_t total = std::ssize(tasks_);
+  const auto wanted = static_cast<std::int64_t>(static_cast<double>(total - claimed_) * share);
+  const std::int64_t count = std::clamp<std::int64_t>(wanted, 1, most);
+  const std::int64_t first = claimed_.fetch_add(count);
+  return {first, std::clamp<std::int64_t>(total - first, 0, count)};
+}
+
+std::uint64_t Batch::run(std::int64_t task, Worker& worker) noexcept {
+  std::uint64_t bytes = 0;
+  try {
+    if (!failed_) {
+      const Task& work = tasks_[task];
+      bytes = work.tiling != nullptr ? run_tile(work, worker) : run_small_jobs(work, worker);
+      worker.reader.check_unchanged();
+    }
+  } catch (...) {
+    const std::lock_guard lock(mutex_);
+    if (!failed_.exchange(true)) failure_ = std::current_exception();
+  }
+  return bytes;
+}
+
+void Batch::rethrow_failure() const {
+  if (failure_) std::rethrow_exception(failure_);
+}
+
+std::uint64_t Batch::run_tile(const Task& task, Worker& worker) {
+  const Job& job = jobs_[task.first_job];
+  const Step& step = step_of(job);
+  const Box tile = task.tiling->tile(task.tile);
+  const Box box = subbox(job.box, tile);
+  // Steps read in pieces that suit the cache, which are too small for a disk.
+  if (const std::optional<Extent> extent = step.extent(box);
+      extent && extent->dense && extent->size <= worker.reader.window_size() &&
+      worker.reader.is_direct(*extent->source)) {
+    worker.reader.prefetch(*extent->source, extent->offset, extent->size);
+  }
+  const Strides strides =
+      job.out_strides.empty() ? row_major_strides(shape_of(job.box)) : job.out_strides;
+  produce(job, box, job.out + bytes_of(step.type(), first_offset(tile, strides)), strides, worker);
+  return step.bytes(box);
+}
+
+std::uint64_t Batch::run_small_jobs(const Task& task, Worker& worker) {
+  const std::size_t end = task.first_job + task.job_count;
+  std::uint64_t bytes = 0;
+  for (std::size_t j = task.first_job, fetched_to = j; j < end; ++j) {
+    if (j == fetched_to) fetched_to = prefetch_run(j, end, worker);
+    const Job& job = jobs_[j];
+    produce(job, job.box, job.out, job.out_strides, worker);
+    bytes += step_of(job).bytes(job.box);
+  }
+  return bytes;
+}
+
+std::size_t Batch::prefetch_run(std::size_t first, std::size_t end, Worker& worker) const {
+  constexpr std::uint64_t kLongestPadding = 256;
+  io::Reader& reader = worker.reader;
+  std::optional<Extent> run = step_of(jobs_[first]).extent(jobs_[first].box);
+  if (!run) return first + 1;
+  const bool direct = reader.is_direct(*run->source);
+  const std::uint64_t longest = direct ? reader.window_size() : kCacheTileBytes;
+  const auto is_worth_it = [&](const Extent& extent) {
+    return extent.dense && extent.size <= (direct ? longest : kSmallRead);
+  };
+  if (!is_worth_it(*run)) return first + 1;
+
+  std::size_t next = first + 1;
+  for (; next < end; ++next) {
+    const std::optional<Extent> extent = step_of(jobs_[next]).extent(jobs_[next].box);
+    const std::uint64_t run_end = run->offset + run->size;
+    if (!extent || !is_worth_it(*extent) || extent->source != run->source ||
+        extent->offset < run_end || extent->offset > run_end + kLongestPadding ||
+        extent->offset + extent->size > run->offset + longest) {
+      break;
+    }
+    run->size = extent->offset + extent->size - run->offset;
+  }
+  if (direct || next > first + 1) reader.prefetch(*run->source, run->offset, run->size);
+  return next;
+}
+
+void Batch::produce(const Job& job, const Box& box, std::byte* out, const Strides& strides,
+                    Worker& worker) {
+  worker.overflowed.reset();
+  try {
+    if (strides.empty()) {
+      step_of(job).produce(box, out, worker);
+    } else {
+      produce_strided(step_of(job), box, out, strides, worker);
+    }
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::ValueOutOfRange) throw;
+    fail_at(catalog_.describe(job.tensor), error);
+  }
+  if (worker.overflowed) {
+    const std::lock_guard lock(mutex_);
+    overflows_.push_back({job.tensor, *worker.overflowed});
+  }
+}
+
+}  // namespace loadstone::engine

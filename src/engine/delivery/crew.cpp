@@ -1,0 +1,69 @@
+#include "engine/delivery/crew.h"
+
+#include <algorithm>
+#include <chrono>
+#include <system_error>
+
+namespace loadstone::engine {
+
+void Crew::submit(std::shared_ptr<Batch> batch) {
+  tasks_submitted_ += batch->task_count();
+  try {
+    while (threads_.size() + 1 < std::min<std::size_t>(plan_.threads, tasks_submitted_)) {
+      threads_.emplace_back([this] { serve(); });
+    }
+  } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): fewer threads will do.
+  }
+  if (threads_.empty()) return;
+  {
+    const std::lock_guard lock(mutex_);
+    queue_.push_back(std::move(batch));
+  }
+  work_arrived_.notify_all();
+}
+
+// Neighbouring tasks share huge pages, and two threads that fault on one page both clear it. So a
+// thread takes long runs while there are plenty. A disk does better with reads in file order.
+Range Crew::claim(Batch& batch) const noexcept {
+  return batch.claim(0.25 / plan_.threads, plan_.direct_files.empty() ? 32 : 1);
+}
+
+void Crew::run(Batch& batch, std::int64_t task, Worker& worker) {
+  bytes_done_ += batch.run(task, worker);
+  if (batch.finish_task()) {
+    const std::lock_guard lock(mutex_);
+    batch_finished_.notify_all();
+  }
+}
+
+bool Crew::wait_briefly(const Batch& batch) {
+  std::unique_lock lock(mutex_);
+  return batch_finished_.wait_for(lock, std::chrono::milliseconds(50),
+                                  [&] { return batch.is_finished(); });
+}
+
+void Crew::serve() {
+  Worker worker(plan_.direct_files, plan_.task_bytes);
+  std::unique_lock lock(mutex_);
+  while (true) {
+    work_arrived_.wait(lock, [this] { return stopping_ || !queue_.empty(); });
+    if (stopping_) return;
+    const std::shared_ptr<Batch> batch = queue_.front();
+    lock.unlock();
+    work_on(*batch, worker, [] {});
+    lock.lock();
+    if (!queue_.empty() && queue_.front() == batch) queue_.pop_front();
+  }
+}
+
+void Crew::stop() noexcept {
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  work_arrived_.notify_all();
+  for (std::thread& thread : threads_) thread.join();
+  threads_.clear();
+}
+
+}  // namespace loadstone::engine

@@ -1,0 +1,135 @@
+#include "engine/delivery/delivery.h"
+
+#include <algorithm>
+#include <tuple>
+#include <unordered_map>
+
+#include "core/messages.h"
+#include "device/allocate.h"
+#include "io/machine.h"
+
+namespace loadstone::engine {
+
+Delivery::Delivery(const Checkpoint& checkpoint, const LoadOptions& options)
+    : checkpoint_(checkpoint),
+      options_(options),
+      crew_(std::make_unique<Crew>(plan_io(catalog(), options))),
+      process_(plan().threads > 1 ? io::process_id() : 0),
+      worker_(plan().direct_files, plan().task_bytes),
+      meter_(options.progress, options.stop, plan().total_bytes) {
+  device::require_supported(options.device);
+  meter_.check_stop();
+}
+
+Delivery::~Delivery() {
+  // A forked child has the crew's locks in any state, and none of its threads to join.
+  if (process_ != 0 && process_ != io::process_id()) std::ignore = crew_.release();
+}
+
+void Delivery::require_same_process() const {
+  if (process_ == 0 || process_ == io::process_id()) return;
+  fail(ErrorCode::InvalidArgument,
+       "{}: a stream that has begun cannot go on after a fork; start a new one", catalog().place());
+}
+
+std::shared_ptr<Batch> Delivery::start(std::vector<Job> jobs) {
+  require_same_process();
+  auto batch = std::make_shared<Batch>(catalog(), std::move(jobs), plan().task_bytes);
+  crew_->submit(batch);
+  return batch;
+}
+
+void Delivery::finish(Batch& batch) {
+  require_same_process();
+  crew_->work_on(batch, worker_, [this] { advance(); });
+  while (!batch.is_finished() && !crew_->wait_briefly(batch)) {
+    meter_.report(bytes_without_jobs_ + crew_->bytes_done());
+  }
+  batch.rethrow_failure();
+
+  std::vector<Batch::Overflow> overflows = batch.overflows();
+  std::ranges::sort(overflows, {}, &Batch::Overflow::tensor);
+  for (const auto& [tensor, dtype] : overflows) {
+    if (!warned_.insert(tensor).second) continue;
+    const Warning warning{WarningCode::Overflow,
+                          fmt::format("{}: finite values that {} cannot hold became Inf or NaN",
+                                      catalog().describe(tensor), to_string(dtype))};
+    catalog().origin().warn(warning);
+    if (options_.on_warning) options_.on_warning(warning);
+  }
+  advance();
+}
+
+void Delivery::advance(std::uint64_t bytes) {
+  bytes_without_jobs_ += bytes;
+  meter_.advance_to(bytes_without_jobs_ + crew_->bytes_done());
+}
+
+// Gives an empty buffer for each tensor that is not mapped.
+std::vector<Buffer> Delivery::map_tensors(std::size_t first, std::size_t end) const {
+  struct Wanted {
+    std::vector<std::size_t> slots;
+    std::vector<device::Piece> pieces;
+  };
+  std::vector<Buffer> buffers(end - first);
+  if (options_.io != IoMode::Map) return buffers;
+
+  std::unordered_map<const io::File*, std::vector<Wanted>> by_file;
+  for (std::size_t i = first; i < end; ++i) {
+    if (catalog().info(i).bytes == 0) continue;
+    const Step& step = *catalog().step(i);
+    const std::optional<Extent> extent = step.extent(whole(step.shape()));
+    if (!extent || !extent->verbatim || extent->offset % step.type().alignment != 0) continue;
+    const auto* file = dynamic_cast<const io::File*>(extent->source);
+    if (file == nullptr) continue;
+    // Pieces of one mapping are in file order and apart, so that no two tensors share bytes.
+    std::vector<Wanted>& mappings = by_file[file];
+    const device::Piece* last = mappings.empty() ? nullptr : &mappings.back().pieces.back();
+    if (last == nullptr || extent->offset < last->offset + last->size) mappings.emplace_back();
+    mappings.back().slots.push_back(i - first);
+    mappings.back().pieces.push_back({extent->offset, extent->size});
+  }
+  for (const auto& [file, mappings] : by_file) {
+    for (const Wanted& wanted : mappings) {
+      std::vector<Buffer> mapped = device::map(*file, wanted.pieces);
+      for (std::size_t i = 0; i < mapped.size(); ++i)
+        buffers[wanted.slots[i]] = std::move(mapped[i]);
+    }
+  }
+  return buffers;
+}
+
+void Delivery::start_tensors(std::size_t first, std::size_t end, Pending& pending) {
+  for (std::size_t i = first; i < end; ++i) catalog().require_known(i);
+  std::vector<Buffer> mapped = map_tensors(first, end);
+  std::vector<std::uint64_t> sizes(end - first);
+  for (std::size_t i = first; i < end; ++i) {
+    sizes[i - first] = catalog().info(i).bytes - mapped[i - first].size();
+    pending.mapped_bytes += mapped[i - first].size();
+  }
+  std::vector<Buffer> owned;
+  try {
+    owned = device::allocate(sizes, options_.device, options_.memory_limit);
+  } catch (const Error& error) {
+    fail_at(end - first == 1 ? catalog().describe(first) : catalog().place(), error);
+  }
+
+  std::vector<Job> jobs;
+  jobs.reserve(end - first);
+  pending.tensors.reserve(end - first);
+  for (std::size_t i = first; i < end; ++i) {
+    const TensorInfo& info = catalog().info(i);
+    Buffer& buffer = (mapped[i - first].size() != 0 ? mapped : owned)[i - first];
+    if (sizes[i - first] != 0)
+      jobs.push_back({i, whole(catalog().step(i)->shape()), buffer.data()});
+    pending.tensors.push_back(Tensor::wrap(std::move(buffer), info.dtype, info.shape));
+  }
+  pending.batch = start(std::move(jobs));
+}
+
+void Delivery::finish(Pending& pending) {
+  bytes_without_jobs_ += pending.mapped_bytes;
+  finish(*pending.batch);
+}
+
+}  // namespace loadstone::engine

@@ -1,0 +1,98 @@
+// Deliveries that are over when the call returns.
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "core/messages.h"
+#include "device/allocate.h"
+#include "engine/delivery/delivery.h"
+#include "engine/steps/steps.h"
+#include "loadstone/text.h"
+
+namespace loadstone {
+namespace {
+
+using engine::Catalog;
+using engine::Delivery;
+
+std::vector<Tensor> load_all(const Checkpoint& checkpoint, const LoadOptions& options) {
+  Delivery::Pending pending;
+  Delivery delivery(checkpoint, options);
+  delivery.start_tensors(0, checkpoint.size(), pending);
+  delivery.finish(pending);
+  return std::move(pending.tensors);
+}
+
+/// True of a broadcast tensor. It errs on the safe side for axes that interleave.
+bool may_overlap_itself(const Tensor& tensor) {
+  if (tensor.is_contiguous()) return false;
+  std::vector<std::pair<std::int64_t, std::int64_t>> axes;
+  for (std::size_t axis = 0; axis < tensor.rank(); ++axis) {
+    const std::int64_t length = tensor.shape()[axis];
+    if (length > 1) axes.emplace_back(std::abs(tensor.strides()[axis]), length);
+  }
+  std::ranges::sort(axes);
+  std::int64_t reach = 0;
+  for (const auto& [stride, length] : axes) {
+    if (stride <= reach) return true;
+    reach += stride * (length - 1);
+  }
+  return false;
+}
+
+void check_destination(const Catalog& catalog, std::size_t index, const Tensor& destination) {
+  catalog.require_known(index);
+  device::require_supported(destination.device());
+  if (destination.shape() != catalog.info(index).shape) {
+    fail(ErrorCode::ShapeMismatch, "{}: its shape is {}, and the destination's is {}",
+         catalog.describe(index), to_string(catalog.info(index).shape),
+         to_string(destination.shape()));
+  }
+  if (may_overlap_itself(destination)) {
+    fail(ErrorCode::InvalidArgument, "{}: the destination's strides {} make its values overlap",
+         catalog.describe(index), to_string(destination.strides()));
+  }
+}
+
+}  // namespace
+
+TensorMap Checkpoint::load(const LoadOptions& options) const {
+  std::vector<Tensor> tensors = load_all(engine::in_dtype(*this, options), options);
+  TensorMap named;
+  for (const std::size_t index : catalog_->by_name()) {
+    named.emplace_hint(named.end(), catalog_->info(index).name, std::move(tensors[index]));
+  }
+  return named;
+}
+
+Tensor Checkpoint::load(std::string_view name, const LoadOptions& options) const {
+  const Checkpoint one = select({std::string(name)});
+  return std::move(load_all(options.dtype ? one.cast(name, *options.dtype) : one, options).front());
+}
+
+void Checkpoint::load_into(const TensorMap& destinations, const LoadOptions& options) const {
+  std::vector<std::pair<std::size_t, const Tensor*>> in_file_order;
+  for (const auto& [name, destination] : destinations) {
+    in_file_order.emplace_back(catalog_->index_of(name), &destination);
+  }
+  std::ranges::sort(in_file_order);
+
+  engine::Entries entries;
+  std::vector<engine::Job> jobs;
+  for (const auto& [index, destination] : in_file_order) {
+    check_destination(*catalog_, index, *destination);
+    const std::string& name = catalog_->info(index).name;
+    const Checkpoint cast = select({name}).cast(name, destination->dtype());
+    entries.add(Catalog::of(cast).info(0), Catalog::of(cast).step(0));
+    if (destination->elements() == 0) continue;
+    jobs.push_back({entries.infos.size() - 1, whole(entries.steps.back()->shape()),
+                    destination->data(),
+                    destination->is_contiguous() ? Strides{} : destination->strides()});
+  }
+  LoadOptions on_host = options;
+  on_host.device = {};
+  Delivery delivery(catalog_->view(std::move(entries)), on_host);
+  delivery.finish(*delivery.start(std::move(jobs)));
+}
+
+}  // namespace loadstone

@@ -1,0 +1,136 @@
+#include "loadstone/open.h"
+
+#include <map>
+#include <tuple>
+
+#include "core/messages.h"
+#include "engine/catalog.h"
+#include "engine/steps/steps.h"
+#include "formats/detect.h"
+#include "formats/sets/open_path.h"
+#include "io/memory_io.h"
+#include "io/stream_io.h"
+
+namespace loadstone {
+namespace {
+
+using engine::Catalog;
+using engine::Entries;
+
+Checkpoint make_checkpoint(formats::Description description, Entries entries) {
+  return Checkpoint(std::make_shared<Catalog>(
+      std::make_shared<engine::Origin>(std::move(description)), std::move(entries)));
+}
+
+Checkpoint from_memory(const TensorMap& tensors) {
+  // Tied tensors get one step, by which saving knows them.
+  std::multimap<const std::byte*, std::pair<const Tensor*, engine::StepPtr>> seen;
+  const auto step_for = [&](const Tensor& tensor) {
+    if (tensor.elements() == 0) return engine::memory_step(tensor);
+    for (auto [other, end] = seen.equal_range(tensor.data()); other != end; ++other) {
+      const auto& [earlier, step] = other->second;
+      if (earlier->dtype() == tensor.dtype() && earlier->shape() == tensor.shape() &&
+          earlier->strides() == tensor.strides()) {
+        return step;
+      }
+    }
+    return seen.emplace(tensor.data(), std::pair(&tensor, engine::memory_step(tensor)))
+        ->second.second;
+  };
+  Entries entries;
+  for (const auto& [name, tensor] : tensors) {
+    entries.add({name, tensor.dtype(), tensor.shape(), tensor.bytes()}, step_for(tensor));
+  }
+  formats::Description description;
+  description.place = "<tensors>";
+  description.format = "memory";
+  return make_checkpoint(std::move(description), std::move(entries));
+}
+
+/// Joins the parts of an input.
+class Assembler {
+ public:
+  explicit Assembler(const OpenOptions& options) : options_(options), paths_(options) {}
+
+  void add(const std::filesystem::path& path) { add_stored(paths_.open(path)); }
+
+  void add(const std::shared_ptr<const Source>& source) {
+    if (!source) fail(ErrorCode::InvalidArgument, "the source to open is null");
+    add_stored(formats::open_source(source, formats::read_head(*source), options_));
+  }
+
+  void add(const Checkpoint& checkpoint) {
+    const Catalog& catalog = Catalog::of(checkpoint);
+    const Entries& added = catalog.entries();
+    formats::Contents part{catalog.origin().description, added.infos};
+    part.description.warnings = checkpoint.warnings();
+    entries_.steps.insert(entries_.steps.end(), added.steps.begin(), added.steps.end());
+    entries_.was_cast |= added.was_cast;
+    join(std::move(part));
+  }
+
+  Checkpoint finish() && {
+    if (parts_ == 0) fail(ErrorCode::InvalidArgument, "the list of things to open is empty");
+    if (parts_ > 1) whole_.description.place += fmt::format(" and {} more", parts_ - 1);
+    entries_.infos = std::move(whole_.tensors);
+    return make_checkpoint(std::move(whole_.description), std::move(entries_));
+  }
+
+ private:
+  void add_stored(formats::Contents part) {
+    for (const TensorInfo& tensor : part.tensors) {
+      entries_.steps.push_back(
+          engine::stored_step(part.description.sources[tensor.location->source],
+                              tensor.location->offset, tensor.dtype, tensor.shape));
+    }
+    join(std::move(part));
+  }
+
+  void join(formats::Contents part) {
+    if (parts_++ == 0) {
+      whole_ = std::move(part);
+    } else {
+      formats::append(whole_, std::move(part), options_.limits);
+    }
+  }
+
+  const OpenOptions& options_;
+  formats::PathOpener paths_;
+  formats::Contents whole_;
+  Entries entries_;
+  std::size_t parts_ = 0;
+};
+
+Buffer owning_buffer(std::vector<std::byte>&& bytes) {
+  const auto owner = std::make_shared<const std::vector<std::byte>>(std::move(bytes));
+  return {owner->data(), owner->size(), owner};
+}
+
+}  // namespace
+
+Input::Input(std::vector<std::byte>&& bytes) : Input(owning_buffer(std::move(bytes))) {}
+Input::Input(Buffer bytes) : Input(std::make_shared<io::MemorySource>(std::move(bytes))) {}
+Input::Input(std::istream& stream) : Input(io::stream_source(stream)) {}
+Input::Input(const TensorMap& tensors) : Input(from_memory(tensors)) {}
+
+Checkpoint open(const Input& input, const OpenOptions& options) {
+  if (!options.format.empty()) formats::format_named(options.format);
+  if (input.parts_.size() == 1) {
+    if (const auto* ready = std::get_if<Checkpoint>(&input.parts_.front())) return *ready;
+  }
+  Assembler assembler(options);
+  for (const auto& part : input.parts_) {
+    std::visit([&](const auto& each) { assembler.add(each); }, part);
+  }
+  return std::move(assembler).finish();
+}
+
+TensorMap load(const Input& input, const LoadOptions& options) {
+  const Checkpoint checkpoint = open(input);
+  if (options.on_warning) {
+    for (const Warning& warning : checkpoint.warnings()) options.on_warning(warning);
+  }
+  return checkpoint.load(options);
+}
+
+}  // namespace loadstone

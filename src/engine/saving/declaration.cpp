@@ -1,0 +1,70 @@
+#include "engine/saving/declaration.h"
+
+#include <algorithm>
+#include <map>
+#include <unordered_map>
+
+#include "core/messages.h"
+
+namespace loadstone::engine {
+namespace {
+
+std::optional<DType> main_float_dtype(const std::vector<TensorInfo>& tensors) {
+  std::map<DType, std::int64_t> values;
+  for (const TensorInfo& tensor : tensors) {
+    if (dtype_info(tensor.dtype).kind == DTypeKind::Float) {
+      values[tensor.dtype] += element_count(tensor.shape);
+    }
+  }
+  if (values.empty()) return std::nullopt;
+  return std::ranges::max_element(values, {}, [](const auto& entry) { return entry.second; })
+      ->first;
+}
+
+void tie_away(const Catalog& catalog, Declaration& declaration) {
+  std::unordered_map<const Step*, std::size_t> first_user;
+  for (const std::size_t index : catalog.by_name()) {
+    const auto [kept, is_first] = first_user.try_emplace(catalog.step(index).get(), index);
+    if (is_first) continue;
+    if (!declaration.metadata) declaration.metadata.emplace();
+    declaration.metadata->try_emplace(catalog.info(index).name, catalog.info(kept->second).name);
+    declaration.tied_away.insert(catalog.info(index).name);
+  }
+}
+
+}  // namespace
+
+Declaration declare(std::vector<TensorInfo> tensors, const SaveOptions& options) {
+  for (TensorInfo& tensor : tensors) {
+    try {
+      tensor.bytes = byte_count(tensor.dtype, tensor.shape);
+    } catch (const Error& error) {
+      fail_at("tensor " + in_quotes(tensor.name), error);
+    }
+  }
+  Declaration declaration;
+  declaration.tensors = std::move(tensors);
+  declaration.metadata = options.metadata;
+  return declaration;
+}
+
+Declaration declare(const Catalog& catalog, const SaveOptions& options) {
+  const formats::Description& origin = catalog.origin().description;
+  Declaration declaration;
+  declaration.metadata = options.metadata;
+  if (!options.metadata && !origin.metadata.empty()) declaration.metadata = origin.metadata;
+  if (options.write_tied_once) tie_away(catalog, declaration);
+  for (std::size_t i = 0; i < catalog.size(); ++i) {
+    catalog.require_known(i);
+    if (!declaration.tied_away.contains(catalog.info(i).name)) {
+      declaration.tensors.push_back(catalog.info(i));
+    }
+  }
+  if (!origin.sources.empty() && origin.format != "mixed")
+    declaration.source_format = origin.format;
+  declaration.model_folder = origin.model_folder;
+  if (catalog.entries().was_cast) declaration.cast_to = main_float_dtype(declaration.tensors);
+  return declaration;
+}
+
+}  // namespace loadstone::engine

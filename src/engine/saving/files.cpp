@@ -1,0 +1,149 @@
+#include "engine/saving/files.h"
+
+#include "core/messages.h"
+#include "formats/sets/names.h"
+#include "io/buffered_sink.h"
+
+namespace loadstone::engine {
+
+namespace fs = std::filesystem;
+
+std::string name_of(const SaveTarget& target) {
+  if (const auto* path = std::get_if<fs::path>(&target)) return *path;
+  const auto& sink = std::get<std::shared_ptr<Sink>>(target);
+  if (!sink) fail(ErrorCode::InvalidArgument, "the sink to save to is null");
+  return sink->name();
+}
+
+OutputFiles::OutputFiles(const SaveTarget& target, const Declaration& declaration,
+                         const SaveOptions& options) {
+  cut_into_shards(declaration.tensors, options.max_shard_size);
+  std::optional<formats::Destination> destination;
+  const formats::Format* format = &formats::all_formats().front();
+  if (const auto* path = std::get_if<fs::path>(&target)) {
+    destination = formats::resolve_destination(*path, options.format);
+    format = destination->format;
+  } else {
+    given_sink_ = std::get<std::shared_ptr<Sink>>(target);
+    if (!options.format.empty()) format = &formats::format_named(options.format);
+  }
+  try {
+    if (given_sink_ && shards_.size() > 1) {
+      fail(ErrorCode::InvalidArgument,
+           "max_shard_size makes {} shards, and only a path can hold more than one",
+           shards_.size());
+    }
+    make_encoders(*format, declaration,
+                  shards_.size() > 1 || (destination && destination->is_model_folder));
+  } catch (const Error& error) {
+    fail_at(name_of(target), error);
+  }
+  if (destination) plan_set(std::move(*destination), declaration, options);
+}
+
+void OutputFiles::cut_into_shards(const std::vector<TensorInfo>& tensors,
+                                  std::uint64_t max_shard_size) {
+  shards_.emplace_back();
+  std::uint64_t filled = 0;
+  for (std::size_t i = 0; i < tensors.size(); ++i) {
+    const std::uint64_t bytes = tensors[i].bytes;
+    if (max_shard_size != 0 && filled != 0 && bytes != 0 && filled + bytes > max_shard_size) {
+      shards_.push_back({.first = i});
+      filled = 0;
+    }
+    filled += bytes;
+    ++shards_.back().count;
+    shard_of_.push_back(shards_.size() - 1);
+  }
+}
+
+void OutputFiles::make_encoders(const formats::Format& format, const Declaration& declaration,
+                                bool is_model) {
+  // Opening refuses more, and a save must not make what cannot be opened.
+  if (shards_.size() > Limits{}.files) {
+    fail(ErrorCode::LimitExceeded, "max_shard_size makes {} shards, above the limit of {}",
+         grouped(shards_.size()), grouped(Limits{}.files));
+  }
+  std::optional<Metadata> metadata = declaration.metadata;
+  const std::string& source_format = declaration.source_format;
+  if (is_model || (!source_format.empty() && source_format != format.name)) {
+    if (!metadata) metadata.emplace();
+    metadata->try_emplace("format", "pt");  // transformers looks for it.
+  }
+  for (Shard& shard : shards_) {
+    shard.encoder = format.make_encoder(
+        std::span(declaration.tensors).subspan(shard.first, shard.count), metadata);
+  }
+}
+
+void OutputFiles::plan_set(formats::Destination destination, const Declaration& declaration,
+                           const SaveOptions& options) {
+  formats::SetSaver::Plan plan;
+  plan.sync = options.sync;
+  plan.overwrite = options.overwrite;
+  if (shards_.size() == 1) {
+    plan.index.shards.push_back(destination.set);
+  } else {
+    for (std::size_t i = 0; i < shards_.size(); ++i) {
+      plan.index.shards.push_back(formats::shard_name(destination.set, i + 1, shards_.size()));
+    }
+    for (std::size_t i = 0; i < declaration.tensors.size(); ++i) {
+      plan.index.shard_of.emplace(declaration.tensors[i].name, shard_of_[i]);
+      plan.total_size += declaration.tensors[i].bytes;
+    }
+  }
+  if (destination.is_model_folder && !declaration.model_folder.empty()) {
+    plan.side_files =
+        formats::find_side_files(declaration.model_folder, destination.folder, declaration.cast_to);
+  }
+  plan.destination = std::move(destination);
+  saver_.emplace(std::move(plan));
+}
+
+std::vector<std::size_t> OutputFiles::order() const {
+  std::vector<std::size_t> order;
+  order.reserve(shard_of_.size());
+  for (const Shard& shard : shards_) {
+    for (const std::size_t index : shard.encoder->order()) order.push_back(shard.first + index);
+  }
+  return order;
+}
+
+std::vector<fs::path> OutputFiles::paths() const {
+  return saver_ ? saver_->files() : std::vector<fs::path>{};
+}
+
+OutputFiles::Shard& OutputFiles::open(std::size_t index) {
+  Shard& shard = shards_[index];
+  if (!shard.sink) {
+    shard.sink =
+        std::make_unique<io::BufferedSink>(saver_ ? saver_->open_shard(index) : given_sink_);
+    shard.encoder->begin(*shard.sink);
+  }
+  return shard;
+}
+
+void OutputFiles::close(std::size_t index) {
+  Shard& shard = open(index);
+  shard.encoder->finish(*shard.sink);
+  shard.sink->commit();
+  shard.sink.reset();
+}
+
+void OutputFiles::write(std::size_t tensor, std::uint64_t offset,
+                        std::span<const std::byte> bytes) {
+  const Shard& shard = open(shard_of_[tensor]);
+  shard.encoder->write(*shard.sink, tensor - shard.first, offset, bytes);
+}
+
+void OutputFiles::end_tensor(std::size_t tensor) {
+  Shard& shard = shards_[shard_of_[tensor]];
+  if (++shard.ended == shard.count && shards_.size() > 1) close(shard_of_[tensor]);
+}
+
+void OutputFiles::commit() {
+  if (shards_.size() == 1) close(0);
+  if (saver_) saver_->commit();
+}
+
+}  // namespace loadstone::engine

@@ -1,0 +1,123 @@
+// Steps that change each value's bytes.
+
+#include <algorithm>
+
+#include "core/messages.h"
+#include "engine/steps/steps.h"
+#include "engine/steps/tiling.h"
+#include "kernels/cast.h"
+
+namespace loadstone::engine {
+namespace {
+
+/// Calls `work(piece, out)` on consecutive row-major pieces of the box.
+template <class Work>
+void in_pieces(const Step& step, const Box& box, std::byte* out, std::int64_t most_values,
+               std::int64_t block, Work work) {
+  if (volume(box) <= most_values) return work(box, out);
+  const Tiling tiling(shape_of(box), most_values, block);
+  for (std::int64_t i = 0, count = tiling.count(); i < count; ++i) {
+    const Box piece = subbox(box, tiling.tile(i));
+    work(piece, out);
+    out += step.bytes(piece);
+  }
+}
+
+/// Takes boxes of whole blocks only, if its input is packed.
+class Cast final : public UnaryStep {
+ public:
+  Cast(const StepPtr& input, DType dtype, kernels::CastKernel kernel)
+      : UnaryStep(dtype, input->shape(), input), kernel_(kernel) {}
+
+  void produce(const Box& box, std::byte* out, Worker& worker) const override {
+    const DTypeInfo& from = input().type();
+    Scratch scratch(worker);
+    const std::size_t most_values = kCacheTileBytes / from.block_bytes * from.block_elements;
+    in_pieces(*this, box, out, static_cast<std::int64_t>(most_values), from.block_elements,
+              [&](const Box& piece, std::byte* to) {
+                if (kernel_(fetch(input(), piece, worker, scratch), to, volume(piece))) {
+                  worker.overflowed = dtype();
+                }
+              });
+  }
+
+  std::optional<Extent> extent(const Box& box) const override {
+    return changed(input().extent(box));
+  }
+
+ private:
+  kernels::CastKernel kernel_;
+};
+
+/// Serves any box from a decoder that works on whole blocks of the last axis.
+class FromWholeBlocks final : public UnaryStep {
+ public:
+  FromWholeBlocks(const StepPtr& decoder, std::int64_t block)
+      : UnaryStep(decoder->dtype(), decoder->shape(), decoder), block_(block) {}
+
+  void produce(const Box& box, std::byte* out, Worker& worker) const override {
+    if (volume(widened(box)) == volume(box)) return input().produce(widened(box), out, worker);
+    Scratch scratch(worker);
+    const auto in_cache = static_cast<std::int64_t>(kCacheTileBytes / type().block_bytes);
+    const std::int64_t widening = widened(box).back().count / box.back().count + 1;
+    in_pieces(*this, box, out, in_cache / widening + 1, 1, [&](const Box& piece, std::byte* to) {
+      const Box wide = widened(piece);
+      Strides strides = row_major_strides(shape_of(wide));
+      strides.back() = piece.back().step;
+      const std::byte* first = fetch(input(), wide, worker, scratch) +
+                               bytes_of(type(), piece.back().start - wide.back().start);
+      copy_values(type(), shape_of(piece), first, strides, to, row_major_strides(shape_of(piece)));
+    });
+  }
+
+  std::optional<Extent> extent(const Box& box) const override {
+    return input().extent(widened(box));
+  }
+
+ private:
+  Box widened(Box box) const {
+    const std::int64_t start = box.back().start / block_ * block_;
+    box.back() = {start, (box.back().last() / block_ + 1) * block_ - start};
+    return box;
+  }
+
+  std::int64_t block_;
+};
+
+class Byteswapped final : public UnaryStep {
+ public:
+  explicit Byteswapped(const StepPtr& input) : UnaryStep(input->dtype(), input->shape(), input) {}
+
+  void produce(const Box& box, std::byte* out, Worker& worker) const override {
+    const std::size_t word = type().block_bytes / (type().kind == DTypeKind::Complex ? 2 : 1);
+    in_pieces(*this, box, out, static_cast<std::int64_t>(kCacheTileBytes / type().block_bytes), 1,
+              [&](const Box& piece, std::byte* to) {
+                input().produce(piece, to, worker);
+                kernels::swap_bytes({to, bytes(piece)}, word);
+              });
+  }
+
+  std::optional<Extent> extent(const Box& box) const override {
+    return changed(input().extent(box));
+  }
+};
+
+}  // namespace
+
+StepPtr cast_step(const StepPtr& input, DType dtype) {
+  if (dtype == input->dtype()) return input;
+  const kernels::CastKernel kernel = kernels::find_cast(input->dtype(), dtype);
+  if (kernel == nullptr) {
+    fail(ErrorCode::Unsupported, "there is no conversion from {} to {}", to_string(input->dtype()),
+         to_string(dtype));
+  }
+  const StepPtr cast = std::make_shared<Cast>(input, dtype, kernel);
+  const std::int64_t block = input->type().block_elements;
+  return block == 1 ? cast : std::make_shared<FromWholeBlocks>(cast, block);
+}
+
+StepPtr byteswap_step(const StepPtr& input) {
+  return input->type().alignment == 1 ? input : std::make_shared<Byteswapped>(input);
+}
+
+}  // namespace loadstone::engine

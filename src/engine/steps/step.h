@@ -1,0 +1,107 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "core/box.h"
+#include "engine/steps/worker.h"
+#include "kernels/copy.h"
+#include "loadstone/dtype.h"
+#include "loadstone/io.h"
+
+namespace loadstone::engine {
+
+/// The stretch of a source from which a box is made.
+struct Extent {
+  const Source* source = nullptr;
+  std::uint64_t offset = 0;
+  std::uint64_t size = 0;
+  bool dense = false;     ///< Every byte of it is needed.
+  bool verbatim = false;  ///< It is the box's bytes as they will be delivered.
+};
+
+/// Axes from the one along which the stored values are neighbours to the one along which they are
+/// farthest apart.
+using AxisOrder = std::vector<std::size_t>;
+
+/// A recipe for one tensor, which can make any box of it on request. A step asks the steps before
+/// it for whatever boxes it needs, so it may read several tensors, or whole rows or blocks.
+///
+/// Steps are immutable and shared. A box is never empty, is at most a few megabytes, and for a
+/// packed dtype holds whole blocks of the last axis. A packed tensor whose rows end inside a block
+/// is therefore a step of one dimension.
+class Step {
+ public:
+  Step(DType dtype, Shape shape) : type_(dtype_info(dtype)), shape_(std::move(shape)) {}
+  Step(const Step&) = delete;
+  Step& operator=(const Step&) = delete;
+  virtual ~Step() = default;
+
+  DType dtype() const noexcept { return type_.dtype; }
+  const DTypeInfo& type() const noexcept { return type_; }
+  const Shape& shape() const noexcept { return shape_; }
+  std::size_t bytes(const Box& box) const { return bytes_of(type_, volume(box)); }
+
+  /// Writes the box's values to `out`, row-major.
+  virtual void produce(const Box& box, std::byte* out, Worker& worker) const = 0;
+  /// The same bytes in place, if they are in memory already; else null.
+  virtual const std::byte* peek(const Box& /*box*/, Worker& /*worker*/) const { return nullptr; }
+
+  // For planning only: a wrong answer costs time, except for `Extent::verbatim`.
+
+  virtual std::optional<Extent> extent(const Box& /*box*/) const { return std::nullopt; }
+  virtual AxisOrder storage_order() const;
+  /// The most bytes that one value takes, here or in any step before.
+  virtual std::size_t widest_value() const {
+    return divide_up(type_.block_bytes, type_.block_elements);
+  }
+
+ private:
+  const DTypeInfo& type_;
+  Shape shape_;
+};
+
+using StepPtr = std::shared_ptr<const Step>;
+
+/// A step that is made from one other, and by default is planned as that one is.
+class UnaryStep : public Step {
+ public:
+  UnaryStep(DType dtype, Shape shape, StepPtr input)
+      : Step(dtype, std::move(shape)), input_(std::move(input)) {}
+
+  AxisOrder storage_order() const override { return input_->storage_order(); }
+  std::size_t widest_value() const override {
+    return std::max(Step::widest_value(), input_->widest_value());
+  }
+
+ protected:
+  const Step& input() const noexcept { return *input_; }
+
+ private:
+  StepPtr input_;
+};
+
+/// The same extent, for a step that changes its bytes.
+inline std::optional<Extent> changed(std::optional<Extent> extent) {
+  if (extent) extent->verbatim = false;
+  return extent;
+}
+
+/// The box's bytes, row-major: in place if possible, else produced into `scratch`.
+const std::byte* fetch(const Step& step, const Box& box, Worker& worker, Scratch& scratch);
+
+/// `produce`, to a destination with any strides.
+void produce_strided(const Step& step, const Box& box, std::byte* out, const Strides& out_strides,
+                     Worker& worker);
+
+/// Strides in elements, turned into axes over the dtype's blocks.
+std::vector<kernels::CopyAxis> copy_axes(const DTypeInfo& type, const Shape& shape,
+                                         const Strides& in, const Strides& out);
+
+void copy_values(const DTypeInfo& type, const Shape& shape, const std::byte* in,
+                 const Strides& in_strides, std::byte* out, const Strides& out_strides);
+
+}  // namespace loadstone::engine

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "engine/steps/step.h"
+#include "loadstone/tensor.h"
+
+// Every kind of step. The arguments have been checked: see the views in engine/.
+
+namespace loadstone::engine {
+
+/// The shape that a step has for a tensor of this shape.
+inline Shape step_shape(DType dtype, const Shape& shape) {
+  return has_whole_rows(dtype, shape) ? shape : Shape{element_count(shape)};
+}
+
+/// Row-major bytes in a source.
+StepPtr stored_step(std::shared_ptr<const Source> source, std::uint64_t offset, DType dtype,
+                    const Shape& shape);
+StepPtr memory_step(const Tensor& tensor);
+
+StepPtr slice_step(const StepPtr& input, Box box);
+StepPtr transpose_step(const StepPtr& input, std::size_t axis_a, std::size_t axis_b);
+/// Adds or drops axes of length 1, or gives a shape to an input of one dimension.
+StepPtr reshape_step(const StepPtr& input, const Shape& shape);
+StepPtr concat_step(std::vector<StepPtr> inputs, std::size_t axis);
+
+/// Throws if there is no such conversion.
+StepPtr cast_step(const StepPtr& input, DType dtype);
+StepPtr byteswap_step(const StepPtr& input);
+
+}  // namespace loadstone::engine

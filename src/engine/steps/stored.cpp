@@ -1,0 +1,119 @@
+#include <algorithm>
+#include <span>
+
+#include "engine/steps/steps.h"
+
+namespace loadstone::engine {
+namespace {
+
+using kernels::CopyAxis;
+
+/// Reads strided pieces of a source. Pieces that lie close together come in one read.
+class Gather {
+ public:
+  Gather(const Source& source, std::vector<CopyAxis> axes, std::int64_t unit, Worker& worker)
+      : source_(source), axes_(std::move(axes)), unit_(unit), worker_(worker), scratch_(worker) {
+    while (!axes_.empty() && axes_.back().in_stride == unit_) {
+      unit_ *= axes_.back().count;
+      axes_.pop_back();
+    }
+    reach_.assign(axes_.size() + 1, unit_);
+    for (std::size_t axis = axes_.size(); axis-- > 0;) {
+      reach_[axis] = reach_[axis + 1] + (axes_[axis].count - 1) * axes_[axis].in_stride;
+    }
+    const auto cheap_gap = static_cast<std::int64_t>(worker.reader.cheap_gap(source));
+    for (merged_from_ = axes_.size(); merged_from_ > 0; --merged_from_) {
+      const std::int64_t inner = reach_[merged_from_];
+      if (axes_[merged_from_ - 1].in_stride - inner > cheap_gap || inner > kLongestRead) break;
+    }
+  }
+
+  void run(std::size_t axis, std::uint64_t offset, std::byte* out) {
+    if (axis == axes_.size()) return read(offset, out, unit_);
+    if (axis == merged_from_) return run_merged(offset, out);
+    for (std::int64_t i = 0; i < axes_[axis].count; ++i) {
+      run(axis + 1, offset + i * axes_[axis].in_stride, out + i * axes_[axis].out_stride);
+    }
+  }
+
+ private:
+  static constexpr std::int64_t kLongestRead = kCacheTileBytes;
+
+  void run_merged(std::uint64_t offset, std::byte* out) {
+    const CopyAxis outer = axes_[merged_from_];
+    const std::int64_t inner = reach_[merged_from_ + 1];
+    const std::int64_t rows_per_read = (kLongestRead - inner) / outer.in_stride + 1;
+    std::vector<CopyAxis> axes(axes_.begin() + static_cast<std::ptrdiff_t>(merged_from_),
+                               axes_.end());
+    for (std::int64_t row = 0; row < outer.count; row += rows_per_read) {
+      axes.front().count = std::min(rows_per_read, outer.count - row);
+      const std::int64_t size = (axes.front().count - 1) * outer.in_stride + inner;
+      std::byte* bytes = scratch_.take(size);
+      read(offset + row * outer.in_stride, bytes, size);
+      kernels::copy_strided(bytes, out + row * outer.out_stride, axes, unit_);
+    }
+  }
+
+  void read(std::uint64_t offset, std::byte* out, std::size_t size) {
+    worker_.reader.read(source_, offset, {out, size});
+  }
+
+  const Source& source_;
+  std::vector<CopyAxis> axes_;
+  std::int64_t unit_;
+  std::vector<std::int64_t> reach_;  // The bytes that the axes from each one on stretch over.
+  std::size_t merged_from_ = 0;      // The axes from this one on are read with their gaps.
+  Worker& worker_;
+  Scratch scratch_;
+};
+
+class Stored final : public Step {
+ public:
+  Stored(std::shared_ptr<const Source> source, std::uint64_t offset, DType dtype, Shape shape)
+      : Step(dtype, std::move(shape)), source_(std::move(source)), offset_(offset) {}
+
+  void produce(const Box& box, std::byte* out, Worker& worker) const override {
+    const Extent range = locate(box);
+    if (range.dense) return worker.reader.read(*source_, range.offset, {out, range.size});
+    const Shape counts = shape_of(box);
+    auto axes = copy_axes(type(), counts, stepped_strides(box, row_major_strides(shape())),
+                          row_major_strides(counts));
+    if (const std::byte* in_place = worker.reader.peek(*source_, range.offset, range.size)) {
+      return kernels::copy_strided(in_place, out, axes, type().block_bytes);
+    }
+    Gather(*source_, std::move(axes), type().block_bytes, worker).run(0, range.offset, out);
+  }
+
+  const std::byte* peek(const Box& box, Worker& worker) const override {
+    const Extent range = locate(box);
+    return range.dense ? worker.reader.peek(*source_, range.offset, range.size) : nullptr;
+  }
+
+  std::optional<Extent> extent(const Box& box) const override { return locate(box); }
+
+ private:
+  Extent locate(const Box& box) const {
+    std::int64_t first = 0;
+    std::int64_t end = 1;
+    std::int64_t stride = 1;
+    for (std::size_t axis = box.size(); axis-- > 0; stride *= shape()[axis]) {
+      first += box[axis].start * stride;
+      end += box[axis].last() * stride;
+    }
+    const bool dense = end - first == volume(box);
+    return {source_.get(), offset_ + bytes_of(type(), first),
+            static_cast<std::uint64_t>(bytes_of(type(), end - first)), dense, dense};
+  }
+
+  std::shared_ptr<const Source> source_;
+  std::uint64_t offset_;
+};
+
+}  // namespace
+
+StepPtr stored_step(std::shared_ptr<const Source> source, std::uint64_t offset, DType dtype,
+                    const Shape& shape) {
+  return std::make_shared<Stored>(std::move(source), offset, dtype, step_shape(dtype, shape));
+}
+
+}  // namespace loadstone::engine

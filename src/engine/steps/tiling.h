@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+
+#include "core/box.h"
+#include "engine/steps/step.h"
+
+namespace loadstone::engine {
+
+/// Cuts a shape that has values into tiles of at most `most_values`, or of one block if that is
+/// more. Tiles hold whole blocks of the last axis.
+class Tiling {
+ public:
+  /// Each tile is one stretch of the row-major values, and they come in order.
+  Tiling(Shape shape, std::int64_t most_values, std::int64_t block);
+  /// Each tile is long both along the last axes and along those that `storage` names first, so
+  /// that neither reading nor writing goes value by value.
+  Tiling(Shape shape, std::int64_t most_values, std::int64_t block, const AxisOrder& storage);
+
+  std::int64_t count() const;
+  Box tile(std::int64_t index) const;
+
+ private:
+  /// Lengthens the tile along `order` while it has at most `most_values`.
+  void grow(const AxisOrder& order, std::int64_t most_values, std::int64_t block);
+
+  Shape shape_;
+  Shape tile_;
+};
+
+/// Whether values are stored in the order in which they are delivered.
+bool is_row_major(const AxisOrder& storage, const Shape& shape);
+
+}  // namespace loadstone::engine

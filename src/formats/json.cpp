@@ -1,0 +1,46 @@
+#include "formats/json.h"
+
+#include <algorithm>
+
+#include "core/messages.h"
+#include "core/strings.h"
+
+namespace loadstone::formats {
+
+JsonObject::JsonObject(const Source& source, std::uint64_t offset, std::uint64_t size,
+                       std::string_view what, const Limits& limits) {
+  simdjson::padded_string bytes(size);
+  simdjson::dom::parser parser;
+  simdjson::dom::element root;
+  // Nothing nests deeper than it is long, which bounds what a huge limit reserves.
+  const std::uint64_t depth = std::min(limits.nesting, size) + 1;
+  auto error = bytes.data() == nullptr ? simdjson::MEMALLOC : parser.allocate(size, depth);
+  if (error == simdjson::SUCCESS) {
+    source.read(offset, std::as_writable_bytes(std::span(bytes.data(), size)));
+    const std::string_view text =
+        offset == 0 ? without_byte_order_mark(bytes) : std::string_view(bytes);
+    error = parser.parse_into_document(document_, text.data(), text.size(), false).get(root);
+  }
+  if (error == simdjson::MEMALLOC) {
+    fail(ErrorCode::OutOfMemory, "{}: there is no memory to parse {}, of {} bytes", source.name(),
+         what, grouped(size));
+  }
+  if (error == simdjson::DEPTH_ERROR) {
+    fail(ErrorCode::LimitExceeded, "{}: {} nests deeper than the limit of {} (limits.nesting)",
+         source.name(), what, limits.nesting);
+  }
+  if (error != simdjson::SUCCESS) {
+    fail(ErrorCode::Malformed, "{}: {} is not valid JSON: {}", source.name(), what,
+         simdjson::error_message(error));
+  }
+  if (root.get(fields_) != simdjson::SUCCESS) {
+    fail(ErrorCode::Malformed, "{}: {} is not a JSON object", source.name(), what);
+  }
+}
+
+std::string text_of(simdjson::dom::element value) {
+  std::string_view text;
+  return value.get(text) == simdjson::SUCCESS ? std::string(text) : simdjson::minify(value);
+}
+
+}  // namespace loadstone::formats

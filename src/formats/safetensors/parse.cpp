@@ -1,0 +1,159 @@
+#include <algorithm>
+#include <array>
+
+#include "core/messages.h"
+#include "formats/json.h"
+#include "formats/safetensors/safetensors.h"
+#include "formats/validate.h"
+
+namespace loadstone::formats::safetensors {
+namespace {
+
+using simdjson::SUCCESS;
+namespace dom = simdjson::dom;
+
+class Parser {
+ public:
+  Parser(const Source& source, const Limits& limits) : source_(source), limits_(limits) {}
+
+  Header parse() && {
+    const std::uint64_t length = read_length();
+    header_.packed_from = kLengthBytes + length;
+    const JsonObject json(source_, kLengthBytes, length, "the header", limits_);
+    header_.tensors.reserve(std::min<std::uint64_t>(json.fields().size(), limits_.tensors));
+    bool has_metadata = false;
+    for (const auto [key, value] : json.fields()) {
+      if (key != kMetadataKey) {
+        add_tensor(key, value);
+      } else if (std::exchange(has_metadata, true)) {
+        fail(ErrorCode::Malformed, "{}: the header holds {} twice", source_.name(), kMetadataKey);
+      } else {
+        add_metadata(value);
+      }
+    }
+    return std::move(header_);
+  }
+
+ private:
+  std::uint64_t read_length() const {
+    std::uint64_t length = 0;
+    if (source_.size() < kLengthBytes) fail_truncated(source_, "the format needs", kLengthBytes);
+    source_.read(0, std::as_writable_bytes(std::span(&length, 1)));
+    check_limit(source_.name(), "the header's size in bytes", length, limits_.header_bytes,
+                "header_bytes");
+    if (length > source_.size() - kLengthBytes) {
+      fail_truncated(source_, "the header alone takes", kLengthBytes + length);
+    }
+    return length;
+  }
+
+  void add_metadata(dom::element value) {
+    dom::object fields;
+    if (value.is_null()) return;
+    if (value.get(fields) != SUCCESS) {
+      fail(ErrorCode::Malformed, "{}: {} is {}, not an object", source_.name(), kMetadataKey,
+           in_quotes(simdjson::minify(value)));
+    }
+    std::vector<std::string> not_text;
+    std::vector<std::string> repeated;
+    for (const auto [key, field] : fields) {
+      if (!field.is_string()) not_text.emplace_back(key);
+      if (!header_.metadata.insert_or_assign(std::string(key), text_of(field)).second) {
+        repeated.emplace_back(key);
+      }
+    }
+    warn_of_keys(not_text, "metadata that is not a string is kept as JSON text");
+    warn_of_keys(repeated, "metadata that is given twice keeps its last value");
+  }
+
+  void warn_of_keys(const std::vector<std::string>& keys, std::string_view fault) {
+    if (keys.empty()) return;
+    header_.warnings.push_back(
+        {WarningCode::Nonstandard, fmt::format("{}: {}: {}", source_.name(), fault, listed(keys))});
+  }
+
+  void add_tensor(std::string_view name, dom::element entry) {
+    constexpr std::array<std::string_view, 3> kKeys{"dtype", "shape", "data_offsets"};
+    TensorInfo& tensor = header_.tensors.emplace_back();
+    tensor.name = name;
+    dom::object fields;
+    if (entry.get(fields) != SUCCESS) refuse("its entry is not an object");
+
+    std::array<std::optional<dom::element>, kKeys.size()> values;
+    for (const auto [key, value] : fields) {
+      const std::size_t slot = std::ranges::find(kKeys, key) - kKeys.begin();
+      if (slot == kKeys.size()) continue;
+      if (values[slot]) refuse(fmt::format("it has {} twice", key));
+      values[slot] = value;
+    }
+    for (std::size_t slot = 0; slot < kKeys.size(); ++slot) {
+      if (!values[slot]) refuse(fmt::format("it has no {}", kKeys[slot]));
+    }
+    read_dtype(*values[0], tensor);
+    read_shape(*values[1], tensor);
+    read_offsets(*values[2], tensor);
+  }
+
+  void read_dtype(dom::element value, TensorInfo& tensor) const {
+    std::string_view name;
+    if (value.get(name) != SUCCESS) refuse("dtype", value, "a string");
+    const auto* known =
+        std::ranges::find(kDTypes, name, [](DType dtype) { return to_string(dtype); });
+    if (known != kDTypes.end()) {
+      tensor.dtype = *known;
+    } else {
+      tensor.unknown_dtype = name;
+    }
+  }
+
+  void read_shape(dom::element value, TensorInfo& tensor) const {
+    dom::array dimensions;
+    if (value.get(dimensions) != SUCCESS) refuse("shape", value, "a list of sizes");
+    check_rank(source_, tensor.name, dimensions.size(), limits_);
+    tensor.shape.reserve(dimensions.size());
+    for (const dom::element dimension : dimensions) {
+      if (dimension.get(tensor.shape.emplace_back()) != SUCCESS) {
+        refuse("shape", value, "a list of sizes below 2^63");
+      }
+    }
+  }
+
+  void read_offsets(dom::element value, TensorInfo& tensor) const {
+    dom::array pair;
+    std::int64_t begin = 0;
+    std::int64_t end = 0;
+    if (value.get(pair) != SUCCESS || pair.size() != 2 || pair.at(0).get(begin) != SUCCESS ||
+        pair.at(1).get(end) != SUCCESS || begin < 0 || end < begin) {
+      refuse("data_offsets", value, "a begin and an end, in that order and below 2^63");
+    }
+    tensor.location = Location{.offset = *header_.packed_from + begin};
+    tensor.bytes = end - begin;
+  }
+
+  [[noreturn]] void refuse(std::string_view key, dom::element value,
+                           std::string_view expected) const {
+    refuse(fmt::format("{} is {}, not {}", key, in_quotes(simdjson::minify(value)), expected));
+  }
+
+  [[noreturn]] void refuse(std::string_view fault) const {
+    fail_malformed(source_, header_.tensors.back(), fault);
+  }
+
+  const Source& source_;
+  const Limits& limits_;
+  Header header_;
+};
+
+}  // namespace
+
+// The format has no signature. Text has no zero bytes, and no header is a terabyte long.
+bool recognizes(std::string_view head) {
+  if (head.size() < kLengthBytes || head.substr(5, 3) != std::string_view("\0\0\0", 3))
+    return false;
+  const std::size_t first = head.find_first_not_of(" \t\r\n", kLengthBytes);
+  return first == std::string_view::npos || head[first] == '{';
+}
+
+Header parse(const Source& source, const Limits& limits) { return Parser(source, limits).parse(); }
+
+}  // namespace loadstone::formats::safetensors

@@ -1,0 +1,54 @@
+#include "formats/sets/names.h"
+
+#include <fmt/core.h>
+#include <re2/re2.h>
+
+#include <filesystem>
+
+#include "formats/format.h"
+
+namespace loadstone::formats {
+namespace {
+
+std::string before_extension(std::string_view file, std::string_view inserted) {
+  const std::filesystem::path path(file);
+  return fmt::format("{}{}{}", path.stem().native(), inserted, path.extension().native());
+}
+
+}  // namespace
+
+std::string index_name(std::string_view set) { return fmt::format("{}.index.json", set); }
+
+std::string shard_name(std::string_view set, std::size_t number, std::size_t count) {
+  return before_extension(set, fmt::format("-{:05}-of-{:05}", number, count));
+}
+
+std::optional<std::string> set_of_index(const std::string& file) {
+  // transformers puts a variant after "index": model.safetensors.index.fp16.json.
+  static const RE2 pattern(R"((?i)(.+)\.index(\.\w+)?\.json)", RE2::Latin1);
+  std::string set;
+  std::string variant;
+  if (!RE2::FullMatch(file, pattern, &set, &variant) || !has_weights_extension(set)) {
+    return std::nullopt;
+  }
+  return before_extension(set, variant);
+}
+
+std::optional<ShardNumber> number_of_shard(const std::string& file) {
+  static const RE2 pattern(R"((.+)-(\d+)-of-(\d+)(\..+))", RE2::Latin1);
+  ShardNumber shard;
+  std::string suffix;
+  if (!has_weights_extension(file) ||
+      !RE2::FullMatch(file, pattern, &shard.set, &shard.number, &shard.count, &suffix)) {
+    return std::nullopt;
+  }
+  // Some writers number the whole name: model.safetensors-00001-of-00002.safetensors.
+  if (!shard.set.ends_with(suffix)) shard.set += suffix;
+  return shard;
+}
+
+bool has_weights_extension(std::string_view file) {
+  return is_weights_extension(std::filesystem::path(file).extension().native());
+}
+
+}  // namespace loadstone::formats

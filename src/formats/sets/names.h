@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+// A set of weights is named as its single file would be. So `model.safetensors`,
+// `model.safetensors.index.json` and `model-00001-of-00002.safetensors` all belong to the set
+// `model.safetensors`.
+
+namespace loadstone::formats {
+
+struct ShardNumber {
+  std::string set;
+  std::uint64_t number = 0;
+  std::uint64_t count = 0;
+};
+
+std::string index_name(std::string_view set);
+/// `number` counts from 1.
+std::string shard_name(std::string_view set, std::size_t number, std::size_t count);
+
+/// Nothing if the name is not an index's.
+std::optional<std::string> set_of_index(const std::string& file);
+/// Nothing if the name is not a numbered shard's.
+std::optional<ShardNumber> number_of_shard(const std::string& file);
+
+bool has_weights_extension(std::string_view file);
+
+}  // namespace loadstone::formats

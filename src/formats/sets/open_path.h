@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "formats/contents.h"
+#include "formats/sets/choose.h"
+#include "io/file.h"
+
+namespace loadstone::formats {
+
+/// Opens the paths of one checkpoint: files, shard indexes and folders. Only its first files keep
+/// their descriptors, so that a set of any size opens within the limit on open files.
+class PathOpener {
+ public:
+  explicit PathOpener(const OpenOptions& options) : options_(options) {}
+
+  /// A set that is being replaced opens as the whole old one or the whole new one.
+  Contents open(const std::filesystem::path& path);
+
+ private:
+  Contents open_once(const std::filesystem::path& path);
+  Contents open_folder(const std::filesystem::path& folder);
+  Contents open_set(const std::filesystem::path& folder, const WeightSet& set);
+  Contents open_file_or_index(const std::filesystem::path& path);
+  Contents open_weights(const std::shared_ptr<io::File>& file, const std::string& head);
+  Contents open_shard(const std::filesystem::path& path);
+
+  const OpenOptions& options_;
+  std::size_t files_opened_ = 0;
+  bool replaced_meanwhile_ = false;
+};
+
+}  // namespace loadstone::formats

@@ -1,0 +1,190 @@
+#include "formats/sets/set_saver.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <ranges>
+#include <set>
+
+#include "core/messages.h"
+#include "formats/sets/names.h"
+#include "formats/sets/replaced_files.h"
+#include "io/file_sink.h"
+#include "io/folder.h"
+
+namespace loadstone::formats {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Within the staging folder, where no file of the set can have these names.
+constexpr const char* kStagedIndex = ".staged-index";
+constexpr const char* kFinalIndex = ".final-index";
+constexpr const char* kLink = ".link";
+
+}  // namespace
+
+SetSaver::SetSaver(Plan plan)
+    : plan_(std::move(plan)),
+      folder_(io::absolute_path(plan_.destination.folder)),
+      is_staged_(is_sharded() || plan_.destination.is_model_folder ||
+                 std::ranges::any_of(
+                     replaced_files(folder_, plan_.destination.set),
+                     [&](const std::string& name) { return name != plan_.destination.set; })) {
+  if (!plan_.destination.is_model_folder && !io::is_folder(folder_)) {
+    io::fail_system(final_path(plan_.destination.set).native(), "create", ENOENT);
+  }
+  check_destination();
+}
+
+SetSaver::~SetSaver() {
+  if (!staging_.empty() && !staging_is_live_) io::discard_tree(staging_);
+  for (const fs::path& folder : std::views::reverse(made_folders_)) io::discard_if_empty(folder);
+}
+
+fs::path SetSaver::final_path(const fs::path& name) const {
+  return plan_.destination.folder / name;
+}
+
+std::string SetSaver::staging_prefix() const {
+  return fmt::format(".{}.saving-", plan_.destination.set);
+}
+
+std::vector<fs::path> SetSaver::files() const {
+  std::vector<fs::path> paths;
+  paths.reserve(plan_.index.shards.size() + 1 + plan_.side_files.names.size());
+  for (const std::string& shard : plan_.index.shards) paths.push_back(final_path(shard));
+  if (is_sharded()) paths.push_back(final_path(index_name(plan_.destination.set)));
+  for (const fs::path& name : plan_.side_files.names) paths.push_back(final_path(name));
+  return paths;
+}
+
+void SetSaver::check_destination() const {
+  std::vector<fs::path> touched = files();
+  for (const fs::path& path : touched) io::require_replaceable(path);
+  if (plan_.overwrite) return;
+  for (const std::string& name : replaced_files(folder_, plan_.destination.set)) {
+    touched.push_back(final_path(name));
+  }
+  for (const fs::path& path : touched) {
+    if (!io::entry_exists(path)) continue;
+    throw Error(ErrorCode::FileExists, path.native() + ": it exists, and the save would replace it",
+                EEXIST);
+  }
+}
+
+void SetSaver::make_staging() {
+  if (!staging_.empty()) return;
+  io::make_folders(folder_, made_folders_);
+  // Under the folder's lock, so that nobody finds the staging folder before it has its own.
+  const io::Descriptor lock = io::lock_folder(folder_, true);
+  staging_ = folder_ / (staging_prefix() + io::unique_suffix());
+  std::vector<fs::path> made;
+  io::make_folders(staging_, made);
+  staging_lock_ = io::lock_folder(staging_, false);
+}
+
+std::shared_ptr<Sink> SetSaver::open_staged(const fs::path& name, const fs::path& final_name) {
+  make_staging();
+  std::vector<fs::path> made;
+  io::make_folders((staging_ / name).parent_path(), made);
+  return std::make_shared<io::FileSink>(
+      staging_ / name,
+      io::FileSink::Options{.sync = plan_.sync, .stands_for = final_path(final_name)});
+}
+
+std::shared_ptr<Sink> SetSaver::open_shard(std::size_t shard) {
+  const std::string& name = plan_.index.shards[shard];
+  if (is_staged_) return open_staged(name, name);
+  return std::make_shared<io::FileSink>(
+      folder_ / name, io::FileSink::Options{plan_.sync, plan_.overwrite, final_path(name)});
+}
+
+void SetSaver::stage_index(const std::string& name, std::string_view folder_prefix) {
+  const std::string json = shard_index_json(plan_.index, plan_.total_size, folder_prefix);
+  const auto sink = open_staged(name, index_name(plan_.destination.set));
+  sink->write(0, std::as_bytes(std::span(json)));
+  sink->commit();
+}
+
+void SetSaver::commit() {
+  if (!is_staged_) return;
+  const std::string& set = plan_.destination.set;
+  // All that takes space on the disk comes before the first change.
+  for (const fs::path& name : plan_.side_files.names) {
+    copy_side_file(plan_.side_files, name, *open_staged(name, name));
+  }
+  if (is_sharded()) {
+    stage_index(kStagedIndex, staging_.filename().native() + "/");
+    stage_index(kFinalIndex, "");
+  }
+
+  const io::Descriptor lock = io::lock_folder(folder_, true);
+  const std::vector<std::string> replaced = replaced_files(folder_, set);
+  check_destination();
+  if (is_sharded()) {
+    publish_shards();
+  } else {
+    io::move_file(staging_ / set, folder_ / set, true);
+    sync(folder_);
+  }
+  remove_replaced(replaced);
+  publish_side_files();
+  discard_abandoned_staging();
+  io::discard_tree(std::exchange(staging_, {}));
+  sync(folder_);
+  for (const fs::path& made : std::exchange(made_folders_, {})) sync(made.parent_path());
+}
+
+void SetSaver::publish_shards() {
+  const fs::path index = folder_ / index_name(plan_.destination.set);
+  sync(folder_);
+  io::move_file(staging_ / kStagedIndex, index, true);
+  staging_is_live_ = true;
+  try {
+    sync(folder_);
+    for (const std::string& shard : plan_.index.shards) {
+      const bool linked = io::try_link(staging_ / shard, staging_ / kLink);
+      io::move_file(staging_ / (linked ? kLink : shard), folder_ / shard, true);
+    }
+    sync(folder_);
+    io::move_file(staging_ / kFinalIndex, index, true);
+    sync(folder_);
+  } catch (const Error& error) {
+    throw Error(error.code(),
+                fmt::format("{}; the new shards are whole, but keep {} until the next save",
+                            error.what(), final_path(staging_.filename()).native()),
+                error.system_code());
+  }
+  staging_is_live_ = false;
+}
+
+void SetSaver::remove_replaced(const std::vector<std::string>& replaced) const {
+  std::set<std::string> kept(plan_.index.shards.begin(), plan_.index.shards.end());
+  if (is_sharded()) kept.insert(index_name(plan_.destination.set));
+  for (const std::string& name : replaced) {
+    if (!kept.contains(name)) io::remove_file(folder_ / name);
+  }
+}
+
+void SetSaver::publish_side_files() {
+  for (const fs::path& name : plan_.side_files.names) {
+    io::make_folders((folder_ / name).parent_path(), made_folders_);
+    io::move_file(staging_ / name, folder_ / name, true);
+    if (name.has_parent_path()) sync(folder_ / name.parent_path());
+  }
+}
+
+// What killed saves of this set have left. The index no longer points into any of it.
+void SetSaver::discard_abandoned_staging() const {
+  for (const std::string& name : io::list_folder(folder_).folders) {
+    if (name.starts_with(staging_prefix()) && io::lock_folder(folder_ / name, false)) {
+      io::discard_tree(folder_ / name);
+    }
+  }
+}
+
+void SetSaver::sync(const fs::path& folder) const {
+  if (plan_.sync) io::sync_folder(folder);
+}
+
+}  // namespace loadstone::formats

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "formats/sets/destination.h"
+#include "formats/sets/shard_index.h"
+#include "formats/sets/side_files.h"
+#include "io/descriptor.h"
+
+namespace loadstone::formats {
+
+/// Replaces the set of weights at a destination, so that at every moment the whole old set or the
+/// whole new one opens. New files are written in a hidden staging folder. Shards then go live in
+/// steps: the index is switched to the staged files, those are linked to their final names, the
+/// index is switched to the final names, and the old set is removed.
+class SetSaver {
+ public:
+  struct Plan {
+    Destination destination;
+    ShardIndex index;  ///< With one shard, the set is a single file and gets no index.
+    std::uint64_t total_size = 0;
+    SideFiles side_files;
+    bool sync = true;
+    bool overwrite = true;
+  };
+
+  /// Checks the destination, and changes nothing.
+  explicit SetSaver(Plan plan);
+  SetSaver(const SetSaver&) = delete;
+  SetSaver& operator=(const SetSaver&) = delete;
+  /// Discards whatever has not gone live.
+  ~SetSaver();
+
+  std::vector<std::filesystem::path> files() const;
+  /// Committing the sink of a set's only file may publish it; committing one of several never does.
+  std::shared_ptr<Sink> open_shard(std::size_t shard);
+  /// Call it after every shard's sink has been committed.
+  void commit();
+
+ private:
+  bool is_sharded() const { return plan_.index.shards.size() > 1; }
+  std::filesystem::path final_path(const std::filesystem::path& name) const;
+  std::string staging_prefix() const;
+  void check_destination() const;
+  void make_staging();
+  std::shared_ptr<Sink> open_staged(const std::filesystem::path& name,
+                                    const std::filesystem::path& final_name);
+  void stage_index(const std::string& name, std::string_view folder_prefix);
+  void publish_shards();
+  void publish_side_files();
+  void remove_replaced(const std::vector<std::string>& replaced) const;
+  void discard_abandoned_staging() const;
+  void sync(const std::filesystem::path& folder) const;
+
+  Plan plan_;
+  std::filesystem::path folder_;  // Absolute.
+  bool is_staged_;  // If not, one file replaces at most one, and its sink does it all.
+  std::vector<std::filesystem::path> made_folders_;
+  std::filesystem::path staging_;  // Empty until it is made.
+  io::Descriptor staging_lock_;    // Tells other savers that the staging folder is in use.
+  bool staging_is_live_ = false;   // The index points into it.
+};
+
+}  // namespace loadstone::formats

@@ -1,0 +1,87 @@
+#include "formats/sets/side_files.h"
+
+#include <re2/re2.h>
+
+#include <algorithm>
+
+#include "core/align.h"
+#include "core/messages.h"
+#include "core/strings.h"
+#include "formats/sets/names.h"
+#include "io/file.h"
+#include "io/folder.h"
+#include "loadstone/options.h"
+
+namespace loadstone::formats {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kConfig = "config.json";
+
+bool is_side_file(const std::string& name) {
+  static const RE2 pattern(
+      R"((?i)[^.].*\.(json|txt|md|py|jinja|ya?ml|model(\.v\d+)?|spm|tiktoken|vocab|bpe|codes))"
+      R"(|LICEN[CS]E|NOTICE)",
+      RE2::Latin1);
+  return RE2::FullMatch(name, pattern) && !set_of_index(name);
+}
+
+/// The modules of sentence-transformers (`1_Pooling`), and extra chat templates.
+bool is_side_folder(const std::string& name) {
+  static const RE2 pattern(R"(\d+_[A-Z]\w+|additional_chat_templates)");
+  return RE2::FullMatch(name, pattern);
+}
+
+/// Edits the text and does not parse it, so the rest stays as it is, `Infinity` and all.
+std::string config_text(const io::File& config, std::optional<DType> dtype) {
+  check_limit(config.name(), "its size in bytes", config.size(), Limits{}.metadata_bytes,
+              "metadata_bytes");
+  std::string stored(config.size(), '\0');
+  config.read(0, std::as_writable_bytes(std::span(stored)));
+  std::string text(without_byte_order_mark(stored));
+  if (dtype) {
+    static const RE2 entry(R"re(("(?:torch_)?dtype"\s*:\s*")(?:torch\.)?b?float\d+")re",
+                           RE2::Latin1);
+    RE2::GlobalReplace(&text, entry, fmt::format("\\1{}\"", dtype_info(*dtype).long_name));
+  }
+  return text;
+}
+
+}  // namespace
+
+SideFiles find_side_files(const fs::path& from, const fs::path& to, std::optional<DType> dtype) {
+  // A config names the dtype that the model computes in, which is never an 8-bit one.
+  if (dtype && dtype_info(*dtype).block_bytes < 2) dtype.reset();
+  SideFiles files{from, {}, dtype};
+  const bool in_place = io::is_same_folder(from, to);
+  const io::FolderListing listing = io::list_folder(from);
+  for (const std::string& name : listing.files) {
+    if (in_place ? name == kConfig && dtype : is_side_file(name)) files.names.emplace_back(name);
+  }
+  for (const std::string& folder : listing.folders) {
+    if (in_place || !is_side_folder(folder)) continue;
+    for (const std::string& name : io::list_folder(from / folder).files) {
+      if (!name.starts_with('.')) files.names.push_back(fs::path(folder) / name);
+    }
+  }
+  return files;
+}
+
+void copy_side_file(const SideFiles& files, const fs::path& name, Sink& sink) {
+  const io::File file(files.folder / name);
+  if (name == kConfig) {
+    const std::string text = config_text(file, files.dtype);
+    sink.write(0, std::as_bytes(std::span(text)));
+  } else {
+    std::vector<std::byte> piece;
+    for (std::uint64_t offset = 0; offset < file.size(); offset += piece.size()) {
+      piece.resize(std::min<std::uint64_t>(kMiB, file.size() - offset));
+      file.read(offset, piece);
+      sink.write(offset, piece);
+    }
+  }
+  sink.commit();
+}
+
+}  // namespace loadstone::formats

@@ -1,0 +1,141 @@
+#include "io/file.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <chrono>
+#include <random>
+
+#include "core/messages.h"
+
+namespace loadstone::io {
+namespace {
+
+namespace fs = std::filesystem;
+
+// O_NONBLOCK keeps the opening of a named pipe from waiting for a writer.
+constexpr int kReadFlags = O_RDONLY | O_NONBLOCK;
+
+[[noreturn]] void fail_to_open(const fs::path& path, int system_code) {
+  std::error_code no_link;
+  const fs::path target = fs::read_symlink(path, no_link);
+  fail_system(path.native(), no_link ? "open" : "follow the link to " + target.string(),
+              system_code);
+}
+
+}  // namespace
+
+File::File(const fs::path& path) : name_(path.string()), held_(Descriptor::open(path, kReadFlags)) {
+  if (!held_) fail_to_open(path, errno);
+  std::error_code ignored;
+  path_ = fs::absolute(path, ignored);
+  identity_ = identify(held_.get());
+  if (!identity_.is_regular) {
+    fail(ErrorCode::Io, "{}: not a regular file; a checkpoint must be readable at any position",
+         name_);
+  }
+  // Only sockets and pipes should heed the flag, but some FUSE file systems do too.
+  fcntl(held_.get(), F_SETFL, 0);
+}
+
+File::Identity File::identify(int fd) const {
+  struct stat status{};
+  if (fstat(fd, &status) != 0) fail_system(name_, "read its status", errno);
+#ifdef __APPLE__
+  const timespec modified = status.st_mtimespec;
+#else
+  const timespec modified = status.st_mtim;
+#endif
+  // Unsigned, so that a time outside the years 1678 to 2262 wraps harmlessly.
+  const auto nanoseconds = static_cast<std::uint64_t>(modified.tv_sec) * 1'000'000'000U +
+                           static_cast<std::uint64_t>(modified.tv_nsec);
+  return {static_cast<std::uint64_t>(status.st_dev), status.st_ino,
+          static_cast<std::uint64_t>(status.st_size), static_cast<std::int64_t>(nanoseconds),
+          S_ISREG(status.st_mode)};
+}
+
+int File::descriptor(Descriptor& spare) const {
+  if (held_) return held_.get();
+  spare = Descriptor::open(path_, kReadFlags);
+  if (!spare && errno != ENOENT) fail_system(name_, "reopen", errno);
+  if (!spare || identify(spare.get()) != identity_) {
+    fail(ErrorCode::FileChanged, "{}: replaced or removed since it was opened; open it again",
+         name_);
+  }
+  fcntl(spare.get(), F_SETFL, 0);
+  return spare.get();
+}
+
+Descriptor File::open_direct() const {
+  Descriptor direct = Descriptor::open(path_, kReadFlags);
+  if (!direct || identify(direct.get()) != identity_) return {};
+#ifdef O_DIRECT
+  if (fcntl(direct.get(), F_SETFL, O_DIRECT) != 0) return {};
+#else
+  if (fcntl(direct.get(), F_NOCACHE, 1) != 0) return {};
+#endif
+  return direct;
+}
+
+void File::read(std::uint64_t offset, std::span<std::byte> out) const {
+  Descriptor spare;
+  read_from(descriptor(spare), offset, out);
+}
+
+void File::read_from(int fd, std::uint64_t offset, std::span<std::byte> out) const {
+  while (!out.empty()) {
+    const ssize_t got = pread(fd, out.data(), out.size(), static_cast<off_t>(offset));
+    if (got < 0 && errno == EINTR) continue;
+    if (got < 0) fail_system(name_, fmt::format("read at byte {}", grouped(offset)), errno);
+    if (got == 0) {
+      check_unchanged(fd);
+      fail(ErrorCode::Truncated, "{}: truncated: it ends at byte {}, though its size is {}", name_,
+           grouped(offset), grouped(size()));
+    }
+    offset += got;
+    out = out.subspan(got);
+  }
+}
+
+void File::check_unchanged(int fd) const {
+  const Identity now = identify(fd);
+  if (now.size < identity_.size) {
+    fail(ErrorCode::FileChanged, "{}: truncated since it was opened, from {} bytes to {}", name_,
+         grouped(identity_.size), grouped(now.size));
+  }
+  if (now.size != identity_.size || now.modified_ns != identity_.modified_ns) {
+    fail(ErrorCode::FileChanged, "{}: modified since it was opened; open it again", name_);
+  }
+}
+
+bool File::is_at_its_path() const {
+  const Descriptor now = Descriptor::open(path_, kReadFlags);
+  return now && identify(now.get()) == identity_;
+}
+
+bool File::is_mostly_cached([[maybe_unused]] std::uint64_t offset,
+                            [[maybe_unused]] std::uint64_t size) const {
+#ifdef RWF_NOWAIT
+  // A probe that misses makes the kernel fetch that page, so the places differ from load to load.
+  constexpr int kProbes = 8;
+  std::minstd_rand random(std::chrono::steady_clock::now().time_since_epoch().count());
+  const std::uint64_t stretch = size / kProbes;
+  Descriptor spare;
+  const int fd = descriptor(spare);
+  int misses = 0;
+  for (int probe = 0; probe < kProbes && stretch > 0; ++probe) {
+    std::byte byte{};
+    const iovec into{&byte, 1};
+    const std::uint64_t at = offset + probe * stretch + random() % stretch;
+    if (preadv2(fd, &into, 1, static_cast<off_t>(at), RWF_NOWAIT) < 0 && errno == EAGAIN) ++misses;
+  }
+  return misses < kProbes / 2;
+#else
+  return true;
+#endif
+}
+
+}  // namespace loadstone::io

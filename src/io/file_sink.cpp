@@ -1,0 +1,139 @@
+#include "io/file_sink.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <tuple>
+
+#include "core/align.h"
+#include "core/messages.h"
+#include "io/folder.h"
+
+namespace loadstone {
+namespace io {
+
+namespace fs = std::filesystem;
+
+void require_replaceable(const fs::path& path) {
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0) {
+    if (errno == ENAMETOOLONG) fail_system(path.native(), "create", errno);
+    return;
+  }
+  if (S_ISDIR(status.st_mode)) fail_system(path.native(), "replace", EISDIR);
+  if (!S_ISREG(status.st_mode)) {
+    fail(ErrorCode::Io, "{}: not a regular file; save to a stream to write to a pipe or a device",
+         path.native());
+  }
+}
+
+FileSink::FileSink(const fs::path& path, Options options)
+    : path_(absolute_path(path)), options_(std::move(options)) {
+  if (options_.stands_for.empty()) options_.stands_for = path;
+  require_replaceable(options_.stands_for);
+  create();
+  inherit_permissions();
+}
+
+FileSink::~FileSink() {
+  if (!temporary_.empty()) unlink(temporary_.c_str());
+}
+
+fs::path FileSink::temporary_name() const {
+  return path_.parent_path() / fmt::format(".loadstone-{}.tmp", unique_suffix());
+}
+
+void FileSink::create() {
+#ifdef O_TMPFILE
+  // Only /proc can give a name to a file that has none.
+  if (is_folder("/proc/self/fd"))
+    file_ = Descriptor::open(path_.parent_path(), O_WRONLY | O_TMPFILE);
+  if (file_) return;
+#endif
+  const fs::path named = temporary_name();
+  file_ = Descriptor::open(named, O_WRONLY | O_CREAT | O_EXCL);
+  if (!file_) fail_system(options_.stands_for.native(), "create", errno);
+  temporary_ = named;
+}
+
+// Before any data is written, so that a private file is never readable by others. A file system
+// without owners or modes refuses these calls, and then there is nothing to keep.
+void FileSink::inherit_permissions() {
+  struct stat old{};
+  if (lstat(options_.stands_for.c_str(), &old) != 0 || !S_ISREG(old.st_mode)) return;
+  if (fchown(file_.get(), old.st_uid, old.st_gid) != 0) {
+    std::ignore = fchown(file_.get(), static_cast<uid_t>(-1), old.st_gid);
+  }
+  fchmod(file_.get(), old.st_mode & 0777U);
+}
+
+// A full disk shows at once, and the writes need not allocate blocks one by one.
+void FileSink::reserve([[maybe_unused]] std::uint64_t size) {
+#ifdef __linux__
+  if (size == 0 || fallocate(file_.get(), 0, 0, static_cast<off_t>(size)) == 0) return;
+  if (const int code = errno; code == ENOSPC || code == EDQUOT || code == EFBIG) {
+    fail_system(name(), fmt::format("reserve {} bytes", grouped(size)), code);
+  }
+#endif
+}
+
+void FileSink::write(std::uint64_t offset, std::span<const std::byte> bytes) {
+  unsynced_ += bytes.size();
+  while (!bytes.empty()) {
+    const ssize_t put = pwrite(file_.get(), bytes.data(), bytes.size(), static_cast<off_t>(offset));
+    const int code = put < 0 ? errno : ENOSPC;
+    if (code == EINTR) continue;
+    if (put <= 0) fail_system(name(), fmt::format("write at byte {}", grouped(offset)), code);
+    offset += put;
+    bytes = bytes.subspan(put);
+  }
+  if (options_.sync) write_back_steadily(offset);
+}
+
+// The disk works while we write, and never falls far behind: the last sync, which nothing can
+// interrupt, stays short.
+void FileSink::write_back_steadily([[maybe_unused]] std::uint64_t end) {
+#ifdef SYNC_FILE_RANGE_WRITE
+  constexpr std::uint64_t kStep = 8 * kMiB;
+  constexpr std::uint64_t kInFlight = 128 * kMiB;
+  if (unsynced_ < kStep) return;
+  unsynced_ = 0;
+  const auto sync_up_to = [&](std::uint64_t limit, unsigned flags) {
+    if (sync_file_range(file_.get(), 0, static_cast<off_t>(limit), flags) == 0) return;
+    // An error that is reported here is not reported again by fsync.
+    if (const int code = errno; code == EIO || code == ENOSPC || code == EDQUOT) {
+      fail_system(name(), "sync", code);
+    }
+  };
+  // Stopping short of `end` keeps the next write off a page that is being written back.
+  if (end >= kHugePage) sync_up_to(round_down(end, kHugePage), SYNC_FILE_RANGE_WRITE);
+  if (end > kInFlight) sync_up_to(end - kInFlight, SYNC_FILE_RANGE_WAIT_BEFORE);
+#endif
+}
+
+void FileSink::commit() {
+  const std::string place = name();
+  if (options_.sync && fsync(file_.get()) != 0) fail_system(place, "sync", errno);
+  if (temporary_.empty()) {
+    const fs::path named = temporary_name();
+    const std::string handle = fmt::format("/proc/self/fd/{}", file_.get());
+    if (linkat(AT_FDCWD, handle.c_str(), AT_FDCWD, named.c_str(), AT_SYMLINK_FOLLOW) != 0) {
+      fail_system(place, "create", errno);
+    }
+    temporary_ = named;
+  }
+  if (!file_.close()) fail_system(place, "write", errno);
+  move_file(temporary_, path_, options_.overwrite);
+  temporary_.clear();
+  if (options_.sync) sync_folder(path_.parent_path());
+}
+
+}  // namespace io
+
+std::shared_ptr<Sink> file_sink(const std::filesystem::path& path, bool sync) {
+  return std::make_shared<io::FileSink>(path, io::FileSink::Options{.sync = sync});
+}
+
+}  // namespace loadstone

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+
+#include "io/descriptor.h"
+#include "loadstone/io.h"
+
+namespace loadstone::io {
+
+/// Writes a new file beside `path`, and renames it over `path` at commit. Where the file system
+/// allows, the new file has no name until then, so even a killed process leaves nothing behind.
+class FileSink final : public Sink {
+ public:
+  struct Options {
+    bool sync = true;
+    bool overwrite = true;
+    /// The file whose name and mode this one will take in the end, if that is not `path`.
+    std::filesystem::path stands_for{};
+  };
+
+  FileSink(const std::filesystem::path& path, Options options);
+  ~FileSink() override;
+
+  std::string name() const override { return options_.stands_for.string(); }
+  bool seekable() const override { return true; }
+  void reserve(std::uint64_t size) override;
+  void write(std::uint64_t offset, std::span<const std::byte> bytes) override;
+  void commit() override;
+
+ private:
+  void create();
+  void inherit_permissions();
+  void write_back_steadily(std::uint64_t end);
+  std::filesystem::path temporary_name() const;
+
+  std::filesystem::path path_;
+  Options options_;
+  Descriptor file_;
+  std::filesystem::path temporary_;  // Empty while the file has no name.
+  std::uint64_t unsynced_ = 0;
+};
+
+/// Throws if `path` is a folder, a device or a pipe, which a save must not replace.
+void require_replaceable(const std::filesystem::path& path);
+
+}  // namespace loadstone::io

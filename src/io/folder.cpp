@@ -1,0 +1,119 @@
+#include "io/folder.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdio>
+#include <random>
+
+#include "core/messages.h"
+
+namespace loadstone::io {
+namespace {
+
+namespace fs = std::filesystem;
+
+fs::path or_here(const fs::path& folder) { return folder.empty() ? "." : folder; }
+
+Descriptor open_folder(const fs::path& folder) {
+  return Descriptor::open(or_here(folder), O_RDONLY | O_DIRECTORY);
+}
+
+}  // namespace
+
+FolderListing list_folder(const fs::path& folder) {
+  FolderListing listing;
+  std::error_code error;
+  for (fs::directory_iterator entry(or_here(folder), error);
+       !error && entry != fs::directory_iterator(); entry.increment(error)) {
+    std::error_code broken_link;
+    (entry->is_directory(broken_link) ? listing.folders : listing.files)
+        .push_back(entry->path().filename());
+  }
+  if (error) fail_system(or_here(folder).native(), "list the folder", error.value());
+  std::ranges::sort(listing.files);
+  std::ranges::sort(listing.folders);
+  return listing;
+}
+
+bool is_folder(const fs::path& path) noexcept {
+  struct stat status{};
+  return stat(path.empty() ? "." : path.c_str(), &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+bool is_same_folder(const fs::path& a, const fs::path& b) noexcept {
+  std::error_code missing;
+  return fs::equivalent(or_here(a), or_here(b), missing);
+}
+
+bool entry_exists(const fs::path& path) noexcept {
+  struct stat status{};
+  return lstat(path.c_str(), &status) == 0;
+}
+
+fs::path absolute_path(const fs::path& path) {
+  std::error_code error;
+  fs::path absolute = fs::absolute(or_here(path), error);
+  if (error) fail_system(path.native(), "find the working directory", error.value());
+  return absolute;
+}
+
+void make_folders(const fs::path& folder, std::vector<fs::path>& made) {
+  if (is_folder(folder)) return;
+  make_folders(folder.parent_path(), made);
+  if (mkdir(folder.c_str(), 0777) == 0) {
+    made.push_back(folder);
+  } else if (const int code = errno; !is_folder(folder)) {
+    fail_system(folder.native(), "make the folder", code);
+  }
+}
+
+void sync_folder(const fs::path& folder) {
+  const Descriptor opened = open_folder(folder);
+  if (opened && fsync(opened.get()) == 0) return;
+  // A folder may be writable and not readable, and some file systems cannot sync one.
+  if (errno == EACCES || errno == EINVAL || errno == ENOTSUP) return;
+  fail_system(or_here(folder).native(), "sync the folder", errno);
+}
+
+void move_file(const fs::path& from, const fs::path& to, bool overwrite) {
+  if (!overwrite && try_link(from, to)) return remove_file(from);
+  if (!overwrite && entry_exists(to)) fail_system(to.native(), "create", EEXIST);
+  if (std::rename(from.c_str(), to.c_str()) != 0) fail_system(to.native(), "replace", errno);
+}
+
+bool try_link(const fs::path& from, const fs::path& to) {
+  if (link(from.c_str(), to.c_str()) == 0) return true;
+  if (errno == EPERM || errno == ENOTSUP || errno == ENOSYS) return false;
+  fail_system(to.native(), "create", errno);
+}
+
+void remove_file(const fs::path& path) {
+  if (unlink(path.c_str()) != 0 && errno != ENOENT) fail_system(path.native(), "remove", errno);
+}
+
+void discard_tree(const fs::path& path) noexcept {
+  std::error_code ignored;
+  fs::remove_all(path, ignored);
+}
+
+void discard_if_empty(const fs::path& folder) noexcept { rmdir(folder.c_str()); }
+
+Descriptor lock_folder(const fs::path& folder, bool wait) {
+  Descriptor opened = open_folder(folder);
+  while (opened && flock(opened.get(), LOCK_EX | (wait ? 0 : LOCK_NB)) != 0) {
+    if (errno != EINTR) return {};
+  }
+  return opened;
+}
+
+std::string unique_suffix() {
+  std::random_device random;
+  return fmt::format("{:08x}{:08x}", random(), random());
+}
+
+}  // namespace loadstone::io

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+
+namespace loadstone::io {
+
+/// How many threads can run at once, by the affinity mask and the container's quota.
+unsigned usable_cpus();
+
+/// Bytes that this process can still take, by the machine's and the container's accounts. Page
+/// cache counts as free. Nothing where the system does not say.
+std::optional<std::uint64_t> available_memory();
+
+/// What the two above read from `proc/` and `sys/fs/cgroup/` under `root`.
+std::optional<unsigned> cpu_quota(const std::filesystem::path& root);
+std::optional<std::uint64_t> available_memory(const std::filesystem::path& root);
+
+/// Differs in a forked child.
+std::int64_t process_id();
+
+}  // namespace loadstone::io

@@ -1,0 +1,59 @@
+#include "io/pages.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "core/align.h"
+#include "core/messages.h"
+
+namespace loadstone::io {
+
+std::size_t Pages::page_size() {
+  static const auto size = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  return size;
+}
+
+Pages Pages::allocate(std::size_t size) {
+  const std::size_t length = round_up(size, page_size());
+  const std::size_t slack = length >= kHugePage ? kHugePage : 0;
+  void* raw =
+      mmap(nullptr, length + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (raw == MAP_FAILED) {
+    fail(ErrorCode::OutOfMemory, "the system refused {} bytes of memory", grouped(size));
+  }
+  const std::span all(static_cast<std::byte*>(raw), length + slack);
+  if (slack == 0) return Pages(all);
+
+  const auto address = reinterpret_cast<std::uintptr_t>(raw);
+  const std::size_t lead = round_up(address, kHugePage) - address;
+  unmap(all.first(lead));
+  unmap(all.subspan(lead + length));
+#ifdef MADV_HUGEPAGE
+  madvise(all.data() + lead, length, MADV_HUGEPAGE);
+#endif
+  return Pages(all.subspan(lead, length));
+}
+
+Pages Pages::allocate_for_device(std::size_t size) {
+  Pages pages = allocate(size);
+#ifdef MADV_WIPEONFORK
+  madvise(pages.data(), pages.size(), MADV_WIPEONFORK);
+#endif
+  return pages;
+}
+
+Pages Pages::map(int fd, std::uint64_t offset, std::size_t size) {
+  const std::size_t length = round_up(size, page_size());
+  // Without MAP_NORESERVE, a writable private mapping larger than RAM is refused.
+  void* raw = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, fd,
+                   static_cast<off_t>(offset));
+  return raw == MAP_FAILED ? Pages() : Pages({static_cast<std::byte*>(raw), length});
+}
+
+void Pages::unmap(std::span<std::byte> bytes) noexcept {
+  if (bytes.empty() || munmap(bytes.data(), bytes.size()) == 0) return;
+  // A hole splits a mapping in two, which fails at the limit on their number.
+  madvise(bytes.data(), bytes.size(), MADV_DONTNEED);
+}
+
+}  // namespace loadstone::io

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <utility>
+
+namespace loadstone::io {
+
+/// Owns a range of private, writable virtual memory, or none.
+class Pages {
+ public:
+  Pages() = default;
+  Pages(Pages&& other) noexcept : bytes_(other.release()) {}
+  Pages& operator=(Pages&& other) noexcept {
+    std::swap(bytes_, other.bytes_);
+    return *this;
+  }
+  ~Pages() { unmap(bytes_); }
+
+  /// Zeros, in huge pages as far as the size allows. Throws `OutOfMemory`.
+  static Pages allocate(std::size_t size);
+  /// The same, for direct reads: a `fork` cannot move the pages from under a read in flight.
+  static Pages allocate_for_device(std::size_t size);
+  /// Copy-on-write pages of a file, from a multiple of `page_size()`. None if it cannot be mapped.
+  static Pages map(int fd, std::uint64_t offset, std::size_t size);
+
+  static std::size_t page_size();
+  /// Gives back whole pages out of a range that was `release`d.
+  static void unmap(std::span<std::byte> bytes) noexcept;
+
+  std::byte* data() const noexcept { return bytes_.data(); }
+  std::size_t size() const noexcept { return bytes_.size(); }
+  std::span<std::byte> release() noexcept { return std::exchange(bytes_, {}); }
+
+ private:
+  explicit Pages(std::span<std::byte> bytes) : bytes_(bytes) {}
+
+  std::span<std::byte> bytes_;
+};
+
+}  // namespace loadstone::io
