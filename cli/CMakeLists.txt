@@ -1,0 +1,13 @@
+find_package(CLI11 2.1 REQUIRED)
+find_package(fmt 9 REQUIRED)
+find_package(nlohmann_json 3.10 REQUIRED)
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+find_package(Threads REQUIRED)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_executable(loadstone_cli ${sources})
+set_target_properties(loadstone_cli PROPERTIES OUTPUT_NAME loadstone)
+target_include_directories(loadstone_cli PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(loadstone_cli
+  PRIVATE loadstone::loadstone CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json OpenSSL::Crypto
+          Threads::Threads)

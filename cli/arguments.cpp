@@ -1,0 +1,180 @@
+#include "arguments.h"
+
+#include <fmt/format.h>
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <functional>
+#include <utility>
+
+#include "fail.h"
+#include "flag_values.h"
+#include "help.h"
+#include "loadstone/text.h"
+
+namespace loadstone::cli {
+namespace {
+
+using Text = const std::string&;
+using Take = std::function<void(Text)>;
+
+/// Adds a flag whose value goes to `take`. An error from `take` gets the flag's name.
+CLI::Option* add_value(CLI::App& app, Text flag, Text placeholder, Text description, Take take) {
+  const auto take_each = [flag, take = std::move(take)](const CLI::results_t& values) {
+    try {
+      for (Text value : values) take(value);
+    } catch (const Error& error) {
+      throw CLI::ValidationError(flag, error.what());
+    }
+    return true;
+  };
+  return app.add_option(flag, take_each, description)->type_name(placeholder);
+}
+
+/// Each use takes exactly one value, so that a glob which the shell expanded is a usage error.
+CLI::Option* add_repeatable(CLI::App& app, Text flag, Text placeholder, Text description,
+                            Take take) {
+  return add_value(app, flag, placeholder + " ...", description, std::move(take))->take_all();
+}
+
+Take append_to(std::vector<std::string>& list) {
+  return [&list](Text value) { list.push_back(value); };
+}
+
+void add_operand(CLI::App& app, Text name, std::string& target, Text description) {
+  app.add_option(name, target, description)->type_name("")->required();
+}
+
+void add_source(CLI::App& app, std::string& source) {
+  add_operand(app, "SOURCE", source, "A file, a model folder or a shard index");
+}
+
+void add_open_flags(CLI::App& app, OpenOptions& open) {
+  add_value(app, "--format", "FORMAT", "Read the source as this format, whatever its content",
+            [&open](Text value) { open.format = value; });
+  add_repeatable(app, "--limit", "NAME=VALUE", "Change a limit: " + limit_names(),
+                 [&open](Text value) { set_limit(open.limits, value); });
+}
+
+void define(CLI::App& app, Inspect& command) {
+  add_source(app, command.source);
+  app.add_flag("--all", command.all, "List every tensor and file, and metadata in full");
+  app.add_flag("--json", command.json, "Print JSON");
+  app.add_flag("--hash", command.hash, "Add each tensor's SHA-256");
+  app.add_flag("--stats", command.stats, "Add each tensor's min, max, mean, std, NaN and Inf");
+}
+
+void define(CLI::App& app, Load& command) {
+  LoadOptions& load = command.load;
+  add_source(app, command.source);
+  add_value(app, "--dtype", "DTYPE", "Convert floating-point tensors to this, such as F16",
+            [&load](Text value) { load.dtype = parse_dtype(value); });
+  add_value(app, "--device", "DEVICE", "Where the tensors go (default: cpu)",
+            [&load](Text value) { load.device = parse_device(value); });
+  add_value(app, "--io", "MODE", "auto (the default), read, direct or map",
+            [&load](Text value) { load.io = parse_io_mode(value); });
+  app.add_option("--threads", load.threads, "How many threads (default: from the CPUs at hand)")
+      ->type_name("N")
+      ->check(CLI::Range(1, 4096).description(""));
+}
+
+void define(CLI::App& app, Print& command) {
+  add_source(app, command.source);
+  add_operand(app, "NAME", command.name, "The tensor");
+  app.add_option("SLICE", command.slice, "A part of it, as Python writes one: 0:4,::2")
+      ->type_name("");
+  app.add_flag("--all", command.all, "Print every value, however many");
+}
+
+void define(CLI::App& app, Verify& command) { add_source(app, command.source); }
+
+void define(CLI::App& app, Diff& command) {
+  add_operand(app, "A", command.a, "A file, a model folder or a shard index");
+  add_operand(app, "B", command.b, "Another, in any format");
+  add_value(app, "--atol", "X", "Absolute tolerance (default: 0)",
+            [&command](Text value) { command.atol = parse_tolerance(value); });
+  add_value(app, "--rtol", "X", "Tolerance relative to B's value (default: 0)",
+            [&command](Text value) { command.rtol = parse_tolerance(value); });
+}
+
+void define(CLI::App& app, Convert& command) {
+  add_source(app, command.source);
+  add_operand(app, "DEST", command.destination, "The file or model folder to write");
+  add_value(app, "--root", "KEY", "Take only the tensors under KEY, and drop that prefix",
+            [&command](Text value) { command.root = value; });
+  add_repeatable(app, "--include", "GLOB", "Take only these tensors", append_to(command.include));
+  add_repeatable(app, "--exclude", "GLOB", "Leave these tensors out", append_to(command.exclude));
+  CLI::Option* dtype =
+      add_value(app, "--dtype", "DTYPE", "Convert floating-point tensors to this, such as F16",
+                [&command](Text value) { command.dtype = parse_dtype(value); });
+  add_repeatable(app, "--keep", "GLOB", "Leave these tensors in their own dtype",
+                 append_to(command.keep))
+      ->needs(dtype);
+  add_repeatable(app, "--rename", "REGEX=TEXT", R"(Replace in names; \1 is the first group)",
+                 [&command](Text value) {
+                   const auto [pattern, replacement] = parse_assignment(value);
+                   command.rename.push_back({pattern, replacement});
+                 });
+  add_repeatable(app, "--metadata", "KEY=VALUE", "Set a metadata key", [&command](Text value) {
+    const auto [key, text] = parse_assignment(value);
+    command.metadata[key] = text;
+  });
+  add_repeatable(app, "--drop-metadata", "KEY", "Remove a metadata key",
+                 append_to(command.drop_metadata));
+  add_value(app, "--max-shard-size", "SIZE", "Write shards of at most this size, such as 5GB",
+            [&command](Text value) { command.max_shard_size = parse_size(value); });
+  app.add_flag("--dry-run", command.dry_run, "Check everything and show the result; write nothing");
+  app.add_flag("--force", command.force, "Replace what is at DEST");
+  app.add_flag("--no-sync", command.no_sync, "Do not wait until the files are on the disk");
+}
+
+/// If the user picks this command, its arguments end up in `chosen`.
+template <class Arguments>
+void add_command(CLI::App& program, Command& chosen, Text name, Text summary, Text footer) {
+  const auto arguments = std::make_shared<Arguments>();
+  CLI::App& app = *program.add_subcommand(name, summary)->group("Commands")->footer(footer);
+  define(app, *arguments);
+  add_open_flags(app, arguments->open);
+  app.callback([arguments, &chosen] { chosen = *arguments; });
+}
+
+}  // namespace
+
+Command parse_arguments(int argc, const char* const* argv) {
+  CLI::App program("Inspects, loads, checks, compares and converts model weights.", "loadstone");
+  program.set_version_flag("--version", fmt::format("loadstone {}", version()),
+                           "Print the version");
+  program.require_subcommand(0, 1);
+  program.get_formatter()->label("SUBCOMMAND", "COMMAND");
+  program.get_formatter()->label("REQUIRED", "");
+  program.get_formatter()->label("Needs", "needs");
+
+  Command chosen;
+  add_command<Inspect>(program, chosen, "inspect", "Show what is inside", help::kInspect);
+  add_command<Load>(program, chosen, "load", "Load it, and report time, rate and memory",
+                    help::kLoad);
+  add_command<Print>(program, chosen, "print", "Print a tensor's values", help::kPrint);
+  add_command<Verify>(program, chosen, "verify", "Check every rule and read every byte",
+                      help::kVerify);
+  add_command<Diff>(program, chosen, "diff", "Compare two checkpoints", help::kDiff);
+  add_command<Convert>(program, chosen, "convert", "Cast, filter, rename or reshard",
+                       help::kConvert);
+  program.footer(help::kProgram);
+
+  try {
+    program.parse(argc, argv);
+    if (program.get_subcommands().empty()) throw CLI::RequiredError("A command");
+    return chosen;
+  } catch (const CLI::CallForHelp&) {
+    return ShowText{program.help()};
+  } catch (const CLI::CallForVersion& request) {
+    return ShowText{fmt::format("{}\n", request.what())};
+  } catch (const CLI::ParseError& error) {
+    const auto commands = program.get_subcommands();
+    fail(ErrorCode::InvalidArgument, "{}; see `loadstone {}--help`", error.what(),
+         commands.empty() ? "" : commands.front()->get_name() + " ");
+  }
+}
+
+}  // namespace loadstone::cli

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+#include <variant>
+
+#include "commands/commands.h"
+
+namespace loadstone::cli {
+
+/// `--help` and `--version`.
+struct ShowText {
+  std::string text;
+};
+
+using Command = std::variant<ShowText, Inspect, Load, Print, Verify, Diff, Convert>;
+
+/// Throws `ErrorCode::InvalidArgument` for wrong usage.
+Command parse_arguments(int argc, const char* const* argv);
+
+}  // namespace loadstone::cli

@@ -1,0 +1,166 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "commands/commands.h"
+#include "commands/open_source.h"
+#include "loadstone/text.h"
+#include "terminal/console.h"
+#include "terminal/progress_bar.h"
+#include "terminal/table.h"
+#include "terminal/text.h"
+#include "values/comparison.h"
+#include "values/piece_reader.h"
+
+namespace loadstone::cli {
+namespace {
+
+struct Report {
+  Table rows{{{"name"}, {"difference"}}};
+  std::uint64_t different = 0;
+  std::uint64_t equal = 0;
+  std::uint64_t unreadable = 0;
+  double max_absolute = 0;  ///< Among the tensors that count as equal.
+  double max_relative = 0;
+
+  void add_difference(const std::string& name, const std::string& what) {
+    ++different;
+    rows.add({name, what});
+  }
+};
+
+std::string describe(const TensorInfo& info) {
+  return fmt::format("{} {}", info.dtype_name(), to_string(info.shape));
+}
+
+/// The index of the value at a row-major position.
+Shape index_of(std::uint64_t position, const Shape& shape) {
+  Shape index(shape.size());
+  for (std::size_t axis = shape.size(); axis-- > 0; position /= shape[axis]) {
+    index[axis] = static_cast<std::int64_t>(position % shape[axis]);
+  }
+  return index;
+}
+
+std::string describe(const Comparison& found, const Shape& shape) {
+  if (found.different == 0) return "equal values";
+  return fmt::format("{} of {}, first at {}; max abs {:.3g}, max rel {:.3g}",
+                     grouped(found.different), counted(found.compared, "value"),
+                     to_string(index_of(found.first, shape)), found.max_absolute,
+                     found.max_relative);
+}
+
+/// Reports what the headers show, and returns the names whose values can be compared.
+std::vector<std::string_view> compare_headers(const Checkpoint& a, const Checkpoint& b,
+                                              Report& report) {
+  std::vector<std::string_view> comparable;
+  for (const TensorInfo& info : a.infos()) {
+    if (!b.contains(info.name)) {
+      report.add_difference(info.name, "only in A: " + describe(info));
+      continue;
+    }
+    const TensorInfo& other = b.info(info.name);
+    if (info.shape != other.shape) {
+      report.add_difference(
+          info.name, fmt::format("shape {} vs {}", to_string(info.shape), to_string(other.shape)));
+    } else if (info.dtype == DType::Unknown || other.dtype == DType::Unknown) {
+      ++report.unreadable;
+      report_error(fmt::format("cannot compare tensor \"{}\": the dtype {} is unknown", info.name,
+                               (info.dtype == DType::Unknown ? info : other).dtype_name()));
+    } else {
+      comparable.push_back(info.name);
+    }
+  }
+  for (const TensorInfo& info : b.infos()) {
+    if (!a.contains(info.name)) report.add_difference(info.name, "only in B: " + describe(info));
+  }
+  return comparable;
+}
+
+void compare_values(const Diff& command, const Checkpoint& a, const Checkpoint& b,
+                    const std::vector<std::string_view>& names, Report& report) {
+  const Tolerance tolerance{command.atol.value_or(0), command.rtol.value_or(0)};
+  const bool dtypes_matter = !command.atol && !command.rtol;
+  PieceReader reader_a(a, names, progress_bar("comparing"));
+  PieceReader reader_b(b, names, {});
+  for (const std::string_view name : names) {
+    const TensorInfo& info_a = a.info(name);
+    const TensorInfo& info_b = b.info(name);
+    Comparison found;
+    while (true) {
+      const std::optional<Tensor> piece_a = reader_a.next(info_a);
+      const std::optional<Tensor> piece_b = reader_b.next(info_b);
+      if (!piece_a || !piece_b) break;
+      found.add(*piece_a, *piece_b, tolerance);
+    }
+    if (dtypes_matter && info_a.dtype != info_b.dtype) {
+      report.add_difference(
+          info_a.name, fmt::format("dtype {} vs {}; {}", info_a.dtype_name(), info_b.dtype_name(),
+                                   describe(found, info_a.shape)));
+    } else if (found.different > 0) {
+      report.add_difference(info_a.name, describe(found, info_a.shape));
+    } else {
+      ++report.equal;
+      report.max_absolute = std::max(report.max_absolute, found.max_absolute);
+      report.max_relative = std::max(report.max_relative, found.max_relative);
+    }
+  }
+  reader_a.finish();
+  reader_b.finish();
+}
+
+Table metadata_table(const Metadata& a, const Metadata& b) {
+  // By their text, which is all that some formats keep.
+  const auto text = [](const Metadata& side, const std::string& key) {
+    return side.contains(key) ? std::optional(side.at(key).text()) : std::nullopt;
+  };
+  const auto cell = [](const std::optional<std::string>& value) {
+    return value ? shortened(*value) : "(absent)";
+  };
+  std::set<std::string> keys;
+  for (const Metadata* side : {&a, &b}) {
+    for (const auto& [key, value] : *side) keys.insert(key);
+  }
+  Table table({{"metadata"}, {"A"}, {"B"}});
+  for (const std::string& key : keys) {
+    const auto in_a = text(a, key);
+    const auto in_b = text(b, key);
+    if (in_a != in_b) table.add({key, cell(in_a), cell(in_b)});
+  }
+  return table;
+}
+
+std::string verdict(const Report& report) {
+  std::string text = fmt::format("{} different, {} equal", counted(report.different, "tensor"),
+                                 grouped(report.equal));
+  if (report.max_absolute > 0) {
+    text += fmt::format(" within the tolerance (max abs {:.3g}, max rel {:.3g})",
+                        report.max_absolute, report.max_relative);
+  }
+  if (report.unreadable > 0) text += fmt::format(", {} not compared", grouped(report.unreadable));
+  return text;
+}
+
+}  // namespace
+
+int run(const Diff& command) {
+  const Checkpoint a = open_source(command.a, command.open);
+  const Checkpoint b = open_source(command.b, command.open);
+  Report report;
+  const std::vector<std::string_view> comparable = compare_headers(a, b, report);
+  compare_values(command, a, b, comparable, report);
+
+  const auto write_section = [](const Table& table) {
+    table.write();
+    if (!table.empty()) write("\n");
+  };
+  report.rows.sort();
+  write_section(report.rows);
+  write_section(metadata_table(a.metadata(), b.metadata()));
+  write_line("{}", verdict(report));
+  if (report.unreadable > 0) return kTrouble;
+  return report.different > 0 ? kDifferent : kSuccess;
+}
+
+}  // namespace loadstone::cli

@@ -1,0 +1,159 @@
+#include "commands/inspect.h"
+
+#include <fmt/format.h>
+
+#include <map>
+#include <utility>
+#include <vector>
+
+#include "commands/open_source.h"
+#include "terminal/console.h"
+#include "terminal/listing.h"
+#include "terminal/progress_bar.h"
+#include "terminal/table.h"
+#include "terminal/text.h"
+#include "values/piece_reader.h"
+#include "values/sha256.h"
+
+namespace loadstone::cli {
+namespace {
+
+constexpr std::size_t kMostFilesListed = 4;
+
+std::vector<Findings> examine(const Inspect& command, const Checkpoint& checkpoint) {
+  PieceReader reader(checkpoint, names_with_known_dtypes(checkpoint), progress_bar("reading"));
+  Sha256 hash;
+  std::vector<Findings> all;
+  all.reserve(checkpoint.size());
+  for (const TensorInfo& info : checkpoint.infos()) {
+    Findings& findings = all.emplace_back();
+    if (info.dtype == DType::Unknown) {
+      report_warning(
+          fmt::format("tensors of the unknown dtype {} are not read", info.dtype_name()));
+      continue;
+    }
+    if (command.stats) findings.statistics.emplace();
+    while (const std::optional<Tensor> piece = reader.next(info)) {
+      if (command.hash) hash.add(bytes_of(*piece));
+      if (command.stats) findings.statistics->add(*piece);
+    }
+    if (command.hash) findings.sha256 = hash.finish();
+  }
+  reader.finish();
+  return all;
+}
+
+void append_cells(const Statistics& statistics, std::vector<std::string>& cells) {
+  const auto text = []<class T>(T number) {
+    return fmt::format(fmt::runtime(std::floating_point<T> ? "{:.5g}" : "{}"), number);
+  };
+  for (const Statistics::Number figure : std::initializer_list<Statistics::Number>{
+           statistics.min(), statistics.max(), statistics.mean(), statistics.deviation()}) {
+    cells.push_back(statistics.has_finite() ? std::visit(text, figure) : "-");
+  }
+  cells.push_back(grouped(statistics.non_finite().nan));
+  cells.push_back(grouped(statistics.non_finite().inf));
+}
+
+Table full_table(const Inspect& command, std::span<const TensorInfo> infos,
+                 std::span<const Findings> findings) {
+  std::vector<Table::Column> columns = tensor_columns();
+  if (command.stats) {
+    for (const char* heading : {"min", "max", "mean", "std", "NaN", "Inf"}) {
+      columns.push_back({heading, true});
+    }
+  }
+  if (command.hash) columns.push_back({"sha256"});
+
+  Table table(std::move(columns));
+  for (std::size_t i = 0; i < infos.size(); ++i) {
+    std::vector<std::string> cells = tensor_cells(infos[i]);
+    if (command.stats && findings[i].statistics) append_cells(*findings[i].statistics, cells);
+    if (command.hash && findings[i].sha256) cells.push_back(*findings[i].sha256);
+    table.add(std::move(cells));
+  }
+  table.sort();
+  return table;
+}
+
+/// Tensors, values and bytes, added up.
+struct Tally {
+  std::uint64_t tensors = 0;
+  std::uint64_t values = 0;
+  std::uint64_t bytes = 0;
+
+  void add(const TensorInfo& info) {
+    ++tensors;
+    values += element_count(info.shape);
+    bytes += info.bytes;
+  }
+  std::string text() const {
+    return fmt::format("{}, {}, {}", counted(tensors, "tensor"), counted(values, "value"),
+                       size_text(bytes));
+  }
+};
+
+std::vector<std::string> tally_lines(const std::map<std::string_view, Tally>& tallies) {
+  std::vector<std::string> lines;
+  lines.reserve(tallies.size());
+  for (const auto& [key, tally] : tallies)
+    lines.push_back(fmt::format("{}: {}", key, tally.text()));
+  return lines;
+}
+
+std::vector<std::string> file_lines(std::vector<std::string> files, bool all) {
+  if (all || files.size() <= kMostFilesListed) return files;
+  return {files.front(), fmt::format("... {} more ...", grouped(files.size() - 2)), files.back()};
+}
+
+std::vector<std::string> metadata_lines(const Metadata& metadata, bool all) {
+  std::vector<std::string> lines;
+  for (const auto& [key, value] : metadata) {
+    lines.push_back(fmt::format("{} = {}", key, all ? value.text() : shortened(value.text())));
+  }
+  return lines;
+}
+
+void write_summary(const Checkpoint& checkpoint, bool all) {
+  Tally total;
+  std::map<std::string_view, Tally> by_dtype;
+  std::map<std::string_view, Tally> by_scheme;
+  for (const TensorInfo& info : checkpoint.infos()) {
+    total.add(info);
+    by_dtype[info.dtype_name()].add(info);
+    if (!info.quantization.empty()) by_scheme[info.quantization].add(info);
+  }
+
+  Table summary({{}, {}});
+  const auto add = [&](const char* label, const std::vector<std::string>& lines) {
+    for (const std::string& line : lines) summary.add({std::exchange(label, ""), line});
+  };
+  add("format", {checkpoint.format()});
+  add("files", file_lines(checkpoint.sources(), all));
+  add("metadata", metadata_lines(checkpoint.metadata(), all));
+  add("dtypes", tally_lines(by_dtype));
+  add("quantised", tally_lines(by_scheme));
+  add("total", {total.text()});
+  summary.write();
+}
+
+}  // namespace
+
+int run(const Inspect& command) {
+  const Checkpoint checkpoint = open_source(command.source, command.open);
+  const bool reads_values = command.hash || command.stats;
+  const auto findings = reads_values ? examine(command, checkpoint) : std::vector<Findings>();
+  if (command.json) {
+    write_json(command, checkpoint, findings);
+    return kSuccess;
+  }
+  const Table table = command.all || reads_values
+                          ? full_table(command, checkpoint.infos(), findings)
+                          : folded_table(checkpoint.infos());
+  table.write();
+  if (!table.empty()) write("\n");
+  write_summary(checkpoint, command.all);
+  return kSuccess;
+}
+
+}  // namespace loadstone::cli

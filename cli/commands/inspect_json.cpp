@@ -1,0 +1,70 @@
+#include <nlohmann/json.hpp>
+#include <variant>
+
+#include "commands/inspect.h"
+#include "terminal/console.h"
+
+namespace loadstone::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+/// In ASCII, so that no control character reaches a terminal.
+std::string dump(const Json& json) {
+  return json.dump(-1, ' ', true, Json::error_handler_t::replace);
+}
+
+Json json_of(const MetadataValue& value) {
+  return std::visit(
+      []<class T>(const T& held) {
+        if constexpr (std::is_same_v<T, MetadataValue::List>) {
+          Json list = Json::array();
+          for (const MetadataValue& item : held) list.push_back(json_of(item));
+          return list;
+        } else {
+          return Json(held);
+        }
+      },
+      value.value());
+}
+
+Json json_of(const Statistics& statistics) {
+  const auto figure = [&](Statistics::Number number) {
+    return statistics.has_finite() ? std::visit([](auto n) { return Json(n); }, number) : Json();
+  };
+  return {{"min", figure(statistics.min())},    {"max", figure(statistics.max())},
+          {"mean", figure(statistics.mean())},  {"std", figure(statistics.deviation())},
+          {"nan", statistics.non_finite().nan}, {"inf", statistics.non_finite().inf}};
+}
+
+}  // namespace
+
+// One line for each key and tensor: it suits grep and diff, and no whole document is held.
+void write_json(const Inspect& command, const Checkpoint& checkpoint,
+                std::span<const Findings> findings) {
+  write(fmt::format("{{\n  \"format\": {},\n  \"metadata\": {{", dump(checkpoint.format())));
+  const char* comma = "";
+  for (const auto& [key, value] : checkpoint.metadata()) {
+    write(
+        fmt::format("{}\n    {}: {}", std::exchange(comma, ","), dump(key), dump(json_of(value))));
+  }
+  write(checkpoint.metadata().empty() ? "},\n" : "\n  },\n");
+
+  write("  \"tensors\": [");
+  for (std::size_t i = 0; i < checkpoint.size(); ++i) {
+    const TensorInfo& info = checkpoint.infos()[i];
+    Json tensor;
+    tensor["name"] = info.name;
+    tensor["dtype"] = info.dtype_name();
+    tensor["shape"] = info.shape;
+    tensor["bytes"] = info.bytes;
+    if (command.hash) tensor["sha256"] = findings[i].sha256 ? Json(*findings[i].sha256) : Json();
+    if (command.stats) {
+      tensor["stats"] = findings[i].statistics ? json_of(*findings[i].statistics) : Json();
+    }
+    write(fmt::format("{}\n    {}", i == 0 ? "" : ",", dump(tensor)));
+  }
+  write(checkpoint.size() == 0 ? "]\n}\n" : "\n  ]\n}\n");
+}
+
+}  // namespace loadstone::cli

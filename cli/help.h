@@ -1,0 +1,72 @@
+#pragma once
+
+// What `--help` says below each command's flags.
+
+namespace loadstone::cli::help {
+
+inline constexpr const char* kProgram =
+    R"(A SOURCE is a file, a model folder or a shard index. Its content decides its format.
+
+Exit status: 0 for success, 1 for a failure, 2 for wrong usage.
+
+Examples:
+  loadstone inspect gpt2
+  loadstone convert gpt2 gpt2-half --dtype F16
+  loadstone diff gpt2 gpt2-half --atol 1e-4 --rtol 1e-3
+  loadstone convert --help)";
+
+inline constexpr const char* kInspect =
+    R"(Reads only the headers, unless --hash or --stats is given. Tensors that differ only in a layer
+number share a line.
+
+Examples:
+  loadstone inspect gpt2
+  loadstone inspect model.safetensors --stats
+  loadstone inspect model.safetensors --json --hash)";
+
+inline constexpr const char* kLoad =
+    R"(The time includes opening. With --io map it also includes touching every page.
+
+Examples:
+  loadstone load gpt2
+  loadstone load gpt2 --dtype F16 --io direct --threads 4)";
+
+inline constexpr const char* kPrint =
+    R"(Of more than 1,000 values, only the ends of each axis are read and shown.
+
+Examples:
+  loadstone print gpt2 wte.weight
+  loadstone print gpt2 wte.weight 0:4,::2
+  loadstone print gpt2 wte.weight ...,-1 --all)";
+
+inline constexpr const char* kVerify =
+    R"(Fails for anything that breaks the format's rules, even where the file would load: also for an
+unknown dtype, a BOOL that is neither 0 nor 1, and a byte that cannot be read. NaN and Inf are legal
+values, so they are counted and do not fail.
+
+Examples:
+  loadstone verify gpt2)";
+
+inline constexpr const char* kDiff =
+    R"(Values agree if |a - b| <= atol + rtol * |b|. NaN equals NaN. With either tolerance given,
+tensors of different dtypes compare by value. Metadata is shown, but is no difference.
+
+Exit status: 0 for no difference, 1 for a difference, 2 for trouble.
+
+Examples:
+  loadstone diff model.safetensors resharded
+  loadstone diff gpt2 gpt2-half --atol 1e-4 --rtol 1e-3)";
+
+inline constexpr const char* kConvert =
+    R"(DEST is a file if it has a format's extension (.safetensors). Otherwise it is a model folder,
+which also gets the source folder's config and tokenizer files. It appears whole or not at all.
+
+The steps run in this order: --root, --include, --exclude, --dtype with --keep, --rename. In a
+GLOB, * also matches dots. A flag marked ... can be repeated.
+
+Examples:
+  loadstone convert gpt2 gpt2-half --dtype F16 --keep '*ln_*'
+  loadstone convert gpt2 sharded --max-shard-size 200MB
+  loadstone convert gpt2 first.safetensors --include 'h.0.*' --rename '^h\.(\d+)=layers.\1')";
+
+}  // namespace loadstone::cli::help

@@ -1,0 +1,57 @@
+#include "terminal/console.h"
+
+#include <cerrno>
+#include <cstdio>
+#include <system_error>
+#include <unordered_set>
+
+#include "terminal/text.h"
+
+namespace loadstone::cli {
+namespace {
+
+std::size_t status_width = 0;
+
+[[noreturn]] void fail_to_write() {
+  throw std::system_error(errno, std::generic_category(), "cannot write to standard output");
+}
+
+/// A failure here has nowhere to be reported.
+void write_to_stderr(const std::string& text) { std::fputs(text.c_str(), stderr); }
+
+void erase_status() {
+  if (status_width == 0) return;
+  write_to_stderr(fmt::format("\r{:{}}\r", "", std::exchange(status_width, 0)));
+}
+
+void report(std::string_view kind, std::string_view message) {
+  erase_status();
+  write_to_stderr(fmt::format("loadstone: {}: {}\n", kind, escaped(message)));
+}
+
+}  // namespace
+
+void write(std::string_view text) {
+  erase_status();
+  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size()) fail_to_write();
+}
+
+void flush_output() {
+  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) fail_to_write();
+}
+
+void report_warning(const std::string& message) {
+  static std::unordered_set<std::string> shown;
+  if (shown.insert(message).second) report("warning", message);
+}
+
+void report_error(std::string_view message) { report("error", message); }
+
+void show_status(std::string_view text) {
+  if (text.size() < status_width) erase_status();
+  if (text.empty()) return;
+  write_to_stderr(fmt::format("\r{}", text));
+  status_width = text.size();
+}
+
+}  // namespace loadstone::cli

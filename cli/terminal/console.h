@@ -1,0 +1,33 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <string>
+#include <string_view>
+#include <utility>
+
+// All that the program writes goes through here, from the main thread.
+
+namespace loadstone::cli {
+
+/// To standard output, as it is. Throws if the write fails.
+void write(std::string_view text);
+
+/// Text from a file or the user must be `escaped` first.
+template <class... Args>
+void write_line(fmt::format_string<Args...> format, Args&&... args) {
+  write(fmt::format(format, std::forward<Args>(args)...) + '\n');
+}
+
+/// Throws if anything written so far did not arrive.
+void flush_output();
+
+/// To standard error, escaped. A warning that was shown before is not shown again.
+void report_warning(const std::string& message);
+void report_error(std::string_view message);
+
+/// Replaces the last line of standard error, which must be a terminal. Any other output erases it,
+/// and so does empty `text`.
+void show_status(std::string_view text);
+
+}  // namespace loadstone::cli

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace loadstone::cli {
+
+/// Safe for a terminal: control characters, invisible ones and invalid UTF-8 become escapes such as
+/// `\n`, `\x1b` and `\u202e`. Escaping twice changes nothing more.
+std::string escaped(std::string_view text);
+
+/// `escaped`, and cut to fit on a line.
+std::string shortened(std::string_view text);
+
+/// `124,439,808`
+std::string grouped(std::uint64_t number);
+
+/// `1 tensor`, `1,024 tensors`
+std::string counted(std::uint64_t number, std::string_view noun);
+
+/// `768 B`, `1.19 GB`, in powers of 1000.
+std::string size_text(std::uint64_t bytes);
+
+}  // namespace loadstone::cli
