@@ -1,0 +1,29 @@
+"""Fixtures for the tests that run the program, whose path is in LOADSTONE_BIN."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def program():
+    path = os.environ.get("LOADSTONE_BIN")
+    if not path:
+        pytest.fail("set LOADSTONE_BIN to the loadstone program, such as build/dev/bin/loadstone")
+    return Path(path).resolve()
+
+
+@pytest.fixture(scope="session")
+def cli(program):
+    """`cli("convert", a, b)` runs the program, checks its exit status, and returns the result."""
+
+    def run(*arguments, status=0, **options):
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
+        command = [program, *map(str, arguments)]
+        result = subprocess.run(command, encoding="utf-8", timeout=300, check=False, **options)
+        assert result.returncode == status, f"{result.stdout}\n{result.stderr}"
+        return result
+
+    return run
