@@ -25,9 +25,11 @@ class Reader {
 
   void read(const Source& source, std::uint64_t offset, std::span<std::byte> out);
   /// The bytes in place, if they are in memory or in the window; else null. Valid until the next
-  /// `prefetch`.
+  /// `prefetch` or `drop_window`.
   const std::byte* peek(const Source& source, std::uint64_t offset, std::uint64_t size);
   void prefetch(const Source& source, std::uint64_t offset, std::size_t size);
+  /// Call it before the caller's code runs again: in a forked child the window's bytes are zeros.
+  void drop_window() noexcept { window_source_ = nullptr; }
   /// Throws if the bytes read so far may come from a file that has changed.
   void check_unchanged() const;
 
