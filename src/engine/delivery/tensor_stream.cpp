@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cstdint>
 #include <deque>
 
 #include "engine/delivery/delivery.h"
@@ -41,7 +42,7 @@ class TensorProducer final : public Stream<NamedTensor>::Producer {
  private:
   void read_ahead() {
     const std::span<const TensorInfo> infos = checkpoint_.infos();
-    const std::uint64_t limit = options_.memory_limit != 0 ? options_.memory_limit : kAheadBytes;
+    const std::uint64_t limit = options_.memory_limit != 0 ? options_.memory_limit : UINT64_MAX;
     while (started_ < infos.size() && bytes_ahead_ < kAheadBytes && groups_.size() < kAheadGroups) {
       std::size_t end = started_ + 1;
       std::uint64_t bytes = infos[started_].bytes;
@@ -50,9 +51,9 @@ class TensorProducer final : public Stream<NamedTensor>::Producer {
              infos[end].dtype != DType::Unknown) {
         bytes += infos[end++].bytes;
       }
-      // A large tensor, or one that will fail, waits for its turn.
-      if (!groups_.empty() &&
-          (bytes > std::min(kAheadBytes, limit) || infos[started_].dtype == DType::Unknown)) {
+      // What is large, has no room yet or will fail waits for its turn.
+      if (!groups_.empty() && (bytes > kAheadBytes || bytes_ahead_ + bytes > limit ||
+                               infos[started_].dtype == DType::Unknown)) {
         return;
       }
       delivery_->start_tensors(started_, end, groups_.emplace_back());
