@@ -111,8 +111,12 @@ StepPtr cast_step(const StepPtr& input, DType dtype) {
     fail(ErrorCode::Unsupported, "there is no conversion from {} to {}", to_string(input->dtype()),
          to_string(dtype));
   }
-  const StepPtr cast = std::make_shared<Cast>(input, dtype, kernel);
   const std::int64_t block = input->type().block_elements;
+  // By way of F32, so that a value that only shares a block with those wanted cannot fail or warn.
+  if (block > 1 && (dtype_info(dtype).kind != DTypeKind::Float || dtype == DType::F8_E8M0)) {
+    return cast_step(cast_step(input, DType::F32), dtype);
+  }
+  const StepPtr cast = std::make_shared<Cast>(input, dtype, kernel);
   return block == 1 ? cast : std::make_shared<FromWholeBlocks>(cast, block);
 }
 
