@@ -36,12 +36,13 @@ struct Scheme {
 
 /// The first that fits a weight names it.
 const std::vector<Scheme>& schemes() {
-  static const Suffixes scales{"weight_scale", "weight_scale_inv", "scale_weight",
-                               "scale",        "scales",           "weight.scale"};
+  static const Suffixes scales{"weight_scale", "weight_scale_inv", "scale_weight", "scale",
+                               "scales",       "weight.scale",     "qscale_weight"};
   static const Suffixes others{"input_scale",       "scale_input",         "output_scale",
                                "weight_scale_2",    "weight_global_scale", "input_global_scale",
                                "weight_zero_point", "input_zero_point",    "zero_point",
-                               "weight_shape",      "weight_g_idx",        "activation_scale"};
+                               "weight_shape",      "weight_g_idx",        "activation_scale",
+                               "qscale_act"};
   static const Suffixes own_scales{"_scale", "_scale_inv", "_scales"};
   static const std::vector<Scheme> table{
       {"MLX", "weight", is_u32, {"scales"}, {"biases", "global_scale"}},
