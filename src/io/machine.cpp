@@ -53,8 +53,11 @@ std::optional<std::uint64_t> memory_left_in(const fs::path& group, std::uint64_t
     cache += number_in(group / "memory.stat", v2 ? list : "total_" + list).value_or(0);
   }
   const std::uint64_t held = *usage - std::min(*usage, cache);
-  const std::uint64_t swap =
-      std::min(free_swap, number_in(group / "memory.swap.max").value_or(free_swap));
+  std::uint64_t swap = free_swap;
+  if (const auto most = number_in(group / "memory.swap.max")) {
+    const std::uint64_t used = number_in(group / "memory.swap.current").value_or(0);
+    swap = std::min(swap, *most - std::min(*most, used));
+  }
   return *limit - std::min(*limit, held) + swap;
 }
 

@@ -1,5 +1,5 @@
 #include <algorithm>
-#include <cstdlib>
+#include <cmath>
 
 #include "device/allocate.h"
 #include "engine/steps/steps.h"
@@ -28,8 +28,10 @@ class InMemory final : public Step {
 
   AxisOrder storage_order() const override {
     AxisOrder order = Step::storage_order();
-    std::ranges::stable_sort(order, {},
-                             [&](std::size_t axis) { return std::abs(tensor_.strides()[axis]); });
+    // An axis of length 1 may have any stride, even the one that no integer can negate.
+    std::ranges::stable_sort(order, {}, [&](std::size_t axis) {
+      return std::abs(static_cast<double>(tensor_.strides()[axis]));
+    });
     return order;
   }
 
