@@ -1,0 +1,36 @@
+"""Loads, converts and saves ML model weights.
+
+>>> tensors = loadstone.load("Qwen3-0.6B", framework="torch", dtype="float32")
+>>> with loadstone.open("Qwen3-0.6B") as checkpoint:
+...     loadstone.save("half.safetensors", checkpoint.cast("float16"))
+
+`loadstone.safetensors` has the API of the safetensors package.
+"""
+
+from loadstone import _native
+from loadstone._checkpoint import Checkpoint
+from loadstone._errors import CheckpointWarning, Error
+from loadstone._info import TensorInfo
+from loadstone._load import load, open
+from loadstone._memory import MemoryStats, memory, reset_peak
+from loadstone._save import Writer, save, save_safetensors
+from loadstone._transformers import patch_transformers, unpatch_transformers
+
+__version__: str = _native.version()
+
+__all__ = [
+    "Checkpoint",
+    "CheckpointWarning",
+    "Error",
+    "MemoryStats",
+    "TensorInfo",
+    "Writer",
+    "load",
+    "memory",
+    "open",
+    "patch_transformers",
+    "reset_peak",
+    "save",
+    "save_safetensors",
+    "unpatch_transformers",
+]

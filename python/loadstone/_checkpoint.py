@@ -1,0 +1,200 @@
+import itertools
+import threading
+from collections.abc import Callable, Generator, Iterator, Mapping
+from typing import Any, Self, TypeVar, overload
+
+from loadstone import _errors, _frameworks, _info, _native, _options
+from loadstone._progress import Progress, Watcher
+from loadstone._views import Views
+
+_Item = TypeVar("_Item")
+
+
+class Checkpoint(Views, Mapping[str, Any]):
+    """A mapping from names to tensors, each loaded when it is asked for. See `loadstone.open`.
+
+    It is immutable and safe to share between threads. Its views are checkpoints too, which read
+    nothing until they deliver. Arrays that it has delivered outlive it.
+
+    The methods that deliver take the options of `loadstone.load`. One that is left out is as
+    `open` was given it.
+    """
+
+    __module__ = "loadstone"
+
+    def __init__(self, opened: _native.Checkpoint, framework: str, options: _options.Load) -> None:
+        self._opened = opened
+        self._framework = framework
+        self._options = options
+
+    def close(self) -> None:
+        """Lets the files go. Views and streams that were made from it keep them until they go."""
+        self._opened = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self.close()
+
+    def __len__(self) -> int:
+        return len(self._handle)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._handle.names())
+
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, str) and self._handle.contains(_info.checked_name(name))
+
+    def __getitem__(self, name: str) -> Any:
+        if not isinstance(name, str):
+            raise _errors.error("tensor_not_found", f"there is no tensor named {name!r}")
+        framework = _frameworks.named(self._framework)
+        array = self._handle.load_one(_info.checked_name(name), self._options, framework.PAIRED_FP4)
+        return framework.adopt(name, array)
+
+    # A mapping's own comparison would load every tensor.
+    def __eq__(self, other: object) -> bool:
+        return self is other
+
+    def __hash__(self) -> int:
+        return id(self)
+
+    def __repr__(self) -> str:
+        if self._opened is None:
+            return "<loadstone.Checkpoint, closed>"
+        infos, sources = self.infos(), self.sources
+        dtypes = ", ".join(sorted({info.dtype for info in infos}))
+        place = f" {sources[0]!r}" if sources else ""
+        more = f" and {len(sources) - 1} more" if len(sources) > 1 else ""
+        return (
+            f"<loadstone.Checkpoint{place}{more}: {self.format}, {len(infos):,} tensors"
+            f"{f' ({dtypes})' if dtypes else ''}, {sum(info.bytes for info in infos):,} bytes>"
+        )
+
+    @overload
+    def load(
+        self,
+        *,
+        framework: str | None = ...,
+        dtype: Any = ...,
+        device: Any = ...,
+        io: str | None = ...,
+        threads: int | None = ...,
+        progress: Progress = ...,
+        stop: threading.Event | None = ...,
+        memory_limit: int | str | None = ...,
+    ) -> dict[str, Any]: ...
+    @overload
+    def load(
+        self,
+        name: str,
+        *,
+        framework: str | None = ...,
+        dtype: Any = ...,
+        device: Any = ...,
+        io: str | None = ...,
+        threads: int | None = ...,
+        progress: Progress = ...,
+        stop: threading.Event | None = ...,
+        memory_limit: int | str | None = ...,
+    ) -> Any: ...
+    def load(
+        self,
+        name: str | None = None,
+        *,
+        framework: str | None = None,
+        dtype: Any = None,
+        device: Any = None,
+        io: str | None = None,
+        threads: int | None = None,
+        progress: Progress = False,
+        stop: threading.Event | None = None,
+        memory_limit: int | str | None = None,
+    ) -> Any:
+        """A dict of every tensor, loaded in one parallel pass; or the one tensor called `name`.
+
+        With a `name`, `dtype` converts integers and booleans too.
+        """
+        target = _frameworks.named(framework or self._framework)
+        with Watcher("Loading", progress, stop) as watcher:
+            options = self._options.updated(
+                dtype=dtype,
+                device=device,
+                io=io,
+                threads=threads,
+                progress=watcher.callback,
+                memory_limit=memory_limit,
+            )
+            if name is not None:
+                _info.checked_name(name)
+                return target.adopt(name, self._handle.load_one(name, options, target.PAIRED_FP4))
+            return _frameworks.adopt_all(target, self._handle.load(options, target.PAIRED_FP4))
+
+    def load_into(
+        self,
+        destinations: Mapping[str, Any],
+        *,
+        io: str | None = None,
+        threads: int | None = None,
+        progress: Progress = False,
+        stop: threading.Event | None = None,
+    ) -> None:
+        """Fills numpy arrays or torch tensors in place, each converted to its own dtype.
+
+        Every name and shape is checked before anything is written.
+        """
+        tensors = _frameworks.destinations(destinations)
+        with Watcher("Loading", progress, stop) as watcher:
+            options = self._options.updated(io=io, threads=threads, progress=watcher.callback)
+            self._handle.load_into(list(tensors), list(tensors.values()), options)
+
+    def stream(
+        self,
+        *,
+        framework: str | None = None,
+        dtype: Any = None,
+        device: Any = None,
+        io: str | None = None,
+        threads: int | None = None,
+        progress: Progress = False,
+        stop: threading.Event | None = None,
+        memory_limit: int | str | None = None,
+    ) -> Generator[tuple[str, Any], None, None]:
+        """Yields `(name, tensor)` in order, reading at most 64 MiB ahead. It can be left early."""
+        target = _frameworks.named(framework or self._framework)
+        watcher = Watcher("Loading", progress, stop)
+        options = self._options.updated(
+            dtype=dtype,
+            device=device,
+            io=io,
+            threads=threads,
+            progress=watcher.callback,
+            memory_limit=memory_limit,
+        )
+        arrays = self._handle.stream(options, target.PAIRED_FP4)
+        return _watched(watcher, arrays, lambda name, array: (name, target.adopt(name, array)))
+
+    def chunks(
+        self,
+        *,
+        dtype: Any = None,
+        io: str | None = None,
+        threads: int | None = None,
+        progress: Progress = False,
+        stop: threading.Event | None = None,
+    ) -> Generator[tuple[str, int, bytes], None, None]:
+        """Yields `(name, offset, data)`: each tensor's bytes in pieces, whatever its size."""
+        watcher = Watcher("Reading", progress, stop)
+        options = self._options.updated(
+            dtype=dtype, io=io, threads=threads, progress=watcher.callback
+        )
+        return _watched(watcher, self._handle.chunks(options), lambda *chunk: chunk)
+
+
+def _watched(
+    watcher: Watcher, items: Iterator[tuple[Any, ...]], convert: Callable[..., _Item]
+) -> Generator[_Item, None, None]:
+    # No variable holds an item, so the caller's is its last reference.
+    with watcher:
+        yield from itertools.starmap(convert, items)

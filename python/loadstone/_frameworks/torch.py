@@ -1,0 +1,79 @@
+import functools
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import torch
+
+from loadstone import _dtypes, _errors, _native
+from loadstone._frameworks import Lent
+
+PAIRED_FP4 = True
+
+
+@functools.cache
+def _torch_dtype(dtype: np.dtype[Any]) -> torch.dtype | None:
+    found: torch.dtype | None = getattr(torch, _dtypes.long_name_of(dtype), None)
+    return found
+
+
+def adopt(name: str, array: npt.NDArray[Any]) -> torch.Tensor:
+    dtype = _torch_dtype(array.dtype)
+    if dtype is None:
+        raise _errors.error(
+            "unsupported",
+            f"tensor {name!r}: torch cannot hold {_dtypes.long_name_of(array.dtype)} "
+            f"of shape {list(array.shape)}; ask for another dtype",
+        )
+    if array.dtype.isbuiltin == 1:
+        return torch.from_numpy(array)
+    return torch.from_numpy(array.view(f"i{array.itemsize}")).view(dtype)
+
+
+def _require_plain(tensor: torch.Tensor) -> None:
+    if tensor.is_meta:
+        raise _errors.error("invalid_argument", "it is on the meta device, and has no values")
+    if tensor.layout != torch.strided or tensor.is_nested or tensor.is_quantized:
+        raise _errors.error("unsupported", "it is sparse, nested or quantised; make it dense first")
+    # Such a subclass (DTensor, torchao's) computes its values; its own memory does not hold them.
+    if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+        raise _errors.error("unsupported", f"a {type(tensor).__name__} has no memory of its own")
+
+
+def _by_address(tensor: torch.Tensor) -> _native.Tensor:
+    # Not by `numpy()`, which would forbid resizing the caller's storage ever after.
+    dtype = _dtypes.long_name_of(tensor.dtype)
+    shape, strides = list(tensor.shape), list(tensor.stride())
+    storage = tensor.untyped_storage()
+    reach = sum((length - 1) * stride for length, stride in zip(shape, strides, strict=True))
+    needed = (int(tensor.storage_offset()) + reach + 1) * tensor.element_size()
+    if 0 not in shape and needed > storage.nbytes():
+        raise _errors.error("invalid_argument", "its storage has been freed or shrunk")
+    if dtype == _dtypes.FP4_PAIRS:
+        shape = [*shape[:-1], 2 * (shape[-1] if shape else 1)]
+        strides = [*(2 * stride for stride in strides[:-1]), 1]
+    return _native.Tensor.from_address(storage, tensor.data_ptr(), dtype, shape, strides)
+
+
+def _splits_fp4_rows(tensor: torch.Tensor) -> bool:
+    is_fp4 = _dtypes.long_name_of(tensor.dtype) == _dtypes.FP4_PAIRS
+    return is_fp4 and tensor.dim() > 0 and tensor.shape[-1] > 1 and tensor.stride(-1) != 1
+
+
+def lend(array: torch.Tensor) -> Lent:
+    _require_plain(array)
+    tensor = array.detach().cpu().resolve_conj().resolve_neg()
+    if _splits_fp4_rows(tensor):
+        tensor = tensor.view(torch.uint8).contiguous().view(tensor.dtype)
+    return Lent(_by_address(tensor))
+
+
+def lend_writable(array: torch.Tensor) -> _native.Tensor:
+    _require_plain(array)
+    if array.device.type != "cpu":
+        raise _errors.error("unsupported", f"it is on {array.device}, not on the cpu")
+    if array.is_conj() or array.is_neg() or _splits_fp4_rows(array):
+        raise _errors.error("unsupported", "its memory does not hold its values as they read")
+    if not array.is_inference():
+        torch.autograd.graph.increment_version(array)  # So that autograd sees the change.
+    return _by_address(array)

@@ -1,0 +1,48 @@
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from loadstone import _errors
+
+
+@dataclass(frozen=True, slots=True)
+class TensorInfo:
+    """What is known of a tensor without reading it. A view reports what it will deliver."""
+
+    name: str
+    dtype: str
+    """As safetensors spells it: `BF16`."""
+    shape: tuple[int, ...]
+    bytes: int
+    source: int | None
+    """An index into `Checkpoint.sources`, unless a view computes the tensor."""
+    offset: int | None
+    """Of its bytes, from the start of that source."""
+    quantization: str | None
+    """The scheme, if this is a weight with scales beside it, or one of those."""
+
+
+Selector: TypeAlias = str | Iterable[str] | Callable[[TensorInfo], object]
+"""A name or shell glob, several of them, or a predicate."""
+
+
+def checked_name(name: object) -> str:
+    if not isinstance(name, str):
+        raise _errors.type_error(f"a tensor's name is a str, not {name!r}")
+    try:
+        name.encode()
+    except UnicodeEncodeError:
+        raise _errors.error("invalid_argument", f"the name {name!r} is not valid Unicode") from None
+    return name
+
+
+def name_list(names: str | Iterable[str]) -> list[str]:
+    if isinstance(names, str) or not isinstance(names, Iterable):
+        return [checked_name(names)]
+    return [checked_name(name) for name in names]
+
+
+def native_selector(which: Selector) -> list[str] | Callable[[tuple[Any, ...]], bool]:
+    if callable(which):
+        return lambda fields: bool(which(TensorInfo(*fields)))
+    return name_list(which)

@@ -1,0 +1,160 @@
+import io as _io
+import os
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from typing import IO, TYPE_CHECKING, Any, Literal, TypeAlias, overload
+
+import numpy as np
+
+from loadstone import _dtypes, _errors, _files, _frameworks, _native, _options
+from loadstone._checkpoint import Checkpoint
+from loadstone._progress import Progress
+
+if TYPE_CHECKING:
+    from typing_extensions import Buffer
+
+_OneSource: TypeAlias = "str | os.PathLike[Any] | Buffer | IO[bytes] | _io.IOBase"
+Source: TypeAlias = "_OneSource | Mapping[str, Any] | Sequence[Source]"
+
+
+def _inputs(source: Any) -> Iterator["_native._Input"]:
+    if isinstance(source, str | os.PathLike):
+        yield _files.encoded_path(source)
+    elif isinstance(source, Checkpoint):
+        yield source._handle
+    elif isinstance(source, Mapping):
+        yield _frameworks.open_arrays(source)
+    elif isinstance(source, list | tuple):
+        for part in source:
+            yield from _inputs(part)
+    elif _is_bytes_like(source):
+        yield _native.Tensor.from_array(np.frombuffer(source, np.uint8), "U8")
+    elif _can_seek(source) or isinstance(source, _io.TextIOBase):
+        yield _files.Reader(source)
+    elif hasattr(source, "read"):
+        yield from _inputs(source.read())
+    else:
+        raise _errors.type_error(
+            "a source is a path, bytes, a binary file, a mapping of arrays or a list of those, "
+            f"not {type(source).__name__}"
+        )
+
+
+def _is_bytes_like(source: Any) -> bool:
+    try:
+        memoryview(source).release()
+    except TypeError:
+        return False
+    return True
+
+
+def _can_seek(file: Any) -> bool:
+    return bool(file.seekable()) if hasattr(file, "seekable") else hasattr(file, "seek")
+
+
+def open(
+    source: Source,
+    format: str | None = None,
+    *,
+    framework: str = "numpy",
+    dtype: Any = None,
+    device: Any = "cpu",
+    io: str = "auto",
+    threads: int | None = None,
+    limits: Mapping[str, int | str] | None = None,
+) -> Checkpoint:
+    """Reads and validates a checkpoint's headers, and no tensor.
+
+    The arguments are those of `load`. `dtype` is applied as a `cast`, and the other options
+    become the defaults of every delivery. Bytes, arrays and file objects are borrowed, so keep
+    them open and unchanged while the checkpoint is in use.
+    """
+    _frameworks.named(framework)
+    inputs = list(_inputs(source))
+    raised = {name: _options.size(name, value) for name, value in (limits or {}).items()}
+    opened = _native.open(inputs, format or "", raised)
+    for each in opened.warnings():
+        _errors.warn_from_native(*each)
+    if dtype is not None:
+        opened = opened.cast(_dtypes.name_of(dtype))
+    # A file object serves one read at a time, and a compressed one only forwards.
+    if threads is None and any(isinstance(each, _files.Reader) for each in inputs):
+        threads = 1
+    return Checkpoint(
+        opened, framework, _options.Load().updated(device=device, io=io, threads=threads)
+    )
+
+
+@overload
+def load(
+    source: Source,
+    format: str | None = ...,
+    return_metadata: Literal[False] = ...,
+    *,
+    framework: str = ...,
+    dtype: Any = ...,
+    device: Any = ...,
+    io: str = ...,
+    threads: int | None = ...,
+    progress: Progress = ...,
+    stop: threading.Event | None = ...,
+    memory_limit: int | str | None = ...,
+    limits: Mapping[str, int | str] | None = ...,
+) -> dict[str, Any]: ...
+@overload
+def load(
+    source: Source,
+    format: str | None = ...,
+    return_metadata: bool = ...,
+    *,
+    framework: str = ...,
+    dtype: Any = ...,
+    device: Any = ...,
+    io: str = ...,
+    threads: int | None = ...,
+    progress: Progress = ...,
+    stop: threading.Event | None = ...,
+    memory_limit: int | str | None = ...,
+    limits: Mapping[str, int | str] | None = ...,
+) -> Any: ...
+def load(
+    source: Source,
+    format: str | None = None,
+    return_metadata: bool = False,
+    *,
+    framework: str = "numpy",
+    dtype: Any = None,
+    device: Any = "cpu",
+    io: str = "auto",
+    threads: int | None = None,
+    progress: Progress = False,
+    stop: threading.Event | None = None,
+    memory_limit: int | str | None = None,
+    limits: Mapping[str, int | str] | None = None,
+) -> Any:
+    """Loads every tensor of a checkpoint, into a dict in the order of the data.
+
+    Args:
+        source: The path of a file, a model folder or a shard index; a file's bytes; a binary file
+            object; a mapping of arrays; or a list of these.
+        format: `safetensors`. By default the content decides.
+        return_metadata: Gives `(tensors, metadata)`.
+        framework: `numpy`, `torch`, `mlx` or `jax`.
+        dtype: Converts the floating-point tensors as they are read. A name, or a framework's dtype.
+        device: `cpu`.
+        io: `read` gives memory with no tie to the file. `direct` does so around the page cache.
+            `auto` takes the faster of those two. `map` copies nothing where the bytes allow, but
+            the process dies if another program truncates the file.
+        threads: By default, as many as the process may use.
+        progress: `True` shows a bar. A function gets the bytes done and the total.
+        stop: Setting this event ends the load with an error whose code is `cancelled`.
+        memory_limit: A load that needs more is refused. By default, what is available.
+        limits: Raises limits on what a file may claim: `{"header_bytes": "200MB"}`.
+    """
+    with open(
+        source, format, framework=framework, device=device, io=io, threads=threads, limits=limits
+    ) as checkpoint:
+        tensors = checkpoint.load(
+            dtype=dtype, progress=progress, stop=stop, memory_limit=memory_limit
+        )
+        return (tensors, checkpoint.metadata) if return_metadata else tensors

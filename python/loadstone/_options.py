@@ -1,0 +1,100 @@
+"""The options of the native module, and the checks that turn a caller's arguments into them."""
+
+import numbers
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from loadstone import _dtypes, _errors, _native, _progress
+
+
+class Load(NamedTuple):
+    """The native module reads these by position."""
+
+    dtype: str | None = None
+    device: str = "cpu"
+    io: str = "auto"
+    threads: int = 0
+    progress: _progress.Callback | None = None
+    memory_limit: int = 0
+
+    def updated(
+        self,
+        *,
+        dtype: Any = None,
+        device: Any = None,
+        io: str | None = None,
+        threads: int | None = None,
+        progress: _progress.Callback | None = None,
+        memory_limit: int | str | None = None,
+    ) -> "Load":
+        """These options, with each that is given in place of its own."""
+        return Load(
+            self.dtype if dtype is None else _dtypes.name_of(dtype),
+            self.device if device is None else str(device),
+            self.io if io is None else str(io),
+            self.threads if threads is None else thread_count(threads),
+            progress,
+            self.memory_limit if memory_limit is None else size("memory_limit", memory_limit),
+        )
+
+
+class Save(NamedTuple):
+    metadata: dict[str, Any] | None = None
+    format: str = ""
+    max_shard_size: int = 0
+    sync: bool = True
+    overwrite: bool = True
+    write_tied_once: bool = False
+    io: str = "auto"
+    threads: int = 0
+    progress: _progress.Callback | None = None
+
+
+def size(option: str, value: int | str) -> int:
+    """Bytes, from a number or from text such as `5GB`."""
+    return _whole(option, _native.parse_size(value) if isinstance(value, str) else value, 2**63)
+
+
+def thread_count(threads: int) -> int:
+    return _whole("threads", threads, 2**16)
+
+
+def _whole(option: str, value: Any, bound: int) -> int:
+    if not isinstance(value, numbers.Real):
+        raise _errors.type_error(f"{option} is a number, not {value!r}")
+    number: Any = value
+    if not 0 <= number < bound or number != int(number):
+        raise _errors.error(
+            "invalid_argument", f"{option} must be a whole number from 0 to {bound - 1}: {value}"
+        )
+    return int(number)
+
+
+def metadata(given: Mapping[str, Any] | None) -> dict[str, Any] | None:
+    if given is None:
+        return None
+    if not isinstance(given, Mapping) or not all(isinstance(key, str) for key in given):
+        raise _errors.type_error(f"metadata is a mapping with str keys, not {given!r}")
+    return {_metadata_value(key, key): _metadata_value(key, value) for key, value in given.items()}
+
+
+def _metadata_value(key: str, value: Any) -> Any:
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, list | tuple):
+        return [_metadata_value(key, item) for item in value]
+    if isinstance(value, str):
+        try:
+            value.encode()
+        except UnicodeEncodeError:
+            raise _errors.error(
+                "invalid_argument", f"metadata {key!r}: {value!r} is not valid Unicode"
+            ) from None
+        return value
+    if isinstance(value, float) or (isinstance(value, int) and -(2**63) <= value < 2**64):
+        return value
+    raise _errors.type_error(
+        f"metadata {key!r}: a value is text, a 64-bit number or a list of those, not {value!r}"
+    )

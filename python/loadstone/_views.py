@@ -1,0 +1,136 @@
+"""The half of `Checkpoint` that reads no tensor: what is inside, and views of it."""
+
+import copy
+import os
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Self
+
+from loadstone import _dtypes, _errors, _indexing, _info, _native
+from loadstone._info import Selector, TensorInfo
+
+
+class Views:
+    _opened: _native.Checkpoint | None
+
+    @property
+    def _handle(self) -> _native.Checkpoint:
+        opened = self._opened
+        if opened is None:
+            raise _errors.error("invalid_argument", "the checkpoint is closed")
+        return opened
+
+    def _view(self, opened: _native.Checkpoint) -> Self:
+        view = copy.copy(self)
+        view._opened = opened
+        return view
+
+    def info(self, name: str) -> TensorInfo:
+        """The tensor's dtype, shape, size and place."""
+        return TensorInfo(*self._handle.info(_info.checked_name(name)))
+
+    def infos(self) -> list[TensorInfo]:
+        """Every tensor's `info`, in the order of the data."""
+        return [TensorInfo(*fields) for fields in self._handle.infos()]
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """A copy of the checkpoint's metadata."""
+        return self._handle.metadata()
+
+    @property
+    def format(self) -> str:
+        """`safetensors`; `memory` for arrays; `mixed` for a list of different kinds."""
+        return self._handle.format()
+
+    @property
+    def sources(self) -> list[str]:
+        """The names of the files that hold the tensors."""
+        return [os.fsdecode(name) for name in self._handle.sources()]
+
+    @property
+    def warnings(self) -> list[_errors.CheckpointWarning]:
+        """From opening, and from every delivery so far, of this checkpoint or any view of it."""
+        return [_errors.warning_from_native(*each) for each in self._handle.warnings()]
+
+    def filter(self, keep: Selector) -> Self:
+        """A view of the tensors that a glob, any of several, or a predicate on `info` picks."""
+        return self._view(self._handle.filter(_info.native_selector(keep)))
+
+    def select(self, names: str | Iterable[str]) -> Self:
+        """A view of these tensors, in this order."""
+        return self._view(self._handle.select(_info.name_list(names)))
+
+    def rename(
+        self, how: Callable[[str], str | None] | Mapping[str, str] | Iterable[tuple[str, str]]
+    ) -> Self:
+        r"""A view with other names.
+
+        `how` is a function, which gives `None` to drop a tensor, or rules from an RE2 pattern to
+        its replacement, which apply in turn: `{r"^model\.": "", r"h\.(\d+)": r"layers.\1"}`.
+        """
+        if not callable(how):
+            rules = how.items() if isinstance(how, Mapping) else how
+            return self._view(self._handle.rename_by_rules(list(rules)))
+
+        def checked(name: str) -> str | None:
+            new_name = how(name)
+            return None if new_name is None else _info.checked_name(new_name)
+
+        return self._view(self._handle.rename_by_function(checked))
+
+    def slice(self, which: Selector, index: Any) -> Self:
+        """A view in which each chosen tensor is `tensor[index]`, and little else is read.
+
+        `index` holds ints, slices with positive steps, and an ellipsis: `numpy.s_[..., :512]`.
+        """
+        view = self._handle
+        selector = _info.native_selector(which)
+        view.slice(selector, [])  # Raises for a glob that matches nothing.
+        names_by_axes: dict[tuple[_indexing.Axis, ...], set[str]] = {}
+        for name, _, shape, *_ in view.filter(selector).infos():
+            names_by_axes.setdefault(_indexing.resolve(index, shape, name), set()).add(name)
+        for axes, names in names_by_axes.items():
+            view = view.slice(_one_of(names), axes)
+        return self._view(view)
+
+    def transpose(self, which: Selector, axis_a: int = -2, axis_b: int = -1) -> Self:
+        """A view in which two axes of each chosen tensor are swapped."""
+        return self._view(self._handle.transpose(_info.native_selector(which), axis_a, axis_b))
+
+    def concat(
+        self, groups: Mapping[str, Iterable[str]], axis: int = 0, *, stack: bool = False
+    ) -> Self:
+        """A view in which each group's parts are one tensor: `{"qkv": ["q", "k", "v"]}`.
+
+        With `stack`, the parts are joined along a new axis.
+        """
+        if not isinstance(groups, Mapping):
+            raise _errors.type_error("concat takes a mapping from each new name to its parts")
+        named_parts = [
+            (_info.checked_name(name), _info.name_list(parts)) for name, parts in groups.items()
+        ]
+        return self._view(self._handle.concat(named_parts, axis, bool(stack)))
+
+    def byteswap(self, which: Selector) -> Self:
+        """A view in which the bytes of each value of the chosen tensors are reversed."""
+        return self._view(self._handle.byteswap(_info.native_selector(which)))
+
+    def cast(self, dtype: Any, which: Selector | None = None) -> Self:
+        """A view in which the floating-point tensors, or the chosen ones among them, are `dtype`.
+
+        Integers and booleans change only when `dtype` is a mapping from names to dtypes.
+        """
+        view = self._handle
+        if isinstance(dtype, Mapping):
+            if which is not None:
+                raise _errors.type_error("a mapping from names to dtypes takes no selector")
+            for name, each in dtype.items():
+                view = view.cast_one(_info.checked_name(name), _dtypes.name_of(each))
+            return self._view(view)
+        if which is None:
+            return self._view(view.cast(_dtypes.name_of(dtype)))
+        return self._view(view.cast_some(_dtypes.name_of(dtype), _info.native_selector(which)))
+
+
+def _one_of(names: set[str]) -> Callable[[tuple[Any, ...]], bool]:
+    return lambda fields: fields[0] in names

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <loadstone/loadstone.h>
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "gil.h"
+
+// The module `loadstone._native`, which only the package itself uses. Every call into the library
+// that may read, write or wait is made without the GIL, since the library's threads may need it.
+
+namespace loadstone::python {
+
+/// Messages and file names need not be UTF-8.
+nb::str to_text(std::string_view bytes);
+
+/// From `_options.Load` and `_options.Save`.
+LoadOptions load_options(nb::handle options);
+SaveOptions save_options(nb::handle options);
+nb::dict to_dict(const Metadata& metadata);
+
+/// A writable numpy array over a contiguous tensor's memory. numpy's FP4 and FP6 have a byte for
+/// each value, so those are copied, unless `paired_fp4` asks for torch's two FP4 values in a byte.
+nb::object to_array(const Tensor& tensor, bool paired_fp4);
+
+/// From a list of names and a list of native tensors.
+TensorMap to_tensor_map(const std::vector<std::string>& names, nb::handle tensors);
+
+/// From a path as bytes, a native tensor of bytes, a `_files.Reader` or a native checkpoint.
+Input to_input(nb::handle source);
+/// From a path as bytes, a `_files.Writer`, a `BytesOutput` or a `FileOutput`.
+Output to_output(nb::handle destination);
+
+void bind_arrays(nb::module_& module);
+void bind_files(nb::module_& module);
+void bind_checkpoint(nb::module_& module);
+void bind_streams(nb::class_<Checkpoint>& checkpoint, nb::module_& module);
+void bind_writer(nb::module_& module);
+
+}  // namespace loadstone::python

@@ -1,0 +1,189 @@
+#include <map>
+
+#include "binding.h"
+
+namespace loadstone::python {
+namespace {
+
+using Names = std::vector<std::string>;
+using SliceFields = std::tuple<std::int64_t, std::optional<std::int64_t>, std::int64_t, bool>;
+
+Limits to_limits(const nb::dict& given) {
+  const std::map<std::string_view, std::uint64_t Limits::*> fields{
+      {"header_bytes", &Limits::header_bytes},
+      {"metadata_bytes", &Limits::metadata_bytes},
+      {"tensors", &Limits::tensors},
+      {"files", &Limits::files},
+      {"rank", &Limits::rank},
+      {"nesting", &Limits::nesting}};
+  Limits limits;
+  for (const auto [key, value] : given) {
+    const auto name = nb::cast<std::string>(key);
+    if (!fields.contains(name)) {
+      std::string message = "unknown limit \"" + name + "\"; the limits are:";
+      for (const auto& field : fields) message.append(" ").append(field.first);
+      throw Error(ErrorCode::InvalidArgument, message);
+    }
+    limits.*fields.at(name) = nb::cast<std::uint64_t>(value);
+  }
+  return limits;
+}
+
+Checkpoint open_sources(const nb::list& sources, std::string format, const nb::dict& limits) {
+  std::vector<Input> inputs;
+  for (const nb::handle source : sources) inputs.push_back(to_input(source));
+  const OpenOptions options{std::move(format), to_limits(limits)};
+  return without_gil([&] { return open(inputs, options); });
+}
+
+/// The fields of the package's `TensorInfo`.
+nb::tuple to_fields(const TensorInfo& info) {
+  nb::list shape;
+  for (const std::int64_t dimension : info.shape) shape.append(dimension);
+  const auto& at = info.location;
+  return nb::make_tuple(info.name, info.dtype_name(), nb::tuple(shape), info.bytes,
+                        at ? nb::cast(at->source) : nb::none(),
+                        at ? nb::cast(at->offset) : nb::none(),
+                        info.quantization.empty() ? nb::none() : nb::cast(info.quantization));
+}
+
+/// From a list of globs, or a predicate on a tensor's fields. Views call it with the GIL held.
+Selector to_selector(const nb::object& which) {
+  if (nb::isinstance<nb::list>(which)) return nb::cast<Names>(which);
+  return [which](const TensorInfo& info) { return nb::cast<bool>(call(which, to_fields(info))); };
+}
+
+void bind_contents(nb::class_<Checkpoint>& type) {
+  type.def("__len__", &Checkpoint::size)
+      .def("contains", &Checkpoint::contains)
+      .def("format", &Checkpoint::format)
+      .def("metadata", [](const Checkpoint& self) { return to_dict(self.metadata()); })
+      .def("info",
+           [](const Checkpoint& self, std::string_view name) { return to_fields(self.info(name)); })
+      .def("infos",
+           [](const Checkpoint& self) {
+             nb::list all;
+             for (const TensorInfo& info : self.infos()) all.append(to_fields(info));
+             return all;
+           })
+      .def("names",
+           [](const Checkpoint& self) {
+             nb::list all;
+             for (const TensorInfo& info : self.infos()) all.append(info.name);
+             return all;
+           })
+      .def("sources",
+           [](const Checkpoint& self) {
+             nb::list all;
+             for (const std::string& name : self.sources()) {
+               all.append(nb::bytes(name.data(), name.size()));
+             }
+             return all;
+           })
+      .def("warnings", [](const Checkpoint& self) {
+        nb::list all;
+        for (const Warning& warning : self.warnings()) {
+          all.append(nb::make_tuple(static_cast<int>(warning.code), to_text(warning.message)));
+        }
+        return all;
+      });
+}
+
+void bind_name_views(nb::class_<Checkpoint>& type) {
+  type.def("select", &Checkpoint::select)
+      .def("filter", [](const Checkpoint& self,
+                        const nb::object& which) { return self.filter(to_selector(which)); })
+      .def("rename_by_function",
+           [](const Checkpoint& self, const nb::callable& renamer) {
+             return self.rename([&](const std::string& name) {
+               return nb::cast<std::optional<std::string>>(call(renamer, name));
+             });
+           })
+      .def("rename_by_rules", [](const Checkpoint& self,
+                                 const std::vector<std::pair<std::string, std::string>>& pairs) {
+        std::vector<RenameRule> rules;
+        rules.reserve(pairs.size());
+        for (const auto& [pattern, replacement] : pairs) rules.push_back({pattern, replacement});
+        return self.rename(rules);
+      });
+}
+
+void bind_value_views(nb::class_<Checkpoint>& type) {
+  type.def("slice",
+           [](const Checkpoint& self, const nb::object& which,
+              const std::vector<SliceFields>& axes) {
+             Slices slices;
+             for (const auto& [start, stop, step, drop] : axes) {
+               slices.push_back({start, stop, step, drop});
+             }
+             return self.slice(to_selector(which), slices);
+           })
+      .def("transpose", [](const Checkpoint& self, const nb::object& which, int a,
+                           int b) { return self.transpose(to_selector(which), a, b); })
+      .def("byteswap", [](const Checkpoint& self,
+                          const nb::object& which) { return self.byteswap(to_selector(which)); })
+      .def("concat",
+           [](const Checkpoint& self, const std::vector<std::pair<std::string, Names>>& named_parts,
+              int axis, bool stack) {
+             std::vector<Concat> groups;
+             groups.reserve(named_parts.size());
+             for (const auto& [name, parts] : named_parts)
+               groups.push_back({name, parts, axis, stack});
+             return self.concat(groups);
+           })
+      .def("cast", [](const Checkpoint& self,
+                      std::string_view dtype) { return self.cast(parse_dtype(dtype)); })
+      .def("cast_some",
+           [](const Checkpoint& self, std::string_view dtype, const nb::object& which) {
+             return self.cast(parse_dtype(dtype), to_selector(which));
+           })
+      .def("cast_one", [](const Checkpoint& self, std::string_view name, std::string_view dtype) {
+        return self.cast(name, parse_dtype(dtype));
+      });
+}
+
+nb::dict load_all(const Checkpoint& self, nb::handle given, bool paired_fp4) {
+  const LoadOptions options = load_options(given);
+  TensorMap tensors = without_gil([&] { return self.load(options); });
+  nb::dict arrays;
+  // Files mostly hold their tensors in the order of their names, which saves the search.
+  auto next = tensors.begin();
+  for (const TensorInfo& info : self.infos()) {
+    if (next == tensors.end() || next->first != info.name) next = tensors.find(info.name);
+    arrays[nb::cast(info.name)] = to_array(next->second, paired_fp4);
+    next = tensors.erase(next);
+  }
+  return arrays;
+}
+
+void bind_loads(nb::class_<Checkpoint>& type) {
+  type.def("load", load_all)
+      .def("load_one",
+           [](const Checkpoint& self, std::string_view name, nb::handle given, bool paired_fp4) {
+             const LoadOptions options = load_options(given);
+             return to_array(without_gil([&] { return self.load(name, options); }), paired_fp4);
+           })
+      .def("load_into",
+           [](const Checkpoint& self, const Names& names, nb::handle tensors, nb::handle given) {
+             const LoadOptions options = load_options(given);
+             const TensorMap destinations = to_tensor_map(names, tensors);
+             without_gil([&] { self.load_into(destinations, options); });
+           });
+}
+
+}  // namespace
+
+void bind_checkpoint(nb::module_& module) {
+  nb::class_<Checkpoint> type(module, "Checkpoint");
+  bind_contents(type);
+  bind_name_views(type);
+  bind_value_views(type);
+  bind_loads(type);
+  bind_streams(type, module);
+  module.def("open", open_sources);
+  module.def("open_tensors", [](const Names& names, nb::handle tensors) {
+    return open(to_tensor_map(names, tensors)).select(names);
+  });
+}
+
+}  // namespace loadstone::python

@@ -1,0 +1,50 @@
+#include "binding.h"
+
+namespace loadstone::python {
+
+nb::str to_text(std::string_view bytes) {
+  PyObject* text = PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "backslashreplace");
+  if (text == nullptr) throw nb::python_error();
+  return nb::steal<nb::str>(text);
+}
+
+namespace {
+
+void translate(const std::exception_ptr& thrown, void* /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    const nb::object exception =
+        call(import("loadstone._errors").attr("from_native"), static_cast<int>(error.code()),
+             to_text(error.what()), error.system_code());
+    PyErr_SetObject(exception.type().ptr(), exception.ptr());
+  }
+}
+
+void bind_basics(nb::module_& module) {
+  module.def("version", version);
+  module.def("parse_size", parse_size);
+  module.def("dtype_name", [](std::string_view name) { return to_string(parse_dtype(name)); });
+  module.def("long_dtype_name",
+             [](std::string_view name) { return dtype_info(parse_dtype(name)).long_name; });
+  module.def("reset_peak", reset_peak);
+  module.def("memory", [] {
+    const MemoryStats now = memory();
+    return std::tuple(now.active, now.mapped, now.peak);
+  });
+}
+
+}  // namespace
+}  // namespace loadstone::python
+
+NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param): nanobind's macro.
+  using namespace loadstone::python;
+  // A checkpoint that a program still holds at exit is no fault of its own.
+  nb::set_leak_warnings(false);
+  nb::register_exception_translator(translate);
+  bind_basics(module);
+  bind_arrays(module);
+  bind_files(module);
+  bind_checkpoint(module);
+  bind_writer(module);
+}

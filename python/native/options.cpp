@@ -1,0 +1,103 @@
+#include <chrono>
+
+#include "binding.h"
+
+namespace loadstone::python {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+/// Lets Python handle signals, and then calls `callback` unless it is None. Taking the GIL can mean
+/// waiting for another thread, so it is done only now and then, and at the end.
+ProgressCallback watch(nb::object callback, bool always_at_end) {
+  static constexpr auto kInterval = std::chrono::milliseconds(25);
+  const Shared report = callback.is_none() ? nullptr : share(std::move(callback));
+  return [report, at_end = always_at_end || report,
+          due = report ? Clock::time_point()
+                       : Clock::now() + kInterval](const Progress& progress) mutable {
+    if (Clock::now() < due && !(at_end && progress.done == progress.total)) return;
+    const Gil gil;
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    if (report) call(report.get(), progress.done, progress.total);
+    due = Clock::now() + kInterval;
+  };
+}
+
+void warn(const Warning& warning) {
+  const Gil gil;
+  call(import("loadstone._errors").attr("warn_from_native"), static_cast<int>(warning.code),
+       to_text(warning.message));
+}
+
+MetadataValue to_metadata_value(nb::handle value) {
+  if (nb::isinstance<nb::str>(value)) return nb::cast<std::string>(value);
+  if (nb::isinstance<nb::bool_>(value)) return nb::cast<bool>(value);
+  if (nb::isinstance<nb::float_>(value)) return nb::cast<double>(value);
+  if (nb::isinstance<nb::int_>(value)) {
+    std::int64_t number = 0;
+    if (nb::try_cast(value, number)) return number;
+    return nb::cast<std::uint64_t>(value);
+  }
+  MetadataValue::List list;
+  for (const nb::handle item : value) list.push_back(to_metadata_value(item));
+  return list;
+}
+
+nb::object to_object(const MetadataValue& metadata) {
+  return std::visit(
+      []<class T>(const T& value) -> nb::object {
+        if constexpr (std::is_same_v<T, MetadataValue::List>) {
+          nb::list list;
+          for (const MetadataValue& item : value) list.append(to_object(item));
+          return list;
+        } else if constexpr (std::is_same_v<T, std::string>) {
+          return to_text(value);
+        } else {
+          return nb::cast(value);
+        }
+      },
+      metadata.value());
+}
+
+}  // namespace
+
+LoadOptions load_options(nb::handle options) {
+  const auto [dtype, device, io, threads, progress, memory_limit] =
+      nb::cast<std::tuple<std::optional<std::string_view>, std::string_view, std::string_view,
+                          unsigned, nb::object, std::uint64_t>>(options);
+  return {.dtype = dtype ? std::optional(parse_dtype(*dtype)) : std::nullopt,
+          .device = parse_device(device),
+          .io = parse_io_mode(io),
+          .threads = threads,
+          .progress = watch(progress, false),
+          .on_warning = warn,
+          .memory_limit = memory_limit};
+}
+
+SaveOptions save_options(nb::handle options) {
+  SaveOptions result{.format = nb::cast<std::string>(options.attr("format")),
+                     .max_shard_size = nb::cast<std::uint64_t>(options.attr("max_shard_size")),
+                     .sync = nb::cast<bool>(options.attr("sync")),
+                     .overwrite = nb::cast<bool>(options.attr("overwrite")),
+                     .write_tied_once = nb::cast<bool>(options.attr("write_tied_once")),
+                     .io = parse_io_mode(nb::cast<std::string>(options.attr("io"))),
+                     .threads = nb::cast<unsigned>(options.attr("threads")),
+                     // The last report comes before the commit, which a late Ctrl-C should stop.
+                     .progress = watch(options.attr("progress"), true),
+                     .on_warning = warn};
+  if (const nb::object metadata = options.attr("metadata"); !metadata.is_none()) {
+    result.metadata.emplace();
+    for (const auto [key, value] : nb::cast<nb::dict>(metadata)) {
+      result.metadata->emplace(nb::cast<std::string>(key), to_metadata_value(value));
+    }
+  }
+  return result;
+}
+
+nb::dict to_dict(const Metadata& metadata) {
+  nb::dict dict;
+  for (const auto& [key, value] : metadata) dict[to_text(key)] = to_object(value);
+  return dict;
+}
+
+}  // namespace loadstone::python
