@@ -7,6 +7,7 @@ from typing import Literal
 LOADS = ("cached", "f32", "f16", "uncached", "small")
 SAVES = ("save", "durable")
 USUAL = (*LOADS, "mapped", "names", *SAVES)
+PRETRAINED = ("pretrained", "pretrained-f32")
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,49 @@ CONTESTANTS = [
             note=f"With `io={io}`.",
         )
         for io in ("read", "direct")
+    ),
+    *(
+        Contestant(
+            f"loadstone-{framework}",
+            "loadstone",
+            (*USUAL, "second"),
+            adapter=f"loadstone_{framework}",
+            options={"framework": framework},
+            packages=(framework,),
+            note=f"From Python: `loadstone.load`, `open` and `save`, with {framework}.",
+        )
+        for framework in ("numpy", "torch")
+    ),
+    Contestant(
+        "loadstone-dropin-numpy",
+        "loadstone",
+        ("cached", "uncached", "names", "small", "save"),
+        adapter="dropin_numpy",
+        note="`loadstone.safetensors.numpy`. That API cannot convert or sync, or map for numpy.",
+    ),
+    Contestant(
+        "loadstone-dropin-torch",
+        "loadstone",
+        ("cached", "uncached", "mapped", "small", "save"),
+        adapter="dropin_torch",
+        note='`loadstone.safetensors.torch`, with `backend="pread"` where it does not map. '
+        "That API cannot convert or sync.",
+    ),
+    Contestant(
+        "transformers-patched",
+        "loadstone",
+        PRETRAINED,
+        adapter="transformers_model",
+        options={"patched_io": "map"},
+        note="After `loadstone.patch_transformers()`.",
+    ),
+    Contestant(
+        "transformers-patched-read",
+        "extra",
+        ("pretrained",),
+        adapter="transformers_model",
+        options={"patched_io": "read"},
+        note='After `loadstone.patch_transformers(io="read")`, so no weight is tied to the file.',
     ),
     Contestant(
         "floor",
@@ -138,5 +182,14 @@ CONTESTANTS = [
         packages=("tensorizer",),
         note="Loads a copy in its own format, whose writer refuses 100,000 tensors. "
         "It cannot map, or read or write safetensors.",
+    ),
+    Contestant(
+        "transformers",
+        "peer",
+        PRETRAINED,
+        adapter="transformers_model",
+        packages=("transformers", "safetensors", "torch"),
+        note="As it comes: weights that need no conversion stay views of the file. "
+        "Patched or not, it loads a tiny model first, so that no import is timed.",
     ),
 ]

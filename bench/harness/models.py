@@ -13,7 +13,7 @@ from safetensors.numpy import save_file
 
 from harness.fingerprint import fingerprint, fingerprint_names
 from harness.stored import map_tensors
-from random_qwen3 import Sizes, write_weights
+from random_qwen3 import Sizes, write_config, write_weights
 
 QWEN3_0_6B = Sizes(
     vocab_size=151_936,
@@ -54,6 +54,19 @@ def write_small_tensors(path: Path) -> None:
 
 LARGE_TENSORS = Model("qwen3-0.6b-shapes", lambda path: write_weights(path, QWEN3_0_6B))
 SMALL_TENSORS = Model("100k-small-tensors", write_small_tensors)
+
+
+def pretrained_folder(folder: Path) -> Path:
+    """`LARGE_TENSORS` as a model for transformers. It is the same file, through a link."""
+
+    def write(path: Path) -> None:
+        path.mkdir(exist_ok=True)
+        write_config(path / "config.json", QWEN3_0_6B)
+        weights = path / "model.safetensors"
+        weights.unlink(missing_ok=True)
+        weights.symlink_to(Path("..", LARGE_TENSORS.file(folder).name))
+
+    return make_once(folder / LARGE_TENSORS.name, write)
 
 
 @dataclass(frozen=True)

@@ -36,14 +36,19 @@ def time_load(adapter: ModuleType, job: Job) -> int:
     return fingerprint_tensors(adapter, timed(lambda: adapter.load(job)))
 
 
-def time_map(adapter: ModuleType, job: Job) -> int:
-    def map_and_touch() -> Any:
-        tensors = adapter.map_file(job)
-        for tensor in tensors.values():
-            adapter.as_bytes(tensor)[:: mmap.PAGESIZE].max()
-        return tensors
+def touched(adapter: ModuleType, tensors: Mapping[str, Any]) -> Mapping[str, Any]:
+    for tensor in tensors.values():
+        adapter.as_bytes(tensor)[:: mmap.PAGESIZE].max()
+    return tensors
 
-    return fingerprint_tensors(adapter, timed(map_and_touch))
+
+def time_map(adapter: ModuleType, job: Job) -> int:
+    return fingerprint_tensors(adapter, timed(lambda: touched(adapter, adapter.map_file(job))))
+
+
+def time_pretrained(adapter: ModuleType, job: Job) -> int:
+    weights = timed(lambda: touched(adapter, adapter.from_pretrained(job)))
+    return fingerprint_tensors(adapter, weights)
 
 
 def time_names(adapter: ModuleType, job: Job) -> int:
@@ -54,6 +59,9 @@ def time_save(adapter: ModuleType, job: Job) -> int:
     tensors = adapter.load(job)
 
     def save() -> None:
+        if "sync" in job and hasattr(adapter, "save_durably"):
+            adapter.save_durably(tensors, job)
+            return
         adapter.save(tensors, job)
         if "sync" in job:
             for path in (job["output"], os.path.dirname(job["output"])):
@@ -65,12 +73,20 @@ def time_save(adapter: ModuleType, job: Job) -> int:
     return 0
 
 
-TASKS = {"load": time_load, "map": time_map, "names": time_names, "save": time_save}
+TASKS = {
+    "load": time_load,
+    "map": time_map,
+    "names": time_names,
+    "save": time_save,
+    "pretrained": time_pretrained,
+}
 
 
 def main() -> None:
     job = dict(word.split("=", 1) for word in sys.argv[1:])
     adapter = importlib.import_module(f"harness.adapters.{job['adapter']}")
+    if hasattr(adapter, "prepare"):
+        adapter.prepare(job)
     print(TASKS[job["task"]](adapter, job), flush=True)
     os._exit(0)  # Tearing torch down would take as long as the load.
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from harness.models import LARGE_TENSORS, SMALL_TENSORS, Model
 
-Task = Literal["load", "map", "names", "save"]
+Task = Literal["load", "map", "names", "save", "pretrained"]
 
 # A time within this factor of the floor's meets any target.
 NEAR_FLOOR = 1.15
@@ -37,4 +37,6 @@ ROWS = [
     Row("small", "100,000 small tensors", "load", 2.5, model=SMALL_TENSORS),
     Row("save", "Save, no sync", "save", 1),
     Row("durable", "Save, durable", "save", 1.1, sync=True),
+    Row("pretrained", "`from_pretrained`, as stored, every weight touched", "pretrained"),
+    Row("pretrained-f32", "`from_pretrained`, BF16 to F32", "pretrained", dtype="float32"),
 ]

@@ -23,6 +23,14 @@ def bring_into_cache(path: Path) -> None:
             pass
 
 
+def read_through(path: Path) -> None:
+    """In a virtual machine, the first use of a page that the disk has filled can be slow."""
+    buffer = bytearray(1 << 20)
+    with path.open("rb", buffering=0) as file:
+        while file.readinto(buffer):
+            pass
+
+
 def touch_and_free(size: int) -> None:
     """Readies `size` bytes for the next run.
 

@@ -20,7 +20,7 @@ from pathlib import Path
 from harness import system
 from harness.contestants import Contestant
 from harness.fingerprint import fingerprint
-from harness.models import Expected, expected_names, expected_tensors, make_once
+from harness.models import Expected, expected_names, expected_tensors, make_once, pretrained_folder
 from harness.rows import Row
 from harness.stored import map_tensors
 
@@ -70,6 +70,7 @@ def command_line(row: Row, contestant: Contestant, places: Places) -> list[str]:
     job = {
         "task": row.task,
         "input": input_file(row, contestant, places),
+        "folder": row.task == "pretrained" and pretrained_folder(places.data),
         "output": places.output,
         "dtype": row.dtype,
         "uncached": row.cache == "cold",
@@ -145,6 +146,8 @@ class Trial:
             raise TrialError("the tensors are not in memory of their own")
         if self._row.task == "map" and growth["RssFile"] < most:
             raise TrialError("the file's pages are not all mapped")
+        if self._row.task == "pretrained" and growth["VmRSS"] < most:
+            raise TrialError("the weights are not all in memory")
         if self._row.cache == "cold" and growth["read_bytes"] < 0.9 * self._input.stat().st_size:
             raise TrialError("the file did not come from the disk")
 

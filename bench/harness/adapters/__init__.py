@@ -6,6 +6,9 @@ A module has `as_bytes(tensor)`, and those of these functions that its rows need
     map_file(job) -> {name: tensor}  not copied
     names(job) -> [name]
     save(tensors, job)               to job["output"], with no sync
+    save_durably(tensors, job)       if it can sync; else the harness syncs after `save`
+    from_pretrained(job)             -> {name: weight} of the model in job["folder"]
+    prepare(job)                     if it has anything to do before it is timed
     write_own_format(source, path)   if it cannot read safetensors
 """
 
