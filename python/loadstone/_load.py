@@ -28,6 +28,8 @@ def _inputs(source: Any) -> Iterator["_native._Input"]:
         for part in source:
             yield from _inputs(part)
     elif _is_bytes_like(source):
+        if not memoryview(source).c_contiguous:
+            raise _errors.error("invalid_argument", "a source's bytes must be contiguous")
         yield _native.Tensor.from_array(np.frombuffer(source, np.uint8), "U8")
     elif _can_seek(source) or isinstance(source, _io.TextIOBase):
         yield _files.Reader(source)
@@ -70,6 +72,8 @@ def open(
     them open and unchanged while the checkpoint is in use.
     """
     _frameworks.named(framework)
+    if not isinstance(format, str | None):
+        raise _errors.type_error(f"format is a str, not {format!r}")
     inputs = list(_inputs(source))
     raised = {name: _options.size(name, value) for name, value in (limits or {}).items()}
     opened = _native.open(inputs, format or "", raised)

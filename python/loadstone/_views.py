@@ -69,8 +69,9 @@ class Views:
         its replacement, which apply in turn: `{r"^model\.": "", r"h\.(\d+)": r"layers.\1"}`.
         """
         if not callable(how):
-            rules = how.items() if isinstance(how, Mapping) else how
-            return self._view(self._handle.rename_by_rules(list(rules)))
+            pairs = how.items() if isinstance(how, Mapping) else how
+            rules = [(_info.checked_name(old), _info.checked_name(new)) for old, new in pairs]
+            return self._view(self._handle.rename_by_rules(rules))
 
         def checked(name: str) -> str | None:
             new_name = how(name)
