@@ -25,7 +25,7 @@ Shape shape_of(PyArrayObject* array) {
 }
 
 nb::object numpy_dtype(std::string_view name) {
-  return call(import("loadstone._dtypes").attr("numpy_dtype"), name);
+  return call(import_module("loadstone._dtypes").attr("numpy_dtype"), name);
 }
 
 nb::object numpy_dtype(DType dtype) {
@@ -104,7 +104,7 @@ Tensor from_array(const nb::object& object, std::string_view dtype_name) {
   const DTypeInfo& type = dtype_info(parse_dtype(dtype_name));
   Strides strides(PyArray_STRIDES(array), PyArray_STRIDES(array) + PyArray_NDIM(array));
   for (std::int64_t& stride : strides) stride /= PyArray_ITEMSIZE(array);
-  const Tensor view =
+  Tensor view =
       from_address(object, reinterpret_cast<std::uintptr_t>(PyArray_DATA(array)),
                    type.block_elements == 1 ? type.dtype : DType::U8, shape_of(array), strides);
   if (type.block_elements == 1) return view;

@@ -77,7 +77,7 @@ nb::object call(nb::handle function, Arguments&&... arguments) {
   return checked(unless_exiting(PyObject_CallObject, function.ptr(), all.ptr()));
 }
 
-inline nb::object import(const char* module) {
+inline nb::object import_module(const char* module) {
   return checked(unless_exiting(PyImport_ImportModule, module));
 }
 

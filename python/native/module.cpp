@@ -3,9 +3,9 @@
 namespace loadstone::python {
 
 nb::str to_text(std::string_view bytes) {
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size goes with it.
   PyObject* text = PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "backslashreplace");
-  if (text == nullptr) throw nb::python_error();
-  return nb::steal<nb::str>(text);
+  return nb::borrow<nb::str>(checked(text));
 }
 
 namespace {
@@ -15,7 +15,7 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
     std::rethrow_exception(thrown);
   } catch (const Error& error) {
     const nb::object exception =
-        call(import("loadstone._errors").attr("from_native"), static_cast<int>(error.code()),
+        call(import_module("loadstone._errors").attr("from_native"), static_cast<int>(error.code()),
              to_text(error.what()), error.system_code());
     PyErr_SetObject(exception.type().ptr(), exception.ptr());
   }

@@ -25,7 +25,7 @@ ProgressCallback watch(nb::object callback, bool always_at_end) {
 
 void warn(const Warning& warning) {
   const Gil gil;
-  call(import("loadstone._errors").attr("warn_from_native"), static_cast<int>(warning.code),
+  call(import_module("loadstone._errors").attr("warn_from_native"), static_cast<int>(warning.code),
        to_text(warning.message));
 }
 
