@@ -14,6 +14,9 @@ cache=$(realpath -m "${XDG_CACHE_HOME:-$HOME/.cache}/loadstone")
 tools_env=$cache/tools # Light: pytest, numpy, safetensors and the Python linters.
 peers_env=$cache/peers # Heavy: torch, MLX and the other loaders.
 
+# ccache then sees relative paths, so that a clone elsewhere can use this checkout's objects.
+export CCACHE_BASEDIR=$root
+
 step() { printf '\n== %s\n' "$*"; }
 
 fail() {
@@ -49,6 +52,21 @@ build() {
   step "Building $*"
   configure "$1"
   cmake --build "$build_root/$1" --parallel "$(nproc)" ${2:+--target "${@:2}"}
+}
+
+# pip_build ENVIRONMENT FOLDER COMMAND ARGUMENT...: a pip command that builds this project in
+# FOLDER. It has the compiler and the flags of `build`, so ccache serves the library's objects.
+pip_build() {
+  CXX=${CXX:-c++} CMAKE_BUILD_PARALLEL_LEVEL=$(nproc) quietly "$1/bin/python" -m pip "${@:3}" \
+    --config-settings=build-dir="$2" \
+    --config-settings=cmake.define.LOADSTONE_WERROR="${LOADSTONE_WERROR:-OFF}"
+}
+
+# install_package ENVIRONMENT: an editable install. Only changes to C++ need another.
+install_package() {
+  step "Building the Python package for $1"
+  pip_build "$1" "$build_root/python-${1##*/}" install --no-build-isolation --no-deps \
+    --editable "$root"
 }
 
 # run_ctest PRESET [LAUNCHER...]
