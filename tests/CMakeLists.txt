@@ -12,6 +12,15 @@ target_link_libraries(test_support
   INTERFACE loadstone GTest::gmock GTest::gtest_main rapidcheck fmt::fmt hwy::hwy
             nlohmann_json::nlohmann_json)
 
+# The linker sends these calls through support/syscall_faults.cpp.
+set(wrapped_calls open close pread preadv2 pwrite mmap fallocate sync_file_range fsync flock
+                  rename link linkat unlink mkdir)
+list(TRANSFORM wrapped_calls PREPEND "LINKER:--wrap=")
+add_library(syscall_faults OBJECT support/syscall_faults.cpp)
+target_include_directories(syscall_faults PRIVATE .)
+target_link_libraries(test_support INTERFACE syscall_faults $<TARGET_OBJECTS:syscall_faults>)
+target_link_options(test_support INTERFACE ${wrapped_calls})
+
 # One program for each layer of src/.
 foreach(layer core io kernels device formats engine)
   file(GLOB sources CONFIGURE_DEPENDS ${layer}/*_test.cpp)
@@ -21,3 +30,7 @@ foreach(layer core io kernels device formats engine)
     add_test(NAME ${layer} COMMAND ${layer}_test --gtest_brief=1)
   endif()
 endforeach()
+
+# The peers' tests check through this program what `load` delivers.
+add_executable(load_and_save peers/load_and_save.cpp)
+target_link_libraries(load_and_save PRIVATE loadstone)

@@ -35,8 +35,9 @@ std::string_view skip_blanks(std::string_view head) {
 }
 
 bool is_text(std::string_view head) {
-  return std::ranges::none_of(
-      head, [](unsigned char c) { return c < ' ' && c != '\t' && c != '\r' && c != '\n'; });
+  return std::ranges::none_of(head, [](unsigned char c) {
+    return (c < ' ' && c != '\t' && c != '\r' && c != '\n') || c == 0xFF;
+  });
 }
 
 [[noreturn]] void fail_as_text(const Source& source, std::string_view head) {

@@ -68,7 +68,7 @@ void make_folders(const fs::path& folder, std::vector<fs::path>& made) {
   if (mkdir(folder.c_str(), 0777) == 0) {
     made.push_back(folder);
   } else if (const int code = errno; !is_folder(folder)) {
-    fail_system(folder.native(), "make the folder", code);
+    fail_system(folder.native(), "make the folder", code == EEXIST ? ENOTDIR : code);
   }
 }
 

@@ -24,11 +24,12 @@
 
 namespace loadstone::test {
 
-/// A new folder under `TMPDIR`, removed with all that it holds.
+/// A new folder in `parent`, removed with all that it holds.
 class TempFolder {
  public:
-  TempFolder() {
-    std::string name = std::filesystem::temp_directory_path() / "loadstone-test-XXXXXX";
+  TempFolder() : TempFolder(std::filesystem::temp_directory_path()) {}
+  explicit TempFolder(const std::filesystem::path& parent) {
+    std::string name = parent / "loadstone-test-XXXXXX";
     if (mkdtemp(name.data()) == nullptr) throw std::runtime_error("cannot make " + name);
     path_ = std::filesystem::canonical(name);
   }

@@ -27,8 +27,12 @@ void tie_away(const Catalog& catalog, Declaration& declaration) {
     const auto [kept, is_first] = first_user.try_emplace(catalog.step(index).get(), index);
     if (is_first) continue;
     if (!declaration.metadata) declaration.metadata.emplace();
-    declaration.metadata->try_emplace(catalog.info(index).name, catalog.info(kept->second).name);
-    declaration.tied_away.insert(catalog.info(index).name);
+    const std::string& name = catalog.info(index).name;
+    const MetadataValue tie = catalog.info(kept->second).name;
+    // Where the key means something else, dropping the tensor would lose it.
+    if (declaration.metadata->try_emplace(name, tie).first->second == tie) {
+      declaration.tied_away.insert(name);
+    }
   }
 }
 

@@ -23,6 +23,8 @@ std::string shard_name(std::string_view set, std::size_t number, std::size_t cou
   return before_extension(set, fmt::format("-{:05}-of-{:05}", number, count));
 }
 
+std::string staging_prefix(std::string_view set) { return fmt::format(".{}.saving-", set); }
+
 std::optional<std::string> set_of_index(const std::string& file) {
   // transformers puts a variant after "index": model.safetensors.index.fp16.json.
   static const RE2 pattern(R"((?i)(.+)\.index(\.\w+)?\.json)", RE2::Latin1);

@@ -22,6 +22,11 @@ std::string index_name(std::string_view set);
 /// `number` counts from 1.
 std::string shard_name(std::string_view set, std::size_t number, std::size_t count);
 
+/// What the names of the hidden folders in which the set is saved begin with.
+std::string staging_prefix(std::string_view set);
+/// A folder within such a folder, made just before the index is switched to the staged shards.
+inline constexpr const char* kStagedLinks = ".links";
+
 /// Nothing if the name is not an index's.
 std::optional<std::string> set_of_index(const std::string& file);
 /// Nothing if the name is not a numbered shard's.

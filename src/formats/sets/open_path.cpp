@@ -94,7 +94,12 @@ Contents PathOpener::open_once(const fs::path& path) {
   if (io::is_folder(path)) return open_folder(path);
   // A save to this name that needed shards has left an index in its place.
   const fs::path index = index_name(path.native());
-  return open_file_or_index(!io::entry_exists(path) && io::entry_exists(index) ? index : path);
+  const auto choose = [&] {
+    return !io::entry_exists(path) && io::entry_exists(index) ? index : path;
+  };
+  const fs::path chosen = choose();
+  return then_check([&] { return open_file_or_index(chosen); },
+                    [&] { replaced_meanwhile_ |= choose() != chosen; });
 }
 
 Contents PathOpener::open_folder(const fs::path& folder) {
@@ -150,7 +155,8 @@ Contents PathOpener::open_file_or_index(const fs::path& path) {
         [&] {
           return open_indexed(
               path, read_shard_index(*file, head, options_.limits),
-              [this](const fs::path& shard) { return open_shard(shard); }, options_.limits);
+              [&](const fs::path& shard) { return open_listed_shard(path, shard); },
+              options_.limits);
         },
         [&] { replaced_meanwhile_ |= !file->is_at_its_path(); });
   } else {
@@ -166,6 +172,23 @@ Contents PathOpener::open_file_or_index(const fs::path& path) {
 Contents PathOpener::open_shard(const fs::path& path) {
   const auto file = std::make_shared<io::File>(path);
   return open_weights(file, read_head(*file));
+}
+
+// Without hard links, a save moves its shards out of the staging folder before it can tell the
+// index.
+Contents PathOpener::open_listed_shard(const fs::path& index, const fs::path& shard) {
+  try {
+    return open_shard(shard);
+  } catch (const Error& error) {
+    const fs::path staging = shard.parent_path();
+    const std::string prefix = staging_prefix(set_of_index(index.filename()).value_or(""));
+    if (error.code() != ErrorCode::FileNotFound ||
+        !staging.filename().native().starts_with(prefix) ||
+        !io::is_folder(staging / kStagedLinks)) {
+      throw;
+    }
+    return open_shard(index.parent_path() / shard.filename());
+  }
 }
 
 Contents PathOpener::open_weights(const std::shared_ptr<io::File>& file, const std::string& head) {

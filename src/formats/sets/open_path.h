@@ -27,6 +27,8 @@ class PathOpener {
   Contents open_set(const std::filesystem::path& folder, const WeightSet& set);
   Contents open_file_or_index(const std::filesystem::path& path);
   Contents open_weights(const std::shared_ptr<io::File>& file, const std::string& head);
+  Contents open_listed_shard(const std::filesystem::path& index,
+                             const std::filesystem::path& shard);
   Contents open_shard(const std::filesystem::path& path);
 
   const OpenOptions& options_;

@@ -28,6 +28,16 @@ std::vector<std::string> shards_beside(const std::filesystem::path& index_path) 
 
 }  // namespace
 
+std::vector<std::string> numbered_shards(const std::filesystem::path& folder,
+                                         const std::string& set) {
+  std::vector<std::string> files;
+  for (const WeightSet& found : find_sets(io::list_folder(folder).files)) {
+    if (found.name != set || found.kind != WeightSet::Kind::Numbered) continue;
+    files.insert(files.end(), found.files.begin(), found.files.end());
+  }
+  return files;
+}
+
 std::vector<std::string> replaced_files(const std::filesystem::path& folder,
                                         const std::string& set) {
   const std::string index = index_name(set);
@@ -39,10 +49,7 @@ std::vector<std::string> replaced_files(const std::filesystem::path& folder,
   // Listing the folder for every name would make saving many small files quadratic.
   const bool may_be_numbered = has_index || (!has_single && is_standard_set_name(set));
   if (files.empty() && may_be_numbered && io::is_folder(folder)) {
-    for (const WeightSet& found : find_sets(io::list_folder(folder).files)) {
-      if (found.name != set || found.kind != WeightSet::Kind::Numbered) continue;
-      files.insert(files.end(), found.files.begin(), found.files.end());
-    }
+    files = numbered_shards(folder, set);
   }
   if (has_single) files.insert(files.begin(), set);
   if (has_index) files.push_back(index);

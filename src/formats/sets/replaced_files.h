@@ -12,4 +12,8 @@ namespace loadstone::formats {
 std::vector<std::string> replaced_files(const std::filesystem::path& folder,
                                         const std::string& set);
 
+/// The files in `folder` that are named as the set's shards are, of any count.
+std::vector<std::string> numbered_shards(const std::filesystem::path& folder,
+                                         const std::string& set);
+
 }  // namespace loadstone::formats

@@ -19,7 +19,6 @@ namespace fs = std::filesystem;
 // Within the staging folder, where no file of the set can have these names.
 constexpr const char* kStagedIndex = ".staged-index";
 constexpr const char* kFinalIndex = ".final-index";
-constexpr const char* kLink = ".link";
 
 }  // namespace
 
@@ -43,10 +42,6 @@ SetSaver::~SetSaver() {
 
 fs::path SetSaver::final_path(const fs::path& name) const {
   return plan_.destination.folder / name;
-}
-
-std::string SetSaver::staging_prefix() const {
-  return fmt::format(".{}.saving-", plan_.destination.set);
 }
 
 std::vector<fs::path> SetSaver::files() const {
@@ -77,7 +72,7 @@ void SetSaver::make_staging() {
   io::make_folders(folder_, made_folders_);
   // Under the folder's lock, so that nobody finds the staging folder before it has its own.
   const io::Descriptor lock = io::lock_folder(folder_, true);
-  staging_ = folder_ / (staging_prefix() + io::unique_suffix());
+  staging_ = folder_ / (staging_prefix(plan_.destination.set) + io::unique_suffix());
   std::vector<fs::path> made;
   io::make_folders(staging_, made);
   staging_lock_ = io::lock_folder(staging_, false);
@@ -119,36 +114,49 @@ void SetSaver::commit() {
   }
 
   const io::Descriptor lock = io::lock_folder(folder_, true);
-  const std::vector<std::string> replaced = replaced_files(folder_, set);
+  std::vector<std::string> replaced = replaced_files(folder_, set);
+  const std::vector<fs::path> abandoned = abandoned_staging();
+  // A save that was cut short after its switch has left shards that no index names.
+  if (std::ranges::any_of(abandoned,
+                          [](auto& each) { return io::is_folder(each / kStagedLinks); })) {
+    const std::vector<std::string> orphans = numbered_shards(folder_, set);
+    replaced.insert(replaced.begin(), orphans.begin(), orphans.end());
+  }
   check_destination();
   if (is_sharded()) {
-    publish_shards();
+    publish_shards(replaced);
   } else {
     io::move_file(staging_ / set, folder_ / set, true);
     sync(folder_);
+    remove_replaced(replaced);
   }
-  remove_replaced(replaced);
   publish_side_files();
-  discard_abandoned_staging();
+  for (const fs::path& folder : abandoned) io::discard_tree(folder);
   io::discard_tree(std::exchange(staging_, {}));
   sync(folder_);
   for (const fs::path& made : std::exchange(made_folders_, {})) sync(made.parent_path());
 }
 
-void SetSaver::publish_shards() {
+void SetSaver::publish_shards(const std::vector<std::string>& replaced) {
   const fs::path index = folder_ / index_name(plan_.destination.set);
+  std::vector<fs::path> made;
+  io::make_folders(staging_ / kStagedLinks, made);
+  std::vector<fs::path> movable;
+  for (const std::string& shard : plan_.index.shards) {
+    const fs::path link = staging_ / kStagedLinks / shard;
+    movable.push_back(io::try_link(staging_ / shard, link) ? link : staging_ / shard);
+  }
+  sync(staging_);
   sync(folder_);
   io::move_file(staging_ / kStagedIndex, index, true);
   staging_is_live_ = true;
   try {
     sync(folder_);
-    for (const std::string& shard : plan_.index.shards) {
-      const bool linked = io::try_link(staging_ / shard, staging_ / kLink);
-      io::move_file(staging_ / (linked ? kLink : shard), folder_ / shard, true);
-    }
+    for (const fs::path& shard : movable) io::move_file(shard, folder_ / shard.filename(), true);
     sync(folder_);
     io::move_file(staging_ / kFinalIndex, index, true);
     sync(folder_);
+    remove_replaced(replaced);
   } catch (const Error& error) {
     throw Error(error.code(),
                 fmt::format("{}; the new shards are whole, but keep {} until the next save",
@@ -174,13 +182,15 @@ void SetSaver::publish_side_files() {
   }
 }
 
-// What killed saves of this set have left. The index no longer points into any of it.
-void SetSaver::discard_abandoned_staging() const {
+std::vector<fs::path> SetSaver::abandoned_staging() const {
+  std::vector<fs::path> abandoned;
   for (const std::string& name : io::list_folder(folder_).folders) {
-    if (name.starts_with(staging_prefix()) && io::lock_folder(folder_ / name, false)) {
-      io::discard_tree(folder_ / name);
+    if (name.starts_with(staging_prefix(plan_.destination.set)) && name != staging_.filename() &&
+        io::lock_folder(folder_ / name, false)) {
+      abandoned.push_back(folder_ / name);
     }
   }
+  return abandoned;
 }
 
 void SetSaver::sync(const fs::path& folder) const {

@@ -45,16 +45,16 @@ class SetSaver {
  private:
   bool is_sharded() const { return plan_.index.shards.size() > 1; }
   std::filesystem::path final_path(const std::filesystem::path& name) const;
-  std::string staging_prefix() const;
   void check_destination() const;
   void make_staging();
   std::shared_ptr<Sink> open_staged(const std::filesystem::path& name,
                                     const std::filesystem::path& final_name);
   void stage_index(const std::string& name, std::string_view folder_prefix);
-  void publish_shards();
+  void publish_shards(const std::vector<std::string>& replaced);
   void publish_side_files();
   void remove_replaced(const std::vector<std::string>& replaced) const;
-  void discard_abandoned_staging() const;
+  /// The staging folders that killed or failed saves of this set have left.
+  std::vector<std::filesystem::path> abandoned_staging() const;
   void sync(const std::filesystem::path& folder) const;
 
   Plan plan_;
@@ -63,7 +63,7 @@ class SetSaver {
   std::vector<std::filesystem::path> made_folders_;
   std::filesystem::path staging_;  // Empty until it is made.
   io::Descriptor staging_lock_;    // Tells other savers that the staging folder is in use.
-  bool staging_is_live_ = false;   // The index points into it.
+  bool staging_is_live_ = false;   // The index points into it, or the next save needs it.
 };
 
 }  // namespace loadstone::formats

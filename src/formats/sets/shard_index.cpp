@@ -56,14 +56,15 @@ std::map<std::string_view, std::size_t> number_shards(const Source& source, dom:
 ShardIndex read_shard_index(const Source& source, std::string_view head, const Limits& limits) {
   check_limit(source.name(), "the index's size in bytes", source.size(), limits.metadata_bytes,
               "metadata_bytes");
-  const JsonObject json(source, 0, source.size(), "the text", limits);
+  head = without_byte_order_mark(head);
+  const std::string first_line = in_quotes(head.substr(0, head.find_first_of("\r\n")));
+  const JsonObject json(source, 0, source.size(), "the text that begins " + first_line, limits);
   dom::object weight_map;
   if (json.fields()["weight_map"].get(weight_map) != SUCCESS) {
-    head = without_byte_order_mark(head);
     fail(ErrorCode::UnknownFormat,
          "{}: this is JSON text with no weight_map, so neither a checkpoint nor a shard index; its "
          "first line is {}",
-         source.name(), in_quotes(head.substr(0, head.find_first_of("\r\n"))));
+         source.name(), first_line);
   }
   check_limit(source.name(), "the number of tensors", weight_map.size(), limits.tensors, "tensors");
 
