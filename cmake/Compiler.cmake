@@ -14,8 +14,8 @@ if(LOADSTONE_WERROR)
   add_compile_options(-Werror)
 endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
-  # g++ 12 reports overlap in correct std::string concatenation.
-  add_compile_options(-Wno-restrict)
+  # g++ 12 reports overlap in correct std::string concatenation, and overflow in fmt::join.
+  add_compile_options(-Wno-restrict -Wno-stringop-overflow)
 endif()
 
 if(LOADSTONE_SANITIZE)

@@ -24,7 +24,7 @@ void tour(const char* model, const char* output) {
   }
 
   // A stream is lazy, with bounded read-ahead, so leaving it early saves the rest of the work.
-  for (auto& [name, tensor] : checkpoint.stream()) {
+  for (auto [name, tensor] : checkpoint.stream()) {  // NOLINT(performance-for-range-copy)
     if (tensor.rank() != 1) continue;
     std::cout << "the first vector is " << name << '\n';
     break;

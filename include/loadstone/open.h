@@ -53,14 +53,15 @@ class LOADSTONE_API Input {
   Input(std::initializer_list<Input> inputs) : Input(std::vector<Input>(inputs)) {}
   template <std::convertible_to<Input> Each>
   Input(const std::vector<Each>& inputs) {
-    for (const Each& input : inputs) {
-      const Input each = input;
-      parts_.insert(parts_.end(), each.parts_.begin(), each.parts_.end());
-    }
+    for (const Each& input : inputs) append(input);
   }
 
  private:
   friend LOADSTONE_API Checkpoint open(const Input& input, const OpenOptions& options);
+
+  void append(const Input& other) {
+    parts_.insert(parts_.end(), other.parts_.begin(), other.parts_.end());
+  }
 
   std::vector<std::variant<std::filesystem::path, std::shared_ptr<const Source>, Checkpoint>>
       parts_;
