@@ -63,9 +63,6 @@ def measure(
     # How a file got into the page cache decides the size of its pages there, so start afresh.
     for path in {input_file(row, contestant, places) for contestant in contestants}:
         system.evict(path)
-        if row.cache == "warm":
-            system.bring_into_cache(path)
-            system.read_through(path)
 
     for done in range(runs):
         print(f"{row.title}: round {done + 1} of {runs}", file=sys.stderr)

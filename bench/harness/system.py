@@ -18,13 +18,7 @@ def evict(path: Path) -> None:
 
 
 def bring_into_cache(path: Path) -> None:
-    with path.open("rb") as file, open(os.devnull, "wb") as nowhere:
-        while os.sendfile(nowhere.fileno(), file.fileno(), None, 1 << 30):
-            pass
-
-
-def read_through(path: Path) -> None:
-    """In a virtual machine, the first use of a page that the disk has filled can be slow."""
+    """Copies every byte, so that no contestant is the first to use a freshly cached page."""
     buffer = bytearray(1 << 20)
     with path.open("rb", buffering=0) as file:
         while file.readinto(buffer):
