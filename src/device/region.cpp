@@ -85,7 +85,7 @@ std::vector<Buffer> share_out(io::Pages pages, std::span<const Piece> pieces, Me
   const std::unique_ptr<Region, decltype(let_go)> first_user(region.get());
 
   std::vector<Buffer> buffers;
-  buffers.reserve(pieces.size());
+  io::reserve_in_huge_pages(buffers, pieces.size());
   for (const Piece& piece : pieces) {
     buffers.emplace_back(region->data() + piece.offset, piece.size,
                          std::make_shared<Share>(region, piece, kind));

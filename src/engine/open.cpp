@@ -78,6 +78,7 @@ class Assembler {
 
  private:
   void add_stored(formats::Contents part) {
+    if (parts_ == 0) entries_.steps.reserve(part.tensors.size());
     for (const TensorInfo& tensor : part.tensors) {
       entries_.steps.push_back(
           engine::stored_step(part.description.sources[tensor.location->source],

@@ -7,6 +7,23 @@
 #include "core/messages.h"
 
 namespace loadstone::io {
+namespace {
+
+void advise_huge([[maybe_unused]] std::byte* pages, [[maybe_unused]] std::size_t size) noexcept {
+#ifdef MADV_HUGEPAGE
+  madvise(pages, size, MADV_HUGEPAGE);
+#endif
+}
+
+}  // namespace
+
+void prefer_huge_pages(const void* block, std::size_t size) noexcept {
+  if (size < 2 * kHugePage) return;
+  const auto address = reinterpret_cast<std::uintptr_t>(block);
+  const std::size_t lead = round_up(address, kHugePage) - address;
+  advise_huge(static_cast<std::byte*>(const_cast<void*>(block)) + lead,
+              round_down(size - lead, kHugePage));
+}
 
 std::size_t Pages::page_size() {
   static const auto size = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
@@ -28,9 +45,7 @@ Pages Pages::allocate(std::size_t size) {
   const std::size_t lead = round_up(address, kHugePage) - address;
   unmap(all.first(lead));
   unmap(all.subspan(lead + length));
-#ifdef MADV_HUGEPAGE
-  madvise(all.data() + lead, length, MADV_HUGEPAGE);
-#endif
+  advise_huge(all.data() + lead, length);
   return Pages(all.subspan(lead, length));
 }
 

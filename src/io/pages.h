@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 #include <utility>
+#include <vector>
 
 namespace loadstone::io {
 
@@ -38,5 +39,15 @@ class Pages {
 
   std::span<std::byte> bytes_;
 };
+
+/// Asks for huge pages in a block of the heap that is about to be filled, if it is large. With very
+/// many tensors, page faults would take most of the time.
+void prefer_huge_pages(const void* block, std::size_t size) noexcept;
+
+template <class T>
+void reserve_in_huge_pages(std::vector<T>& items, std::size_t count) {
+  items.reserve(count);
+  prefer_huge_pages(items.data(), count * sizeof(T));
+}
 
 }  // namespace loadstone::io

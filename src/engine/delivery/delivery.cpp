@@ -71,7 +71,9 @@ std::vector<Buffer> Delivery::map_tensors(std::size_t first, std::size_t end) co
     std::vector<std::size_t> slots;
     std::vector<device::Piece> pieces;
   };
-  std::vector<Buffer> buffers(end - first);
+  std::vector<Buffer> buffers;
+  io::reserve_in_huge_pages(buffers, end - first);
+  buffers.resize(end - first);
   if (options_.io != IoMode::Map) return buffers;
 
   std::unordered_map<const io::File*, std::vector<Wanted>> by_file;
@@ -115,8 +117,8 @@ void Delivery::start_tensors(std::size_t first, std::size_t end, Pending& pendin
   }
 
   std::vector<Job> jobs;
-  jobs.reserve(end - first);
-  pending.tensors.reserve(end - first);
+  io::reserve_in_huge_pages(jobs, end - first);
+  io::reserve_in_huge_pages(pending.tensors, end - first);
   for (std::size_t i = first; i < end; ++i) {
     const TensorInfo& info = catalog().info(i);
     Buffer& buffer = (mapped[i - first].size() != 0 ? mapped : owned)[i - first];

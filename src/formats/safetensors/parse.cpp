@@ -5,6 +5,7 @@
 #include "formats/json.h"
 #include "formats/safetensors/safetensors.h"
 #include "formats/validate.h"
+#include "io/pages.h"
 
 namespace loadstone::formats::safetensors {
 namespace {
@@ -20,7 +21,8 @@ class Parser {
     const std::uint64_t length = read_length();
     header_.packed_from = kLengthBytes + length;
     const JsonObject json(source_, kLengthBytes, length, "the header", limits_);
-    header_.tensors.reserve(std::min<std::uint64_t>(json.fields().size(), limits_.tensors));
+    io::reserve_in_huge_pages(header_.tensors,
+                              std::min<std::uint64_t>(json.fields().size(), limits_.tensors));
     bool has_metadata = false;
     for (const auto [key, value] : json.fields()) {
       if (key != kMetadataKey) {

@@ -30,7 +30,8 @@ SetSaver::SetSaver(Plan plan)
                      replaced_files(folder_, plan_.destination.set),
                      [&](const std::string& name) { return name != plan_.destination.set; })) {
   if (!plan_.destination.is_model_folder && !io::is_folder(folder_)) {
-    io::fail_system(final_path(plan_.destination.set).native(), "create", ENOENT);
+    io::fail_system(final_path(plan_.destination.set).native(), "create",
+                    io::entry_exists(plan_.destination.folder) ? ENOTDIR : ENOENT);
   }
   check_destination();
 }
