@@ -6,6 +6,7 @@ find_package(Threads REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_executable(loadstone_cli ${sources})
+loadstone_compile_quickly(arguments.cpp)
 set_target_properties(loadstone_cli PROPERTIES OUTPUT_NAME loadstone)
 target_include_directories(loadstone_cli PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(loadstone_cli

@@ -30,3 +30,10 @@ if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
     set(CMAKE_CXX_COMPILER_LAUNCHER ${LOADSTONE_CCACHE})
   endif()
 endif()
+
+# For sources whose speed does not matter, and on which the optimiser would spend a long time.
+function(loadstone_compile_quickly)
+  if(NOT LOADSTONE_SANITIZE)
+    set_source_files_properties(${ARGN} PROPERTIES COMPILE_OPTIONS -O0)
+  endif()
+endfunction()
