@@ -27,6 +27,10 @@ Fingerprint time_load(const Job& job) {
   ls::LoadOptions options;
   if (job.contains("dtype")) options.dtype = ls::parse_dtype(job.at("dtype"));
   if (job.contains("io")) options.io = ls::parse_io_mode(job.at("io"));
+  if (job.contains("bind")) {
+    const auto load = [&] { return ls::models::load_decoder(job.at("folder"), options); };
+    return fingerprint(timed(load).tensors());
+  }
   return fingerprint(timed([&] { return ls::load(job.at("input"), options); }));
 }
 

@@ -34,8 +34,17 @@ void tour(const char* model, const char* output) {
   ls::save(output, checkpoint.cast(ls::DType::F16));
   std::cout << "saved " << ls::open(output).size() << " tensors as F16\n";
 
+  // A scope asks for weights by name and shape, and remembers what has been asked for.
+  ls::Scope root(checkpoint, {.dtype = ls::DType::F32});
+  ls::Scope attention = root / "model" / "layers" / 0 / "self_attn";
+  ls::Tensor q = attention.get("q_proj.weight", {ls::kAnyLength, ls::kAnyLength});
+  try {
+    attention.check_all_used();
+  } catch (const ls::Error& error) {
+    std::cout << error.what() << '\n';
+  }
+
   // values<T>() is a standard range, over any strides and from any dtype.
-  ls::Tensor q = checkpoint.load("model.layers.0.self_attn.q_proj.weight");
   double squares = 0;
   for (float x : q.transpose(0, 1).values<float>()) squares += x * x;
   std::cout << "the norm of the first q_proj is " << std::sqrt(squares) << '\n';

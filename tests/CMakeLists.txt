@@ -22,14 +22,22 @@ target_link_libraries(test_support INTERFACE syscall_faults $<TARGET_OBJECTS:sys
 target_link_options(test_support INTERFACE ${wrapped_calls})
 
 # One program for each layer of src/.
-foreach(layer core io kernels device formats engine)
+foreach(layer core io kernels device formats engine bind models)
   file(GLOB sources CONFIGURE_DEPENDS ${layer}/*_test.cpp)
-  if(sources)
-    add_executable(${layer}_test ${sources})
-    target_link_libraries(${layer}_test PRIVATE test_support)
-    add_test(NAME ${layer} COMMAND ${layer}_test --gtest_brief=1)
+  add_executable(${layer}_test ${sources})
+  target_link_libraries(${layer}_test PRIVATE test_support)
+  add_test(NAME ${layer} COMMAND ${layer}_test --gtest_brief=1)
+  if(NOT layer STREQUAL "kernels")
+    loadstone_compile_quickly(${sources})
+  endif()
+  if(LOADSTONE_PRECOMPILE AND layer STREQUAL "core")
+    target_precompile_headers(core_test PRIVATE <algorithm> <complex> <filesystem> <fmt/format.h>
+                              <gmock/gmock.h> <random> <ranges> <thread>)
+  elseif(LOADSTONE_PRECOMPILE)
+    target_precompile_headers(${layer}_test REUSE_FROM core_test)
   endif()
 endforeach()
+target_link_libraries(models_test PRIVATE decode_request)
 
 # The peers' tests check through this program what `load` delivers.
 add_executable(load_and_save peers/load_and_save.cpp)

@@ -37,6 +37,14 @@ CONTESTANTS = [
         program="bench_runner",
         note="From C++, so it makes no Python objects.",
     ),
+    Contestant(
+        "loadstone-bind",
+        "extra",
+        ("cached", "f32"),
+        program="bench_runner",
+        options={"bind": "decoder"},
+        note="`models::load_decoder`: it reads the config, checks every tensor, and binds them.",
+    ),
     *(
         Contestant(
             f"loadstone-{io}",

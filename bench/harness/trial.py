@@ -67,10 +67,11 @@ def expected_result(row: Row, places: Places) -> Expected:
 
 
 def command_line(row: Row, contestant: Contestant, places: Places) -> list[str]:
+    needs_config = row.task == "pretrained" or "bind" in contestant.options
     job = {
         "task": row.task,
         "input": input_file(row, contestant, places),
-        "folder": row.task == "pretrained" and pretrained_folder(places.data),
+        "folder": needs_config and pretrained_folder(places.data),
         "output": places.output,
         "dtype": row.dtype,
         "uncached": row.cache == "cold",

@@ -99,6 +99,9 @@ std::optional<Metadata> edited_metadata(const Metadata& original, const Convert&
 }  // namespace
 
 int run(const Convert& command) {
+  if (command.destination == "-") {
+    throw Error(ErrorCode::InvalidArgument, "convert cannot write to standard output; give a path");
+  }
   const Checkpoint view = transformed(open_source(command.source, command.open), command);
   SaveOptions options{
       .metadata = edited_metadata(view.metadata(), command),

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "commands/open_source.h"
+#include "loadstone/model_config.h"
 #include "terminal/console.h"
 #include "terminal/listing.h"
 #include "terminal/progress_bar.h"
@@ -129,6 +130,7 @@ void write_summary(const Checkpoint& checkpoint, bool all) {
     for (const std::string& line : lines) summary.add({std::exchange(label, ""), line});
   };
   add("format", {checkpoint.format()});
+  if (const auto architecture = architecture_of(checkpoint)) add("architecture", {*architecture});
   add("files", file_lines(checkpoint.sources(), all));
   add("metadata", metadata_lines(checkpoint.metadata(), all));
   add("dtypes", tally_lines(by_dtype));
@@ -138,6 +140,15 @@ void write_summary(const Checkpoint& checkpoint, bool all) {
 }
 
 }  // namespace
+
+std::optional<std::string> architecture_of(const Checkpoint& checkpoint) {
+  try {
+    return models::detect_architecture(checkpoint);
+  } catch (const Error& error) {
+    report_warning(error.what());
+    return std::nullopt;
+  }
+}
 
 int run(const Inspect& command) {
   const Checkpoint checkpoint = open_source(command.source, command.open);

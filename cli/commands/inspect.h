@@ -16,6 +16,9 @@ struct Findings {
   std::optional<Statistics> statistics;
 };
 
+/// Nothing if it is not known. A broken config gives a warning, since the weights do not need it.
+std::optional<std::string> architecture_of(const Checkpoint& checkpoint);
+
 /// `findings` has an item for each tensor if the command asks for a hash or statistics.
 void write_json(const Inspect& command, const Checkpoint& checkpoint,
                 std::span<const Findings> findings);

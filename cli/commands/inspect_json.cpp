@@ -42,7 +42,10 @@ Json json_of(const Statistics& statistics) {
 // One line for each key and tensor: it suits grep and diff, and no whole document is held.
 void write_json(const Inspect& command, const Checkpoint& checkpoint,
                 std::span<const Findings> findings) {
-  write(fmt::format("{{\n  \"format\": {},\n  \"metadata\": {{", dump(checkpoint.format())));
+  const std::optional<std::string> architecture = architecture_of(checkpoint);
+  write(fmt::format("{{\n  \"format\": {},\n", dump(checkpoint.format())));
+  if (architecture) write(fmt::format("  \"architecture\": {},\n", dump(*architecture)));
+  write("  \"metadata\": {");
   const char* comma = "";
   for (const auto& [key, value] : checkpoint.metadata()) {
     write(

@@ -42,6 +42,12 @@ struct Concat {
   bool stack = false;  ///< Join along a new axis, as `torch.stack` does.
 };
 
+/// A file that goes with a model's weights, such as its config or its tokenizer.
+struct SideFile {
+  std::string name{};  ///< What messages call it.
+  std::string content{};
+};
+
 /// An immutable, ordered index of tensors. Cheap to copy and safe to share between threads. Its
 /// files close when its last copy, view and stream are gone; delivered tensors stay valid.
 class LOADSTONE_API Checkpoint {
@@ -64,8 +70,12 @@ class LOADSTONE_API Checkpoint {
   Metadata metadata() const&&;
   /// `safetensors`; `memory` for a `TensorMap`; `mixed` for a list of different kinds.
   std::string format() const;
+  /// What messages call it: the path that was opened, for one.
+  std::string name() const;
   /// The names of the files or other sources that hold the tensors.
   std::vector<std::string> sources() const;
+  /// Reads a file of the model folder, if this is a model folder's weights and the file is there.
+  std::optional<SideFile> side_file(std::string_view name) const;
   /// From opening, and from every delivery so far, of this checkpoint or any view of it.
   std::vector<Warning> warnings() const;
 
@@ -99,7 +109,8 @@ class LOADSTONE_API Checkpoint {
   /// Here `options.dtype` converts integers and booleans too.
   Tensor load(std::string_view name, const LoadOptions& options = {}) const;
   /// Fills the caller's tensors, each converted to its own dtype, over any strides that do not
-  /// overlap. Every name and shape is checked first. `options.dtype` and `device` are not used.
+  /// overlap. Every name and shape is checked first. `options.dtype` and `device` are not used. No
+  /// destination may be memory that the checkpoint reads.
   void load_into(const TensorMap& destinations, const LoadOptions& options = {}) const;
   /// The tensors one at a time, in order.
   Stream<NamedTensor> stream(const LoadOptions& options = {}) const;

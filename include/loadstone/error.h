@@ -26,6 +26,7 @@ enum class ErrorCode : std::uint8_t {
   ValueOutOfRange = 14,  ///< A value does not fit the integer dtype that was asked for.
   FileChanged = 15,      ///< The file was modified after it was opened.
   Cancelled = 16,
+  TensorUnused = 17,  ///< A checkpoint holds tensors that its model did not ask for.
 };
 
 /// The library's one exception type. `what()` gives the place, the fault, and the remedy if any.

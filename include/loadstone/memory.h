@@ -24,6 +24,19 @@ class Buffer {
         owner_(std::move(owner)),
         device_(device) {}
 
+  Buffer(const Buffer&) = default;
+  Buffer& operator=(const Buffer&) = default;
+  /// Leaves `other` empty, rather than pointing at bytes that it no longer keeps alive.
+  Buffer(Buffer&& other) noexcept { *this = std::move(other); }
+  Buffer& operator=(Buffer&& other) noexcept {
+    data_ = std::exchange(other.data_, nullptr);
+    size_ = std::exchange(other.size_, 0);
+    owner_ = std::move(other.owner_);
+    device_ = other.device_;
+    return *this;
+  }
+  ~Buffer() = default;
+
   std::byte* data() const noexcept { return data_; }
   std::size_t size() const noexcept { return size_; }
   const std::shared_ptr<const void>& owner() const noexcept { return owner_; }

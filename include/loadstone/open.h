@@ -38,7 +38,8 @@ class LOADSTONE_API Input {
   Input(std::vector<std::byte>&& bytes);
   Input(Buffer bytes);
 
-  /// A seekable stream, borrowed. The file runs from its present position to its end.
+  /// A seekable stream, borrowed. The file runs from its present position to its end. Reads move
+  /// it.
   Input(std::istream& stream);
 
   template <std::derived_from<Source> Derived>

@@ -11,4 +11,7 @@ std::string json_string(std::string_view text);
 /// The shortest text that reads back as `number`; `null` if it is not finite.
 std::string json_number(double number);
 
+/// Python writes `NaN` and `Infinity`, which JSON lacks. This makes strings of them.
+std::string with_non_finite_numbers_quoted(std::string json);
+
 }  // namespace loadstone

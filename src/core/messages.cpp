@@ -3,6 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <vector>
+
+#include "core/strings.h"
 
 namespace loadstone {
 
@@ -22,6 +25,36 @@ std::string grouped(std::uint64_t number) { return fmt::to_string(fmt::group_dig
 std::string in_quotes(std::string_view text) {
   constexpr std::size_t kLongest = 300;
   return fmt::format("{:?}{}", text.substr(0, kLongest), text.size() > kLongest ? "..." : "");
+}
+
+std::string did_you_mean(std::string_view name, std::span<const std::string_view> names) {
+  constexpr std::size_t kMostSuggested = 3;
+  constexpr std::size_t kMostWork = 50'000'000;  // In cells of the edit distance's table.
+  const auto adds_prefix = [](std::string_view longer, std::string_view shorter) {
+    return longer.ends_with(shorter) &&
+           longer.substr(0, longer.size() - shorter.size()).ends_with('.');
+  };
+  std::size_t least = std::max<std::size_t>(name.size() / 3, 1);
+  std::size_t work = 0;
+  std::vector<std::string_view> nearest;
+  for (const std::string_view other : names) {
+    std::size_t distance = 0;
+    if (!adds_prefix(other, name) && !adds_prefix(name, other)) {
+      if (std::max(name.size(), other.size()) - std::min(name.size(), other.size()) > least ||
+          (work += name.size() * other.size()) > kMostWork) {
+        continue;
+      }
+      distance = edit_distance(name, other);
+    }
+    if (distance < least) nearest.clear();
+    least = std::min(least, distance);
+    if (distance == least && nearest.size() < kMostSuggested) nearest.push_back(other);
+  }
+  std::string text;
+  for (const std::string_view other : nearest) {
+    text += (text.empty() ? "; did you mean " : " or ") + in_quotes(other);
+  }
+  return text.empty() ? text : text + '?';
 }
 
 std::string listed(std::span<const std::string> texts, std::size_t most) {

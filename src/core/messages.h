@@ -30,6 +30,12 @@ std::string grouped(std::uint64_t number);
 /// Text from a file, made fit for a message: in quotes, escaped, and cut if it is very long.
 std::string in_quotes(std::string_view text);
 
+/// `; did you mean "x" or "y"?` for the nearest of `names`, or nothing if none is near.
+std::string did_you_mean(std::string_view name, std::span<const std::string_view> names);
+
+/// How many names a message gives where the reader must act on each.
+inline constexpr std::size_t kMostNamed = 1000;
+
 /// Each `in_quotes`, joined by commas. Past `most` of them, the rest are counted.
 std::string listed(std::span<const std::string> texts, std::size_t most = 20);
 

@@ -53,7 +53,11 @@ std::optional<std::size_t> Catalog::find(std::string_view name) const noexcept {
 
 std::size_t Catalog::index_of(std::string_view name) const {
   if (const std::optional<std::size_t> index = find(name)) return *index;
-  fail(ErrorCode::TensorNotFound, "{}: there is no tensor named {}", place(), in_quotes(name));
+  std::vector<std::string_view> names;
+  names.reserve(size());
+  for (const std::size_t index : by_name_) names.emplace_back(info(index).name);
+  fail(ErrorCode::TensorNotFound, "{}: there is no tensor named {}{}", place(), in_quotes(name),
+       did_you_mean(name, names));
 }
 
 std::string Catalog::describe(std::size_t index) const {

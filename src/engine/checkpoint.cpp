@@ -3,6 +3,8 @@
 #include "loadstone/checkpoint.h"
 
 #include "engine/catalog.h"
+#include "formats/sets/side_files.h"
+#include "io/folder.h"
 
 namespace loadstone {
 
@@ -41,6 +43,16 @@ const Metadata& Checkpoint::metadata() const& noexcept {
 Metadata Checkpoint::metadata() const&& { return metadata(); }
 
 std::string Checkpoint::format() const { return catalog_->origin().description.format; }
+
+std::string Checkpoint::name() const { return catalog_->place(); }
+
+std::optional<SideFile> Checkpoint::side_file(std::string_view name) const {
+  const formats::Description& opened = catalog_->origin().description;
+  if (opened.model_folder.empty()) return std::nullopt;
+  const std::filesystem::path path = opened.model_folder / name;
+  if (!io::entry_exists(path)) return std::nullopt;
+  return SideFile{path, formats::read_side_file(path, opened.limits)};
+}
 
 std::vector<std::string> Checkpoint::sources() const {
   std::vector<std::string> names;

@@ -72,6 +72,7 @@ class Assembler {
   Checkpoint finish() && {
     if (parts_ == 0) fail(ErrorCode::InvalidArgument, "the list of things to open is empty");
     if (parts_ > 1) whole_.description.place += fmt::format(" and {} more", parts_ - 1);
+    whole_.description.limits = options_.limits;
     entries_.infos = std::move(whole_.tensors);
     return make_checkpoint(std::move(whole_.description), std::move(entries_));
   }

@@ -141,9 +141,11 @@ Checkpoint Checkpoint::cast(DType dtype, const Selector& which) const {
 Checkpoint Checkpoint::cast(std::string_view name, DType dtype) const {
   if (info(name).dtype == dtype) return *this;
   const auto is_named = [&](const TensorInfo& info) { return info.name == name; };
-  return catalog_->view(remake_each(*catalog_, is_named, [&](const auto& info, const auto& step) {
+  Entries entries = remake_each(*catalog_, is_named, [&](const auto& info, const auto& step) {
     return converted(info, step, dtype);
-  }));
+  });
+  entries.was_cast = true;
+  return catalog_->view(std::move(entries));
 }
 
 }  // namespace loadstone

@@ -54,7 +54,10 @@ void append(Contents& whole, Contents part, const Limits& limits) {
     if (tensor.location) tensor.location->source += all.sources.size();
   }
   all.format = all.format.empty() || all.format == added.format ? added.format : "mixed";
-  if (all.model_folder.empty()) all.model_folder = added.model_folder;
+  if (all.model_folder.empty()) {
+    all.model_folder = added.model_folder;
+    all.set_name = added.set_name;
+  }
   move_to_end(part.tensors, whole.tensors);
   move_to_end(added.sources, all.sources);
   move_to_end(added.warnings, all.warnings);

@@ -18,6 +18,8 @@ struct Description {
   Metadata metadata;
   std::vector<Warning> warnings;
   std::filesystem::path model_folder;  ///< Absolute. Empty unless it is a model folder's weights.
+  std::string set_name{};              ///< The file's name, or the name that its shards share.
+  Limits limits{};
 };
 
 /// The validated headers of one or more sources.

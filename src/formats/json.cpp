@@ -3,29 +3,24 @@
 #include <algorithm>
 
 #include "core/messages.h"
-#include "core/strings.h"
 #include "io/pages.h"
 
 namespace loadstone::formats {
 
-JsonObject::JsonObject(const Source& source, std::uint64_t offset, std::uint64_t size,
+JsonObject::JsonObject(const Source& source, const simdjson::padded_string& text,
                        std::string_view what, const Limits& limits) {
-  simdjson::padded_string bytes(size);
+  const std::uint64_t size = text.size();
   simdjson::dom::parser parser;
   simdjson::dom::element root;
   // Nothing nests deeper than it is long, which bounds what a huge limit reserves.
   const std::uint64_t depth = std::min(limits.nesting, size) + 1;
-  auto error = bytes.data() == nullptr ? simdjson::MEMALLOC : parser.allocate(size, depth);
+  auto error = text.data() == nullptr ? simdjson::MEMALLOC : parser.allocate(size, depth);
   if (error == simdjson::SUCCESS) error = document_.allocate(size);
   if (error == simdjson::SUCCESS) {
     // As much of each buffer as a typical header fills.
-    io::prefer_huge_pages(bytes.data(), size);
     io::prefer_huge_pages(parser.implementation->structural_indexes.get(), size);
     io::prefer_huge_pages(document_.tape.get(), 2 * size);
     io::prefer_huge_pages(document_.string_buf.get(), size);
-    source.read(offset, std::as_writable_bytes(std::span(bytes.data(), size)));
-    const std::string_view text =
-        offset == 0 ? without_byte_order_mark(bytes) : std::string_view(bytes);
     error = parser.parse_into_document(document_, text.data(), text.size(), false).get(root);
   }
   if (error == simdjson::MEMALLOC) {

@@ -15,7 +15,7 @@ namespace loadstone::formats {
 class JsonObject {
  public:
   /// `what` names the text in messages: `the header`.
-  JsonObject(const Source& source, std::uint64_t offset, std::uint64_t size, std::string_view what,
+  JsonObject(const Source& source, const simdjson::padded_string& text, std::string_view what,
              const Limits& limits);
   JsonObject(const JsonObject&) = delete;
   JsonObject& operator=(const JsonObject&) = delete;

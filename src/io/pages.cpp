@@ -9,6 +9,15 @@
 namespace loadstone::io {
 namespace {
 
+std::span<std::byte> map_anonymous(std::size_t length, int flags) {
+  void* raw =
+      mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
+  if (raw == MAP_FAILED) {
+    fail(ErrorCode::OutOfMemory, "the system refused {} bytes of memory", grouped(length));
+  }
+  return {static_cast<std::byte*>(raw), length};
+}
+
 void advise_huge([[maybe_unused]] std::byte* pages, [[maybe_unused]] std::size_t size) noexcept {
 #ifdef MADV_HUGEPAGE
   madvise(pages, size, MADV_HUGEPAGE);
@@ -33,20 +42,20 @@ std::size_t Pages::page_size() {
 Pages Pages::allocate(std::size_t size) {
   const std::size_t length = round_up(size, page_size());
   const std::size_t slack = length >= kHugePage ? kHugePage : 0;
-  void* raw =
-      mmap(nullptr, length + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (raw == MAP_FAILED) {
-    fail(ErrorCode::OutOfMemory, "the system refused {} bytes of memory", grouped(size));
-  }
-  const std::span all(static_cast<std::byte*>(raw), length + slack);
+  const std::span all = map_anonymous(length + slack, 0);
   if (slack == 0) return Pages(all);
 
-  const auto address = reinterpret_cast<std::uintptr_t>(raw);
+  const auto address = reinterpret_cast<std::uintptr_t>(all.data());
   const std::size_t lead = round_up(address, kHugePage) - address;
   unmap(all.first(lead));
   unmap(all.subspan(lead + length));
   advise_huge(all.data() + lead, length);
   return Pages(all.subspan(lead, length));
+}
+
+Pages Pages::zeros(std::size_t size) {
+  const std::size_t length = round_up(size, page_size());
+  return Pages(map_anonymous(length, MAP_NORESERVE));
 }
 
 Pages Pages::allocate_for_device(std::size_t size) {

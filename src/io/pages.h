@@ -21,7 +21,9 @@ class Pages {
 
   /// Zeros, in huge pages as far as the size allows. Throws `OutOfMemory`.
   static Pages allocate(std::size_t size);
-  /// The same, for direct reads: a `fork` cannot move the pages from under a read in flight.
+  /// Zeros that may outsize the memory, since few of them will be written.
+  static Pages zeros(std::size_t size);
+  /// As `allocate`, for direct reads: a `fork` cannot move the pages from under a read in flight.
   static Pages allocate_for_device(std::size_t size);
   /// Copy-on-write pages of a file, from a multiple of `page_size()`. None if it cannot be mapped.
   static Pages map(int fd, std::uint64_t offset, std::size_t size);

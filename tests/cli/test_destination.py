@@ -4,6 +4,7 @@ import json
 import resource
 import stat
 
+import ml_dtypes
 import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
@@ -121,3 +122,53 @@ def test_a_folder_gets_a_true_config_and_the_tokenizer(cli, tensors, tmp_path, f
     config = json.loads((folder / "config.json").read_text())
     assert config == {"hidden_size": 8, "torch_dtype": "bfloat16"}
     assert read_metadata(folder / "model.safetensors") == {"format": "pt"}
+
+
+@pytest.fixture
+def shards(cli, model, tmp_path):
+    cli("convert", model, tmp_path / "set", "--max-shard-size", "600")
+    return sorted((tmp_path / "set").glob("*.safetensors"))
+
+
+def test_one_shard_cannot_destroy_the_rest_of_its_set(cli, shards):
+    folder = shards[0].parent
+    before = {path: path.read_bytes() for path in folder.iterdir()}
+    for destination in (folder, shards[1]):
+        assert shards[1].name in cli("convert", shards[0], destination, "--force", status=2).stderr
+    assert {path: path.read_bytes() for path in folder.iterdir()} == before
+    cli("convert", shards[0], shards[0], "--force", "--dtype", "F16")
+    cli("verify", folder)
+
+
+def test_shards_that_another_index_names_stay(cli, shards):
+    folder = shards[0].parent
+    index = (folder / "model.safetensors.index.json").read_text()
+    other = folder / "v2.safetensors.index.json"
+    other.write_text(index.replace('"metadata": {', '"metadata": {"best_loss": NaN,'))
+    cli("convert", folder, folder, "--force")
+    cli("diff", folder, other)
+
+
+def test_a_lone_shard_is_not_cast_without_its_scales(cli, save, tmp_path):
+    weight = np.ones(4, ml_dtypes.float8_e4m3fn)
+    source = save({"l.weight": weight, "l.weight_scale_inv": np.ones(1, np.float32)})
+    cli("convert", source, tmp_path / "set", "--max-shard-size", "4")
+    shard = tmp_path / "set" / "model-00002-of-00002.safetensors"
+    assert "scaled FP8" in cli("load", shard, "--dtype", "BF16", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("stored", "written"),
+    [("adapter_model",) * 2, ("diffusion_pytorch_model",) * 2, ("model.fp16", "model")],
+)
+def test_a_folder_keeps_its_standard_name_and_says_what_it_left(
+    cli, model, tmp_path, stored, written
+):
+    (tmp_path / "in" / "voices").mkdir(parents=True)
+    (tmp_path / "in" / "config.json").write_text('{"dtype": "float32"}')
+    source = model.rename(tmp_path / "in" / f"{stored}.safetensors")
+    assert 'not copied: "voices"' in cli("convert", source, tmp_path / "to").stderr
+    weights, config = tmp_path / "to" / f"{written}.safetensors", tmp_path / "to" / "config.json"
+    assert set(weights.parent.iterdir()) == {weights, config}
+    cli("convert", weights, weights, "--dtype", "F16", "--force")
+    assert config.read_text() == '{"dtype": "float16"}'

@@ -66,6 +66,8 @@ Declaration declare(const Catalog& catalog, const SaveOptions& options) {
   }
   if (!origin.sources.empty() && origin.format != "mixed")
     declaration.source_format = origin.format;
+  for (const auto& source : origin.sources) declaration.sources.push_back(source->name());
+  declaration.source_set = origin.set_name;
   declaration.model_folder = origin.model_folder;
   if (catalog.entries().was_cast) declaration.cast_to = main_float_dtype(declaration.tensors);
   return declaration;

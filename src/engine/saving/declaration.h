@@ -17,6 +17,8 @@ struct Declaration {
   std::optional<Metadata> metadata;
   std::set<std::string, std::less<>> tied_away;  ///< Names that the metadata stands in for.
   std::string source_format;                     ///< Empty unless it comes from a file.
+  std::vector<std::string> sources;
+  std::string source_set;
   std::filesystem::path model_folder;
   std::optional<DType> cast_to;  ///< The dtype of most of the weights, if they were cast.
 };

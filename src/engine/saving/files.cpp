@@ -2,7 +2,9 @@
 
 #include "core/messages.h"
 #include "formats/sets/names.h"
+#include "formats/sets/replaced_files.h"
 #include "io/buffered_sink.h"
+#include "io/folder.h"
 
 namespace loadstone::engine {
 
@@ -21,7 +23,7 @@ OutputFiles::OutputFiles(const SaveTarget& target, const Declaration& declaratio
   std::optional<formats::Destination> destination;
   const formats::Format* format = &formats::all_formats().front();
   if (const auto* path = std::get_if<fs::path>(&target)) {
-    destination = formats::resolve_destination(*path, options.format);
+    destination = formats::resolve_destination(*path, options.format, declaration.source_set);
     format = destination->format;
   } else {
     given_sink_ = std::get<std::shared_ptr<Sink>>(target);
@@ -92,9 +94,16 @@ void OutputFiles::plan_set(formats::Destination destination, const Declaration& 
       plan.total_size += declaration.tensors[i].bytes;
     }
   }
-  if (destination.is_model_folder && !declaration.model_folder.empty()) {
-    plan.side_files =
-        formats::find_side_files(declaration.model_folder, destination.folder, declaration.cast_to);
+  formats::require_whole_set_replaced(destination, declaration.sources);
+  const fs::path& from = declaration.model_folder;
+  const bool in_place =
+      destination.set == declaration.source_set && io::is_same_folder(from, destination.folder);
+  if (!from.empty() && (destination.is_model_folder || in_place)) {
+    plan.side_files = formats::find_side_files(from, destination.folder, declaration.cast_to);
+  }
+  if (!plan.side_files.left_out.empty() && options.on_warning) {
+    options.on_warning({WarningCode::Ignored, fmt::format("{}: not copied: {}", from.native(),
+                                                          listed(plan.side_files.left_out))});
   }
   plan.destination = std::move(destination);
   saver_.emplace(std::move(plan));

@@ -20,7 +20,7 @@ class Parser {
   Header parse() && {
     const std::uint64_t length = read_length();
     header_.packed_from = kLengthBytes + length;
-    const JsonObject json(source_, kLengthBytes, length, "the header", limits_);
+    const JsonObject json(source_, read_text(length), "the header", limits_);
     io::reserve_in_huge_pages(header_.tensors,
                               std::min<std::uint64_t>(json.fields().size(), limits_.tensors));
     bool has_metadata = false;
@@ -47,6 +47,13 @@ class Parser {
       fail_truncated(source_, "the header alone takes", kLengthBytes + length);
     }
     return length;
+  }
+
+  simdjson::padded_string read_text(std::uint64_t length) const {
+    simdjson::padded_string text(length);
+    io::prefer_huge_pages(text.data(), text.size());
+    source_.read(kLengthBytes, std::as_writable_bytes(std::span(text.data(), text.size())));
+    return text;
   }
 
   void add_metadata(dom::element value) {

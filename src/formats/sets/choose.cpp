@@ -30,7 +30,6 @@ bool is_trainer_state(const std::string& file) {
 /// A few writers count from 0, and end at `count` or one below it.
 WeightSet numbered_set(const std::string& name, std::uint64_t count,
                        const std::multimap<std::uint64_t, std::string>& shards) {
-  constexpr std::size_t kMostNamed = 1000;
   WeightSet set{name, Kind::Numbered, {}, {}};
   for (const auto& [number, file] : shards) set.files.push_back(file);
   const std::uint64_t last = count - (shards.contains(0) && count > 0 ? 1 : 0);

@@ -2,6 +2,7 @@
 
 #include "core/messages.h"
 #include "core/strings.h"
+#include "formats/sets/choose.h"
 #include "formats/sets/names.h"
 #include "io/folder.h"
 
@@ -32,9 +33,17 @@ const Format* format_by_extension(const std::filesystem::path& path) {
   return nullptr;
 }
 
+/// PEFT, diffusers and Mistral's tools each look for a name of their own.
+std::string stem_in_folder(std::string_view source_set) {
+  const std::string set = without_variant(source_set);
+  const std::string stem = std::filesystem::path(set).stem();
+  return is_standard_set_name(set) && stem != "pytorch_model" ? stem : "model";
+}
+
 }  // namespace
 
-Destination resolve_destination(const std::filesystem::path& path, std::string_view named_format) {
+Destination resolve_destination(const std::filesystem::path& path, std::string_view named_format,
+                                std::string_view source_set) {
   if (path.empty()) fail(ErrorCode::InvalidArgument, "the path to save to is empty");
   const Format* format = named_format.empty() ? nullptr : &format_named(named_format);
   if (path.has_filename() && !io::is_folder(path)) {
@@ -48,7 +57,7 @@ Destination resolve_destination(const std::filesystem::path& path, std::string_v
   }
   if (format == nullptr) format = &all_formats().front();
   return {format, path.has_filename() ? path : path.parent_path(),
-          fmt::format("model{}", format->extension), true};
+          fmt::format("{}{}", stem_in_folder(source_set), format->extension), true};
 }
 
 }  // namespace loadstone::formats

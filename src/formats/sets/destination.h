@@ -17,7 +17,9 @@ struct Destination {
 };
 
 /// A known extension or a named format means a file, and anything else a model folder. Throws for
-/// an extension that is misspelt, or of a format that cannot be written.
-Destination resolve_destination(const std::filesystem::path& path, std::string_view named_format);
+/// an extension that is misspelt, or of a format that cannot be written. `source_set` names the set
+/// that is saved, if any.
+Destination resolve_destination(const std::filesystem::path& path, std::string_view named_format,
+                                std::string_view source_set);
 
 }  // namespace loadstone::formats

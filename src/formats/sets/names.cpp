@@ -49,6 +49,11 @@ std::optional<ShardNumber> number_of_shard(const std::string& file) {
   return shard;
 }
 
+std::string without_variant(std::string_view set) {
+  const std::filesystem::path path(set);
+  return path.stem().stem().native() + path.extension().native();
+}
+
 bool has_weights_extension(std::string_view file) {
   return is_weights_extension(std::filesystem::path(file).extension().native());
 }

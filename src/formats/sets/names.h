@@ -32,6 +32,9 @@ std::optional<std::string> set_of_index(const std::string& file);
 /// Nothing if the name is not a numbered shard's.
 std::optional<ShardNumber> number_of_shard(const std::string& file);
 
+/// `model.safetensors` for `model.fp16.safetensors`.
+std::string without_variant(std::string_view set);
+
 bool has_weights_extension(std::string_view file);
 
 }  // namespace loadstone::formats

@@ -1,8 +1,14 @@
 #include "formats/sets/open_indexed.h"
 
+#include <algorithm>
+#include <map>
 #include <unordered_set>
 
 #include "core/messages.h"
+#include "formats/quantization.h"
+#include "formats/sets/names.h"
+#include "io/file.h"
+#include "io/folder.h"
 
 namespace loadstone::formats {
 namespace {
@@ -38,7 +44,6 @@ void apply_index(const ShardIndex& index, std::size_t shard, Contents& contents,
 [[noreturn]] void fail_incomplete(const std::filesystem::path& path,
                                   const std::vector<std::string>& shards,
                                   const std::vector<std::string>& tensors) {
-  constexpr std::size_t kMostNamed = 1000;
   std::string faults;
   if (!shards.empty()) faults += "shards that are missing: " + listed(shards, kMostNamed);
   if (!shards.empty() && !tensors.empty()) faults += "; and ";
@@ -85,6 +90,31 @@ Contents open_indexed(const std::filesystem::path& path, const ShardIndex& index
   }
   whole.description.metadata.insert(index.metadata.begin(), index.metadata.end());
   return whole;
+}
+
+void mark_scales_in_other_shards(const std::filesystem::path& shard,
+                                 std::vector<TensorInfo>& tensors, const Limits& limits) {
+  const auto is_narrow_float = [](const TensorInfo& tensor) {
+    const DTypeInfo& type = dtype_info(tensor.dtype);
+    return type.kind == DTypeKind::Float && type.block_bytes <= type.block_elements;
+  };
+  if (std::ranges::none_of(tensors, is_narrow_float)) return;
+  const std::optional<ShardNumber> number = number_of_shard(shard.filename());
+  if (!number) return;
+  const std::filesystem::path index_path = shard.parent_path() / index_name(number->set);
+  if (!io::entry_exists(index_path)) return;
+
+  const std::size_t own = tensors.size();
+  for (const auto& [name, place] : read_shard_index(io::File(index_path), "{", limits).shard_of) {
+    tensors.push_back({name});
+  }
+  std::map<std::string_view, TensorInfo*> by_name;
+  for (TensorInfo& tensor : tensors) by_name.emplace(tensor.name, &tensor);
+  mark_quantized(tensors, [&](std::string_view name) {
+    const auto found = by_name.find(name);
+    return found == by_name.end() ? nullptr : found->second;
+  });
+  tensors.resize(own);
 }
 
 }  // namespace loadstone::formats

@@ -109,6 +109,7 @@ Contents PathOpener::open_folder(const fs::path& folder) {
       [&] {
         const WeightSet set = named ? *named : choose_by_content(folder, listing);
         Contents opened = open_set(folder, set);
+        opened.description.set_name = set.name;
         warn_of_ignored(folder, listing.files, set, opened.description);
         return opened;
       },
@@ -161,8 +162,10 @@ Contents PathOpener::open_file_or_index(const fs::path& path) {
         [&] { replaced_meanwhile_ |= !file->is_at_its_path(); });
   } else {
     contents = open_weights(file, head);
+    mark_scales_in_other_shards(path, contents.tensors, options_.limits);
   }
-  if ((is_index || is_standard_set_name(path.filename().native())) &&
+  contents.description.set_name = set_of_index(path.filename()).value_or(path.filename());
+  if ((is_index || is_standard_set_name(without_variant(path.filename().native()))) &&
       io::entry_exists(folder / "config.json")) {
     contents.description.model_folder = io::absolute_path(folder);
   }

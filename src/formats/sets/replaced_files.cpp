@@ -1,7 +1,9 @@
 #include "formats/sets/replaced_files.h"
 
 #include <algorithm>
+#include <set>
 
+#include "core/messages.h"
 #include "formats/sets/choose.h"
 #include "formats/sets/names.h"
 #include "formats/sets/shard_index.h"
@@ -26,7 +28,37 @@ std::vector<std::string> shards_beside(const std::filesystem::path& index_path) 
   return shards;
 }
 
+void spare_shards_of_other_sets(const std::filesystem::path& folder, const std::string& own_index,
+                                std::vector<std::string>& shards) {
+  for (const std::string& file : io::list_folder(folder).files) {
+    if (file == own_index || !set_of_index(file)) continue;
+    for (const std::string& shard : shards_beside(folder / file)) std::erase(shards, shard);
+  }
+}
+
 }  // namespace
+
+void require_whole_set_replaced(const Destination& destination,
+                                const std::vector<std::string>& sources) {
+  std::set<std::string> read;
+  std::set<std::string> sets;
+  for (const std::filesystem::path source : sources) {
+    const std::optional<ShardNumber> shard = number_of_shard(source.filename());
+    if (!shard || !io::is_same_folder(source.parent_path(), destination.folder)) continue;
+    read.insert(source.filename());
+    sets.insert(shard->set);
+  }
+  const std::optional<ShardNumber> as_shard = number_of_shard(destination.set);
+  if (!sets.contains(as_shard ? as_shard->set : destination.set)) return;
+  std::vector<std::string> lost = replaced_files(destination.folder, destination.set);
+  std::erase_if(lost,
+                [&](const auto& name) { return read.contains(name) || !number_of_shard(name); });
+  if (lost.empty()) return;
+  fail(ErrorCode::InvalidArgument,
+       "{}: the save would destroy other shards of the set that it reads from: {}; open the whole "
+       "set by its folder, or save elsewhere",
+       (destination.folder / destination.set).native(), listed(lost));
+}
 
 std::vector<std::string> numbered_shards(const std::filesystem::path& folder,
                                          const std::string& set) {
@@ -51,6 +83,7 @@ std::vector<std::string> replaced_files(const std::filesystem::path& folder,
   if (files.empty() && may_be_numbered && io::is_folder(folder)) {
     files = numbered_shards(folder, set);
   }
+  if (has_index) spare_shards_of_other_sets(folder, index, files);
   if (has_single) files.insert(files.begin(), set);
   if (has_index) files.push_back(index);
   return files;

@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "formats/sets/destination.h"
+
 namespace loadstone::formats {
 
 /// The names of the files in `folder` that make up the set called `set` now: its single file, and
@@ -11,6 +13,10 @@ namespace loadstone::formats {
 /// comes last, so that a removal that is cut short can be finished by the next save.
 std::vector<std::string> replaced_files(const std::filesystem::path& folder,
                                         const std::string& set);
+
+/// Throws if saving what was opened from `sources` would destroy the rest of their own shard set.
+void require_whole_set_replaced(const Destination& destination,
+                                const std::vector<std::string>& sources);
 
 /// The files in `folder` that are named as the set's shards are, of any count.
 std::vector<std::string> numbered_shards(const std::filesystem::path& folder,

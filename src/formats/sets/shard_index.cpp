@@ -58,7 +58,11 @@ ShardIndex read_shard_index(const Source& source, std::string_view head, const L
               "metadata_bytes");
   head = without_byte_order_mark(head);
   const std::string first_line = in_quotes(head.substr(0, head.find_first_of("\r\n")));
-  const JsonObject json(source, 0, source.size(), "the text that begins " + first_line, limits);
+  std::string stored(source.size(), '\0');
+  source.read(0, std::as_writable_bytes(std::span(stored)));
+  const simdjson::padded_string text(
+      with_non_finite_numbers_quoted(std::string(without_byte_order_mark(stored))));
+  const JsonObject json(source, text, "the text that begins " + first_line, limits);
   dom::object weight_map;
   if (json.fields()["weight_map"].get(weight_map) != SUCCESS) {
     fail(ErrorCode::UnknownFormat,

@@ -34,12 +34,8 @@ bool is_side_folder(const std::string& name) {
 }
 
 /// Edits the text and does not parse it, so the rest stays as it is, `Infinity` and all.
-std::string config_text(const io::File& config, std::optional<DType> dtype) {
-  check_limit(config.name(), "its size in bytes", config.size(), Limits{}.metadata_bytes,
-              "metadata_bytes");
-  std::string stored(config.size(), '\0');
-  config.read(0, std::as_writable_bytes(std::span(stored)));
-  std::string text(without_byte_order_mark(stored));
+std::string config_text(const fs::path& config, std::optional<DType> dtype) {
+  std::string text(without_byte_order_mark(read_side_file(config, {})));
   if (dtype) {
     static const RE2 entry(R"re(("(?:torch_)?dtype"\s*:\s*")(?:torch\.)?b?float\d+")re",
                            RE2::Latin1);
@@ -55,12 +51,24 @@ SideFiles find_side_files(const fs::path& from, const fs::path& to, std::optiona
   if (dtype && dtype_info(*dtype).block_bytes < 2) dtype.reset();
   SideFiles files{from, {}, dtype};
   const bool in_place = io::is_same_folder(from, to);
+  const auto leave_out = [&](const std::string& name) {
+    if (!in_place && !name.starts_with('.') && !io::is_same_folder(from / name, to)) {
+      files.left_out.push_back(name);
+    }
+  };
   const io::FolderListing listing = io::list_folder(from);
   for (const std::string& name : listing.files) {
-    if (in_place ? name == kConfig && dtype : is_side_file(name)) files.names.emplace_back(name);
+    if (in_place ? name == kConfig && dtype : is_side_file(name)) {
+      files.names.emplace_back(name);
+    } else if (!has_weights_extension(name) && !set_of_index(name)) {
+      leave_out(name);
+    }
   }
   for (const std::string& folder : listing.folders) {
-    if (in_place || !is_side_folder(folder)) continue;
+    if (in_place || !is_side_folder(folder)) {
+      leave_out(folder);
+      continue;
+    }
     for (const std::string& name : io::list_folder(from / folder).files) {
       if (!name.starts_with('.')) files.names.push_back(fs::path(folder) / name);
     }
@@ -68,12 +76,21 @@ SideFiles find_side_files(const fs::path& from, const fs::path& to, std::optiona
   return files;
 }
 
+std::string read_side_file(const fs::path& path, const Limits& limits) {
+  const io::File file(path);
+  check_limit(file.name(), "its size in bytes", file.size(), limits.metadata_bytes,
+              "metadata_bytes");
+  std::string content(file.size(), '\0');
+  file.read(0, std::as_writable_bytes(std::span(content)));
+  return content;
+}
+
 void copy_side_file(const SideFiles& files, const fs::path& name, Sink& sink) {
-  const io::File file(files.folder / name);
   if (name == kConfig) {
-    const std::string text = config_text(file, files.dtype);
+    const std::string text = config_text(files.folder / name, files.dtype);
     sink.write(0, std::as_bytes(std::span(text)));
   } else {
+    const io::File file(files.folder / name);
     std::vector<std::byte> piece;
     for (std::uint64_t offset = 0; offset < file.size(); offset += piece.size()) {
       piece.resize(std::min<std::uint64_t>(kMiB, file.size() - offset));

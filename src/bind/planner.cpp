@@ -1,0 +1,119 @@
+#include "bind/planner.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "core/align.h"
+#include "core/messages.h"
+
+namespace loadstone::binding {
+
+Planner::Planner(const Supplier& other) : Supplier(other.checkpoint(), other.options()) {
+  for (std::size_t index = 0; index < catalog().size(); ++index) {
+    if (other.is_used(index)) mark_used(index);
+  }
+}
+
+Tensor Planner::get(const Ask& ask) {
+  const std::lock_guard lock(mutex_);
+  const std::optional<std::size_t> index = catalog().find(ask.name);
+  if (!index) {
+    faults_.try_emplace(ask.name, Fault{ErrorCode::TensorNotFound, ""});
+    return stand_in_for_fault(ask, nullptr);
+  }
+  mark_used(*index);
+  std::optional<Order> order;
+  try {
+    order = make_order(*index, ask);
+  } catch (const Error& error) {
+    faults_.try_emplace(ask.name, Fault{error.code(), error.what()});
+    return stand_in_for_fault(ask, &catalog().info(*index));
+  }
+  if (const auto fault = shape_fault(order->info().shape, ask.expected)) {
+    faults_.try_emplace(ask.name, Fault{ErrorCode::ShapeMismatch,
+                                        fmt::format("{}: {}", in_quotes(ask.name), *fault)});
+    return stand_in_for_fault(ask, &order->info());
+  }
+  orders_.try_emplace(order->key(), *order);
+  return stand_in(order->info().dtype, order->info().shape);
+}
+
+// The plan's own check comes at its end, and names everything at once.
+void Planner::check_all_used(const std::string& prefix, const Selector& ignored) {
+  ignore(prefix, ignored);
+}
+
+// Real memory that costs nothing until it is written, so that a constructor may do anything to it.
+Tensor Planner::stand_in(DType dtype, const Shape& shape) {
+  const std::uint64_t bytes = byte_count(dtype, shape);
+  if (!zeros_ || zeros_->size() < bytes) {
+    zeros_ = std::make_shared<io::Pages>(io::Pages::zeros(std::bit_ceil(std::max(bytes, kMiB))));
+  }
+  return Tensor::wrap(Buffer(zeros_->data(), bytes, zeros_), dtype, shape);
+}
+
+Tensor Planner::stand_in_for_fault(const Ask& ask, const TensorInfo* stored) {
+  Shape shape = ask.expected.shape.value_or(stored != nullptr ? stored->shape : Shape{1});
+  const bool same_rank = stored != nullptr && stored->shape.size() == shape.size();
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] < 0) shape[axis] = same_rank ? stored->shape[axis] : 1;
+  }
+  return stand_in(ask.options.dtype.value_or(options().dtype.value_or(DType::F32)), shape);
+}
+
+Orders Planner::plan(const std::function<void()>& make, const std::string& prefix) {
+  try {
+    make();
+  } catch (const std::exception&) {
+    throw_faults({});  // A stand-in for a faulty tensor is the likelier cause.
+    throw;
+  }
+  throw_faults(unused(prefix));
+  return std::move(orders_);
+}
+
+void Planner::throw_faults(const std::vector<std::string>& unused) const {
+  constexpr std::size_t kMostWithSuggestions = 20;
+  if (faults_.empty() && unused.empty()) return;
+  const std::vector<std::string_view> candidates(unused.begin(), unused.end());
+  std::vector<std::string> missing;
+  std::vector<std::string> misshapen;
+  std::vector<std::string> unloadable;
+  ErrorCode unloadable_code = ErrorCode::Unsupported;
+  for (const auto& [name, fault] : faults_) {
+    if (fault.code == ErrorCode::TensorNotFound) {
+      missing.push_back(in_quotes(name) + (missing.size() < kMostWithSuggestions
+                                               ? did_you_mean(name, candidates)
+                                               : ""));
+    } else if (fault.code == ErrorCode::ShapeMismatch) {
+      misshapen.push_back(fault.text);
+    } else {
+      unloadable.push_back(fault.text);
+      unloadable_code = fault.code;
+    }
+  }
+  std::vector<std::string> left_over(unused.size());
+  std::ranges::transform(unused, left_over.begin(), in_quotes);
+
+  std::optional<ErrorCode> code;
+  std::string counts;
+  std::string details;
+  const auto add = [&](std::string_view kind, ErrorCode its, const std::vector<std::string>& all) {
+    if (all.empty()) return;
+    counts += fmt::format("{}{} {}", code ? ", " : "", grouped(all.size()), kind);
+    code = code.value_or(its);
+    for (std::size_t i = 0; i < std::min(all.size(), kMostNamed); ++i) {
+      details += fmt::format("\n  {}: {}", kind, all[i]);
+    }
+    if (all.size() > kMostNamed) {
+      details += fmt::format("\n  {}: {} more", kind, grouped(all.size() - kMostNamed));
+    }
+  };
+  add("missing", ErrorCode::TensorNotFound, missing);
+  add("misshapen", ErrorCode::ShapeMismatch, misshapen);
+  add("unloadable", unloadable_code, unloadable);
+  add("unused", ErrorCode::TensorUnused, left_over);
+  fail(*code, "{}: the tensors do not fit the model: {}{}", catalog().place(), counts, details);
+}
+
+}  // namespace loadstone::binding

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "bind/loader.h"
+#include "bind/supplier.h"
+#include "io/pages.h"
+
+namespace loadstone::binding {
+
+/// Supplies stand-ins, and notes what is asked for and what is wrong with it.
+class Planner final : public Supplier {
+ public:
+  /// Begins with the other's record of use, which it leaves as it is.
+  explicit Planner(const Supplier& other);
+
+  Tensor get(const Ask& ask) override;
+  void check_all_used(const std::string& prefix, const Selector& ignored) override;
+
+  /// Runs `make`, which asks this planner. Throws one error for all the faults, and for what is
+  /// unused below `prefix`.
+  Orders plan(const std::function<void()>& make, const std::string& prefix);
+
+ private:
+  struct Fault {
+    ErrorCode code;
+    std::string text;  ///< Empty for a missing tensor.
+  };
+
+  Tensor stand_in(DType dtype, const Shape& shape);
+  Tensor stand_in_for_fault(const Ask& ask, const TensorInfo* stored);
+  void throw_faults(const std::vector<std::string>& unused) const;
+
+  std::mutex mutex_;
+  Orders orders_;
+  std::map<std::string, Fault> faults_;
+  std::shared_ptr<io::Pages> zeros_;
+};
+
+}  // namespace loadstone::binding

@@ -1,0 +1,82 @@
+#include "loadstone/scope.h"
+
+#include "bind/loader.h"
+#include "bind/planner.h"
+
+namespace loadstone {
+
+using binding::Loader;
+using binding::Planner;
+
+Scope::Scope(Checkpoint checkpoint, LoadOptions options)
+    : supplier_(std::make_shared<Loader>(std::move(checkpoint), std::move(options))) {}
+
+Scope::Scope(std::shared_ptr<binding::Supplier> supplier, std::string prefix)
+    : supplier_(std::move(supplier)), prefix_(std::move(prefix)) {}
+
+std::string Scope::full_name(std::string_view name) const {
+  return prefix_ + (prefix_.empty() || name.empty() ? "" : ".") + std::string(name);
+}
+
+Scope Scope::operator/(std::string_view part) const {
+  if (part.ends_with('.')) part.remove_suffix(1);  // As prefixes are often written.
+  return {supplier_, full_name(part)};
+}
+
+bool Scope::contains(std::string_view name) const {
+  return supplier_->checkpoint().contains(full_name(name));
+}
+
+TensorInfo Scope::info(std::string_view name) const {
+  return supplier_->checkpoint().info(full_name(name));
+}
+
+std::vector<std::string> Scope::names() const {
+  const std::size_t skipped = prefix_.empty() ? 0 : prefix_.size() + 1;
+  std::vector<std::string> names;
+  for (const std::size_t index : supplier_->below(prefix_)) {
+    names.push_back(supplier_->catalog().info(index).name.substr(skipped));
+  }
+  return names;
+}
+
+Tensor Scope::get(std::string_view name, const ExpectedShape& shape,
+                  const GetOptions& options) const {
+  return supplier_->get({full_name(name), shape, options});
+}
+
+std::optional<Tensor> Scope::get_optional(std::string_view name, const ExpectedShape& shape,
+                                          const GetOptions& options) const {
+  if (!contains(name)) return std::nullopt;
+  return get(name, shape, options);
+}
+
+Tensor Scope::get_raw(std::string_view name, const ExpectedShape& shape) const {
+  return supplier_->get({.name = full_name(name), .expected = shape, .raw = true});
+}
+
+void Scope::ignore(const Selector& which) const { supplier_->ignore(prefix_, which); }
+
+std::vector<std::string> Scope::unused() const { return supplier_->unused(prefix_); }
+
+void Scope::check_all_used(const Selector& ignored) const {
+  supplier_->check_all_used(prefix_, ignored);
+}
+
+std::uint64_t Scope::plan(const std::function<void(const Scope&)>& make) const {
+  const auto planner = std::make_shared<Planner>(*supplier_);
+  std::uint64_t bytes = 0;
+  for (const auto& [key, order] : planner->plan([&] { make({planner, prefix_}); }, prefix_)) {
+    bytes += order.info().bytes;
+  }
+  return bytes;
+}
+
+std::vector<Tensor> Scope::preload(const std::function<void(const Scope&)>& make) const {
+  auto* loader = dynamic_cast<Loader*>(supplier_.get());
+  if (loader == nullptr) return {};  // A bind within a plan is a part of that plan.
+  const auto planner = std::make_shared<Planner>(*supplier_);
+  return loader->load(planner->plan([&] { make({planner, prefix_}); }, prefix_));
+}
+
+}  // namespace loadstone

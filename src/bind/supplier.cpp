@@ -1,0 +1,77 @@
+#include "bind/supplier.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "core/messages.h"
+#include "device/allocate.h"
+#include "loadstone/text.h"
+
+namespace loadstone::binding {
+namespace {
+
+template <class Lengths>
+bool fits(const Lengths& shape, const Shape& expected) {
+  return std::ranges::equal(shape, expected, [](std::int64_t length, std::int64_t wanted) {
+    return wanted == kAnyLength || wanted == length;
+  });
+}
+
+}  // namespace
+
+Supplier::Supplier(Checkpoint checkpoint, LoadOptions options)
+    : checkpoint_(std::move(checkpoint)), options_(std::move(options)), used_(checkpoint_.size()) {
+  // So that a wrong option fails here, and not at each tensor.
+  device::require_supported(options_.device);
+  if (options_.dtype) checkpoint_.select({}).cast(*options_.dtype);
+}
+
+std::span<const std::size_t> Supplier::below(const std::string& prefix) const {
+  const std::string start = prefix.empty() ? "" : prefix + '.';
+  return std::ranges::equal_range(
+      catalog().by_name(), std::string_view(start), {}, [&](std::size_t index) {
+        return std::string_view(catalog().info(index).name).substr(0, start.size());
+      });
+}
+
+std::vector<std::string> Supplier::unused(const std::string& prefix,
+                                          const Selector& ignored) const {
+  std::vector<std::string> names;
+  for (const std::size_t index : below(prefix)) {
+    const TensorInfo& info = catalog().info(index);
+    if (!is_used(index) && !ignored(info)) names.push_back(info.name);
+  }
+  return names;
+}
+
+void Supplier::ignore(const std::string& prefix, const Selector& which) {
+  for (const std::size_t index : below(prefix)) {
+    if (which(catalog().info(index))) mark_used(index);
+  }
+}
+
+Order Supplier::make_order(std::size_t index, const Ask& ask) const {
+  catalog().require_known(index);
+  Order order{index, checkpoint_.select({ask.name}), ask.options.device.value_or(options_.device)};
+  device::require_supported(order.device);
+  if (ask.options.dtype) {
+    order.view = order.view.cast(ask.name, *ask.options.dtype);
+  } else if (options_.dtype && !ask.raw) {
+    order.view = order.view.cast(*options_.dtype);
+  }
+  return order;
+}
+
+std::optional<std::string> shape_fault(const Shape& shape, const ExpectedShape& expected) {
+  if (!expected.shape || fits(shape, *expected.shape)) return std::nullopt;
+  std::string lengths;
+  for (const std::int64_t length : *expected.shape) {
+    lengths += lengths.empty() ? "" : ", ";
+    lengths += length == kAnyLength ? "any" : std::to_string(length);
+  }
+  const bool transposed = shape.size() == 2 && fits(std::views::reverse(shape), *expected.shape);
+  return fmt::format("its shape is {}, and [{}] was expected{}", to_string(shape), lengths,
+                     transposed ? "; is it stored transposed?" : "");
+}
+
+}  // namespace loadstone::binding

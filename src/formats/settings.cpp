@@ -1,0 +1,110 @@
+#include "formats/settings.h"
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "core/json_text.h"
+#include "core/messages.h"
+#include "loadstone/options.h"
+
+namespace loadstone::formats {
+namespace {
+
+void check_nesting(std::string_view text, std::string_view file) {
+  std::int64_t depth = 0;
+  bool in_string = false;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == '"') {
+      in_string = !in_string;
+    } else if (in_string) {
+      i += text[i] == '\\' ? 1 : 0;
+    } else if (text[i] == ']' || text[i] == '}') {
+      --depth;
+    } else if ((text[i] == '[' || text[i] == '{') && ++depth > 0) {
+      check_limit(file, "its nesting", depth, Limits{}.nesting, "nesting");
+    }
+  }
+}
+
+}  // namespace
+
+struct Settings::Document {
+  std::string file;
+  nlohmann::json root;
+};
+
+Settings Settings::parse(std::string_view text, std::string file) {
+  check_nesting(text, file);
+  const auto document = std::make_shared<Document>(Document{std::move(file), nullptr});
+  try {
+    document->root = nlohmann::json::parse(with_non_finite_numbers_quoted(std::string(text)));
+  } catch (const nlohmann::json::exception& error) {
+    const std::string_view why = error.what();  // After the library's own "[id] ".
+    fail(ErrorCode::Malformed, "{}: not valid JSON: {}", document->file,
+         why.substr(why.find(' ') + 1, 300));
+  }
+  if (!document->root.is_object()) {
+    fail(ErrorCode::Malformed, "{}: not a JSON object", document->file);
+  }
+  return {document, &document->root, ""};
+}
+
+const std::string& Settings::file() const noexcept { return document_->file; }
+
+bool Settings::is_set() const noexcept { return exists() && !value_->is_null(); }
+
+Settings Settings::operator[](std::string_view key) const {
+  const nlohmann::json* member = nullptr;
+  if (is_set()) {
+    if (!value_->is_object()) refuse("not an object");
+    if (const auto found = value_->find(std::string(key)); found != value_->end()) member = &*found;
+  }
+  return {document_, member, (path_.empty() ? "" : path_ + '.').append(key)};
+}
+
+std::optional<std::string> Settings::text() const {
+  if (!is_set()) return std::nullopt;
+  if (!value_->is_string()) refuse("not a string");
+  return value_->get<std::string>();
+}
+
+std::optional<bool> Settings::flag() const {
+  if (!is_set()) return std::nullopt;
+  if (!value_->is_boolean()) refuse("not true or false");
+  return value_->get<bool>();
+}
+
+std::optional<double> Settings::number() const {
+  if (!is_set()) return std::nullopt;
+  if (!value_->is_number()) refuse("not a finite number");
+  return value_->get<double>();
+}
+
+std::optional<std::int64_t> Settings::integer(std::int64_t least, std::int64_t most) const {
+  if (!is_set()) return std::nullopt;
+  const double value = value_->is_number() ? value_->get<double>() : NAN;
+  if (value != std::floor(value) || value < static_cast<double>(least) ||
+      value > static_cast<double>(most)) {
+    refuse(fmt::format("not a whole number from {} to {}", least, grouped(most)));
+  }
+  return static_cast<std::int64_t>(value);
+}
+
+std::vector<Settings> Settings::items() const {
+  std::vector<Settings> all;
+  if (!is_set()) return all;
+  if (!value_->is_array()) refuse("not a list");
+  for (const nlohmann::json& item : *value_) {
+    all.push_back({document_, &item, fmt::format("{}[{}]", path_, all.size())});
+  }
+  return all;
+}
+
+void Settings::refuse(std::string_view fault, ErrorCode code) const {
+  constexpr std::size_t kLongest = 100;
+  const std::string value = exists() ? value_->dump(-1, ' ', true) : "missing";
+  fail(code, "{}: {} is {}{}, {}", file(), path_, value.substr(0, kLongest),
+       value.size() > kLongest ? "..." : "", fault);
+}
+
+}  // namespace loadstone::formats

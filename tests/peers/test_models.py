@@ -1,0 +1,177 @@
+"""The example decoder, on Loadstone's models, against transformers."""
+
+import json
+import subprocess
+
+import pytest
+import torch
+import transformers
+from huggingface_hub import snapshot_download
+from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
+from safetensors.torch import load_file, save_file
+
+PROMPT = [5, 17, 3, 60, 41, 8, 8, 29, 1, 52, 33, 12]  # Longer than every window here.
+SIZES = {
+    "vocab_size": 64,
+    "hidden_size": 32,
+    "intermediate_size": 48,
+    "num_hidden_layers": 3,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+}
+WINDOWED = {"use_sliding_window": True, "sliding_window": 4, "max_window_layers": 1}
+GEMMA = {
+    "head_dim": 16,
+    "sliding_window": 4,
+    "sliding_window_pattern": 2,
+    "query_pre_attn_scalar": 20,
+}
+VISION = {
+    "model_type": "siglip_vision_model",
+    "hidden_size": 16,
+    "intermediate_size": 16,
+    "num_hidden_layers": 1,
+    "num_attention_heads": 2,
+    "image_size": 8,
+    "patch_size": 4,
+}
+LLAMA3 = {
+    "rope_type": "llama3",
+    "factor": 8.0,
+    "low_freq_factor": 1.0,
+    "high_freq_factor": 4.0,
+    "original_max_position_embeddings": 128,
+}
+YARN = {"type": "yarn", "factor": 4.0, "original_max_position_embeddings": 256}
+LINEAR = {"rope_type": "linear", "factor": 8.0}
+
+ARCHITECTURES = {
+    "llama": {"model_type": "llama", **SIZES},
+    "qwen2": {"model_type": "qwen2", **SIZES, **WINDOWED},
+    "qwen3": {"model_type": "qwen3", **SIZES, **WINDOWED, "head_dim": 16},
+    "gemma3": {"model_type": "gemma3_text", **SIZES, **GEMMA},
+    "gemma3-multimodal": {
+        "model_type": "gemma3",
+        "text_config": {"model_type": "gemma3_text", **SIZES, **GEMMA, "rope_scaling": LINEAR},
+        "vision_config": VISION,
+        "mm_tokens_per_image": 4,
+    },
+}
+# As older tools wrote them, with everything else left to the defaults.
+SPARSE_CONFIGS = {
+    **ARCHITECTURES,
+    "llama3-rope": {**ARCHITECTURES["llama"], "rope_theta": 5e3, "rope_scaling": LLAMA3},
+    "llama-biases": {**ARCHITECTURES["llama"], "attention_bias": True, "mlp_bias": True},
+    "llama-own-heads": {**ARCHITECTURES["llama"], "num_key_value_heads": None, "head_dim": 6},
+    "qwen2-window-off": {"model_type": "qwen2", **SIZES, "sliding_window": 4},
+    "qwen3-yarn": {"model_type": "qwen3", **SIZES, "rope_theta": 1e3, "rope_scaling": YARN},
+    "qwen3-biases": {"model_type": "qwen3", **SIZES, "attention_bias": True, "rms_norm_eps": 0.1},
+    "gemma3-defaults": {"model_type": "gemma3_text", **SIZES, "num_hidden_layers": 7},
+    "gemma3-thetas": {
+        **ARCHITECTURES["gemma3"],
+        "rope_theta": 300.0,
+        "rope_local_base_freq": 50.0,
+        "rope_scaling": LINEAR,
+        "final_logit_softcapping": 2.0,
+        "layer_types": ["full_attention", "sliding_attention", "sliding_attention"],
+    },
+}
+
+
+def random_model(folder, settings):
+    """Leaves `settings` as the folder's config. No weight is zero or one, so each one counts."""
+    (folder / "config.json").write_text(json.dumps(settings))
+    config = transformers.AutoConfig.from_pretrained(folder)
+    torch.manual_seed(0)
+    model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.float32).eval()
+    with torch.no_grad():
+        for parameter in model.parameters():
+            parameter.normal_(std=0.2 if parameter.dim() > 1 else 0.7)
+    return model
+
+
+@pytest.fixture
+def decode(program):
+    def run(folder, tokens, *arguments):
+        command = [program.with_name("loadstone-decode"), folder, *arguments, "--tokens"]
+        command.append(",".join(map(str, tokens)))
+        result = subprocess.run(command, capture_output=True, text=True, timeout=300, check=False)
+        assert result.returncode == 0, result.stderr
+        return [int(token) for token in result.stdout.split(",") if token]
+
+    return run
+
+
+@pytest.fixture
+def assert_same_logits(decode, tmp_path_factory):
+    def check(model, folder):
+        out = tmp_path_factory.mktemp("logits") / "logits.safetensors"
+        decode(folder, PROMPT, "--logits", out)
+        with torch.no_grad():
+            expected = model(input_ids=torch.tensor([PROMPT])).logits[0]
+        assert expected.std() > 0.1
+        torch.testing.assert_close(load_file(out)["logits"], expected, atol=1e-4, rtol=0)
+
+    return check
+
+
+def greedy(model, tokens, count):
+    tokens = list(tokens)
+    with torch.no_grad():
+        for _ in range(count):
+            tokens.append(int(model(input_ids=torch.tensor([tokens])).logits[0, -1].argmax()))
+    return tokens[-count:]
+
+
+@pytest.mark.parametrize("shard_size", ["1GB", "30KB"], ids=["single", "sharded"])
+@pytest.mark.parametrize("tied", [True, False], ids=["tied", "untied"])
+@pytest.mark.parametrize("name", ARCHITECTURES)
+def test_logits_match(cli, assert_same_logits, tmp_path, name, tied, shard_size):
+    model = random_model(tmp_path, {**ARCHITECTURES[name], "tie_word_embeddings": tied})
+    assert (model.lm_head.weight is model.get_input_embeddings().weight) == tied
+    model.save_pretrained(tmp_path, max_shard_size=shard_size)
+    assert (tmp_path / "model.safetensors").exists() == (shard_size == "1GB")
+    assert_same_logits(model, tmp_path)
+
+    for _ in ("from the config", "from the names"):
+        found = json.loads(cli("inspect", "--json", tmp_path).stdout)["architecture"]
+        assert found == name.removesuffix("-multimodal")
+        (tmp_path / "config.json").unlink(missing_ok=True)
+
+
+@pytest.mark.parametrize("name", SPARSE_CONFIGS)
+def test_older_and_newer_configs_mean_the_same(assert_same_logits, tmp_path, name):
+    model = random_model(tmp_path, SPARSE_CONFIGS[name])
+    model.save_pretrained(tmp_path)
+    assert "rope_parameters" in (tmp_path / "config.json").read_text()
+    assert_same_logits(model, tmp_path)
+    (tmp_path / "config.json").write_text(json.dumps(SPARSE_CONFIGS[name]))
+    assert_same_logits(model, tmp_path)
+
+
+def test_multimodal_names_as_transformers_has_them_in_memory(assert_same_logits, tmp_path):
+    model = random_model(tmp_path, ARCHITECTURES["gemma3-multimodal"])
+    state = {name: tensor.clone() for name, tensor in model.state_dict().items()}
+    assert "model.language_model.norm.weight" in state
+    save_file(state, tmp_path / "model.safetensors")
+    assert_same_logits(model, tmp_path)
+
+
+@pytest.mark.parametrize("name", ["gemma3", "qwen2"])
+def test_caches_give_the_tokens_of_a_full_pass(decode, tmp_path, name):
+    model = random_model(tmp_path, {**ARCHITECTURES[name], "tie_word_embeddings": False})
+    model.save_pretrained(tmp_path)
+    expected = greedy(model, PROMPT[:2], 16)
+    assert len(set(expected)) > 3
+    assert decode(tmp_path, PROMPT[:2], "--generate", "16") == expected
+
+
+def test_a_real_model_gives_the_same_greedy_tokens(decode):
+    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    try:
+        folder = snapshot_download(name, allow_patterns=["*.json", "model.safetensors"])
+    except (HfHubHTTPError, LocalEntryNotFoundError) as error:
+        pytest.skip(f"{name} cannot be downloaded: {error}")
+    prompt = transformers.AutoTokenizer.from_pretrained(folder)("A lodestone is a").input_ids
+    model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+    assert decode(folder, prompt, "--generate", "20") == greedy(model, prompt, 20)
