@@ -14,6 +14,7 @@ from loadstone._info import TensorInfo
 from loadstone._load import load, open
 from loadstone._memory import MemoryStats, memory, reset_peak
 from loadstone._save import Writer, save, save_safetensors
+from loadstone._scope import Scope
 from loadstone._transformers import patch_transformers, unpatch_transformers
 
 __version__: str = _native.version()
@@ -23,6 +24,7 @@ __all__ = [
     "CheckpointWarning",
     "Error",
     "MemoryStats",
+    "Scope",
     "TensorInfo",
     "Writer",
     "load",

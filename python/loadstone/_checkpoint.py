@@ -53,6 +53,10 @@ class Checkpoint(Views, Mapping[str, Any]):
         array = self._handle.load_one(_info.checked_name(name), self._options, framework.PAIRED_FP4)
         return framework.adopt(name, array)
 
+    def get(self, name: str, default: Any = None) -> Any:
+        """The tensor, or `default` if there is none of this name."""
+        return self[name] if name in self else default  # noqa: SIM401
+
     # A mapping's own comparison would load every tensor.
     def __eq__(self, other: object) -> bool:
         return self is other

@@ -51,6 +51,7 @@ _BUILTIN_OF_CODE: dict[str, type[Exception]] = {
     "value_out_of_range": ValueError,
     "file_changed": OSError,
     "cancelled": RuntimeError,
+    "tensor_unused": ValueError,
 }
 _WARNING_CODES = ("nonstandard", "ignored", "overflow")
 

@@ -45,6 +45,7 @@ class Watcher:
     def close(self) -> None:
         if self._bar is not None:
             self._bar.close()
+            self._bar = None
 
     def __enter__(self) -> Self:
         self._check_stop()

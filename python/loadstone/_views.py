@@ -43,6 +43,15 @@ class Views:
         return self._handle.format()
 
     @property
+    def name(self) -> str:
+        """What messages call it: the path that was opened, for one."""
+        return self._handle.name()
+
+    def side_file(self, name: str) -> bytes | None:
+        """A file of the model folder, such as `config.json`, or `None` if there is none."""
+        return self._handle.side_file(_info.checked_name(name))
+
+    @property
     def sources(self) -> list[str]:
         """The names of the files that hold the tensors."""
         return [os.fsdecode(name) for name in self._handle.sources()]

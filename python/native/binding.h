@@ -32,6 +32,11 @@ nb::dict to_dict(const Metadata& metadata);
 /// each value, so those are copied, unless `paired_fp4` asks for torch's two FP4 values in a byte.
 nb::object to_array(const Tensor& tensor, bool paired_fp4);
 
+/// The fields of the package's `TensorInfo`.
+nb::tuple to_fields(const TensorInfo& info);
+/// From a list of globs, or a predicate on a tensor's fields, which needs the GIL when it is used.
+Selector to_selector(const nb::object& which);
+
 /// From a list of names and a list of native tensors.
 TensorMap to_tensor_map(const std::vector<std::string>& names, nb::handle tensors);
 
@@ -44,6 +49,7 @@ void bind_arrays(nb::module_& module);
 void bind_files(nb::module_& module);
 void bind_checkpoint(nb::module_& module);
 void bind_streams(nb::class_<Checkpoint>& checkpoint, nb::module_& module);
+void bind_scope(nb::module_& module);
 void bind_writer(nb::module_& module);
 
 }  // namespace loadstone::python

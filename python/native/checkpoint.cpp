@@ -36,26 +36,16 @@ Checkpoint open_sources(const nb::list& sources, std::string format, const nb::d
   return without_gil([&] { return open(inputs, options); });
 }
 
-/// The fields of the package's `TensorInfo`.
-nb::tuple to_fields(const TensorInfo& info) {
-  nb::list shape;
-  for (const std::int64_t dimension : info.shape) shape.append(dimension);
-  const auto& at = info.location;
-  return nb::make_tuple(info.name, info.dtype_name(), nb::tuple(shape), info.bytes,
-                        at ? nb::cast(at->source) : nb::none(),
-                        at ? nb::cast(at->offset) : nb::none(),
-                        info.quantization.empty() ? nb::none() : nb::cast(info.quantization));
-}
-
-/// From a list of globs, or a predicate on a tensor's fields. Views call it with the GIL held.
-Selector to_selector(const nb::object& which) {
-  if (nb::isinstance<nb::list>(which)) return nb::cast<Names>(which);
-  return [which](const TensorInfo& info) { return nb::cast<bool>(call(which, to_fields(info))); };
-}
-
 void bind_contents(nb::class_<Checkpoint>& type) {
   type.def("__len__", &Checkpoint::size)
       .def("contains", &Checkpoint::contains)
+      .def("name", [](const Checkpoint& self) { return to_text(self.name()); })
+      .def("side_file",
+           [](const Checkpoint& self, std::string_view name) -> nb::object {
+             const auto file = without_gil([&] { return self.side_file(name); });
+             if (!file) return nb::none();
+             return nb::bytes(file->content.data(), file->content.size());
+           })
       .def("format", &Checkpoint::format)
       .def("metadata", [](const Checkpoint& self) { return to_dict(self.metadata()); })
       .def("info",
@@ -172,6 +162,21 @@ void bind_loads(nb::class_<Checkpoint>& type) {
 }
 
 }  // namespace
+
+nb::tuple to_fields(const TensorInfo& info) {
+  nb::list shape;
+  for (const std::int64_t dimension : info.shape) shape.append(dimension);
+  const auto& at = info.location;
+  return nb::make_tuple(info.name, info.dtype_name(), nb::tuple(shape), info.bytes,
+                        at ? nb::cast(at->source) : nb::none(),
+                        at ? nb::cast(at->offset) : nb::none(),
+                        info.quantization.empty() ? nb::none() : nb::cast(info.quantization));
+}
+
+Selector to_selector(const nb::object& which) {
+  if (nb::isinstance<nb::list>(which)) return nb::cast<Names>(which);
+  return [which](const TensorInfo& info) { return nb::cast<bool>(call(which, to_fields(info))); };
+}
 
 void bind_checkpoint(nb::module_& module) {
   nb::class_<Checkpoint> type(module, "Checkpoint");

@@ -46,5 +46,6 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param): na
   bind_arrays(module);
   bind_files(module);
   bind_checkpoint(module);
+  bind_scope(module);
   bind_writer(module);
 }
