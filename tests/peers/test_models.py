@@ -157,7 +157,7 @@ def test_multimodal_names_as_transformers_has_them_in_memory(assert_same_logits,
     assert_same_logits(model, tmp_path)
 
 
-@pytest.mark.parametrize("name", ["gemma3", "qwen2"])
+@pytest.mark.parametrize("name", ["gemma3", "qwen3"])
 def test_caches_give_the_tokens_of_a_full_pass(decode, tmp_path, name):
     model = random_model(tmp_path, {**ARCHITECTURES[name], "tie_word_embeddings": False})
     model.save_pretrained(tmp_path)
