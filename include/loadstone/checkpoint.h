@@ -57,7 +57,7 @@ class LOADSTONE_API Checkpoint {
 
   // What is inside. References stay valid while any copy of this checkpoint lives.
 
-  /// In the order of the files and of the data within each.
+  /// In the order of the files, and within each of its list, or for safetensors of its data.
   std::span<const TensorInfo> infos() const& noexcept;
   /// A copy, so that a loop over a temporary checkpoint is safe.
   std::vector<TensorInfo> infos() const&&;
@@ -68,7 +68,7 @@ class LOADSTONE_API Checkpoint {
   TensorInfo info(std::string_view name) const&&;
   const Metadata& metadata() const& noexcept;
   Metadata metadata() const&&;
-  /// `safetensors`; `memory` for a `TensorMap`; `mixed` for a list of different kinds.
+  /// As `OpenOptions::format`; `memory` for a `TensorMap`; `mixed` for a list of different kinds.
   std::string format() const;
   /// What messages call it: the path that was opened, for one.
   std::string name() const;
@@ -76,6 +76,8 @@ class LOADSTONE_API Checkpoint {
   std::vector<std::string> sources() const;
   /// Reads a file of the model folder, if this is a model folder's weights and the file is there.
   std::optional<SideFile> side_file(std::string_view name) const;
+  /// The classes of a pickle's objects that were kept as inert placeholders, sorted.
+  std::vector<std::string> unknown_classes() const;
   /// From opening, and from every delivery so far, of this checkpoint or any view of it.
   std::vector<Warning> warnings() const;
 

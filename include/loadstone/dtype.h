@@ -37,9 +37,36 @@ enum class DType : std::uint16_t {  // NOLINT(performance-enum-size): room to gr
   F6_E2M3,
   F6_E3M2,
   F4,
+  // ggml's blocks, which hold their own scales.
+  Q4_0,
+  Q4_1,
+  Q5_0,
+  Q5_1,
+  Q8_0,
+  Q8_1,
+  Q2_K,
+  Q3_K,
+  Q4_K,
+  Q5_K,
+  Q6_K,
+  Q8_K,
+  IQ1_S,
+  IQ1_M,
+  IQ2_XXS,
+  IQ2_XS,
+  IQ2_S,
+  IQ3_XXS,
+  IQ3_S,
+  IQ4_NL,
+  IQ4_XS,
+  TQ1_0,
+  TQ2_0,
+  MXFP4,
+  NVFP4,
+  Q1_0,
 };
 
-enum class DTypeKind : std::uint8_t { Unknown, Bool, Unsigned, Signed, Float, Complex };
+enum class DTypeKind : std::uint8_t { Unknown, Bool, Unsigned, Signed, Float, Complex, Quantized };
 
 /// One row of the dtype table. Values are stored in blocks; most blocks hold one value.
 struct DTypeInfo {

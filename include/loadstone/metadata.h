@@ -1,6 +1,7 @@
 #pragma once
 
 #include <concepts>
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -31,7 +32,12 @@ class LOADSTONE_API MetadataValue {
     requires std::integral<Number> || std::floating_point<Number>
   MetadataValue(Number number) : value_(number) {}
 
+  /// An empty list that remembers the type of `item`, as a typed format needs.
+  static MetadataValue empty_list_of(const MetadataValue& item);
+
   const Variant& value() const noexcept { return value_; }
+  /// Of a list: the index in `Variant` of its first item's type, or of the type it remembers.
+  std::size_t item_type() const noexcept;
   /// Text as it is; anything else as JSON. This is what a text-only format stores.
   std::string text() const;
 
@@ -39,6 +45,7 @@ class LOADSTONE_API MetadataValue {
 
  private:
   Variant value_;
+  std::uint8_t empty_item_type_ = 0;
 };
 
 using Metadata = std::map<std::string, MetadataValue, std::less<>>;

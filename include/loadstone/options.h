@@ -19,7 +19,7 @@ namespace loadstone {
 
 /// How a file's bytes reach memory. A source that is no file is always read.
 enum class IoMode : std::uint8_t {
-  Auto,    ///< `Read` for what is in the page cache, `Direct` for large reads of what is not.
+  Auto,    ///< `Read`, but `Direct` for what the page cache lacks and has no room for.
   Read,    ///< Into memory of its own, with no tie to the file.
   Direct,  ///< The same, around the page cache where the file system allows it.
   Map,     ///< No copy where the bytes allow it. Truncating a mapped file raises SIGBUS.
@@ -42,8 +42,9 @@ using WarningCallback = std::function<void(const Warning&)>;
 
 /// Each is checked before memory is spent.
 struct Limits {
-  std::uint64_t header_bytes = 100'000'000;      ///< A safetensors header.
-  std::uint64_t metadata_bytes = 512ULL << 20U;  ///< A JSON side file, such as a shard index.
+  std::uint64_t header_bytes = 100'000'000;  ///< A safetensors or npy header.
+  /// A JSON side file, a zip directory, or the memory for GGUF metadata, a pickle or an ONNX graph.
+  std::uint64_t metadata_bytes = 512ULL << 20U;
   std::uint64_t tensors = 5'000'000;
   std::uint64_t files = 20'000;
   std::uint64_t rank = 64;
@@ -51,8 +52,12 @@ struct Limits {
 };
 
 struct OpenOptions {
-  std::string format{};  ///< `safetensors`. If empty, the content decides.
+  /// `safetensors`, `gguf`, `pytorch`, `npy`, `npz` or `onnx`. If empty, the content decides.
+  std::string format{};
   Limits limits{};
+  /// Reads every member of a zip archive while opening, and checks its CRC. Without this, an npz
+  /// array is checked once it has been read whole, and a PyTorch storage is not, as in torch.
+  bool verify_checksums = false;
 };
 
 struct LoadOptions {
@@ -82,6 +87,7 @@ struct SaveOptions {
   ProgressCallback progress{};
   std::stop_token stop{};
   WarningCallback on_warning{};
+  bool compress = false;  ///< Deflates an npz. An error for any other format.
 };
 
 }  // namespace loadstone

@@ -22,7 +22,7 @@ struct TensorInfo {
   DType dtype = DType::Unknown;
   Shape shape{};
   std::uint64_t bytes = 0;
-  /// Absent if a view computes the tensor, or it came from a `TensorMap`.
+  /// Absent if a view computes the tensor, it came from a `TensorMap`, or it is stored otherwise.
   std::optional<Location> location{};
   /// The scheme (`scaled FP8`, `GPTQ`), if this is a weight with scales beside it, or one of those.
   std::string_view quantization{};

@@ -47,7 +47,7 @@ Box resolve_slices(const Slices& slices, const Shape& shape);
 Shape sliced_shape(const Box& box, const Slices& slices);
 
 /// No dtype has more values in a block.
-inline constexpr std::size_t kMostBlockElements = 4;
+inline constexpr std::size_t kMostBlockElements = 256;
 
 /// The size of `elements` values that fill whole blocks. May be negative, for strides.
 inline std::int64_t bytes_of(const DTypeInfo& type, std::int64_t elements) {

@@ -30,6 +30,17 @@ std::string to_json(const MetadataValue& metadata) {
 
 }  // namespace
 
+MetadataValue MetadataValue::empty_list_of(const MetadataValue& item) {
+  MetadataValue list(List{});
+  list.empty_item_type_ = static_cast<std::uint8_t>(item.value_.index());
+  return list;
+}
+
+std::size_t MetadataValue::item_type() const noexcept {
+  const auto* list = std::get_if<List>(&value_);
+  return list != nullptr && !list->empty() ? list->front().value_.index() : empty_item_type_;
+}
+
 std::string MetadataValue::text() const {
   const auto* text = std::get_if<std::string>(&value_);
   return text != nullptr ? *text : to_json(*this);

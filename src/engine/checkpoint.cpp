@@ -60,6 +60,11 @@ std::vector<std::string> Checkpoint::sources() const {
   return names;
 }
 
+std::vector<std::string> Checkpoint::unknown_classes() const {
+  const std::set<std::string>& classes = catalog_->origin().description.unknown_classes;
+  return {classes.begin(), classes.end()};
+}
+
 std::vector<Warning> Checkpoint::warnings() const { return catalog_->origin().warnings(); }
 
 }  // namespace loadstone

@@ -52,11 +52,14 @@ class Assembler {
  public:
   explicit Assembler(const OpenOptions& options) : options_(options), paths_(options) {}
 
-  void add(const std::filesystem::path& path) { add_stored(paths_.open(path)); }
+  void add(const std::filesystem::path& path) {
+    formats::Contents part = paths_.open(path);
+    if (!part.description.sources.empty()) add_stored(std::move(part));
+  }
 
   void add(const std::shared_ptr<const Source>& source) {
     if (!source) fail(ErrorCode::InvalidArgument, "the source to open is null");
-    add_stored(formats::open_source(source, formats::read_head(*source), options_));
+    add_stored(formats::open_source({source, options_}, formats::read_head(*source)));
   }
 
   void add(const Checkpoint& checkpoint) {
@@ -72,6 +75,7 @@ class Assembler {
   Checkpoint finish() && {
     if (parts_ == 0) fail(ErrorCode::InvalidArgument, "the list of things to open is empty");
     if (parts_ > 1) whole_.description.place += fmt::format(" and {} more", parts_ - 1);
+    formats::check_parts(whole_);
     whole_.description.limits = options_.limits;
     entries_.infos = std::move(whole_.tensors);
     return make_checkpoint(std::move(whole_.description), std::move(entries_));
@@ -81,11 +85,26 @@ class Assembler {
   void add_stored(formats::Contents part) {
     if (parts_ == 0) entries_.steps.reserve(part.tensors.size());
     for (const TensorInfo& tensor : part.tensors) {
-      entries_.steps.push_back(
-          engine::stored_step(part.description.sources[tensor.location->source],
-                              tensor.location->offset, tensor.dtype, tensor.shape));
+      if (const auto special = part.layouts.find(tensor.name); special != part.layouts.end()) {
+        entries_.steps.push_back(
+            engine::laid_out_step(special->second, tensor.dtype, tensor.shape));
+      } else {
+        entries_.steps.push_back(plain_step(part.description, tensor));
+      }
     }
+    part.layouts.clear();
     join(std::move(part));
+  }
+
+  /// Tensors that are tied in a PyTorch file get one step, by which saving knows them.
+  engine::StepPtr plain_step(const formats::Description& description, const TensorInfo& tensor) {
+    const auto& source = description.sources[tensor.location->source];
+    engine::StepPtr step =
+        engine::stored_step(source, tensor.location->offset, tensor.dtype, tensor.shape);
+    if (description.format != "pytorch" || tensor.bytes == 0) return step;
+    return shared_steps_
+        .try_emplace({source.get(), tensor.location->offset, tensor.dtype, tensor.shape}, step)
+        .first->second;
   }
 
   void join(formats::Contents part) {
@@ -100,6 +119,7 @@ class Assembler {
   formats::PathOpener paths_;
   formats::Contents whole_;
   Entries entries_;
+  std::map<std::tuple<const Source*, std::uint64_t, DType, Shape>, engine::StepPtr> shared_steps_;
   std::size_t parts_ = 0;
 };
 

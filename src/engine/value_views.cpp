@@ -128,7 +128,9 @@ Checkpoint Checkpoint::cast(DType dtype, const Selector& which) const {
   }
   require_match(*catalog_, which);
   const auto changes = [&](const TensorInfo& info) {
-    return (dtype_info(info.dtype).kind == DTypeKind::Float || !info.quantization.empty()) &&
+    const DTypeKind kind = dtype_info(info.dtype).kind;
+    return (kind == DTypeKind::Float || kind == DTypeKind::Quantized ||
+            !info.quantization.empty()) &&
            which(info);
   };
   Entries entries = remake_each(*catalog_, changes, [&](const auto& info, const auto& step) {

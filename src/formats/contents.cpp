@@ -27,20 +27,70 @@ void merge_metadata(Description& whole, Description& part) {
                    listed(differing))});
 }
 
+void report_skipped(const Source& source, Header& header) {
+  constexpr std::size_t kMostListed = 30;
+  if (header.skipped.empty()) return;
+  std::string list;
+  for (std::size_t i = 0; i < std::min(header.skipped.size(), kMostListed); ++i) {
+    list.append(i == 0 ? "" : "; ").append(header.skipped[i]);
+  }
+  if (header.skipped.size() > kMostListed) {
+    list += fmt::format("; and {} more", grouped(header.skipped.size() - kMostListed));
+  }
+  if (header.tensors.empty()) {
+    fail(ErrorCode::Unsupported, "{}: it holds no numeric tensor, only: {}", source.name(), list);
+  }
+  header.warnings.push_back(
+      {WarningCode::Ignored,
+       fmt::format("{}: skipped what is no numeric tensor: {}", source.name(), list)});
+}
+
 }  // namespace
 
-Contents open_source(std::shared_ptr<const Source> source, std::string_view head,
-                     const OpenOptions& options) {
-  const Format& format = choose_format(*source, head, options.format);
-  Header header = format.parse(*source, options.limits);
-  validate(*source, header, options.limits);
-  return {{.place = source->name(),
-           .format = std::string(format.name),
-           .sources = {std::move(source)},
-           .metadata = std::move(header.metadata),
-           .warnings = std::move(header.warnings),
-           .model_folder = {}},
-          std::move(header.tensors)};
+Contents open_source(const ParseInput& input, std::string_view head) {
+  const Source& source = *input.source;
+  const Format& format = choose_format(source, head, input.options.format);
+  Header header = format.parse(input);
+  report_skipped(source, header);
+
+  Contents contents;
+  Description& description = contents.description;
+  description.place = source.name();
+  description.format = format.name;
+  description.sources = {input.source};
+  move_to_end(header.other_files, description.sources);
+  contents.layouts = validate(description.sources, header, input.options.limits);
+  contents.tensors = std::move(header.tensors);
+  if (header.part) contents.parts = {*header.part};
+  description.metadata = std::move(header.metadata);
+  description.warnings = std::move(header.warnings);
+  description.unknown_classes = std::move(header.unknown_classes);
+  return contents;
+}
+
+void check_parts(Contents& contents) {
+  if (contents.parts.empty()) return;
+  Description& description = contents.description;
+  const Part first = contents.parts.front();
+  if (contents.parts.size() < first.count) {
+    description.warnings.push_back(
+        {WarningCode::Ignored,
+         fmt::format("{}: only {} of the model's {} parts are open; for the rest, open one by its "
+                     "original path, or open a list of them all",
+                     description.place, contents.parts.size(), first.count)});
+    return;
+  }
+  if (description.sources.size() != first.count) return;  // It is among other checkpoints.
+  std::set<std::uint64_t> numbers;
+  for (const Part& part : contents.parts) {
+    if (part.count == first.count && part.tensors == first.tensors) numbers.insert(part.number);
+  }
+  if (numbers.size() == first.count && contents.tensors.size() == first.tensors) return;
+  fail(ErrorCode::Malformed,
+       "{}: its parts do not belong together: the first counts {} tensors in {} parts, and there "
+       "are {} tensors and {} parts that agree; download them again",
+       description.place, grouped(first.tensors), first.count, grouped(contents.tensors.size()),
+       numbers.size());
 }
 
 void append(Contents& whole, Contents part, const Limits& limits) {
@@ -59,6 +109,9 @@ void append(Contents& whole, Contents part, const Limits& limits) {
     all.set_name = added.set_name;
   }
   move_to_end(part.tensors, whole.tensors);
+  whole.layouts.merge(part.layouts);
+  move_to_end(part.parts, whole.parts);
+  all.unknown_classes.merge(added.unknown_classes);
   move_to_end(added.sources, all.sources);
   move_to_end(added.warnings, all.warnings);
   merge_metadata(all, added);

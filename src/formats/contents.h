@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -19,6 +20,7 @@ struct Description {
   std::vector<Warning> warnings;
   std::filesystem::path model_folder;  ///< Absolute. Empty unless it is a model folder's weights.
   std::string set_name{};              ///< The file's name, or the name that its shards share.
+  std::set<std::string> unknown_classes{};
   Limits limits{};
 };
 
@@ -26,11 +28,15 @@ struct Description {
 struct Contents {
   Description description;
   std::vector<TensorInfo> tensors;
+  Layouts layouts{};
+  std::vector<Part> parts{};  ///< Of the files that say that they are parts of a set.
 };
 
 /// `head` is the source's `read_head`.
-Contents open_source(std::shared_ptr<const Source> source, std::string_view head,
-                     const OpenOptions& options);
+Contents open_source(const ParseInput& input, std::string_view head);
+
+/// Warns of parts that are missing, and throws for parts that do not belong together.
+void check_parts(Contents& contents);
 
 /// Appends `part`, renumbering its tensors' sources. Of two metadata values under one key, the
 /// first stays, with a warning.

@@ -19,10 +19,9 @@ using namespace std::string_view_literals;
 constexpr std::size_t kSmallestCheckpoint = 8;
 
 constexpr auto kOtherSignatures = std::to_array<std::pair<std::string_view, std::string_view>>({
-    {"PK\x03\x04", "a zip archive, such as a PyTorch or npz file"},
-    {"GGUF", "a GGUF file"},
-    {"\x93NUMPY", "an npy file"},
-    {"\x80\x02\x8A\x0A", "a legacy PyTorch file"},
+    {"././@PaxHeader", "a tar archive, as PyTorch wrote before version 0.1.10"},
+    {"lmgg", "a GGML file from before GGUF"},
+    {"tjgg", "a GGML file from before GGUF"},
     {"\x89HDF", "an HDF5 file"},
     {"\x1F\x8B\x08", "compressed with gzip"},
     {"\x28\xB5\x2F\xFD", "compressed with zstd"},
@@ -86,9 +85,9 @@ std::string read_head(const Source& source) {
   return head;
 }
 
-const Format* recognize(std::string_view head) {
+const Format* recognize(const Source& source, std::string_view head) {
   for (const Format& format : all_formats()) {
-    if (format.recognizes(head)) return &format;
+    if (format.recognizes(source, head)) return &format;
   }
   return nullptr;
 }
@@ -98,8 +97,11 @@ bool starts_as_json_object(std::string_view head) {
 }
 
 const Format& choose_format(const Source& source, std::string_view head, std::string_view named) {
-  const Format* shown = recognize(head);
-  if (shown == nullptr) refuse_accidents(source, head);
+  const Format* shown = recognize(source, head);
+  // A pickle of protocol 0 is text, and only its format's name can tell.
+  const bool may_be_text =
+      !named.empty() && format_named(named).name == "pytorch" && head.find_first_of("(c]}") == 0;
+  if (shown == nullptr && !may_be_text) refuse_accidents(source, head);
   if (!named.empty()) return format_named(named);
   if (shown != nullptr) return *shown;
   fail(ErrorCode::UnknownFormat,

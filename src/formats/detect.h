@@ -11,7 +11,7 @@ namespace loadstone::formats {
 std::string read_head(const Source& source);
 
 /// Null if no format knows this head.
-const Format* recognize(std::string_view head);
+const Format* recognize(const Source& source, std::string_view head);
 
 bool starts_as_json_object(std::string_view head);
 

@@ -60,6 +60,7 @@ const std::vector<Scheme>& schemes() {
       {"EXL2", "q_weight", is_integer, {"q_scale"}, {"q_scale_max", "q_groups", "q_invperm"}},
       {"quanto", "._data", is_narrow, {"._scale"}, {"._shift"}},
       {"quanto", "._data._data", is_narrow, {"._scale"}, {"._shift"}},
+      {"ONNX", "_quantized", is_narrow, {"_scale"}, {"_zero_point"}},
       {"MXFP4", "blocks", is_integer, {"scales"}, {}},
       {"compressed-tensors", "weight_packed", is_narrow, {"weight_scale"}, others},
       {"scaled FP8", "weight", is_fp8, scales, others},

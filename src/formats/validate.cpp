@@ -1,8 +1,12 @@
 #include "formats/validate.h"
 
+#include <simdjson.h>
+
 #include <algorithm>
+#include <map>
 #include <utility>
 
+#include "core/box.h"
 #include "core/messages.h"
 #include "loadstone/text.h"
 
@@ -69,11 +73,7 @@ void check_packing(const Source& source, Header& header) {
   }
 }
 
-}  // namespace
-
-void validate(const Source& source, Header& header, const Limits& limits) {
-  check_limit(source.name(), "the number of tensors", header.tensors.size(), limits.tensors,
-              "tensors");
+void check_packed_tensors(const Source& source, Header& header, const Limits& limits) {
   std::uint64_t described = 0;
   for (const TensorInfo& tensor : header.tensors) {
     check_rank(source, tensor.name, tensor.shape.size(), limits);
@@ -86,8 +86,95 @@ void validate(const Source& source, Header& header, const Limits& limits) {
   if (!std::ranges::is_sorted(header.tensors, {}, position)) {
     std::ranges::stable_sort(header.tensors, {}, position);
   }
-  if (header.packed_from) check_packing(source, header);
+  check_packing(source, header);
   if (described > source.size()) fail_truncated(source, "the header describes", described);
+}
+
+/// The bytes from the tensor's first value to its last. Throws if that overflows.
+std::uint64_t reach_of(const TensorInfo& tensor, const Strides& strides) {
+  if (strides.empty()) return tensor.bytes;
+  std::int64_t last = 0;
+  for (std::size_t axis = 0; axis < strides.size(); ++axis) {
+    last += element_count({tensor.shape[axis] - 1, strides[axis]});
+    element_count({last});
+  }
+  return bytes_of(dtype_info(tensor.dtype), last + 1);
+}
+
+void check_layout(const Source& source, TensorInfo& tensor, Layout& layout) {
+  std::uint64_t reach = layout.room;
+  try {
+    const std::int64_t count = element_count(tensor.shape);
+    if (count == 0 || (!layout.strides.empty() && is_dense(whole(tensor.shape), layout.strides))) {
+      layout.strides.clear();
+    }
+    const bool is_known = tensor.dtype != DType::Unknown;
+    tensor.bytes = is_known ? byte_count(tensor.dtype, tensor.shape) : layout.room;
+    reach = reach_of(tensor, layout.strides);
+  } catch (const Error& error) {
+    fail_malformed(source, tensor, error.what());
+  }
+  if (reach > layout.room || (layout.fills_room && reach != layout.room)) {
+    fail_malformed(
+        source, tensor,
+        fmt::format("{} {}{} takes {} bytes, but {} are there for it", tensor.dtype_name(),
+                    to_string(tensor.shape),
+                    layout.strides.empty() ? "" : " with strides " + to_string(layout.strides),
+                    grouped(reach), grouped(layout.room)));
+  }
+  if (reach == 0) layout = {layout.source, std::min(layout.offset, layout.source->size())};
+  if (layout.offset + reach < reach) fail_malformed(source, tensor, "its offset overflows");
+  if (dtype_info(tensor.dtype).alignment == 1) layout.big_endian = false;
+  layout.room = reach;
+}
+
+Layouts check_layouts(std::span<const std::shared_ptr<const Source>> sources, Header& header,
+                      const Limits& limits) {
+  const Source& source = *sources.front();
+  std::map<const Source*, std::size_t> index_of;
+  for (const auto& each : sources) index_of.emplace(each.get(), index_of.size());
+  std::map<const Source*, std::uint64_t> described;
+  Layouts special;
+  for (std::size_t i = 0; i < header.tensors.size(); ++i) {
+    TensorInfo& tensor = header.tensors[i];
+    Layout& layout = header.layouts[i];
+    if (!simdjson::validate_utf8(tensor.name))
+      fail_malformed(source, tensor, "its name is not UTF-8");
+    check_rank(source, tensor.name, tensor.shape.size(), limits);
+    check_layout(source, tensor, layout);
+    if (layout.offset + layout.room > layout.source->size()) {
+      std::uint64_t& end = described[layout.source.get()];
+      end = std::max(end, layout.offset + layout.room);
+    }
+    const auto index = index_of.find(layout.source.get());
+    if (index != index_of.end() && layout.is_verbatim()) {
+      tensor.location = Location{index->second, layout.offset};
+    }
+    if (!tensor.location || layout.checksum) special.emplace(tensor.name, layout);
+  }
+  for (const auto& [short_source, end] : described) {
+    fail_truncated(*short_source, "the header describes", end);
+  }
+  return special;
+}
+
+}  // namespace
+
+Layouts validate(std::span<const std::shared_ptr<const Source>> sources, Header& header,
+                 const Limits& limits) {
+  check_limit(sources.front()->name(), "the number of tensors", header.tensors.size(),
+              limits.tensors, "tensors");
+  if (!header.packed_from) return check_layouts(sources, header, limits);
+  check_packed_tensors(*sources.front(), header, limits);
+  return {};
+}
+
+void check_nesting(const Source& source, std::string_view what, std::uint64_t depth,
+                   const Limits& limits) {
+  constexpr std::uint64_t kDeepestForTheStack = 1000;
+  const std::uint64_t limit = std::min(limits.nesting, kDeepestForTheStack);
+  if (depth <= limit) return;
+  check_limit(source.name(), fmt::format("the nesting of {}", what), depth, limit, "nesting");
 }
 
 void check_rank(const Source& source, std::string_view tensor, std::uint64_t rank,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -11,7 +12,7 @@
 
 namespace loadstone::io {
 
-/// Joins small writes that follow one another. Large ones pass straight through.
+/// Joins small writes that follow or correct one another. Large ones pass straight through.
 class BufferedSink final : public Sink {
  public:
   explicit BufferedSink(std::shared_ptr<Sink> inner) : inner_(std::move(inner)) {}
@@ -22,6 +23,10 @@ class BufferedSink final : public Sink {
 
   void write(std::uint64_t offset, std::span<const std::byte> bytes) override {
     if (bytes.empty()) return;
+    if (offset >= offset_ && offset + bytes.size() <= offset_ + held_.size()) {
+      std::ranges::copy(bytes, held_.data() + (offset - offset_));
+      return;
+    }
     const bool is_small = bytes.size() < kSmallWrite;
     if (!is_small || offset != offset_ + held_.size() || held_.size() >= kMostHeld) flush();
     if (!is_small) return inner_->write(offset, bytes);

@@ -69,9 +69,24 @@ int File::descriptor(Descriptor& spare) const {
   return spare.get();
 }
 
+Descriptor File::open_again() const {
+  Descriptor again = Descriptor::open(path_, kReadFlags);
+  if (!again || identify(again.get()) != identity_) return {};
+  fcntl(again.get(), F_SETFL, 0);
+  return again;
+}
+
+Descriptor File::open_sequential() const {
+  Descriptor sequential = open_again();
+#ifdef POSIX_FADV_SEQUENTIAL
+  if (sequential) posix_fadvise(sequential.get(), 0, 0, POSIX_FADV_SEQUENTIAL);
+#endif
+  return sequential;
+}
+
 Descriptor File::open_direct() const {
-  Descriptor direct = Descriptor::open(path_, kReadFlags);
-  if (!direct || identify(direct.get()) != identity_) return {};
+  Descriptor direct = open_again();
+  if (!direct) return {};
 #ifdef O_DIRECT
   if (fcntl(direct.get(), F_SETFL, O_DIRECT) != 0) return {};
 #else
@@ -111,10 +126,7 @@ void File::check_unchanged(int fd) const {
   }
 }
 
-bool File::is_at_its_path() const {
-  const Descriptor now = Descriptor::open(path_, kReadFlags);
-  return now && identify(now.get()) == identity_;
-}
+bool File::is_at_its_path() const { return bool(open_again()); }
 
 bool File::is_mostly_cached([[maybe_unused]] std::uint64_t offset,
                             [[maybe_unused]] std::uint64_t size) const {

@@ -25,6 +25,8 @@ class File final : public Source {
 
   /// A descriptor of this file: its own, or else one that it opens into `spare`.
   int descriptor(Descriptor& spare) const;
+  /// A new one that reads far ahead, or none if the path cannot give it.
+  Descriptor open_sequential() const;
   /// One that reads around the page cache, or none if the file system or the path cannot give it.
   Descriptor open_direct() const;
 
@@ -48,6 +50,8 @@ class File final : public Source {
   };
 
   Identity identify(int fd) const;
+  /// None unless the path still leads to this file.
+  Descriptor open_again() const;
 
   std::string name_;
   std::filesystem::path path_;  // Absolute, since the working directory may change.

@@ -9,11 +9,11 @@
 namespace loadstone::io {
 namespace {
 
-std::span<std::byte> map_anonymous(std::size_t length, int flags) {
+std::span<std::byte> map_anonymous(std::size_t length, int flags, std::size_t wanted) {
   void* raw =
       mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
   if (raw == MAP_FAILED) {
-    fail(ErrorCode::OutOfMemory, "the system refused {} bytes of memory", grouped(length));
+    fail(ErrorCode::OutOfMemory, "the system refused {} bytes of memory", grouped(wanted));
   }
   return {static_cast<std::byte*>(raw), length};
 }
@@ -42,7 +42,7 @@ std::size_t Pages::page_size() {
 Pages Pages::allocate(std::size_t size) {
   const std::size_t length = round_up(size, page_size());
   const std::size_t slack = length >= kHugePage ? kHugePage : 0;
-  const std::span all = map_anonymous(length + slack, 0);
+  const std::span all = map_anonymous(length + slack, 0, size);
   if (slack == 0) return Pages(all);
 
   const auto address = reinterpret_cast<std::uintptr_t>(all.data());
@@ -55,7 +55,7 @@ Pages Pages::allocate(std::size_t size) {
 
 Pages Pages::zeros(std::size_t size) {
   const std::size_t length = round_up(size, page_size());
-  return Pages(map_anonymous(length, MAP_NORESERVE));
+  return Pages(map_anonymous(length, MAP_NORESERVE, size));
 }
 
 Pages Pages::allocate_for_device(std::size_t size) {

@@ -24,7 +24,10 @@ void Reader::turn_to(const Source& source) {
   const auto* in_memory = dynamic_cast<const MemorySource*>(&source);
   memory_ = in_memory != nullptr ? in_memory->data() : nullptr;
   const auto* file = dynamic_cast<const File*>(&source);
-  if (file != nullptr) fd_ = file->descriptor(spare_);
+  // The kernel reads ahead for each descriptor, so threads that share one spoil it for each other.
+  spare_ = file != nullptr && disk_files_->buffered.contains(file) ? file->open_sequential()
+                                                                   : Descriptor();
+  if (file != nullptr) fd_ = spare_ ? spare_.get() : file->descriptor(spare_);
   direct_ = file != nullptr && is_direct(source) ? file->open_direct() : Descriptor();
   file_ = file;
   source_ = &source;

@@ -12,16 +12,19 @@
 
 namespace loadstone::io {
 
-/// The files that an operation reads around the page cache.
-using DirectFiles = std::unordered_set<const Source*>;
+/// The files that an operation expects to get from the disk. Others are in the page cache.
+struct DiskFiles {
+  std::unordered_set<const Source*> direct;    ///< Read around the page cache.
+  std::unordered_set<const Source*> buffered;  ///< Read through it.
+};
 
 /// One thread's access to sources. It keeps the descriptors of the file that it read last, and a
 /// window of bytes fetched ahead, which turns many small reads into one.
 class Reader {
  public:
   /// `window_size` bounds both `prefetch` and a single direct read.
-  Reader(const DirectFiles& direct_files, std::size_t window_size)
-      : direct_files_(&direct_files), window_size_(window_size) {}
+  Reader(const DiskFiles& disk_files, std::size_t window_size)
+      : disk_files_(&disk_files), window_size_(window_size) {}
 
   void read(const Source& source, std::uint64_t offset, std::span<std::byte> out);
   /// The bytes in place, if they are in memory or in the window; else null. Valid until the next
@@ -33,7 +36,7 @@ class Reader {
   /// Throws if the bytes read so far may come from a file that has changed.
   void check_unchanged() const;
 
-  bool is_direct(const Source& source) const { return direct_files_->contains(&source); }
+  bool is_direct(const Source& source) const { return disk_files_->direct.contains(&source); }
   /// The longest gap that is cheaper to read through than to skip.
   std::uint64_t cheap_gap(const Source& source) const;
   std::size_t window_size() const noexcept { return window_size_; }
@@ -44,7 +47,7 @@ class Reader {
   const std::byte* fill(Pages& buffer, std::uint64_t offset, std::size_t size);
   void read_plainly(std::uint64_t offset, std::span<std::byte> out) const;
 
-  const DirectFiles* direct_files_;
+  const DiskFiles* disk_files_;
   std::size_t window_size_;
 
   const Source* source_ = nullptr;

@@ -11,6 +11,31 @@
 namespace loadstone::kernels {
 namespace {
 
+/// The 16-bit fields of a ggml block whose other bytes have no order.
+struct Halves {
+  DType dtype;
+  std::size_t offset;
+  std::size_t count;
+};
+
+const Halves* halves_of(DType dtype) {
+  using enum DType;
+  static constexpr auto kTable = std::to_array<Halves>({{Q4_0, 0, 1},
+                                                        {Q4_1, 0, 2},
+                                                        {Q8_0, 0, 1},
+                                                        {Q2_K, 80, 2},
+                                                        {Q3_K, 108, 1},
+                                                        {Q4_K, 0, 2},
+                                                        {Q5_K, 0, 2},
+                                                        {Q6_K, 208, 1},
+                                                        {IQ4_NL, 0, 1},
+                                                        {IQ4_XS, 0, 2},
+                                                        {TQ1_0, 52, 1},
+                                                        {TQ2_0, 64, 1}});
+  const auto* found = std::ranges::find(kTable, dtype, &Halves::dtype);
+  return found == kTable.end() ? nullptr : found;
+}
+
 /// A `CopyAxis` without default values, so that an array of them costs nothing to make.
 struct Axis {
   std::int64_t count;
@@ -154,6 +179,23 @@ void copy_strided(const std::byte* in, std::byte* out, std::span<const CopyAxis>
   if (unit_bytes == 0 || std::ranges::any_of(axes, is_empty)) return;
   const Plan plan(in, out, axes, unit_bytes);
   copy_planes(plan.in, plan.out, plan, plan.rank, plane_copier(plan.unit_bytes));
+}
+
+bool can_swap_bytes(DType dtype) {
+  const DTypeInfo& type = dtype_info(dtype);
+  return type.kind != DTypeKind::Quantized || type.alignment == 1 || halves_of(dtype) != nullptr;
+}
+
+void swap_bytes(std::span<std::byte> blocks, DType dtype) {
+  const DTypeInfo& type = dtype_info(dtype);
+  const Halves* halves = halves_of(dtype);
+  if (halves == nullptr)
+    return swap_bytes(blocks, type.alignment == 1
+                                  ? 1
+                                  : type.block_bytes / (type.kind == DTypeKind::Complex ? 2 : 1));
+  for (std::size_t block = 0; block < blocks.size(); block += type.block_bytes) {
+    swap_bytes(blocks.subspan(block + halves->offset, 2 * halves->count), 2);
+  }
 }
 
 void swap_bytes(std::span<std::byte> bytes, std::size_t word_bytes) {

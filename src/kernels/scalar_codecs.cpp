@@ -120,7 +120,6 @@ constexpr ScalarCodec kFloats{decode_floats<format>, encode_floats<format>};
 constexpr ScalarCodec codec_of(DType dtype) {
   // clang-format off
   switch (dtype) {
-    case DType::Unknown:     break;
     case DType::Bool:        return {decode_bools, encode_bools};
     case DType::U8:          return kIntegers<std::uint8_t>;
     case DType::I8:          return kIntegers<std::int8_t>;
@@ -144,9 +143,9 @@ constexpr ScalarCodec codec_of(DType dtype) {
     case DType::F6_E2M3:     return {.decode = decode_floats<kE2M3>};
     case DType::F6_E3M2:     return {.decode = decode_floats<kE3M2>};
     case DType::F4:          return {.decode = decode_floats<kE2M1>};
+    default:                 return {};
   }
   // clang-format on
-  return {};
 }
 
 }  // namespace

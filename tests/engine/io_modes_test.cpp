@@ -55,13 +55,14 @@ class IoModes : public ::testing::Test {
   bool can_read_directly() const { return bool(io::Descriptor::open(path_, O_RDONLY | O_DIRECT)); }
 
   /// Loads and checks the tensors.
-  std::size_t direct_reads_of(const Checkpoint& checkpoint, IoMode io) const {
+  std::size_t direct_reads_of(const Checkpoint& checkpoint, IoMode io,
+                              std::uint64_t room = 0) const {
     std::size_t count = 0;
     const SyscallFaults watch([&](const Syscall& call) {
       count += is_direct_read(call) ? 1 : 0;
       return Fault{};
     });
-    expect_tensors(checkpoint.load({.io = io}), tensors_);
+    expect_tensors(checkpoint.load({.io = io, .memory_limit = room}), tensors_);
     return count;
   }
 
@@ -110,10 +111,11 @@ TEST_F(IoModes, DirectLeavesTheCacheColdAndReadWarmsIt) {
   EXPECT_GT(cached_bytes(), 2'000'000);
 }
 
-TEST_F(IoModes, AutoIsDirectOnlyForMuchOfAnUncachedFile) {
+TEST_F(IoModes, AutoIsDirectOnlyForMuchOfAnUncachedFileThatTheCacheHasNoRoomFor) {
   store(noise_tensors(6, 4 * kMebibyte));
   const Checkpoint checkpoint = open(path_);
-  EXPECT_EQ(direct_reads_of(checkpoint, IoMode::Auto), 0);
+  const std::uint64_t tight = 40 * kMebibyte;
+  EXPECT_EQ(direct_reads_of(checkpoint, IoMode::Auto, tight), 0);
   if (!can_read_directly() || !evict()) GTEST_SKIP() << "TMPDIR has no way around its page cache";
   {
     const SyscallFaults watch;
@@ -127,8 +129,11 @@ TEST_F(IoModes, AutoIsDirectOnlyForMuchOfAnUncachedFile) {
     GTEST_SKIP() << "TMPDIR cannot say what is cached";
   }
   evict();
-  EXPECT_GT(direct_reads_of(checkpoint, IoMode::Auto), 0);
+  EXPECT_GT(direct_reads_of(checkpoint, IoMode::Auto, tight), 0);
   EXPECT_LT(cached_bytes(), 12 * kMebibyte);
+  evict();
+  EXPECT_EQ(direct_reads_of(checkpoint, IoMode::Auto), 0);
+  EXPECT_GT(cached_bytes(), 12 * kMebibyte);
 }
 
 TEST_F(IoModes, DirectFallsBackWhenItsReadsAreRefused) {

@@ -12,6 +12,22 @@ constexpr std::uint64_t kSmallRead = 16 * kKiB;
 /// What a job costs beside its bytes, so that very many tiny ones still spread over the threads.
 constexpr std::size_t kJobCostBytes = 512;
 
+Tiling tiling_for(const Job& job, const Step& step, std::size_t task_bytes) {
+  const AxisOrder storage = step.storage_order();
+  const bool straight = is_row_major(storage, step.shape()) && job.out_strides.empty();
+  const auto values_in = [&](std::size_t bytes) {
+    return static_cast<std::int64_t>(bytes / step.widest_value());
+  };
+  const std::int64_t block = step.type().block_elements;
+  if (straight) return {shape_of(job.box), values_in(task_bytes), block};
+  // No step cuts a tile of this size further, which would make it go back in the source.
+  if (step.is_sequential()) {
+    return Tiling::as_stored(shape_of(job.box), values_in(kCacheTileBytes), block, storage);
+  }
+  // A tile that is reordered passes through buffers of its own size.
+  return {shape_of(job.box), values_in(task_bytes / 4), block, storage};
+}
+
 }  // namespace
 
 Batch::Batch(const Catalog& catalog, std::vector<Job> jobs, std::size_t task_bytes)
@@ -19,10 +35,10 @@ Batch::Batch(const Catalog& catalog, std::vector<Job> jobs, std::size_t task_byt
   std::size_t room = 0;  // In the last task, if it is a run of small jobs.
   for (std::size_t j = 0; j < jobs_.size(); ++j) {
     const Step& step = step_of(jobs_[j]);
-    const std::size_t widest = step.widest_value();
-    const std::size_t cost = volume(jobs_[j].box) * widest + kJobCostBytes;
+    const std::size_t cost = volume(jobs_[j].box) * step.widest_value() + kJobCostBytes;
     if (cost <= task_bytes / 4) {
       if (cost > room) {
+        claim_starts_.push_back(std::ssize(tasks_));
         tasks_.push_back({.first_job = j});
         room = task_bytes;
       }
@@ -30,27 +46,26 @@ Batch::Batch(const Catalog& catalog, std::vector<Job> jobs, std::size_t task_byt
       room -= cost;
       continue;
     }
-    // A tile that is reordered passes through buffers of its own size.
-    const AxisOrder storage = step.storage_order();
-    const bool straight = is_row_major(storage, step.shape()) && jobs_[j].out_strides.empty();
-    const std::size_t tile_bytes = straight ? task_bytes : task_bytes / 4;
-    const Tiling& tiling = tilings_.emplace_front(shape_of(jobs_[j].box),
-                                                  static_cast<std::int64_t>(tile_bytes / widest),
-                                                  step.type().block_elements, storage);
+    const Tiling& tiling = tilings_.emplace_front(tiling_for(jobs_[j], step, task_bytes));
+    const bool sequential = step.is_sequential();
     for (std::int64_t tile = 0, count = tiling.count(); tile < count; ++tile) {
+      if (tile == 0 || !sequential) claim_starts_.push_back(std::ssize(tasks_));
       tasks_.push_back({j, 1, &tiling, tile});
     }
     room = 0;
   }
+  claim_starts_.push_back(std::ssize(tasks_));
   unfinished_ = tasks_.size();
 }
 
 Range Batch::claim(double share, std::int64_t most) noexcept {
-  const std::int64_t total = std::ssize(tasks_);
+  const std::int64_t total = std::ssize(claim_starts_) - 1;
   const auto wanted = static_cast<std::int64_t>(static_cast<double>(total - claimed_) * share);
-  const std::int64_t count = std::clamp<std::int64_t>(wanted, 1, most);
-  const std::int64_t first = claimed_.fetch_add(count);
-  return {first, std::clamp<std::int64_t>(total - first, 0, count)};
+  const bool has_chains = total < std::ssize(tasks_);  // Those are long, and uneven.
+  const std::int64_t count = std::clamp<std::int64_t>(wanted, 1, has_chains ? 1 : most);
+  const std::int64_t first = std::min(claimed_.fetch_add(count), total);
+  const std::int64_t start = claim_starts_[first];
+  return {start, claim_starts_[std::min(first + count, total)] - start};
 }
 
 std::uint64_t Batch::run(std::int64_t task, Worker& worker) noexcept {

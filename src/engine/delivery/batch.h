@@ -69,6 +69,8 @@ class Batch {
   std::vector<Job> jobs_;
   std::forward_list<Tiling> tilings_;
   std::vector<Task> tasks_;
+  // Where a claim may begin or end: not among a sequential job's tiles, which one thread runs.
+  std::vector<std::int64_t> claim_starts_;
 
   std::atomic<std::int64_t> claimed_ = 0;
   std::atomic<std::size_t> unfinished_ = 0;

@@ -40,6 +40,7 @@ class ChunkProducer final : public Stream<Chunk>::Producer {
     if (taken_ == 0) {
       delivery_->finish(*band.batch);
       delivery_->advance(band.bytes_in_place);
+      read_ahead();
     }
     return band.chunks[taken_++];
   }
@@ -54,7 +55,13 @@ class ChunkProducer final : public Stream<Chunk>::Producer {
 
   const engine::Catalog& catalog() const { return delivery_->catalog(); }
 
+  bool is_next_sequential() const {
+    return can_go_on() && catalog().step(tensor_)->is_sequential();
+  }
+
+  /// Sequential tensors keep all the threads busy only if a band holds several.
   std::size_t band_bytes() const {
+    if (is_next_sequential()) return kLargestBand;
     const engine::IoPlan& plan = delivery_->plan();
     return std::clamp(plan.threads * plan.task_bytes, 4 * kMiB, kLargestBand / 2);
   }
@@ -64,7 +71,11 @@ class ChunkProducer final : public Stream<Chunk>::Producer {
   }
 
   void read_ahead() {
-    while (bands_.size() < kBands && can_go_on()) start_band();
+    while (bands_.size() < kBands && can_go_on()) {
+      const bool continues = offset_ != 0 && is_next_sequential() && !bands_.empty();
+      if (continues && !bands_.back().batch->is_finished()) return;
+      start_band();
+    }
     if (bands_.empty() && tensor_ < catalog().size()) catalog().require_known(tensor_);
   }
 
@@ -93,7 +104,7 @@ class ChunkProducer final : public Stream<Chunk>::Producer {
 
   const std::byte* in_place(const Step& step, const Box& box) const {
     // A worker that has prefetched nothing only ever points into memory that stays.
-    engine::Worker idle(no_direct_files_, 0);
+    engine::Worker idle(no_disk_files_, 0);
     const std::optional<engine::Extent> extent = step.extent(box);
     if (extent && dynamic_cast<const io::File*>(extent->source) != nullptr) return nullptr;
     const std::byte* bytes = step.peek(box, idle);
@@ -146,7 +157,7 @@ class ChunkProducer final : public Stream<Chunk>::Producer {
 
   Checkpoint checkpoint_;
   LoadOptions options_;
-  const io::DirectFiles no_direct_files_;
+  const io::DiskFiles no_disk_files_;
 
   // The next chunk to start.
   std::size_t tensor_ = 0;

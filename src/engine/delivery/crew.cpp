@@ -23,9 +23,12 @@ void Crew::submit(std::shared_ptr<Batch> batch) {
 }
 
 // Neighbouring tasks share huge pages, and two threads that fault on one page both clear it. So a
-// thread takes long runs while there are plenty. A disk does better with reads in file order.
+// thread takes long runs while there are plenty. Read-ahead pays only in very long ones, and
+// direct reads do better in file order.
 Range Crew::claim(Batch& batch) const noexcept {
-  return batch.claim(0.25 / plan_.threads, plan_.direct_files.empty() ? 32 : 1);
+  if (!plan_.disk_files.direct.empty()) return batch.claim(0, 1);
+  if (!plan_.disk_files.buffered.empty()) return batch.claim(1.0 / plan_.threads, 256);
+  return batch.claim(0.25 / plan_.threads, 32);
 }
 
 void Crew::run(Batch& batch, std::int64_t task, Worker& worker) {
@@ -43,7 +46,7 @@ bool Crew::wait_briefly(const Batch& batch) {
 }
 
 void Crew::serve() {
-  Worker worker(plan_.direct_files, plan_.task_bytes);
+  Worker worker(plan_.disk_files, plan_.task_bytes);
   std::unique_lock lock(mutex_);
   while (true) {
     work_arrived_.wait(lock, [this] { return stopping_ || !queue_.empty(); });

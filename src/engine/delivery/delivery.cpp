@@ -15,7 +15,7 @@ Delivery::Delivery(const Checkpoint& checkpoint, const LoadOptions& options)
       options_(options),
       crew_(std::make_unique<Crew>(plan_io(catalog(), options))),
       process_(plan().threads > 1 ? io::process_id() : 0),
-      worker_(plan().direct_files, plan().task_bytes),
+      worker_(plan().disk_files, plan().task_bytes),
       meter_(options.progress, options.stop, plan().total_bytes) {
   device::require_supported(options.device);
   meter_.check_stop();

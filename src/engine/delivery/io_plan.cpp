@@ -10,9 +10,9 @@ namespace loadstone::engine {
 namespace {
 
 /// A disk needs this many reads in flight, however few the cores.
-constexpr unsigned kDirectDepth = 16;
+constexpr unsigned kDiskDepth = 16;
 /// Below this the kernel's read-ahead does as well, and serves the next small read too.
-constexpr std::uint64_t kLeastDirectBytes = 16 * kMiB;
+constexpr std::uint64_t kLeastDiskBytes = 16 * kMiB;
 constexpr std::size_t kAllBuffersBytes = 32 * kMiB;
 
 struct Demand {
@@ -21,14 +21,17 @@ struct Demand {
   std::uint64_t dense_bytes = 0;
 };
 
-io::DirectFiles choose_direct_files(const Catalog& catalog, IoMode mode) {
-  io::DirectFiles direct;
-  if (mode == IoMode::Direct) {
-    for (const auto& source : catalog.origin().description.sources) {
-      if (dynamic_cast<const io::File*>(source.get()) != nullptr) direct.insert(source.get());
-    }
-    return direct;
+std::unordered_set<const Source*> all_files(const Catalog& catalog) {
+  std::unordered_set<const Source*> files;
+  for (const auto& source : catalog.origin().description.sources) {
+    if (dynamic_cast<const io::File*>(source.get()) != nullptr) files.insert(source.get());
   }
+  return files;
+}
+
+/// The rule, and the figures behind it, are in docs/performance.md.
+io::DiskFiles find_uncached(const Catalog& catalog, const LoadOptions& options,
+                            std::uint64_t output_bytes) {
   std::unordered_map<const Source*, Demand> demands;
   for (std::size_t i = 0; i < catalog.size(); ++i) {
     if (catalog.info(i).bytes == 0 || catalog.info(i).dtype == DType::Unknown) continue;
@@ -39,14 +42,22 @@ io::DirectFiles choose_direct_files(const Catalog& catalog, IoMode mode) {
     demand.end = std::max(demand.end, extent->offset + extent->size);
     demand.dense_bytes += extent->size;
   }
+  io::DiskFiles files;
+  std::uint64_t needed = output_bytes;
   for (const auto& [source, demand] : demands) {
     const auto* file = dynamic_cast<const io::File*>(source);
-    if (file != nullptr && demand.dense_bytes >= kLeastDirectBytes &&
+    if (file != nullptr && demand.dense_bytes >= kLeastDiskBytes &&
         !file->is_mostly_cached(demand.begin, demand.end - demand.begin)) {
-      direct.insert(source);
+      files.buffered.insert(source);
+      needed += demand.dense_bytes;
     }
   }
-  return direct;
+  if (options.io == IoMode::Auto && !files.buffered.empty() &&
+      needed > (options.memory_limit != 0 ? options.memory_limit
+                                          : io::available_memory().value_or(needed))) {
+    std::swap(files.direct, files.buffered);
+  }
+  return files;
 }
 
 }  // namespace
@@ -54,15 +65,17 @@ io::DirectFiles choose_direct_files(const Catalog& catalog, IoMode mode) {
 IoPlan plan_io(const Catalog& catalog, const LoadOptions& options) {
   IoPlan plan;
   for (const TensorInfo& info : catalog.entries().infos) plan.total_bytes += info.bytes;
-  // An eighth, because the output may be that much narrower than what is read.
-  if (options.io == IoMode::Direct ||
-      (options.io == IoMode::Auto && plan.total_bytes >= kLeastDirectBytes / 8)) {
-    plan.direct_files = choose_direct_files(catalog, options.io);
+  if (options.io == IoMode::Direct) {
+    plan.disk_files.direct = all_files(catalog);
+  } else if (options.io != IoMode::Map && plan.total_bytes >= kLeastDiskBytes / 8) {
+    // An eighth, because the output may be that much narrower than what is read.
+    plan.disk_files = find_uncached(catalog, options, plan.total_bytes);
   }
+  const bool uses_disk = !plan.disk_files.direct.empty() || !plan.disk_files.buffered.empty();
   if (options.threads != 0) {
     plan.threads = options.threads;
   } else if (plan.total_bytes > kCacheTileBytes) {
-    plan.threads = std::max(io::usable_cpus(), plan.direct_files.empty() ? 1 : kDirectDepth);
+    plan.threads = std::max(io::usable_cpus(), uses_disk ? kDiskDepth : 1);
   }
   plan.task_bytes = std::clamp(kAllBuffersBytes / plan.threads, kCacheTileBytes, kHugePage);
   return plan;

@@ -10,6 +10,47 @@ namespace loadstone::engine {
 
 namespace fs = std::filesystem;
 
+namespace {
+
+void require_able(const formats::Format& format, const SaveOptions& options, std::size_t shards) {
+  if (format.make_encoder == nullptr) {
+    fail(ErrorCode::InvalidArgument, "this version cannot write {} files", format.name);
+  }
+  if (options.compress && !format.compresses) {
+    fail(ErrorCode::InvalidArgument, "{} cannot be compressed; npz can", format.name);
+  }
+  if (shards > 1 && format.sharding == formats::Sharding::None) {
+    fail(ErrorCode::InvalidArgument, "max_shard_size makes {} shards, and {} has none", shards,
+         format.name);
+  }
+}
+
+/// What the format can hold of the declared metadata. The keys of the rest go to `dropped`.
+std::optional<Metadata> metadata_for(const formats::Format& format, const Declaration& declaration,
+                                     bool is_model, std::vector<std::string>& dropped) {
+  std::optional<Metadata> metadata = declaration.metadata;
+  const bool is_safetensors = &format == &formats::all_formats().front();
+  const std::string& source_format = declaration.source_format;
+  if (is_safetensors && (is_model || (!source_format.empty() && source_format != format.name))) {
+    if (!metadata) metadata.emplace();
+    metadata->try_emplace("format", "pt");  // transformers looks for it.
+  }
+  if (!metadata) return metadata;
+  std::erase_if(*metadata, [&](const auto& entry) {
+    const auto& [key, value] = entry;
+    if (format.holds_metadata != nullptr && format.holds_metadata(key, value)) return false;
+    if (declaration.tied_away.contains(key)) {
+      fail(ErrorCode::Unsupported, "{} has no metadata in which to record that {} is tied",
+           format.name, in_quotes(key));
+    }
+    if (key != "format") dropped.push_back(key);  // That one describes the file, not the model.
+    return true;
+  });
+  return metadata;
+}
+
+}  // namespace
+
 std::string name_of(const SaveTarget& target) {
   if (const auto* path = std::get_if<fs::path>(&target)) return *path;
   const auto& sink = std::get<std::shared_ptr<Sink>>(target);
@@ -35,8 +76,16 @@ OutputFiles::OutputFiles(const SaveTarget& target, const Declaration& declaratio
            "max_shard_size makes {} shards, and only a path can hold more than one",
            shards_.size());
     }
-    make_encoders(*format, declaration,
-                  shards_.size() > 1 || (destination && destination->is_model_folder));
+    require_able(*format, options, shards_.size());
+    const bool is_model = shards_.size() > 1 || (destination && destination->is_model_folder);
+    std::vector<std::string> dropped;
+    make_encoders(*format, declaration, metadata_for(*format, declaration, is_model, dropped),
+                  options);
+    if (!dropped.empty() && options.on_warning) {
+      options.on_warning({WarningCode::Ignored,
+                          fmt::format("{}: {} cannot hold this metadata, so it is left out: {}",
+                                      name_of(target), format->name, listed(dropped))});
+    }
   } catch (const Error& error) {
     fail_at(name_of(target), error);
   }
@@ -60,21 +109,21 @@ void OutputFiles::cut_into_shards(const std::vector<TensorInfo>& tensors,
 }
 
 void OutputFiles::make_encoders(const formats::Format& format, const Declaration& declaration,
-                                bool is_model) {
+                                const std::optional<Metadata>& metadata,
+                                const SaveOptions& options) {
   // Opening refuses more, and a save must not make what cannot be opened.
   if (shards_.size() > Limits{}.files) {
     fail(ErrorCode::LimitExceeded, "max_shard_size makes {} shards, above the limit of {}",
          grouped(shards_.size()), grouped(Limits{}.files));
   }
-  std::optional<Metadata> metadata = declaration.metadata;
-  const std::string& source_format = declaration.source_format;
-  if (is_model || (!source_format.empty() && source_format != format.name)) {
-    if (!metadata) metadata.emplace();
-    metadata->try_emplace("format", "pt");  // transformers looks for it.
-  }
-  for (Shard& shard : shards_) {
+  for (std::size_t i = 0; i < shards_.size(); ++i) {
+    Shard& shard = shards_[i];
     shard.encoder = format.make_encoder(
-        std::span(declaration.tensors).subspan(shard.first, shard.count), metadata);
+        {.tensors = std::span(declaration.tensors).subspan(shard.first, shard.count),
+         .metadata = metadata,
+         .part = {i, shards_.size(), declaration.tensors.size()},
+         .compress = options.compress,
+         .threads = options.threads});
   }
 }
 

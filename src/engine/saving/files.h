@@ -44,7 +44,8 @@ class OutputFiles {
   };
 
   void cut_into_shards(const std::vector<TensorInfo>& tensors, std::uint64_t max_shard_size);
-  void make_encoders(const formats::Format& format, const Declaration& declaration, bool is_model);
+  void make_encoders(const formats::Format& format, const Declaration& declaration,
+                     const std::optional<Metadata>& metadata, const SaveOptions& options);
   void plan_set(formats::Destination destination, const Declaration& declaration,
                 const SaveOptions& options);
   Shard& open(std::size_t index);

@@ -34,6 +34,8 @@ class Concatenated final : public Step {
 
   AxisOrder storage_order() const override { return inputs_.front()->storage_order(); }
 
+  bool is_sequential() const override { return std::ranges::any_of(inputs_, &Step::is_sequential); }
+
   std::size_t widest_value() const override {
     std::size_t widest = 0;
     for (const StepPtr& input : inputs_) widest = std::max(widest, input->widest_value());

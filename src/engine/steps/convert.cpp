@@ -89,11 +89,12 @@ class Byteswapped final : public UnaryStep {
   explicit Byteswapped(const StepPtr& input) : UnaryStep(input->dtype(), input->shape(), input) {}
 
   void produce(const Box& box, std::byte* out, Worker& worker) const override {
-    const std::size_t word = type().block_bytes / (type().kind == DTypeKind::Complex ? 2 : 1);
-    in_pieces(*this, box, out, static_cast<std::int64_t>(kCacheTileBytes / type().block_bytes), 1,
+    const std::int64_t block = type().block_elements;
+    in_pieces(*this, box, out,
+              static_cast<std::int64_t>(kCacheTileBytes / type().block_bytes) * block, block,
               [&](const Box& piece, std::byte* to) {
                 input().produce(piece, to, worker);
-                kernels::swap_bytes({to, bytes(piece)}, word);
+                kernels::swap_bytes({to, bytes(piece)}, dtype());
               });
   }
 
@@ -121,6 +122,9 @@ StepPtr cast_step(const StepPtr& input, DType dtype) {
 }
 
 StepPtr byteswap_step(const StepPtr& input) {
+  if (!kernels::can_swap_bytes(input->dtype())) {
+    fail(ErrorCode::Unsupported, "the byte order of {} cannot be changed", input->type().name);
+  }
   return input->type().alignment == 1 ? input : std::make_shared<Byteswapped>(input);
 }
 

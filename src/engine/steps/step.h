@@ -54,6 +54,8 @@ class Step {
 
   virtual std::optional<Extent> extent(const Box& /*box*/) const { return std::nullopt; }
   virtual AxisOrder storage_order() const;
+  /// Whether its boxes should be made one after another, in the order of storage.
+  virtual bool is_sequential() const { return false; }
   /// The most bytes that one value takes, here or in any step before.
   virtual std::size_t widest_value() const {
     return divide_up(type_.block_bytes, type_.block_elements);
@@ -73,6 +75,7 @@ class UnaryStep : public Step {
       : Step(dtype, std::move(shape)), input_(std::move(input)) {}
 
   AxisOrder storage_order() const override { return input_->storage_order(); }
+  bool is_sequential() const override { return input_->is_sequential(); }
   std::size_t widest_value() const override {
     return std::max(Step::widest_value(), input_->widest_value());
   }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "engine/steps/step.h"
+#include "formats/layout.h"
 #include "loadstone/tensor.h"
 
 // Every kind of step. The arguments have been checked: see the views in engine/.
@@ -16,9 +17,11 @@ inline Shape step_shape(DType dtype, const Shape& shape) {
   return has_whole_rows(dtype, shape) ? shape : Shape{element_count(shape)};
 }
 
-/// Row-major bytes in a source.
+/// Bytes in a source. `strides` do not grow from axis to axis, and if there are none it is
+/// row-major.
 StepPtr stored_step(std::shared_ptr<const Source> source, std::uint64_t offset, DType dtype,
-                    const Shape& shape);
+                    const Shape& shape, Strides strides = {}, bool sequential = false);
+StepPtr laid_out_step(const formats::Layout& layout, DType dtype, const Shape& shape);
 StepPtr memory_step(const Tensor& tensor);
 
 StepPtr slice_step(const StepPtr& input, Box box);

@@ -69,15 +69,22 @@ class Gather {
 
 class Stored final : public Step {
  public:
-  Stored(std::shared_ptr<const Source> source, std::uint64_t offset, DType dtype, Shape shape)
-      : Step(dtype, std::move(shape)), source_(std::move(source)), offset_(offset) {}
+  Stored(std::shared_ptr<const Source> source, std::uint64_t offset, DType dtype, Shape shape,
+         Strides strides, bool sequential)
+      : Step(dtype, std::move(shape)),
+        source_(std::move(source)),
+        offset_(offset),
+        strides_(std::move(strides)),
+        sequential_(sequential) {}
 
   void produce(const Box& box, std::byte* out, Worker& worker) const override {
     const Extent range = locate(box);
     if (range.dense) return worker.reader.read(*source_, range.offset, {out, range.size});
     const Shape counts = shape_of(box);
-    auto axes = copy_axes(type(), counts, stepped_strides(box, row_major_strides(shape())),
-                          row_major_strides(counts));
+    auto axes =
+        copy_axes(type(), counts,
+                  stepped_strides(box, strides_.empty() ? row_major_strides(shape()) : strides_),
+                  row_major_strides(counts));
     if (const std::byte* in_place = worker.reader.peek(*source_, range.offset, range.size)) {
       return kernels::copy_strided(in_place, out, axes, type().block_bytes);
     }
@@ -90,6 +97,7 @@ class Stored final : public Step {
   }
 
   std::optional<Extent> extent(const Box& box) const override { return locate(box); }
+  bool is_sequential() const override { return sequential_; }
 
  private:
   Extent locate(const Box& box) const {
@@ -97,23 +105,27 @@ class Stored final : public Step {
     std::int64_t end = 1;
     std::int64_t stride = 1;
     for (std::size_t axis = box.size(); axis-- > 0; stride *= shape()[axis]) {
+      if (!strides_.empty()) stride = strides_[axis];
       first += box[axis].start * stride;
       end += box[axis].last() * stride;
     }
-    const bool dense = end - first == volume(box);
+    const bool dense = strides_.empty() ? end - first == volume(box) : is_dense(box, strides_);
     return {source_.get(), offset_ + bytes_of(type(), first),
             static_cast<std::uint64_t>(bytes_of(type(), end - first)), dense, dense};
   }
 
   std::shared_ptr<const Source> source_;
   std::uint64_t offset_;
+  Strides strides_;
+  bool sequential_;
 };
 
 }  // namespace
 
 StepPtr stored_step(std::shared_ptr<const Source> source, std::uint64_t offset, DType dtype,
-                    const Shape& shape) {
-  return std::make_shared<Stored>(std::move(source), offset, dtype, step_shape(dtype, shape));
+                    const Shape& shape, Strides strides, bool sequential) {
+  return std::make_shared<Stored>(std::move(source), offset, dtype, step_shape(dtype, shape),
+                                  std::move(strides), sequential);
 }
 
 }  // namespace loadstone::engine

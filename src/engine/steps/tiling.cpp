@@ -15,15 +15,23 @@ AxisOrder last_to_first(std::size_t rank) {
 }  // namespace
 
 Tiling::Tiling(Shape shape, std::int64_t most_values, std::int64_t block)
-    : shape_(std::move(shape)), tile_(shape_.size(), 1) {
-  grow(last_to_first(shape_.size()), std::max(most_values, block), block);
+    : shape_(std::move(shape)), tile_(shape_.size(), 1), order_(last_to_first(shape_.size())) {
+  grow(order_, std::max(most_values, block), block);
+}
+
+Tiling Tiling::as_stored(Shape shape, std::int64_t most_values, std::int64_t block,
+                         const AxisOrder& storage) {
+  Tiling tiling(std::move(shape), block, block);
+  tiling.order_ = storage;
+  tiling.grow(storage, most_values, block);
+  return tiling;
 }
 
 // Short runs cost little when writing to memory, and much when reading a file.
 Tiling::Tiling(Shape shape, std::int64_t most_values, std::int64_t block, const AxisOrder& storage)
     : Tiling(std::move(shape), std::min<std::int64_t>(most_values, 128), block) {
   if (!is_row_major(storage, shape_)) grow(storage, most_values, block);
-  grow(last_to_first(shape_.size()), most_values, block);
+  grow(order_, most_values, block);
 }
 
 void Tiling::grow(const AxisOrder& order, std::int64_t most_values, std::int64_t block) {
@@ -45,7 +53,7 @@ std::int64_t Tiling::count() const {
 
 Box Tiling::tile(std::int64_t index) const {
   Box box(shape_.size());
-  for (std::size_t axis = shape_.size(); axis-- > 0;) {
+  for (const std::size_t axis : order_) {
     const auto across = static_cast<std::int64_t>(divide_up(shape_[axis], tile_[axis]));
     const std::int64_t start = index % across * tile_[axis];
     box[axis] = {start, std::min(tile_[axis], shape_[axis] - start)};

@@ -16,6 +16,9 @@ class Tiling {
   /// Each tile is long both along the last axes and along those that `storage` names first, so
   /// that neither reading nor writing goes value by value.
   Tiling(Shape shape, std::int64_t most_values, std::int64_t block, const AxisOrder& storage);
+  /// Each tile is one stretch of the stored values, and they come in that order.
+  static Tiling as_stored(Shape shape, std::int64_t most_values, std::int64_t block,
+                          const AxisOrder& storage);
 
   std::int64_t count() const;
   Box tile(std::int64_t index) const;
@@ -26,6 +29,7 @@ class Tiling {
 
   Shape shape_;
   Shape tile_;
+  AxisOrder order_;  // From the axis along which consecutive tiles lie.
 };
 
 /// Whether values are stored in the order in which they are delivered.

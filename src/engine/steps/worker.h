@@ -18,8 +18,8 @@ inline constexpr std::size_t kCacheTileBytes = 256 * kKiB;
 /// What one thread needs to run steps.
 class Worker {
  public:
-  Worker(const io::DirectFiles& direct_files, std::size_t window_size)
-      : reader(direct_files, window_size) {}
+  Worker(const io::DiskFiles& disk_files, std::size_t window_size)
+      : reader(disk_files, window_size) {}
 
   io::Reader reader;
   /// Set by a step whose cast to this dtype turned a finite value into Inf or NaN.

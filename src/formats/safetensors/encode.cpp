@@ -1,10 +1,10 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <simdjson.h>
 
 #include <algorithm>
 #include <cstring>
 #include <iterator>
-#include <numeric>
 #include <tuple>
 
 #include "core/align.h"
@@ -20,17 +20,13 @@ std::vector<std::size_t> reference_order(std::span<const TensorInfo> tensors) {
   std::vector<std::size_t> ranks;
   for (const TensorInfo& tensor : tensors) {
     ranks.push_back(std::ranges::find(kDTypes, tensor.dtype) - kDTypes.begin());
-    if (ranks.back() == kDTypes.size()) {
-      fail(ErrorCode::Unsupported, "tensor {}: safetensors cannot hold dtype {}; cast it first",
-           in_quotes(tensor.name), tensor.dtype_name());
-    }
+    if (ranks.back() == kDTypes.size()) fail_dtype_not_held("safetensors", tensor);
     if (tensor.name == kMetadataKey) {
       fail(ErrorCode::Unsupported, "safetensors reserves the name {}; rename that tensor",
            kMetadataKey);
     }
   }
-  std::vector<std::size_t> order(tensors.size());
-  std::iota(order.begin(), order.end(), 0);
+  std::vector<std::size_t> order = given_order(tensors.size());
   std::ranges::sort(order, {}, [&](std::size_t i) { return std::tie(ranks[i], tensors[i].name); });
   return order;
 }
@@ -60,7 +56,7 @@ class SafetensorsEncoder final : public Encoder {
     std::memcpy(header_.data(), &length, kLengthBytes);
   }
 
-  std::span<const std::size_t> order() const override { return order_; }
+  std::vector<std::size_t> order() const override { return order_; }
 
   void begin(Sink& sink) override {
     sink.reserve(header_.size() + data_bytes_);
@@ -100,9 +96,17 @@ class SafetensorsEncoder final : public Encoder {
 
 }  // namespace
 
-std::unique_ptr<Encoder> make_encoder(std::span<const TensorInfo> tensors,
-                                      const std::optional<Metadata>& metadata) {
-  return std::make_unique<SafetensorsEncoder>(tensors, metadata);
+bool holds_metadata(std::string_view key, const MetadataValue& value) {
+  if (const auto* list = std::get_if<MetadataValue::List>(&value.value())) {
+    return simdjson::validate_utf8(key) &&
+           std::ranges::all_of(*list, [](const auto& item) { return holds_metadata("", item); });
+  }
+  const auto* text = std::get_if<std::string>(&value.value());
+  return simdjson::validate_utf8(key) && (text == nullptr || simdjson::validate_utf8(*text));
+}
+
+std::unique_ptr<Encoder> make_encoder(const EncodeInput& input) {
+  return std::make_unique<SafetensorsEncoder>(input.tensors, input.metadata);
 }
 
 }  // namespace loadstone::formats::safetensors

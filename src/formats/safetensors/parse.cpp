@@ -156,13 +156,17 @@ class Parser {
 }  // namespace
 
 // The format has no signature. Text has no zero bytes, and no header is a terabyte long.
-bool recognizes(std::string_view head) {
+bool recognizes(const Source& /*source*/, std::string_view head) {
   if (head.size() < kLengthBytes || head.substr(5, 3) != std::string_view("\0\0\0", 3))
     return false;
+  // A GGUF version ends in three zeros too, and a count of 123 tensors begins with a brace.
+  if (head.starts_with("GGUF")) return false;
   const std::size_t first = head.find_first_not_of(" \t\r\n", kLengthBytes);
   return first == std::string_view::npos || head[first] == '{';
 }
 
-Header parse(const Source& source, const Limits& limits) { return Parser(source, limits).parse(); }
+Header parse(const ParseInput& input) {
+  return Parser(*input.source, input.options.limits).parse();
+}
 
 }  // namespace loadstone::formats::safetensors

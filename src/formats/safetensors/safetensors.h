@@ -22,9 +22,9 @@ inline constexpr std::array kDTypes{
     DType::F8_E5M2, DType::I8,          DType::U8,          DType::F6_E3M2, DType::F6_E2M3,
     DType::F4,      DType::Bool};
 
-bool recognizes(std::string_view head);
-Header parse(const Source& source, const Limits& limits);
-std::unique_ptr<Encoder> make_encoder(std::span<const TensorInfo> tensors,
-                                      const std::optional<Metadata>& metadata);
+bool recognizes(const Source& source, std::string_view head);
+Header parse(const ParseInput& input);
+bool holds_metadata(std::string_view key, const MetadataValue& value);
+std::unique_ptr<Encoder> make_encoder(const EncodeInput& input);
 
 }  // namespace loadstone::formats::safetensors

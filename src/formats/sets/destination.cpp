@@ -1,5 +1,7 @@
 #include "formats/sets/destination.h"
 
+#include <algorithm>
+
 #include "core/messages.h"
 #include "core/strings.h"
 #include "formats/sets/choose.h"
@@ -9,21 +11,24 @@
 namespace loadstone::formats {
 namespace {
 
+[[noreturn]] void fail_unwritable(const std::filesystem::path& path, std::string_view kind) {
+  fail(ErrorCode::InvalidArgument, "{}: this version cannot write {} files; use {}", path.native(),
+       kind, all_formats().front().extensions.front());
+}
+
 /// Null if the extension is none of a format's, and was not meant to be one.
 const Format* format_by_extension(const std::filesystem::path& path) {
   const std::string extension = to_lower(path.extension().native());
   for (const Format& format : all_formats()) {
-    if (format.extension == extension) return &format;
+    if (std::ranges::count(format.extensions, extension) != 0) return &format;
   }
+  if (is_weights_extension(extension)) fail_unwritable(path, extension);
   for (const Format& format : all_formats()) {
-    if (edit_distance(format.extension, extension) > format.extension.size() / 4) continue;
+    const std::string_view usual = format.extensions.front();
+    if (edit_distance(usual, extension) > usual.size() / 4) continue;
     fail(ErrorCode::InvalidArgument,
          "{}: did you mean {}? For a folder of this name, end it with a slash", path.native(),
-         format.extension);
-  }
-  if (is_weights_extension(extension)) {
-    fail(ErrorCode::InvalidArgument, "{}: this version cannot write {} files; use {}",
-         path.native(), extension, all_formats().front().extension);
+         usual);
   }
   if (set_of_index(path.filename())) {
     fail(ErrorCode::InvalidArgument,
@@ -34,10 +39,10 @@ const Format* format_by_extension(const std::filesystem::path& path) {
 }
 
 /// PEFT, diffusers and Mistral's tools each look for a name of their own.
-std::string stem_in_folder(std::string_view source_set) {
-  const std::string set = without_variant(source_set);
-  const std::string stem = std::filesystem::path(set).stem();
-  return is_standard_set_name(set) && stem != "pytorch_model" ? stem : "model";
+std::string name_in_folder(const Format& format, std::string_view source_set) {
+  const std::filesystem::path set = without_variant(source_set);
+  const std::string own = set.stem() += std::filesystem::path(format.name_in_folder).extension();
+  return is_standard_set_name(own) ? own : std::string(format.name_in_folder);
 }
 
 }  // namespace
@@ -48,6 +53,7 @@ Destination resolve_destination(const std::filesystem::path& path, std::string_v
   const Format* format = named_format.empty() ? nullptr : &format_named(named_format);
   if (path.has_filename() && !io::is_folder(path)) {
     if (format == nullptr) format = format_by_extension(path);
+    if (format != nullptr && format->make_encoder == nullptr) fail_unwritable(path, format->name);
     if (format != nullptr) return {format, path.parent_path(), path.filename(), false};
     if (io::entry_exists(path)) {
       fail(ErrorCode::InvalidArgument,
@@ -56,8 +62,12 @@ Destination resolve_destination(const std::filesystem::path& path, std::string_v
     }
   }
   if (format == nullptr) format = &all_formats().front();
+  if (format->name_in_folder.empty()) {
+    fail(ErrorCode::InvalidArgument, "{}: {} is saved to a file, not to a model folder",
+         path.native(), format->name);
+  }
   return {format, path.has_filename() ? path : path.parent_path(),
-          fmt::format("{}{}", stem_in_folder(source_set), format->extension), true};
+          name_in_folder(*format, source_set), true};
 }
 
 }  // namespace loadstone::formats

@@ -3,8 +3,11 @@
 #include <fmt/core.h>
 #include <re2/re2.h>
 
+#include <algorithm>
 #include <filesystem>
 
+#include "core/messages.h"
+#include "core/strings.h"
 #include "formats/format.h"
 
 namespace loadstone::formats {
@@ -52,6 +55,25 @@ std::optional<ShardNumber> number_of_shard(const std::string& file) {
 std::string without_variant(std::string_view set) {
   const std::filesystem::path path(set);
   return path.stem().stem().native() + path.extension().native();
+}
+
+bool has_no_index(std::string_view set) {
+  return std::ranges::any_of(all_formats(), [&](const Format& format) {
+    return format.sharding == Sharding::Numbered &&
+           to_lower(set).ends_with(format.extensions.front());
+  });
+}
+
+std::string checked_relative_path(std::string_view file, std::string_view what,
+                                  std::string_view text) {
+  const std::filesystem::path path(text);
+  if (path.is_absolute() || std::find(path.begin(), path.end(), "..") != path.end()) {
+    fail(ErrorCode::Malformed, "{}: {} {} leaves the folder", file, what, in_quotes(text));
+  }
+  if (text.empty() || text.find('\0') != std::string_view::npos) {
+    fail(ErrorCode::Malformed, "{}: {} is not a file's name", file, in_quotes(text));
+  }
+  return path.lexically_normal();
 }
 
 bool has_weights_extension(std::string_view file) {

@@ -35,6 +35,13 @@ std::optional<ShardNumber> number_of_shard(const std::string& file);
 /// `model.safetensors` for `model.fp16.safetensors`.
 std::string without_variant(std::string_view set);
 
+/// Whether the set is of a format whose shards go without an index.
+bool has_no_index(std::string_view set);
+
+/// A path that `file` gives for another file. Throws unless it stays within the folder.
+std::string checked_relative_path(std::string_view file, std::string_view what,
+                                  std::string_view text);
+
 bool has_weights_extension(std::string_view file);
 
 }  // namespace loadstone::formats

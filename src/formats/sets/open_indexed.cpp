@@ -27,6 +27,7 @@ void apply_index(const ShardIndex& index, std::size_t shard, Contents& contents,
       found.insert(&entry->first);
     } else {
       elsewhere.push_back(tensor.name);
+      contents.layouts.erase(tensor.name);
       return true;
     }
     return false;

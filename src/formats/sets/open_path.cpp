@@ -7,6 +7,7 @@
 #include "formats/detect.h"
 #include "formats/sets/names.h"
 #include "formats/sets/open_indexed.h"
+#include "formats/sets/replaced_files.h"
 #include "io/folder.h"
 
 namespace loadstone::formats {
@@ -33,7 +34,8 @@ Contents then_check(Work work, Check check) {
 
 bool has_known_content(const fs::path& path) {
   try {
-    return recognize(read_head(io::File(path))) != nullptr;
+    const io::File file(path);
+    return recognize(file, read_head(file)) != nullptr;
   } catch (const Error&) {
     return false;  // What cannot be read is no candidate.
   }
@@ -80,7 +82,9 @@ Contents PathOpener::open(const fs::path& path) {
     replaced_meanwhile_ = false;
     try {
       Contents contents = open_once(path);
-      if (!replaced_meanwhile_) return contents;
+      if (replaced_meanwhile_) continue;
+      sets_opened_.insert(std::exchange(set_being_opened_, {}));
+      return contents;
     } catch (const Error&) {
       if (!replaced_meanwhile_) throw;
     }
@@ -92,10 +96,15 @@ Contents PathOpener::open(const fs::path& path) {
 Contents PathOpener::open_once(const fs::path& path) {
   if (path.empty()) fail(ErrorCode::FileNotFound, "the path to open is empty");
   if (io::is_folder(path)) return open_folder(path);
-  // A save to this name that needed shards has left an index in its place.
+  // A save to this name that needed shards has left them, or their index, in its place.
   const fs::path index = index_name(path.native());
   const auto choose = [&] {
-    return !io::entry_exists(path) && io::entry_exists(index) ? index : path;
+    if (io::entry_exists(path)) return path;
+    if (io::entry_exists(index)) return index;
+    const std::vector<std::string> shards =
+        has_no_index(path.native()) ? numbered_shards(path.parent_path(), path.filename())
+                                    : std::vector<std::string>();
+    return shards.empty() ? path : path.parent_path() / shards.front();
   };
   const fs::path chosen = choose();
   return then_check([&] { return open_file_or_index(chosen); },
@@ -128,11 +137,17 @@ Contents PathOpener::open_set(const fs::path& folder, const WeightSet& set) {
          folder.native(), listed(set.missing, set.missing.size()));
   }
   Contents whole;
-  whole.description.place = folder;
+  whole.description.place = folder / set.name;
+  whole.description.set_name = set.name;
   check_limit(folder.native(), "the number of files", set.files.size(), options_.limits.files,
               "files");
   for (const std::string& file : set.files)
     append(whole, open_shard(folder / file), options_.limits);
+  // In this order: with no save under way, files that are still at their paths belong together.
+  replaced_meanwhile_ |= has_no_index(set.name) && io::entry_exists(folder / index_name(set.name));
+  for (const auto& source : whole.description.sources) {
+    replaced_meanwhile_ |= !static_cast<const io::File&>(*source).is_at_its_path();
+  }
   if (const ShardNumber last = *number_of_shard(set.files.back()); last.number < last.count) {
     whole.description.warnings.push_back(
         {WarningCode::Ignored,
@@ -161,7 +176,12 @@ Contents PathOpener::open_file_or_index(const fs::path& path) {
         },
         [&] { replaced_meanwhile_ |= !file->is_at_its_path(); });
   } else {
-    contents = open_weights(file, head);
+    contents = open_weights(path, file, head);
+    const std::optional<ShardNumber> shard = number_of_shard(path.filename());
+    if (!contents.parts.empty() && shard) {
+      return then_check([&] { return open_all_parts(folder, *shard); },
+                        [&] { replaced_meanwhile_ |= !file->is_at_its_path(); });
+    }
     mark_scales_in_other_shards(path, contents.tensors, options_.limits);
   }
   contents.description.set_name = set_of_index(path.filename()).value_or(path.filename());
@@ -172,9 +192,30 @@ Contents PathOpener::open_file_or_index(const fs::path& path) {
   return contents;
 }
 
+Contents PathOpener::open_all_parts(const fs::path& folder, const ShardNumber& part) {
+  const fs::path key = io::absolute_path(folder) / shard_name(part.set, 1, part.count);
+  if (sets_opened_.contains(key)) return {};
+  set_being_opened_ = key;
+  const fs::path index = folder / index_name(part.set);  // Only while the set is being replaced.
+  if (io::entry_exists(index)) {
+    return then_check([&] { return open_file_or_index(index); },
+                      [&] { replaced_meanwhile_ |= !io::entry_exists(index); });
+  }
+  for (const WeightSet& set : find_sets(io::list_folder(folder).files)) {
+    if (set.kind != WeightSet::Kind::Numbered || set.name != part.set ||
+        number_of_shard(set.files.front())->count != part.count) {
+      continue;
+    }
+    return then_check([&] { return open_set(folder, set); },
+                      [&] { replaced_meanwhile_ |= io::entry_exists(index); });
+  }
+  fail(ErrorCode::FileNotFound, "{}: the other parts of {} cannot be found", folder.native(),
+       in_quotes(part.set));
+}
+
 Contents PathOpener::open_shard(const fs::path& path) {
   const auto file = std::make_shared<io::File>(path);
-  return open_weights(file, read_head(*file));
+  return open_weights(path, file, read_head(*file));
 }
 
 // Without hard links, a save moves its shards out of the staging folder before it can tell the
@@ -194,10 +235,22 @@ Contents PathOpener::open_listed_shard(const fs::path& index, const fs::path& sh
   }
 }
 
-Contents PathOpener::open_weights(const std::shared_ptr<io::File>& file, const std::string& head) {
-  Contents contents = open_source(file, head, options_);
-  if (++files_opened_ > kFilesKeptOpen) file->release_descriptor();
+Contents PathOpener::open_weights(const fs::path& path, const std::shared_ptr<io::File>& file,
+                                  const std::string& head) {
+  const auto open_sibling = [&](const std::string& relative) {
+    const auto sibling = std::make_shared<io::File>(
+        path.parent_path() /
+        checked_relative_path(file->name(), "the external data's path", relative));
+    count_as_open(*sibling);
+    return sibling;
+  };
+  Contents contents = open_source({file, options_, open_sibling}, head);
+  count_as_open(*file);
   return contents;
+}
+
+void PathOpener::count_as_open(io::File& file) {
+  if (++files_opened_ > kFilesKeptOpen) file.release_descriptor();
 }
 
 }  // namespace loadstone::formats

@@ -3,11 +3,13 @@
 #include <cstddef>
 #include <filesystem>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "formats/contents.h"
 #include "formats/sets/choose.h"
+#include "formats/sets/names.h"
 #include "io/file.h"
 
 namespace loadstone::formats {
@@ -18,7 +20,8 @@ class PathOpener {
  public:
   explicit PathOpener(const OpenOptions& options) : options_(options) {}
 
-  /// A set that is being replaced opens as the whole old one or the whole new one.
+  /// A set that is being replaced opens as the whole old one or the whole new one. A part of a
+  /// split file opens as all its parts, or as nothing if an earlier call has opened them.
   Contents open(const std::filesystem::path& path);
 
  private:
@@ -26,13 +29,18 @@ class PathOpener {
   Contents open_folder(const std::filesystem::path& folder);
   Contents open_set(const std::filesystem::path& folder, const WeightSet& set);
   Contents open_file_or_index(const std::filesystem::path& path);
-  Contents open_weights(const std::shared_ptr<io::File>& file, const std::string& head);
+  Contents open_all_parts(const std::filesystem::path& folder, const ShardNumber& part);
+  Contents open_weights(const std::filesystem::path& path, const std::shared_ptr<io::File>& file,
+                        const std::string& head);
   Contents open_listed_shard(const std::filesystem::path& index,
                              const std::filesystem::path& shard);
   Contents open_shard(const std::filesystem::path& path);
+  void count_as_open(io::File& file);
 
   const OpenOptions& options_;
   std::size_t files_opened_ = 0;
+  std::set<std::filesystem::path> sets_opened_;
+  std::filesystem::path set_being_opened_;
   bool replaced_meanwhile_ = false;
 };
 

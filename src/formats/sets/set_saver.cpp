@@ -49,7 +49,7 @@ std::vector<fs::path> SetSaver::files() const {
   std::vector<fs::path> paths;
   paths.reserve(plan_.index.shards.size() + 1 + plan_.side_files.names.size());
   for (const std::string& shard : plan_.index.shards) paths.push_back(final_path(shard));
-  if (is_sharded()) paths.push_back(final_path(index_name(plan_.destination.set)));
+  if (keeps_index()) paths.push_back(final_path(index_name(plan_.destination.set)));
   for (const fs::path& name : plan_.side_files.names) paths.push_back(final_path(name));
   return paths;
 }
@@ -111,8 +111,8 @@ void SetSaver::commit() {
   }
   if (is_sharded()) {
     stage_index(kStagedIndex, staging_.filename().native() + "/");
-    stage_index(kFinalIndex, "");
   }
+  if (keeps_index()) stage_index(kFinalIndex, "");
 
   const io::Descriptor lock = io::lock_folder(folder_, true);
   std::vector<std::string> replaced = replaced_files(folder_, set);
@@ -155,9 +155,17 @@ void SetSaver::publish_shards(const std::vector<std::string>& replaced) {
     sync(folder_);
     for (const fs::path& shard : movable) io::move_file(shard, folder_ / shard.filename(), true);
     sync(folder_);
-    io::move_file(staging_ / kFinalIndex, index, true);
-    sync(folder_);
+    if (keeps_index()) {
+      io::move_file(staging_ / kFinalIndex, index, true);
+      sync(folder_);
+    }
     remove_replaced(replaced);
+    // Until the old shards are gone, only the index tells which set counts.
+    if (!keeps_index()) {
+      sync(folder_);
+      io::remove_file(index);
+      sync(folder_);
+    }
   } catch (const Error& error) {
     throw Error(error.code(),
                 fmt::format("{}; the new shards are whole, but keep {} until the next save",

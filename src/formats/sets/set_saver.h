@@ -17,7 +17,8 @@ namespace loadstone::formats {
 /// Replaces the set of weights at a destination, so that at every moment the whole old set or the
 /// whole new one opens. New files are written in a hidden staging folder. Shards then go live in
 /// steps: the index is switched to the staged files, those are linked to their final names, the
-/// index is switched to the final names, and the old set is removed.
+/// index is switched to the final names, and the old set is removed. Where the format has no index,
+/// it is removed last.
 class SetSaver {
  public:
   struct Plan {
@@ -44,6 +45,9 @@ class SetSaver {
 
  private:
   bool is_sharded() const { return plan_.index.shards.size() > 1; }
+  bool keeps_index() const {
+    return is_sharded() && plan_.destination.format->sharding == Sharding::Indexed;
+  }
   std::filesystem::path final_path(const std::filesystem::path& name) const;
   void check_destination() const;
   void make_staging();

@@ -7,24 +7,13 @@
 #include "core/messages.h"
 #include "core/strings.h"
 #include "formats/json.h"
+#include "formats/sets/names.h"
 
 namespace loadstone::formats {
 namespace {
 
 using simdjson::SUCCESS;
 namespace dom = simdjson::dom;
-
-std::string checked_shard_path(const Source& source, std::string_view text) {
-  const std::filesystem::path path(text);
-  if (path.is_absolute() || std::find(path.begin(), path.end(), "..") != path.end()) {
-    fail(ErrorCode::Malformed, "{}: the shard path {} leaves the folder", source.name(),
-         in_quotes(text));
-  }
-  if (text.empty() || text.find('\0') != std::string_view::npos) {
-    fail(ErrorCode::Malformed, "{}: {} is not a file's name", source.name(), in_quotes(text));
-  }
-  return path.lexically_normal();
-}
 
 /// Numbers the shards that the weight map names, filling `index.shards`.
 std::map<std::string_view, std::size_t> number_shards(const Source& source, dom::object weight_map,
@@ -42,7 +31,7 @@ std::map<std::string_view, std::size_t> number_shards(const Source& source, dom:
   // Two spellings of one path are one shard.
   std::map<std::string, std::vector<std::size_t*>> spellings;
   for (auto& [shard, number] : numbers) {
-    spellings[checked_shard_path(source, shard)].push_back(&number);
+    spellings[checked_relative_path(source.name(), "the shard path", shard)].push_back(&number);
   }
   for (const auto& [path, slots] : spellings) {
     for (std::size_t* number : slots) *number = index.shards.size();

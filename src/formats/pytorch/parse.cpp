@@ -1,0 +1,120 @@
+#include <map>
+
+#include "core/messages.h"
+#include "formats/detect.h"
+#include "formats/pytorch/flatten.h"
+#include "formats/pytorch/pytorch.h"
+#include "formats/zip/directory.h"
+
+namespace loadstone::formats::pytorch {
+namespace {
+
+/// The folder that holds everything, with its slash. torch names it after the file.
+std::optional<std::string> archive_folder(const std::vector<zip::Member>& members) {
+  for (const zip::Member& member : members) {
+    const std::size_t start = member.name.find('/') + 1;
+    if (member.name.substr(start) == "data.pkl") return member.name.substr(0, start);
+  }
+  return std::nullopt;
+}
+
+class ArchiveParser {
+ public:
+  ArchiveParser(const ParseInput& input, Budget& budget)
+      : input_(input),
+        budget_(budget),
+        members_(zip::read_directory(*input.source, input.options.limits)) {
+    const std::optional<std::string> folder = archive_folder(members_);
+    if (!folder) {
+      fail(ErrorCode::Malformed, "{}: the archive has no data.pkl, so torch did not write it",
+           input.source->name());
+    }
+    for (const zip::Member& member : members_) {
+      // torch can be told to leave the CRCs at 0.
+      if (input.options.verify_checksums && member.crc != 0) zip::verify(input.source, member);
+      if (!member.name.starts_with(*folder)) continue;
+      by_name_.emplace(std::string_view(member.name).substr(folder->size()), &member);
+    }
+  }
+
+  Header parse() {
+    if (const std::optional<Layout> order = locate("byteorder")) {
+      big_endian_ = order->room == 3 && reader_of(*order).bytes(3) == "big";
+    }
+    add_pickle("data", "");
+    add_pickle("constants", "CONSTANTS");  // As TorchScript's code calls them.
+    return std::move(header_);
+  }
+
+ private:
+  static ByteReader reader_of(const Layout& member) {
+    return {*member.source, member.offset, member.offset + member.room, "the pickle"};
+  }
+
+  std::optional<Layout> locate(const std::string& name) const {
+    const auto found = by_name_.find(name);
+    if (found == by_name_.end()) return std::nullopt;
+    Layout layout = zip::locate(input_.source, *found->second);
+    layout.big_endian = big_endian_;
+    return layout;
+  }
+
+  void add_pickle(const std::string& name, const std::string& prefix) {
+    const std::optional<Layout> member = locate(name + ".pkl");
+    if (!member) return;
+    pickle::Unpickler unpickler(budget_);
+    ByteReader reader = reader_of(*member);
+    std::map<std::string, std::optional<Layout>> storages;
+    const auto find_storage = [&](const std::string& key) {
+      const auto [entry, is_new] = storages.try_emplace(key);
+      if (is_new) entry->second = locate(name + '/' + key);
+      return entry->second;
+    };
+    flatten({&unpickler.read(reader), member->source, member->sequential, find_storage}, prefix,
+            input_, budget_, header_);
+  }
+
+  const ParseInput& input_;
+  Budget& budget_;
+  const std::vector<zip::Member> members_;
+  std::map<std::string_view, const zip::Member*> by_name_;
+  bool big_endian_ = false;
+  Header header_;
+};
+
+bool starts_as_pickle(std::string_view head) {
+  return head.size() > 2 && head[0] == '\x80' && head[1] >= 2 && head[1] <= 5;
+}
+
+}  // namespace
+
+bool recognizes(const Source& source, std::string_view head) {
+  if (!zip::starts_as_zip(head)) return starts_as_legacy(head) || starts_as_pickle(head);
+  // An npz's members show at once, and spare reading its directory twice.
+  if (head.substr(0, 512).find("\x93NUMPY") != std::string_view::npos) return false;
+  return archive_folder(zip::read_directory(source, {})).has_value();
+}
+
+Header parse(const ParseInput& input) {
+  const Source& source = *input.source;
+  Budget budget(source, "the pickle", input.options.limits.metadata_bytes);
+  const std::string head = read_head(source);
+  if (zip::starts_as_zip(head)) return ArchiveParser(input, budget).parse();
+
+  pickle::Unpickler unpickler(budget);
+  ByteReader reader(source, 0, source.size(), "the pickle with its storages");
+  const Document document = starts_as_legacy(head)
+                                ? read_legacy(input.source, reader, unpickler)
+                                : Document{&unpickler.read(reader), input.source, false,
+                                           [](const std::string&) { return std::nullopt; }};
+  Header header;
+  flatten(document, "", input, budget, header);
+  if (reader.remaining() != 0) {
+    header.warnings.push_back(
+        {WarningCode::Nonstandard, fmt::format("{}: {} extra bytes after the checkpoint",
+                                               source.name(), grouped(reader.remaining()))});
+  }
+  return header;
+}
+
+}  // namespace loadstone::formats::pytorch

@@ -1,0 +1,384 @@
+#include "formats/pytorch/pickle.h"
+
+#include <charconv>
+
+#include "core/align.h"
+#include "core/messages.h"
+#include "formats/pytorch/opcodes.h"
+#include "formats/pytorch/pickle_text.h"
+
+namespace loadstone::formats::pickle {
+
+const Value& Value::operator[](std::size_t index) const {
+  static const Value none;
+  return index < items.size() ? *items[index] : none;
+}
+
+std::string_view Value::callee() const {
+  if (kind != Kind::Call || items[kCallee]->kind != Kind::Global) return {};
+  return items[kCallee]->text;
+}
+
+/// Runs one pickle's opcodes.
+class Machine {
+ public:
+  Machine(Unpickler& owner, ByteReader& reader) : owner_(owner), reader_(reader) {}
+
+  const Value& run() {
+    for (Op op = next_op(); op != Op::Stop; op = next_op()) {
+      if (!run_constant(op) && !run_string(op) && !run_container(op) && !run_object(op) &&
+          !run_housekeeping(op)) {
+        refuse(fmt::format("an opcode 0x{:02x} that is unknown or needs outside buffers",
+                           static_cast<int>(op)));
+      }
+    }
+    return *pop();
+  }
+
+ private:
+  using Items = std::vector<Value*>;
+
+  /// Longer bytes stay in the source, since they may be an array's values.
+  static constexpr std::uint64_t kLongestRead = 4 * kKiB;
+
+  // Each opcode adds one pointer at most to the stack, the marks or the memo, and so to a value.
+  Op next_op() {
+    owner_.budget_.spend(sizeof(Value*));
+    return reader_.number<Op>();
+  }
+
+  bool run_constant(Op op) {
+    switch (op) {
+      case Op::None:
+        return push(none_);
+      case Op::NewTrue:
+        return push(true_);
+      case Op::NewFalse:
+        return push(false_);
+      case Op::BinInt1:
+        return push(small_integer(reader_.number<std::uint8_t>()));
+      case Op::BinInt2:
+        return push(make({Kind::Integer, reader_.number<std::uint16_t>()}));
+      case Op::BinInt:
+        return push(make({Kind::Integer, reader_.number<std::int32_t>()}));
+      case Op::Long1:
+        return push(binary_integer(reader_.number<std::uint8_t>()));
+      case Op::Long4:
+        return push(binary_integer(reader_.number<std::uint32_t>()));
+      case Op::Int:
+      case Op::Long:
+        return push(decimal_integer(line()));
+      case Op::Float:
+        return push(make_text(Kind::Other, line()));
+      case Op::BinFloat:
+        return push(
+            make_text(Kind::Other, fmt::format("{}", reader_.number<double>(std::endian::big))));
+      default:
+        return false;
+    }
+  }
+
+  bool run_string(Op op) {
+    switch (op) {
+      case Op::ShortBinUnicode:
+        return push(text(reader_.number<std::uint8_t>()));
+      case Op::BinUnicode:
+        return push(text(reader_.number<std::uint32_t>()));
+      case Op::BinUnicode8:
+        return push(text(reader_.number<std::uint64_t>()));
+      case Op::Unicode:
+        return push(decoded(Kind::Text, from_raw_unicode_escape(line())));
+      case Op::String:
+        return push(decoded(Kind::Bytes, from_repr(line())));
+      case Op::ShortBinString:
+      case Op::ShortBinBytes:
+        return push(bytes(reader_.number<std::uint8_t>()));
+      case Op::BinString:
+      case Op::BinBytes:
+        return push(bytes(reader_.number<std::uint32_t>()));
+      case Op::BinBytes8:
+      case Op::ByteArray8:
+        return push(bytes(reader_.number<std::uint64_t>()));
+      default:
+        return false;
+    }
+  }
+
+  bool run_container(Op op) {
+    switch (op) {
+      case Op::EmptyTuple:
+        return push(empty_tuple_);
+      case Op::EmptyList:
+      case Op::EmptySet:
+        return push(sequence({}));
+      case Op::EmptyDict:
+        return push(make({Kind::Dict}));
+      case Op::Tuple1:
+        return push(sequence(pop_last(1)));
+      case Op::Tuple2:
+        return push(sequence(pop_last(2)));
+      case Op::Tuple3:
+        return push(sequence(pop_last(3)));
+      case Op::Tuple:
+      case Op::List:
+      case Op::FrozenSet:
+        return push(sequence(pop_to_mark()));
+      case Op::Dict: {
+        const Items items = pop_to_mark();
+        return push(make({Kind::Dict})) && extend(Kind::Dict, items);
+      }
+      case Op::Append:
+        return extend(Kind::Sequence, pop_last(1));
+      case Op::Appends:
+      case Op::AddItems:
+        return extend(Kind::Sequence, pop_to_mark());
+      case Op::SetItem:
+        return extend(Kind::Dict, pop_last(2));
+      case Op::SetItems:
+        return extend(Kind::Dict, pop_to_mark());
+      default:
+        return false;
+    }
+  }
+
+  bool run_object(Op op) {
+    switch (op) {
+      case Op::Global:
+        return push(global_from_lines());
+      case Op::StackGlobal: {
+        const Items names = pop_last(2);
+        return push(make_text(Kind::Global, names[0]->text + '.' + names[1]->text));
+      }
+      case Op::Ext1:
+        return push(extension(reader_.number<std::uint8_t>()));
+      case Op::Ext2:
+        return push(extension(reader_.number<std::uint16_t>()));
+      case Op::Ext4:
+        return push(extension(reader_.number<std::uint32_t>()));
+      case Op::Reduce:
+      case Op::NewObj:
+        return push(call(pop_last(2)));
+      case Op::NewObjEx: {
+        const Items parts = pop_last(3);
+        return push(call({parts[0], parts[1], none_, none_, parts[2]}));  // Keywords as items.
+      }
+      case Op::Inst: {
+        Value* type = global_from_lines();
+        return push(call({type, sequence(pop_to_mark())}));
+      }
+      case Op::Obj: {
+        const Items items = pop_to_mark();
+        if (items.empty()) refuse("an object with no class");
+        return push(call({items[0], sequence({items.begin() + 1, items.end()})}));
+      }
+      case Op::Build: {
+        Value* state = pop();
+        if (top()->kind != Kind::Call) refuse("a state for what is no object");
+        top()->items[kState] = state;
+        return true;
+      }
+      case Op::PersId:
+        return push(persistent(make_text(Kind::Text, line())));
+      case Op::BinPersId:
+        return push(persistent(pop()));
+      default:
+        return false;
+    }
+  }
+
+  bool run_housekeeping(Op op) {
+    switch (op) {
+      case Op::Proto:
+        reader_.skip(1);
+        return true;
+      case Op::Frame:
+        reader_.skip(8);
+        return true;
+      case Op::ReadOnlyBuffer:
+        return true;
+      case Op::Mark:
+        marks_.push_back(stack_.size());
+        return true;
+      case Op::PopMark:
+        pop_to_mark();
+        return true;
+      case Op::Pop:
+        if (!marks_.empty() && marks_.back() == stack_.size()) return run_housekeeping(Op::PopMark);
+        pop();
+        return true;
+      case Op::Dup:
+        return push(top());
+      case Op::Memoize:
+        return put(memo_.size());
+      case Op::Put:
+        return put(decimal_integer(line())->number);
+      case Op::BinPut:
+        return put(reader_.number<std::uint8_t>());
+      case Op::LongBinPut:
+        return put(reader_.number<std::uint32_t>());
+      case Op::Get:
+        return get(decimal_integer(line())->number);
+      case Op::BinGet:
+        return get(reader_.number<std::uint8_t>());
+      case Op::LongBinGet:
+        return get(reader_.number<std::uint32_t>());
+      default:
+        return false;
+    }
+  }
+
+  // The stack and the memo.
+
+  bool push(Value* value) {
+    stack_.push_back(value);
+    return true;
+  }
+  void require_stacked(std::size_t count) const {
+    if (stack_.size() - (marks_.empty() ? 0 : marks_.back()) < count) refuse("too few values");
+  }
+  Value* top() const {
+    require_stacked(1);
+    return stack_.back();
+  }
+  Value* pop() {
+    Value* value = top();
+    stack_.pop_back();
+    return value;
+  }
+  Items pop_last(std::size_t count) {
+    require_stacked(count);
+    Items items(stack_.end() - static_cast<std::ptrdiff_t>(count), stack_.end());
+    stack_.resize(stack_.size() - count);
+    return items;
+  }
+  Items pop_to_mark() {
+    if (marks_.empty()) refuse("no mark");
+    Items items = pop_last(stack_.size() - marks_.back());
+    marks_.pop_back();
+    return items;
+  }
+  bool put(std::uint64_t index) {
+    if (index >= memo_.size()) {
+      owner_.budget_.spend(index - memo_.size(), sizeof(Value*));
+      memo_.resize(index + 1);
+    }
+    memo_[index] = top();
+    return true;
+  }
+  bool get(std::uint64_t index) {
+    if (index >= memo_.size() || memo_[index] == nullptr) refuse("a reference to nothing");
+    return push(memo_[index]);
+  }
+
+  /// Adds to the list or the dict on top of the stack, or to the object that acts as one.
+  bool extend(Kind kind, const Items& items) {
+    Value* target = top();
+    if (target->kind == Kind::Call) {
+      Value*& part = target->items[kind == Kind::Dict ? kDictItems : kListItems];
+      if (part == none_) part = make({kind});
+      target = part;
+    }
+    if (target->kind != kind || target == empty_tuple_ ||
+        (kind == Kind::Dict && items.size() % 2 != 0)) {
+      refuse("items that do not fit their container");
+    }
+    target->items.insert(target->items.end(), items.begin(), items.end());
+    return true;
+  }
+
+  // Making values.
+
+  Value* make(Value value) {
+    owner_.budget_.spend(sizeof(Value));
+    return &owner_.values_.emplace_back(std::move(value));
+  }
+  Value* make_text(Kind kind, std::string content) {
+    if (kind == Kind::Global) owner_.budget_.spend(content.size());
+    return make({.kind = kind, .text = std::move(content)});
+  }
+  Value* sequence(Items items) { return make({.kind = Kind::Sequence, .items = std::move(items)}); }
+  Value* call(Items parts) {
+    owner_.budget_.spend(kCallParts, sizeof(Value*));
+    parts.resize(kCallParts, none_);
+    return make({.kind = Kind::Call, .items = std::move(parts)});
+  }
+  Value* persistent(Value* id) {
+    Value* value = make({.kind = Kind::Persistent, .items = {id}});
+    owner_.persistents_.push_back(value);
+    return value;
+  }
+  Value* global_from_lines() {
+    const std::string module = line();
+    return make_text(Kind::Global, module + '.' + line());
+  }
+  Value* extension(std::uint32_t code) {
+    return make_text(Kind::Global, fmt::format("copyreg.extension_{}", code));
+  }
+  Value* small_integer(std::uint8_t number) {
+    Value*& shared = small_integers_[number];
+    return shared != nullptr ? shared : shared = make({Kind::Integer, number});
+  }
+  Value* binary_integer(std::uint64_t size) {
+    if (size > sizeof(std::int64_t)) {
+      reader_.skip(size);
+      return make_text(Kind::Other, "<large integer>");
+    }
+    const std::string_view digits = reader_.bytes(size);
+    std::int64_t number = size != 0 && (digits.back() & 0x80) != 0 ? -1 : 0;
+    std::ranges::copy(digits, reinterpret_cast<char*>(&number));
+    return make({Kind::Integer, number});
+  }
+  Value* decimal_integer(const std::string& digits) {
+    if (digits == "00" || digits == "01") return digits == "01" ? true_ : false_;
+    std::int64_t number = 0;
+    const std::errc error =
+        std::from_chars(digits.data(), digits.data() + digits.size(), number).ec;
+    if (error == std::errc::invalid_argument) refuse("a number that has no digits");
+    return error == std::errc() ? make({Kind::Integer, number}) : make_text(Kind::Other, digits);
+  }
+  std::string take(std::uint64_t size) {
+    reader_.require(size);
+    owner_.budget_.spend(size);
+    return std::string(reader_.bytes(size));
+  }
+  Value* text(std::uint64_t size) { return make_text(Kind::Text, take(size)); }
+  Value* bytes(std::uint64_t size) {
+    if (size <= kLongestRead) return make_text(Kind::Bytes, take(size));
+    const auto offset = static_cast<std::int64_t>(reader_.position());
+    reader_.skip(size);
+    return make({Kind::Stretch, offset, size});
+  }
+  Value* decoded(Kind kind, std::optional<std::string> content) {
+    if (!content) refuse("a string with a wrong escape");
+    return make_text(kind, std::move(*content));
+  }
+  std::string line() {
+    std::string content;
+    for (char letter = 0; (letter = reader_.number<char>()) != '\n'; content += letter) {
+      owner_.budget_.spend(1);
+    }
+    return content;
+  }
+
+  [[noreturn]] void refuse(std::string_view fault) const {
+    fail(ErrorCode::Malformed, "{}: damaged: before byte {}, the pickle has {}",
+         reader_.source().name(), grouped(reader_.position()), fault);
+  }
+
+  Unpickler& owner_;
+  ByteReader& reader_;
+  Items stack_;
+  std::vector<std::size_t> marks_;
+  Items memo_;
+
+  // One of each, since a state dict has several for every tensor.
+  Value* none_ = make({});
+  Value* false_ = make({Kind::Bool, 0});
+  Value* true_ = make({Kind::Bool, 1});
+  Value* empty_tuple_ = sequence({});
+  std::array<Value*, 256> small_integers_{};
+};
+
+const Value& Unpickler::read(ByteReader& reader) { return Machine(*this, reader).run(); }
+
+}  // namespace loadstone::formats::pickle

@@ -1,0 +1,183 @@
+#include "formats/zip/directory.h"
+
+#include "core/align.h"
+#include "core/messages.h"
+#include "formats/byte_reader.h"
+#include "formats/validate.h"
+#include "io/inflated.h"
+
+namespace loadstone::formats::zip {
+namespace {
+
+constexpr std::uint64_t kEndBytes = 22;
+constexpr std::uint64_t kLocatorBytes = 20;
+
+void expect(ByteReader& reader, std::string_view signature, std::string_view what) {
+  if (reader.bytes(signature.size()) == signature) return;
+  fail(ErrorCode::Malformed, "{}: damaged: there is no zip {} at byte {}", reader.source().name(),
+       what, grouped(reader.position() - signature.size()));
+}
+
+std::uint64_t find_end(const Source& source) {
+  // A comment of up to 64 KiB may follow it, and hardly ever does.
+  for (const std::uint64_t most : {kEndBytes, kEndBytes + UINT16_MAX}) {
+    const std::uint64_t size = std::min(most, source.size());
+    if (size < kEndBytes) break;
+    ByteReader reader(source, source.size() - size, source.size(), "the zip directory");
+    const std::size_t at = reader.bytes(size).rfind(kEndSignature, size - kEndBytes);
+    if (at != std::string_view::npos) return source.size() - size + at;
+  }
+  fail(ErrorCode::Truncated,
+       "{}: truncated: a zip archive ends with its directory, and these {} bytes have none; "
+       "download it again",
+       source.name(), grouped(source.size()));
+}
+
+struct Directory {
+  std::uint64_t count = 0;
+  std::uint64_t size = 0;
+  std::uint64_t offset = 0;
+  std::uint64_t record_offset = 0;  ///< Of the record that gives the others.
+};
+
+Directory find_directory(const Source& source) {
+  const std::uint64_t end = find_end(source);
+  if (end >= kLocatorBytes) {
+    ByteReader locator(source, end - kLocatorBytes, end, "the zip directory");
+    if (locator.bytes(4) == kLocatorSignature) {
+      locator.skip(4);
+      const auto start = locator.number<std::uint64_t>();
+      ByteReader record(source, start, end, "the zip directory");
+      expect(record, kEnd64Signature, "directory");
+      record.skip(28);
+      return {record.number<std::uint64_t>(), record.number<std::uint64_t>(),
+              record.number<std::uint64_t>(), start};
+    }
+  }
+  ByteReader record(source, end + 10, source.size(), "the zip directory");
+  return {record.number<std::uint16_t>(), record.number<std::uint32_t>(),
+          record.number<std::uint32_t>(), end};
+}
+
+void read_extra_fields(ByteReader& reader, std::uint64_t end, Member& member) {
+  while (reader.position() + 4 <= end) {
+    const auto id = reader.number<std::uint16_t>();
+    const auto size = reader.number<std::uint16_t>();
+    const std::uint64_t field_end = std::min(reader.position() + size, end);
+    for (std::uint64_t* value : {&member.size, &member.stored_size, &member.header_offset}) {
+      if (id == kZip64Field && *value == UINT32_MAX && reader.position() + 8 <= field_end) {
+        *value = reader.number<std::uint64_t>();
+      }
+    }
+    reader.skip(field_end - reader.position());
+  }
+  reader.skip(end - reader.position());
+}
+
+Member read_entry(ByteReader& reader) {
+  Member member;
+  expect(reader, kEntrySignature, "entry");
+  reader.skip(4);  // Versions.
+  member.flags = reader.number<std::uint16_t>();
+  member.method = reader.number<std::uint16_t>();
+  reader.skip(4);  // Time and date.
+  member.crc = reader.number<std::uint32_t>();
+  member.stored_size = reader.number<std::uint32_t>();
+  member.size = reader.number<std::uint32_t>();
+  const auto name_size = reader.number<std::uint16_t>();
+  const auto extra_size = reader.number<std::uint16_t>();
+  const auto comment_size = reader.number<std::uint16_t>();
+  reader.skip(8);  // Disk and attributes.
+  member.header_offset = reader.number<std::uint32_t>();
+  member.name = reader.bytes(name_size);
+  read_extra_fields(reader, reader.position() + extra_size, member);
+  reader.skip(comment_size);
+  return member;
+}
+
+void require_readable(const Source& source, const Member& member) {
+  constexpr std::uint64_t kBestRatio = 1032;  // Of deflate.
+  if ((member.flags & 1U) != 0) {
+    fail(ErrorCode::Unsupported, "{} is encrypted", describe(source, member));
+  }
+  if (member.method != kStored && member.method != kDeflated) {
+    fail(ErrorCode::Unsupported, "{} is compressed by method {}; only deflate is supported",
+         describe(source, member), member.method);
+  }
+  if (member.method == kStored ? member.size != member.stored_size
+                               : member.size / kBestRatio > member.stored_size) {
+    fail(ErrorCode::Malformed, "{}: damaged: {} stored bytes cannot hold {}",
+         describe(source, member), grouped(member.stored_size), grouped(member.size));
+  }
+}
+
+}  // namespace
+
+bool starts_as_zip(std::string_view head) {
+  return head.starts_with(kLocalSignature) || head.starts_with(kEndSignature);
+}
+
+std::vector<Member> read_directory(const Source& source, const Limits& limits) {
+  const Directory directory = find_directory(source);
+  ByteReader reader(source, directory.offset, source.size(), "the zip directory");
+  reader.require(directory.size);
+  check_limit(source.name(), "the zip directory's size in bytes", directory.size,
+              limits.metadata_bytes, "metadata_bytes");
+  std::vector<Member> members;
+  std::uint64_t count = 0;
+  for (; reader.position() < directory.offset + directory.size; ++count) {
+    Member member = read_entry(reader);
+    if (member.name.ends_with('/') || member.name.starts_with("__MACOSX/")) continue;
+    members.push_back(std::move(member));
+  }
+  // Writers without zip64 let the count wrap, or stop it at its largest value.
+  const bool count_agrees = directory.count == count || directory.count == count % 65'536 ||
+                            directory.count == std::min<std::uint64_t>(count, UINT16_MAX);
+  if (!count_agrees || reader.position() != directory.record_offset) {
+    fail(ErrorCode::Malformed,
+         "{}: damaged: the zip directory should list {} members up to byte {}, and lists {} up to "
+         "byte {}; download it again",
+         source.name(), grouped(directory.count), grouped(directory.record_offset), grouped(count),
+         grouped(reader.position()));
+  }
+  return members;
+}
+
+std::string describe(const Source& source, const Member& member) {
+  return fmt::format("{}: member {}", source.name(), in_quotes(member.name));
+}
+
+Layout locate(const std::shared_ptr<const Source>& source, const Member& member) {
+  require_readable(*source, member);
+  std::uint64_t offset = member.header_offset + kLocalHeaderBytes + member.name.size();
+  ByteReader header(*source, member.header_offset, offset, "a zip member's header");
+  expect(header, kLocalSignature, "member");
+  header.skip(22);
+  const auto name_size = header.number<std::uint16_t>();
+  offset += header.number<std::uint16_t>();  // The extra fields.
+  // No CRC covers a name.
+  if (name_size != member.name.size() || header.bytes(name_size) != member.name) {
+    fail(ErrorCode::Malformed, "{}: damaged: its own header gives it another name",
+         describe(*source, member));
+  }
+  ByteReader(*source, offset, source->size(), "a zip member").require(member.stored_size);
+  if (member.method == kStored) return {.source = source, .offset = offset, .room = member.size};
+
+  io::Deflated deflated{
+      source, describe(*source, member), offset, member.stored_size, member.size, member.crc};
+  return {
+      .source = io::inflated_source(std::move(deflated)), .room = member.size, .sequential = true};
+}
+
+void verify(const std::shared_ptr<const Source>& source, const Member& member) {
+  const Layout whole = locate(source, member);
+  ByteReader reader(*whole.source, whole.offset, whole.offset + whole.room, "a zip member");
+  std::uint32_t crc = 0;
+  while (reader.remaining() != 0) {
+    crc =
+        io::crc32(crc, std::as_bytes(std::span(reader.bytes(std::min(reader.remaining(), kMiB)))));
+  }
+  if (crc != member.crc) io::fail_checksum(describe(*source, member), crc, member.crc);
+}
+
+}  // namespace loadstone::formats::zip
