@@ -28,14 +28,22 @@ Model generation(int number) {
 
 void save_generation(const fs::path& to, int number, int files, bool sync = true) {
   const std::uint64_t shard_size = 24 / files;
-  save(to, tensors_of(generation(number)),
-       {.max_shard_size = shard_size, .sync = sync, .threads = 1});
+  TensorMap tensors;
+  for (const auto& [name, bytes] : generation(number)) {
+    tensors[name] = tensor_of(DType::I8, {4}, bytes);
+  }
+  save(to, tensors, {.max_shard_size = shard_size, .sync = sync, .threads = 1});
 }
 
-Tree files_of_set(int files) {
-  if (files == 1) return {kSingle};
-  Tree names{kIndex};
-  for (int number = 1; number <= files; ++number) names.insert(shard(number, files));
+constexpr const char* kGguf = "model.gguf";
+
+Tree files_of_set(int files, const fs::path& set = kSingle) {
+  if (files == 1) return {set};
+  Tree names;
+  if (set == kSingle) names.insert(kIndex);
+  for (int number = 1; number <= files; ++number) {
+    names.insert(fs::path(shard(number, files)).replace_extension(set.extension()));
+  }
   return names;
 }
 
@@ -69,7 +77,8 @@ struct Change {
   const char* name;
   int old_files;
   int new_files;
-  bool had_index = true;
+  bool lost_index = false;
+  const char* set = kSingle;
 };
 
 constexpr auto kChanges = std::to_array<Change>({{"FileToFile", 1, 1},
@@ -77,8 +86,12 @@ constexpr auto kChanges = std::to_array<Change>({{"FileToFile", 1, 1},
                                                  {"ShardsToFewer", 3, 2},
                                                  {"ShardsToFile", 2, 1},
                                                  {"FileToShards", 1, 2},
-                                                 {"NumberedToTheSameNames", 2, 2, false},
-                                                 {"NumberedToMore", 2, 3, false}});
+                                                 {"NumberedToTheSameNames", 2, 2, true},
+                                                 {"NumberedToMore", 2, 3, true},
+                                                 {"GgufPartsToTheSameNames", 2, 2, false, kGguf},
+                                                 {"GgufPartsToFewer", 3, 2, false, kGguf},
+                                                 {"GgufPartsToFile", 2, 1, false, kGguf},
+                                                 {"GgufFileToParts", 1, 2, false, kGguf}});
 
 /// Generation 1 is replaced by generation 2.
 class Replacing : public testing::TestWithParam<std::tuple<std::size_t, FileSystem>> {
@@ -86,7 +99,7 @@ class Replacing : public testing::TestWithParam<std::tuple<std::size_t, FileSyst
   void start_over() const {
     for (const std::string& name : tree()) fs::remove_all(folder / name);
     save_generation(path, 1, change.old_files, false);
-    if (!change.had_index) fs::remove(folder / kIndex);
+    if (change.lost_index) fs::remove(folder / kIndex);
   }
 
   /// `fault` takes the place of the `nth` call.
@@ -100,16 +113,21 @@ class Replacing : public testing::TestWithParam<std::tuple<std::size_t, FileSyst
     start_over();
     const SyscallFaults faults(with_fault(0, {}));
     save_generation(path, 2, change.new_files);
-    EXPECT_EQ(tree(), files_of_set(change.new_files));
+    EXPECT_EQ(tree(), files_of_set(change.new_files, change.set));
     return faults.calls();
+  }
+
+  /// The paths beside the folder's that mean the set, before and after the change.
+  std::vector<fs::path> other_ways_in() const {
+    if (change.lost_index) return {};
+    if (path.filename() != kGguf || change.old_files != change.new_files) return {path};
+    return {path, folder / *files_of_set(change.new_files, kGguf).rbegin()};
   }
 
   std::string expect_whole_set() const {
     std::string found = generation_at(folder.path());
     EXPECT_TRUE(found == "1" || found == "2") << found;
-    if (change.had_index) {
-      EXPECT_EQ(generation_at(path), found);
-    }
+    for (const fs::path& opened : other_ways_in()) EXPECT_EQ(generation_at(opened), found);
     return found;
   }
 
@@ -117,7 +135,7 @@ class Replacing : public testing::TestWithParam<std::tuple<std::size_t, FileSyst
     const SyscallFaults faults(with_fault(0, {}));
     save_generation(path, 3, change.new_files, false);
     EXPECT_EQ(generation_at(path), "3");
-    Tree expected = files_of_set(change.new_files);
+    Tree expected = files_of_set(change.new_files, change.set);
     expected.insert(but.begin(), but.end());
     EXPECT_EQ(tree(), expected);
   }
@@ -135,13 +153,13 @@ class Replacing : public testing::TestWithParam<std::tuple<std::size_t, FileSyst
   const Change change = kChanges[std::get<0>(GetParam())];
   const FileSystem system = std::get<1>(GetParam());
   const TempFolder folder{fast_storage()};
-  const fs::path path = folder / kSingle;
+  const fs::path path = folder / change.set;
 };
 
 TEST_P(Replacing, AFailureOfAnyCallLeavesOneWholeSetAndNoTemporaryFile) {
   const std::vector<Syscall> calls = calls_of_a_save();
   const auto switches_index = [](const Syscall& call) {
-    return call.name == "rename" && call.path.ends_with(kIndex);
+    return call.name == "rename" && call.path.ends_with(".index.json");
   };
   const std::size_t switch_at = std::ranges::find_if(calls, switches_index) - calls.begin() + 1;
   Tree outcomes;
@@ -212,8 +230,9 @@ TEST_P(Replacing, AKillAtAnyCallLeavesOneWholeSetAndTheNextSaveCleansUp) {
 }
 
 TEST_P(Replacing, ASaveBetweenAnyTwoCallsOfAReaderGivesItOneWholeSet) {
-  for (const fs::path& opened : {folder.path(), path}) {
-    if (opened == path && !change.had_index) continue;
+  std::vector<fs::path> ways_in = other_ways_in();
+  ways_in.push_back(folder.path());
+  for (const fs::path& opened : ways_in) {
     for (std::size_t nth = 1, seen = 1; nth <= seen && !HasFailure(); ++nth) {
       start_over();
       seen = 0;
@@ -264,6 +283,25 @@ TEST(Sharing, AReaderInALoopNeverSeesAMixture) {
   reader.join();
   seen.insert("0");
   EXPECT_EQ(seen, saved);
+}
+
+TEST(Sharing, AGgufPartThatIsReplacedJustAfterItWasOpenedIsNoticed) {
+  const TempFolder folder(fast_storage());
+  const TempFolder staged(fast_storage());
+  save_generation(folder / kGguf, 1, 2);
+  save_generation(staged / kGguf, 2, 2);
+  const Tree parts = files_of_set(2, kGguf);
+  const auto publish = [&](const std::string& part) {
+    if (fs::exists(staged / part)) fs::rename(staged / part, folder / part);
+  };
+  // As a reader sees a save whose index comes and goes between its two looks at the folder.
+  publish(*parts.begin());
+  const SyscallFaults faults([&, has_last = false](const Syscall& call) mutable {
+    if (has_last) publish(*parts.rbegin());
+    has_last = call.name == "open" && call.path.ends_with(*parts.rbegin());
+    return Fault{};
+  });
+  EXPECT_EQ(generation_at(folder.path()), "2");
 }
 
 TEST(Sharing, WritersOfOneSetAllSucceedAndOneWins) {

@@ -191,9 +191,16 @@ TEST_F(Saving, WhatTheFormatCannotHoldIsRefusedBeforeAnythingIsWritten) {
   refused("__metadata__", tensors.at("a"), {"out: ", "__metadata__"});
   refused("z\xFF", tensors.at("a"), {"out: ", "UTF-8"});
   refused("z", Tensor::empty(DType::C128, {1}), {"out: ", "\"z\"", "C128"});
-  expect_error(Unsupported, {kSingle, "UTF-8"},
-               [&] { save(path, tensors, {.metadata = Metadata{{"k", "\xC0"}}}); });
   EXPECT_EQ(tree(), Tree{});
+}
+
+TEST_F(Saving, MetadataThatTheFormatCannotHoldIsLeftOutWithAWarning) {
+  Names warnings;
+  save(path, tensors,
+       {.metadata = Metadata{{"bad", "\xC0"}, {"good", "v"}},
+        .on_warning = [&](const Warning& warning) { warnings.push_back(warning.message); }});
+  EXPECT_THAT(warnings, testing::ElementsAre(testing::HasSubstr("\"bad\"")));
+  EXPECT_TRUE(open(path).metadata() == (Metadata{{"good", "v"}}));
 }
 
 TEST_F(Saving, TensorsMappedFromTheReplacedFileStayRight) {
