@@ -245,6 +245,18 @@ def test_a_damaged_member_fails_its_crc(
     cli("convert", path, tmp_path / "out.safetensors", "--include", "good")
 
 
+def test_a_fortran_member_that_is_streamed_in_bands_is_checked(assert_refused, cli, tmp_path):
+    path = tmp_path / "in.npz"
+    array = np.arange(9_000_000, dtype="i4").reshape(3000, 3000).T
+    np.savez(path, a=array)
+    cli("convert", path, tmp_path / "out.npy", "--no-sync")
+    assert np.array_equal(np.load(tmp_path / "out.npy"), array)
+    with path.open("r+b") as file:
+        file.seek(array.nbytes // 2)
+        file.write(b"damage")
+    assert_refused(["convert", path, tmp_path / "damaged.npy"], '"a.npy"', "CRC")
+
+
 @pytest.mark.parametrize(
     ("array", "kind"),
     [

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <optional>
 
 #include "core/messages.h"
@@ -19,6 +20,31 @@ std::shared_ptr<io::Checksum> checksum_of(const Layout& whole, const zip::Member
   ByteReader reader(*whole.source, whole.offset, whole.offset + header_size, "the header");
   checksum->add(whole.offset, std::as_bytes(std::span(reader.bytes(header_size))));
   return checksum;
+}
+
+/// Checks what is read from it. A stream of a column-major array takes a little of every column at
+/// a time, so only the reads themselves are stretches of the file.
+class CheckedSource final : public Source {
+ public:
+  CheckedSource(std::shared_ptr<const Source> source, std::shared_ptr<io::Checksum> checksum)
+      : source_(std::move(source)), checksum_(std::move(checksum)) {}
+
+  std::string name() const override { return source_->name(); }
+  std::uint64_t size() const override { return source_->size(); }
+
+  void read(std::uint64_t offset, std::span<std::byte> out) const override {
+    source_->read(offset, out);
+    checksum_->add(offset, out);
+  }
+
+ private:
+  std::shared_ptr<const Source> source_;
+  std::shared_ptr<io::Checksum> checksum_;
+};
+
+bool is_column_major(const npy::ArrayHeader& array) {
+  return array.fortran_order &&
+         std::ranges::count_if(array.shape, [](std::int64_t length) { return length > 1; }) > 1;
 }
 
 void add_member(const ParseInput& input, const zip::Member& member, Header& header) {
@@ -50,6 +76,9 @@ void add_member(const ParseInput& input, const zip::Member& member, Header& head
   // Anew if deflated, so that no window stays allocated.
   Layout layout = whole.sequential ? zip::locate(input.source, member) : whole;
   if (!whole.sequential && is_exact) layout.checksum = checksum_of(whole, member, header_size);
+  if (layout.checksum && is_column_major(array)) {
+    layout.source = std::make_shared<CheckedSource>(layout.source, std::move(layout.checksum));
+  }
   layout.offset += header_size;
   layout.room = bytes;
   TensorInfo tensor = array.describe(std::move(name), layout);
