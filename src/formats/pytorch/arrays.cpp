@@ -5,6 +5,7 @@
 #include "core/box.h"
 #include "core/messages.h"
 #include "formats/numpy/array_header.h"
+#include "formats/pytorch/children.h"
 #include "formats/pytorch/pickle_text.h"
 #include "formats/pytorch/pytorch.h"
 
@@ -26,7 +27,8 @@ DType dtype_named(std::string_view global) {
 }
 
 bool is_set_in(const Value& flags, std::string_view key) {
-  for (std::size_t i = 0; i < flags.items.size(); i += 2) {
+  constexpr std::size_t kMostItems = 16;  // Any number of tensors may share one dict.
+  for (std::size_t i = 0; i < std::min(flags.items.size(), kMostItems); i += 2) {
     if (flags[i].text == key) return flags[i + 1].number != 0;
   }
   return false;
@@ -65,6 +67,9 @@ constexpr auto kOtherTensors = std::to_array<std::pair<std::string_view, std::st
 }  // namespace
 
 std::optional<Array> ArrayFinder::find(const Value& value) const {
+  if (rebuilds_subclass(value.callee())) {
+    return from_call(value[kArguments][0], value[kArguments][2], {});
+  }
   if (value.kind == Kind::Call) {
     if (auto array = from_call(value[kCallee], value[kArguments], value[kState])) return array;
   }
@@ -92,6 +97,10 @@ std::optional<Array> ArrayFinder::from_call(const Value& callee, const Value& ar
     return torch_tensor(arguments, nullptr, arguments[6]);
   }
   if (name == "_rebuild_tensor_v3") return torch_tensor(arguments, &arguments[6], arguments[7]);
+  // The first versions made an empty `torch.FloatTensor`, and then set its storage.
+  if (name.ends_with("Tensor") && state[0].kind == Kind::Persistent) {
+    return torch_tensor(state, nullptr, {});
+  }
   for (const auto& [function, what] : kOtherTensors) {
     if (name == function) return Array{.other = std::string(what)};
   }
@@ -106,11 +115,11 @@ Array ArrayFinder::torch_tensor(const Value& arguments, const Value* dtype,
   }
   Array array{{.dtype = storage->dtype, .shape = sizes(arguments[2])}, std::move(storage->layout)};
   if (dtype != nullptr) {
-    array.info.dtype = last_part(dtype->text) == kFp4Pairs ? DType::F4 : dtype_named(dtype->text);
+    const std::string_view name = last_part(dtype->global());
+    array.info.dtype = name == kFp4Pairs ? DType::F4 : dtype_named(name);
   }
   if (array.info.dtype == DType::Unknown) {
-    array.other =
-        "a tensor of an unknown dtype" + (dtype ? " (" + in_quotes(dtype->text) + ")" : "");
+    array.info.unknown_dtype = dtype != nullptr ? last_part(dtype->global()) : storage->type;
     return array;
   }
   advance(array.layout, arguments[1].number, array.info.dtype);
@@ -135,11 +144,12 @@ Array ArrayFinder::torch_tensor(const Value& arguments, const Value* dtype,
 
 Array ArrayFinder::numpy_array(const Value& bytes, const Value& dtype, Shape shape,
                                bool fortran_order) const {
+  constexpr std::size_t kLongestCode = 64;
   const Value& code = dtype[kArguments][0];
-  const std::string& order = dtype[kState][1].text;
-  npy::Type type = npy::parse_type(order + code.text);
-  if (code.kind == Kind::Global && dtype_named(code.text) != DType::Unknown) {
-    type = {dtype_named(code.text), order == ">"};
+  const std::string order = dtype[kState][1].text.substr(0, 1);
+  npy::Type type = npy::parse_type(order + code.text.substr(0, kLongestCode));
+  if (const DType named = dtype_named(code.global()); named != DType::Unknown) {
+    type = {named, order == ">"};
   } else if (code.text.starts_with('V')) {
     type.other = "a structured array";
   }
@@ -176,7 +186,10 @@ std::optional<ArrayFinder::Storage> ArrayFinder::storage_of(const Value& value) 
   std::optional<Layout> layout = document_.find_storage(id->key);
   if (!layout) refuse(fmt::format("the storage {} is missing", in_quotes(id->key)));
   advance(*layout, id->first, id->dtype);
-  return Storage{id->dtype, std::move(*layout)};
+  if (const std::uint64_t width = dtype_info(id->dtype).block_bytes; id->viewed && width != 0) {
+    layout->room = std::min(*id->viewed, layout->room / width) * width;
+  }
+  return Storage{id->dtype, id->type, std::move(*layout)};
 }
 
 // Outside `torch.save`, a storage pickles as the bytes of a legacy file of its own.

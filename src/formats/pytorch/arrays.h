@@ -28,6 +28,7 @@ class ArrayFinder {
  private:
   struct Storage {
     DType dtype;
+    std::string type;
     Layout layout;
   };
 

@@ -12,6 +12,8 @@ using pickle::Kind;
 using pickle::Value;
 
 std::optional<StorageId> untyped_id(const Value& id) {
+  constexpr std::size_t kLongest = 256;  // Any number of references may share one text.
+  if (id.text.size() > kLongest || id[2].text.size() > kLongest) return {};
   StorageId storage;
   if (id.kind == Kind::Text) {  // Protocol 0 can only store the tuple's `repr`.
     static const RE2 repr(
@@ -20,10 +22,14 @@ std::optional<StorageId> untyped_id(const Value& id) {
     return storage;
   }
   if (id[0].text != "storage" || id[4].kind != Kind::Integer || id[4].number < 0) return {};
-  return StorageId{.key = id[2].is_string() ? id[2].text : std::to_string(id[2].number),
-                   .type = id[1].text,
-                   .count = static_cast<std::uint64_t>(id[4].number),
-                   .first = static_cast<std::uint64_t>(id[5][1].number)};
+  storage.key = id[2].is_string() ? id[2].text : std::to_string(id[2].number);
+  storage.type = id[1].global();
+  storage.count = id[4].number;
+  if (id[5].kind == Kind::Sequence) {
+    storage.first = id[5][1].number;
+    storage.viewed = id[5][2].number;
+  }
+  return storage;
 }
 
 }  // namespace

@@ -18,7 +18,9 @@ struct StorageId {
   std::string type;  ///< `FloatStorage`.
   DType dtype = DType::Unknown;
   std::uint64_t count = 0;  ///< Of values.
-  std::uint64_t first = 0;  ///< In old files, a storage may be a view of another, from this value.
+  // In old files, a storage may be a view of a part of another.
+  std::uint64_t first = 0;
+  std::optional<std::uint64_t> viewed{};
 };
 
 /// Nothing unless the value is a reference to a storage.

@@ -1,3 +1,5 @@
+#include <re2/re2.h>
+
 #include <map>
 
 #include "core/messages.h"
@@ -83,7 +85,11 @@ class ArchiveParser {
 };
 
 bool starts_as_pickle(std::string_view head) {
-  return head.size() > 2 && head[0] == '\x80' && head[1] >= 2 && head[1] <= 5;
+  // Protocols 0 and 1 have no signature. They begin with a dict, a list or a class, and its label.
+  static const RE2 start(
+      R"(^(?:\x80[\x02-\x05]|(?:\([dl]|[}\]]|c[\w.]+\n\w+\n)(?:p[01]\n|q[\x00\x01])))",
+      RE2::Latin1);
+  return RE2::PartialMatch({head.data(), head.size()}, start);
 }
 
 }  // namespace

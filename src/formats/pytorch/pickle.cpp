@@ -14,9 +14,12 @@ const Value& Value::operator[](std::size_t index) const {
   return index < items.size() ? *items[index] : none;
 }
 
+std::string_view Value::global() const noexcept {
+  return kind == Kind::Global ? std::string_view(text) : std::string_view();
+}
+
 std::string_view Value::callee() const {
-  if (kind != Kind::Call || items[kCallee]->kind != Kind::Global) return {};
-  return items[kCallee]->text;
+  return kind == Kind::Call ? items[kCallee]->global() : std::string_view();
 }
 
 /// Runs one pickle's opcodes.
@@ -40,6 +43,7 @@ class Machine {
 
   /// Longer bytes stay in the source, since they may be an array's values.
   static constexpr std::uint64_t kLongestRead = 4 * kKiB;
+  static constexpr std::uint64_t kLongestGlobal = kKiB;
 
   // Each opcode adds one pointer at most to the stack, the marks or the memo, and so to a value.
   Op next_op() {
@@ -147,7 +151,7 @@ class Machine {
         return push(global_from_lines());
       case Op::StackGlobal: {
         const Items names = pop_last(2);
-        return push(make_text(Kind::Global, names[0]->text + '.' + names[1]->text));
+        return push(global(names[0]->text, names[1]->text));
       }
       case Op::Ext1:
         return push(extension(reader_.number<std::uint8_t>()));
@@ -259,6 +263,8 @@ class Machine {
   }
   bool put(std::uint64_t index) {
     if (index >= memo_.size()) {
+      // Picklers count the values, each of which takes a byte at least.
+      if (index > reader_.position() - start_ + UINT8_MAX) refuse("a label that is out of range");
       owner_.budget_.spend(index - memo_.size(), sizeof(Value*));
       memo_.resize(index + 1);
     }
@@ -293,7 +299,6 @@ class Machine {
     return &owner_.values_.emplace_back(std::move(value));
   }
   Value* make_text(Kind kind, std::string content) {
-    if (kind == Kind::Global) owner_.budget_.spend(content.size());
     return make({.kind = kind, .text = std::move(content)});
   }
   Value* sequence(Items items) { return make({.kind = Kind::Sequence, .items = std::move(items)}); }
@@ -307,12 +312,17 @@ class Machine {
     owner_.persistents_.push_back(value);
     return value;
   }
+  Value* global(const std::string& module, const std::string& name) {
+    if (module.size() + name.size() > kLongestGlobal) refuse("a class's name of over 1,024 bytes");
+    owner_.budget_.spend(module.size() + name.size());
+    return make_text(Kind::Global, module + '.' + name);
+  }
   Value* global_from_lines() {
     const std::string module = line();
-    return make_text(Kind::Global, module + '.' + line());
+    return global(module, line());
   }
   Value* extension(std::uint32_t code) {
-    return make_text(Kind::Global, fmt::format("copyreg.extension_{}", code));
+    return global("copyreg", fmt::format("extension_{}", code));
   }
   Value* small_integer(std::uint8_t number) {
     Value*& shared = small_integers_[number];
@@ -321,12 +331,9 @@ class Machine {
   Value* binary_integer(std::uint64_t size) {
     if (size > sizeof(std::int64_t)) {
       reader_.skip(size);
-      return make_text(Kind::Other, "<large integer>");
+      return make({Kind::Other});
     }
-    const std::string_view digits = reader_.bytes(size);
-    std::int64_t number = size != 0 && (digits.back() & 0x80) != 0 ? -1 : 0;
-    std::ranges::copy(digits, reinterpret_cast<char*>(&number));
-    return make({Kind::Integer, number});
+    return make({Kind::Integer, from_twos_complement(reader_.bytes(size))});
   }
   Value* decimal_integer(const std::string& digits) {
     if (digits == "00" || digits == "01") return digits == "01" ? true_ : false_;
@@ -367,6 +374,7 @@ class Machine {
 
   Unpickler& owner_;
   ByteReader& reader_;
+  const std::uint64_t start_ = reader_.position();
   Items stack_;
   std::vector<std::size_t> marks_;
   Items memo_;

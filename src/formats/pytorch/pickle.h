@@ -16,7 +16,7 @@ enum class Kind : std::uint8_t {
   None,
   Bool,        ///< `number`.
   Integer,     ///< `number`.
-  Other,       ///< A float, or an integer of more than 64 bits. `text` spells it.
+  Other,       ///< A float, or an integer of more than 64 bits. `text` may spell it.
   Text,        ///< `text`.
   Bytes,       ///< `text`. Python 2's strings too.
   Stretch,     ///< Long bytes that have not been read: `size` of them, at `number` in the source.
@@ -39,6 +39,8 @@ struct Value {
   /// The item, or None if there is no such.
   const Value& operator[](std::size_t index) const;
   bool is_string() const noexcept { return kind == Kind::Text || kind == Kind::Bytes; }
+  /// Its name if it is a global, or empty. It is short, so it may be read once for every use.
+  std::string_view global() const noexcept;
   /// The name of the global that it is a call of, or empty.
   std::string_view callee() const;
 };

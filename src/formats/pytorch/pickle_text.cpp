@@ -1,7 +1,7 @@
 #include "formats/pytorch/pickle_text.h"
 
+#include <algorithm>
 #include <charconv>
-#include <cstdint>
 
 namespace loadstone::formats::pickle {
 namespace {
@@ -11,7 +11,7 @@ std::optional<std::uint32_t> take_hex(std::string_view& text, std::size_t count)
   std::uint32_t value = 0;
   if (text.size() < count) return std::nullopt;
   const char* end = text.data() + count;
-  if (std::from_chars(text.begin(), end, value, 16).ptr != end) return std::nullopt;
+  if (std::from_chars(text.data(), end, value, 16).ptr != end) return std::nullopt;
   text.remove_prefix(count);
   return value;
 }
@@ -71,6 +71,22 @@ std::optional<std::string> to_latin1(std::string_view utf8) {
     bytes += static_cast<char>(point);
   }
   return bytes;
+}
+
+std::optional<std::string> from_utf32(std::string_view bytes) {
+  std::string text;
+  for (; bytes.size() >= 4; bytes.remove_prefix(4)) {
+    const auto point = static_cast<std::uint32_t>(from_twos_complement(bytes.substr(0, 4)));
+    if (point > 0x10FFFF) return std::nullopt;
+    append_utf8(text, point);
+  }
+  return text;
+}
+
+std::int64_t from_twos_complement(std::string_view bytes) {
+  std::int64_t number = !bytes.empty() && (bytes.back() & 0x80) != 0 ? -1 : 0;
+  std::ranges::copy(bytes, reinterpret_cast<char*>(&number));
+  return number;
 }
 
 }  // namespace loadstone::formats::pickle
