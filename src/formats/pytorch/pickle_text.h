@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-// The encodings of text, bytes and numbers within a pickle. Each gives nothing for what is not of its kind.
+// The encodings of values within a pickle. Each gives nothing for what is not of its kind.
 
 namespace loadstone::formats::pickle {
 
