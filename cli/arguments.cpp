@@ -51,7 +51,7 @@ void add_source(CLI::App& app, std::string& source) {
 }
 
 void add_open_flags(CLI::App& app, OpenOptions& open) {
-  add_value(app, "--format", "FORMAT", "Read the source as this format, whatever its content",
+  add_value(app, "--format", "FORMAT", "Read as safetensors, gguf, pytorch, npy, npz or onnx",
             [&open](Text value) { open.format = value; });
   add_repeatable(app, "--limit", "NAME=VALUE", "Change a limit: " + limit_names(),
                  [&open](Text value) { set_limit(open.limits, value); });
@@ -116,12 +116,16 @@ void define(CLI::App& app, Convert& command) {
                    const auto [pattern, replacement] = parse_assignment(value);
                    command.rename.push_back({pattern, replacement});
                  });
-  add_repeatable(app, "--metadata", "KEY=VALUE", "Set a metadata key", [&command](Text value) {
-    const auto [key, text] = parse_assignment(value);
-    command.metadata[key] = text;
-  });
+  add_repeatable(app, "--metadata", "KEY=VALUE",
+                 "Set a metadata key; one that exists keeps its type", [&command](Text value) {
+                   const auto [key, text] = parse_assignment(value);
+                   command.metadata[key] = text;
+                 });
   add_repeatable(app, "--drop-metadata", "KEY", "Remove a metadata key",
                  append_to(command.drop_metadata));
+  add_value(app, "--to", "FORMAT", "Write this format, whatever DEST is called",
+            [&command](Text value) { command.destination_format = value; });
+  app.add_flag("--compress", command.compress, "Deflate an npz");
   add_value(app, "--max-shard-size", "SIZE", "Write shards of at most this size, such as 5GB",
             [&command](Text value) { command.max_shard_size = parse_size(value); });
   app.add_flag("--dry-run", command.dry_run, "Check everything and show the result; write nothing");
@@ -158,8 +162,8 @@ Command parse_arguments(int argc, const char* const* argv) {
   add_command<Verify>(program, chosen, "verify", "Check every rule and read every byte",
                       help::kVerify);
   add_command<Diff>(program, chosen, "diff", "Compare two checkpoints", help::kDiff);
-  add_command<Convert>(program, chosen, "convert", "Cast, filter, rename or reshard",
-                       help::kConvert);
+  add_command<Convert>(program, chosen, "convert",
+                       "Change the format; cast, filter, rename or reshard", help::kConvert);
   program.footer(help::kProgram);
 
   try {

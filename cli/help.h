@@ -5,22 +5,25 @@
 namespace loadstone::cli::help {
 
 inline constexpr const char* kProgram =
-    R"(A SOURCE is a file, a model folder or a shard index. Its content decides its format.
+    R"(A SOURCE is a file, a model folder or a shard index. Its content decides its format:
+safetensors, GGUF, PyTorch, npy, npz or ONNX.
 
 Exit status: 0 for success, 1 for a failure, 2 for wrong usage.
 
 Examples:
   loadstone inspect gpt2
+  loadstone convert model.pt model.safetensors
   loadstone convert gpt2 gpt2-half --dtype F16
   loadstone diff gpt2 gpt2-half --atol 1e-4 --rtol 1e-3
   loadstone convert --help)";
 
 inline constexpr const char* kInspect =
     R"(Reads only the headers, unless --hash or --stats is given. Tensors that differ only in a layer
-number share a line.
+number share a line. A pickle's unknown classes are listed; none of its code is run.
 
 Examples:
   loadstone inspect gpt2
+  loadstone inspect model.gguf --all
   loadstone inspect model.safetensors --stats
   loadstone inspect model.safetensors --json --hash)";
 
@@ -41,30 +44,35 @@ Examples:
 
 inline constexpr const char* kVerify =
     R"(Fails for anything that breaks the format's rules, even where the file would load: also for an
-unknown dtype, a BOOL that is neither 0 nor 1, and a byte that cannot be read. NaN and Inf are legal
-values, so they are counted and do not fail.
+unknown dtype, a BOOL that is neither 0 nor 1, a wrong checksum in an npz or PyTorch archive, and a
+byte that cannot be read. NaN and Inf are legal values, so they are counted and do not fail.
 
 Examples:
   loadstone verify gpt2)";
 
 inline constexpr const char* kDiff =
     R"(Values agree if |a - b| <= atol + rtol * |b|. NaN equals NaN. With either tolerance given,
-tensors of different dtypes compare by value. Metadata is shown, but is no difference.
+tensors of different dtypes compare by value. GGUF's quantised blocks compare as bytes. Metadata is
+shown, but is no difference.
 
 Exit status: 0 for no difference, 1 for a difference, 2 for trouble.
 
 Examples:
-  loadstone diff model.safetensors resharded
+  loadstone diff model.pt model.safetensors
   loadstone diff gpt2 gpt2-half --atol 1e-4 --rtol 1e-3)";
 
 inline constexpr const char* kConvert =
-    R"(DEST is a file if it has a format's extension (.safetensors). Otherwise it is a model folder,
-which also gets the source folder's config and tokenizer files. It appears whole or not at all.
+    R"(DEST is a file if it has a format's extension (.safetensors, .gguf, .pt, .pth, .bin, .ckpt, .npy,
+.npz). Otherwise it is a model folder, which also gets the source folder's config and tokenizer
+files. With --to, end a new folder's name with a slash. DEST appears whole or not at all.
 
 The steps run in this order: --root, --include, --exclude, --dtype with --keep, --rename. In a
 GLOB, * also matches dots. A flag marked ... can be repeated.
 
 Examples:
+  loadstone convert last.ckpt model.safetensors --root state_dict
+  loadstone convert model.onnx weights.npz --compress
+  loadstone convert gpt2 gpt2-torch/ --to pytorch
   loadstone convert gpt2 gpt2-half --dtype F16 --keep '*ln_*'
   loadstone convert gpt2 sharded --max-shard-size 200MB
   loadstone convert gpt2 first.safetensors --include 'h.0.*' --rename '^h\.(\d+)=layers.\1')";

@@ -1,12 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "loadstone/checkpoint.h"
-#include "loadstone/metadata.h"
 #include "loadstone/options.h"
 
 // One struct of parsed arguments and one `run` for each command. `run` returns the exit status, or
@@ -67,9 +67,11 @@ struct Convert {
   std::optional<DType> dtype;
   std::vector<std::string> keep;
   std::vector<RenameRule> rename;
-  Metadata metadata;
+  std::map<std::string, std::string> metadata;
   std::vector<std::string> drop_metadata;
+  std::string destination_format;
   std::uint64_t max_shard_size = 0;
+  bool compress = false;
   bool dry_run = false;
   bool force = false;
   bool no_sync = false;

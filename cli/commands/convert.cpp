@@ -8,6 +8,7 @@
 #include "commands/commands.h"
 #include "commands/open_source.h"
 #include "fail.h"
+#include "flag_values.h"
 #include "loadstone/save.h"
 #include "terminal/console.h"
 #include "terminal/interrupt.h"
@@ -92,7 +93,10 @@ std::optional<Metadata> edited_metadata(const Metadata& original, const Convert&
     }
     metadata.erase(key);
   }
-  for (const auto& [key, value] : command.metadata) metadata[key] = value;
+  for (const auto& [key, text] : command.metadata) {
+    MetadataValue& value = metadata[key];  // A new one is text.
+    value = parse_metadata(key, text, value);
+  }
   return metadata == original ? std::nullopt : std::optional(std::move(metadata));
 }
 
@@ -105,11 +109,13 @@ int run(const Convert& command) {
   const Checkpoint view = transformed(open_source(command.source, command.open), command);
   SaveOptions options{
       .metadata = edited_metadata(view.metadata(), command),
+      .format = command.destination_format,
       .max_shard_size = command.max_shard_size,
       .sync = !command.no_sync,
       .overwrite = command.force,
       .progress = progress_bar("converting"),
       .on_warning = [](const Warning& warning) { report_warning(warning.message); },
+      .compress = command.compress,
   };
 
   std::vector<std::filesystem::path> files;

@@ -11,6 +11,7 @@
 #include "terminal/table.h"
 #include "terminal/text.h"
 #include "values/comparison.h"
+#include "values/decoding.h"
 #include "values/piece_reader.h"
 
 namespace loadstone::cli {
@@ -28,7 +29,13 @@ struct Report {
     ++different;
     rows.add({name, what});
   }
+  void add_unreadable(const std::string& name, const std::string& why) {
+    ++unreadable;
+    report_error(fmt::format("cannot compare tensor \"{}\": {}", name, why));
+  }
 };
+
+bool has_tolerance(const Diff& command) { return command.atol || command.rtol; }
 
 std::string describe(const TensorInfo& info) {
   return fmt::format("{} {}", info.dtype_name(), to_string(info.shape));
@@ -43,17 +50,22 @@ Shape index_of(std::uint64_t position, const Shape& shape) {
   return index;
 }
 
-std::string describe(const Comparison& found, const Shape& shape) {
+std::string describe(const Comparison& found, const TensorInfo& info) {
   if (found.different == 0) return "equal values";
+  const std::string first = to_string(index_of(found.first, info.shape));
+  if (!is_decoded(info.dtype)) {
+    const std::uint64_t block = dtype_info(info.dtype).block_elements;
+    return fmt::format("the bytes of {} of {}, first at {}", grouped(found.different / block),
+                       counted(found.compared / block, "block"), first);
+  }
   return fmt::format("{} of {}, first at {}; max abs {:.3g}, max rel {:.3g}",
-                     grouped(found.different), counted(found.compared, "value"),
-                     to_string(index_of(found.first, shape)), found.max_absolute,
-                     found.max_relative);
+                     grouped(found.different), counted(found.compared, "value"), first,
+                     found.max_absolute, found.max_relative);
 }
 
 /// Reports what the headers show, and returns the names whose values can be compared.
-std::vector<std::string_view> compare_headers(const Checkpoint& a, const Checkpoint& b,
-                                              Report& report) {
+std::vector<std::string_view> compare_headers(const Diff& command, const Checkpoint& a,
+                                              const Checkpoint& b, Report& report) {
   std::vector<std::string_view> comparable;
   for (const TensorInfo& info : a.infos()) {
     if (!b.contains(info.name)) {
@@ -65,11 +77,17 @@ std::vector<std::string_view> compare_headers(const Checkpoint& a, const Checkpo
       report.add_difference(
           info.name, fmt::format("shape {} vs {}", to_string(info.shape), to_string(other.shape)));
     } else if (info.dtype == DType::Unknown || other.dtype == DType::Unknown) {
-      ++report.unreadable;
-      report_error(fmt::format("cannot compare tensor \"{}\": the dtype {} is unknown", info.name,
-                               (info.dtype == DType::Unknown ? info : other).dtype_name()));
-    } else {
+      const TensorInfo& unknown = info.dtype == DType::Unknown ? info : other;
+      report.add_unreadable(info.name,
+                            fmt::format("the dtype {} is unknown", unknown.dtype_name()));
+    } else if (info.dtype == other.dtype || (is_decoded(info.dtype) && is_decoded(other.dtype))) {
       comparable.push_back(info.name);
+    } else if (has_tolerance(command)) {
+      report.add_unreadable(info.name,
+                            not_decoded_text(is_decoded(info.dtype) ? other.dtype : info.dtype));
+    } else {
+      report.add_difference(info.name,
+                            fmt::format("dtype {} vs {}", info.dtype_name(), other.dtype_name()));
     }
   }
   for (const TensorInfo& info : b.infos()) {
@@ -81,25 +99,30 @@ std::vector<std::string_view> compare_headers(const Checkpoint& a, const Checkpo
 void compare_values(const Diff& command, const Checkpoint& a, const Checkpoint& b,
                     const std::vector<std::string_view>& names, Report& report) {
   const Tolerance tolerance{command.atol.value_or(0), command.rtol.value_or(0)};
-  const bool dtypes_matter = !command.atol && !command.rtol;
   PieceReader reader_a(a, names, progress_bar("comparing"));
   PieceReader reader_b(b, names, {});
   for (const std::string_view name : names) {
     const TensorInfo& info_a = a.info(name);
     const TensorInfo& info_b = b.info(name);
+    const bool decoded = is_decoded(info_a.dtype);
     Comparison found;
     while (true) {
       const std::optional<Tensor> piece_a = reader_a.next(info_a);
       const std::optional<Tensor> piece_b = reader_b.next(info_b);
       if (!piece_a || !piece_b) break;
-      found.add(*piece_a, *piece_b, tolerance);
+      if (decoded) {
+        found.add(*piece_a, *piece_b, tolerance);
+      } else {
+        found.add_blocks(*piece_a, *piece_b);
+      }
     }
-    if (dtypes_matter && info_a.dtype != info_b.dtype) {
-      report.add_difference(
-          info_a.name, fmt::format("dtype {} vs {}; {}", info_a.dtype_name(), info_b.dtype_name(),
-                                   describe(found, info_a.shape)));
+    if (has_tolerance(command) && !decoded && found.different > 0) {
+      report.add_unreadable(info_a.name, "its bytes differ, and " + not_decoded_text(info_a.dtype));
+    } else if (!has_tolerance(command) && info_a.dtype != info_b.dtype) {
+      report.add_difference(info_a.name, fmt::format("dtype {} vs {}; {}", info_a.dtype_name(),
+                                                     info_b.dtype_name(), describe(found, info_a)));
     } else if (found.different > 0) {
-      report.add_difference(info_a.name, describe(found, info_a.shape));
+      report.add_difference(info_a.name, describe(found, info_a));
     } else {
       ++report.equal;
       report.max_absolute = std::max(report.max_absolute, found.max_absolute);
@@ -112,11 +135,12 @@ void compare_values(const Diff& command, const Checkpoint& a, const Checkpoint& 
 
 Table metadata_table(const Metadata& a, const Metadata& b) {
   // By their text, which is all that some formats keep.
-  const auto text = [](const Metadata& side, const std::string& key) {
-    return side.contains(key) ? std::optional(side.at(key).text()) : std::nullopt;
+  const auto agree = [&](const std::string& key) {
+    return a.contains(key) && b.contains(key) &&
+           (a.at(key) == b.at(key) || a.at(key).text() == b.at(key).text());
   };
-  const auto cell = [](const std::optional<std::string>& value) {
-    return value ? shortened(*value) : "(absent)";
+  const auto cell = [](const Metadata& side, const std::string& key) {
+    return side.contains(key) ? brief(side.at(key)) : "(absent)";
   };
   std::set<std::string> keys;
   for (const Metadata* side : {&a, &b}) {
@@ -124,9 +148,7 @@ Table metadata_table(const Metadata& a, const Metadata& b) {
   }
   Table table({{"metadata"}, {"A"}, {"B"}});
   for (const std::string& key : keys) {
-    const auto in_a = text(a, key);
-    const auto in_b = text(b, key);
-    if (in_a != in_b) table.add({key, cell(in_a), cell(in_b)});
+    if (!agree(key)) table.add({key, cell(a, key), cell(b, key)});
   }
   return table;
 }
@@ -148,7 +170,7 @@ int run(const Diff& command) {
   const Checkpoint a = open_source(command.a, command.open);
   const Checkpoint b = open_source(command.b, command.open);
   Report report;
-  const std::vector<std::string_view> comparable = compare_headers(a, b, report);
+  const std::vector<std::string_view> comparable = compare_headers(command, a, b, report);
   compare_values(command, a, b, comparable, report);
 
   const auto write_section = [](const Table& table) {

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <functional>
 #include <map>
 #include <utility>
 #include <vector>
@@ -13,6 +14,7 @@
 #include "terminal/progress_bar.h"
 #include "terminal/table.h"
 #include "terminal/text.h"
+#include "values/decoding.h"
 #include "values/piece_reader.h"
 #include "values/sha256.h"
 
@@ -22,7 +24,12 @@ namespace {
 constexpr std::size_t kMostFilesListed = 4;
 
 std::vector<Findings> examine(const Inspect& command, const Checkpoint& checkpoint) {
-  PieceReader reader(checkpoint, names_with_known_dtypes(checkpoint), progress_bar("reading"));
+  const auto is_read = [&](std::string_view name) {
+    return command.hash || is_decoded(checkpoint.info(name).dtype);
+  };
+  std::vector<std::string_view> names = names_with_known_dtypes(checkpoint);
+  std::erase_if(names, std::not_fn(is_read));
+  PieceReader reader(checkpoint, std::move(names), progress_bar("reading"));
   Sha256 hash;
   std::vector<Findings> all;
   all.reserve(checkpoint.size());
@@ -33,10 +40,15 @@ std::vector<Findings> examine(const Inspect& command, const Checkpoint& checkpoi
           fmt::format("tensors of the unknown dtype {} are not read", info.dtype_name()));
       continue;
     }
-    if (command.stats) findings.statistics.emplace();
+    if (command.stats && is_decoded(info.dtype)) {
+      findings.statistics.emplace();
+    } else if (command.stats) {
+      report_warning(not_decoded_text(info.dtype) + ", so it has no statistics");
+    }
+    if (!is_read(info.name)) continue;
     while (const std::optional<Tensor> piece = reader.next(info)) {
       if (command.hash) hash.add(bytes_of(*piece));
-      if (command.stats) findings.statistics->add(*piece);
+      if (findings.statistics) findings.statistics->add(*piece);
     }
     if (command.hash) findings.sha256 = hash.finish();
   }
@@ -66,11 +78,14 @@ Table full_table(const Inspect& command, std::span<const TensorInfo> infos,
   }
   if (command.hash) columns.push_back({"sha256"});
 
-  Table table(std::move(columns));
+  Table table(columns);
   for (std::size_t i = 0; i < infos.size(); ++i) {
     std::vector<std::string> cells = tensor_cells(infos[i]);
     if (command.stats && findings[i].statistics) append_cells(*findings[i].statistics, cells);
-    if (command.hash && findings[i].sha256) cells.push_back(*findings[i].sha256);
+    if (command.hash && findings[i].sha256) {
+      cells.resize(columns.size() - 1, "-");
+      cells.push_back(*findings[i].sha256);
+    }
     table.add(std::move(cells));
   }
   table.sort();
@@ -110,7 +125,7 @@ std::vector<std::string> file_lines(std::vector<std::string> files, bool all) {
 std::vector<std::string> metadata_lines(const Metadata& metadata, bool all) {
   std::vector<std::string> lines;
   for (const auto& [key, value] : metadata) {
-    lines.push_back(fmt::format("{} = {}", key, all ? value.text() : shortened(value.text())));
+    lines.push_back(fmt::format("{} = {}", key, all ? value.text() : brief(value)));
   }
   return lines;
 }
@@ -133,6 +148,7 @@ void write_summary(const Checkpoint& checkpoint, bool all) {
   if (const auto architecture = architecture_of(checkpoint)) add("architecture", {*architecture});
   add("files", file_lines(checkpoint.sources(), all));
   add("metadata", metadata_lines(checkpoint.metadata(), all));
+  add("unknown classes", checkpoint.unknown_classes());
   add("dtypes", tally_lines(by_dtype));
   add("quantised", tally_lines(by_scheme));
   add("total", {total.text()});

@@ -10,7 +10,8 @@
 
 namespace loadstone::cli {
 
-/// What `--hash` and `--stats` found in one tensor. Both are absent for an unknown dtype.
+/// What `--hash` and `--stats` found in one tensor. Both are absent for an unknown dtype, and the
+/// statistics for one that is not decoded.
 struct Findings {
   std::optional<std::string> sha256;
   std::optional<Statistics> statistics;

@@ -5,10 +5,12 @@
 
 #include "commands/commands.h"
 #include "commands/open_source.h"
+#include "fail.h"
 #include "loadstone/text.h"
 #include "terminal/console.h"
 #include "terminal/text.h"
 #include "values/cells.h"
+#include "values/decoding.h"
 #include "values/subscript.h"
 
 namespace loadstone::cli {
@@ -118,6 +120,10 @@ class ArrayPrinter {
 int run(const Print& command) {
   const Checkpoint checkpoint = open_source(command.source, command.open);
   const TensorInfo& info = checkpoint.info(command.name);
+  if (!is_decoded(info.dtype)) {
+    fail(ErrorCode::Unsupported, "cannot print tensor \"{}\": {}", info.name,
+         not_decoded_text(info.dtype));
+  }
   const std::vector<Positions> picked = parse_subscript(command.slice, info.shape);
 
   Shape shape;

@@ -9,6 +9,7 @@
 #include "terminal/progress_bar.h"
 #include "terminal/table.h"
 #include "terminal/text.h"
+#include "values/decoding.h"
 #include "values/piece_reader.h"
 #include "values/statistics.h"
 
@@ -36,10 +37,13 @@ void check_tensor(const TensorInfo& info, PieceReader& reader, Report& report) {
     return report.add_problem(
         fmt::format("tensor \"{}\" has the unknown dtype {}", info.name, info.dtype_name()));
   }
+  const bool decoded = is_decoded(info.dtype);
+  if (!decoded)
+    report_warning(not_decoded_text(info.dtype) + ", so NaN and Inf are not counted in it");
   NonFinite found;
   std::uint64_t bad_booleans = 0;
   while (const std::optional<Tensor> piece = reader.next(info)) {
-    found.add(*piece);
+    if (decoded) found.add(*piece);
     bad_booleans += count_bad_booleans(*piece);
   }
   if (bad_booleans > 0) {
@@ -55,7 +59,9 @@ void check_tensor(const TensorInfo& info, PieceReader& reader, Report& report) {
 }  // namespace
 
 int run(const Verify& command) {
-  const Checkpoint checkpoint = open(command.source, command.open);
+  OpenOptions options = command.open;
+  options.verify_checksums = true;
+  const Checkpoint checkpoint = open(command.source, options);
   Report report;
   for (const Warning& warning : checkpoint.warnings()) {
     if (warning.code == WarningCode::Nonstandard) {

@@ -4,8 +4,31 @@
 
 #include <algorithm>
 #include <array>
+#include <variant>
 
 namespace loadstone::cli {
+namespace {
+
+constexpr std::size_t kLineCharacters = 80;
+
+/// Appends the value as JSON, but stops taking items once `text` is longer than a line.
+void append_start(const MetadataValue& value, std::string& text) {
+  const auto* list = std::get_if<MetadataValue::List>(&value.value());
+  if (list == nullptr) {
+    const std::string bracketed = MetadataValue(MetadataValue::List{value}).text();
+    text.append(bracketed, 1, bracketed.size() - 2);
+    return;
+  }
+  text += '[';
+  for (const MetadataValue& item : *list) {
+    if (&item != list->data()) text += ',';
+    if (text.size() > 4 * kLineCharacters) return;  // A character takes up to four bytes.
+    append_start(item, text);
+  }
+  text += ']';
+}
+
+}  // namespace
 
 std::string escaped(std::string_view text) {
   const auto is_plain = [](char c) { return c >= ' ' && c <= '~'; };
@@ -23,10 +46,19 @@ std::string escaped(std::string_view text) {
 }
 
 std::string shortened(std::string_view text) {
-  constexpr int kCharacters = 80;
   const std::string whole = escaped(text);
-  const std::string start = fmt::format("{:.{}}", whole, kCharacters);
+  const std::string start = fmt::format("{:.{}}", whole, kLineCharacters);
   return start == whole ? whole : fmt::format("{}... ({})", start, size_text(text.size()));
+}
+
+std::string brief(const MetadataValue& value) {
+  const auto* list = std::get_if<MetadataValue::List>(&value.value());
+  if (list == nullptr) return shortened(value.text());
+  std::string text;
+  append_start(value, text);
+  text = escaped(text);
+  const std::string start = fmt::format("{:.{}}", text, kLineCharacters);
+  return start == text ? text : fmt::format("{}... ({})", start, counted(list->size(), "item"));
 }
 
 std::string grouped(std::uint64_t number) { return fmt::to_string(fmt::group_digits(number)); }

@@ -4,6 +4,8 @@
 #include <string>
 #include <string_view>
 
+#include "loadstone/metadata.h"
+
 namespace loadstone::cli {
 
 /// Safe for a terminal: control characters, invisible ones and invalid UTF-8 become escapes such as
@@ -12,6 +14,10 @@ std::string escaped(std::string_view text);
 
 /// `escaped`, and cut to fit on a line.
 std::string shortened(std::string_view text);
+
+/// The same for metadata. A long list shows its start and its length, at a cost that does not
+/// depend on that length.
+std::string brief(const MetadataValue& value);
 
 /// `124,439,808`
 std::string grouped(std::uint64_t number);

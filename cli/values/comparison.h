@@ -22,6 +22,8 @@ struct Comparison {
   double max_relative = 0;
 
   void add(const Tensor& a, const Tensor& b, Tolerance tolerance);
+  /// For pieces of one dtype. Every value of a block counts as different if any of its bytes is.
+  void add_blocks(const Tensor& a, const Tensor& b);
 };
 
 }  // namespace loadstone::cli

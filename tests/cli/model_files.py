@@ -21,6 +21,25 @@ def write_raw(path, tensors, metadata=None, extra=b""):
     return path
 
 
+def gguf_text(text):
+    return struct.pack("<Q", len(text.encode())) + text.encode()
+
+
+def write_gguf(path, tensors, metadata=None):
+    """From name -> (ggml's type number, shape, bytes) and key -> (type number, value's bytes)."""
+    metadata = metadata or {}
+    header = b"GGUF" + struct.pack("<IQQ", 3, len(tensors), len(metadata))
+    for key, (kind, value) in metadata.items():
+        header += gguf_text(key) + struct.pack("<I", kind) + value
+    data = b""
+    for name, (kind, shape, content) in tensors.items():
+        fields = struct.pack(f"<I{len(shape)}QIQ", len(shape), *shape[::-1], kind, len(data))
+        header += gguf_text(name) + fields
+        data += content + bytes(-len(content) % 32)
+    path.write_bytes(header + bytes(-len(header) % 32) + data)
+    return path
+
+
 def write_zeros(path, shape):
     """One F32 tensor `w`, in a sparse file that takes no room on the disk."""
     size = 4 * math.prod(shape)

@@ -1,14 +1,11 @@
 import hashlib
 import json
-from pathlib import Path
 
 import ml_dtypes
 import numpy as np
 import pytest
 
 from model_files import random_floats, rows, write_raw
-
-CORPUS = Path(__file__).resolve().parents[3] / "shared" / "corpus"
 
 
 def table(result):
@@ -175,18 +172,3 @@ def test_unknown_dtype_lists_and_is_not_read(cli, tmp_path):
     assert (a["dtype"], a["sha256"], a["stats"]) == ("F3", None, None)
     assert b["sha256"] == hashlib.sha256(b"x").hexdigest()
     assert "F3 are not read" in result.stderr
-
-
-def corpus_cases():
-    if not CORPUS.is_dir():
-        absent = pytest.mark.skip(reason="the corpus of other projects' files is not here")
-        return [pytest.param(None, None, marks=absent)]
-    cases = json.loads((CORPUS / "expected.json").read_text())
-    suffixes = (".safetensors", ".safetensors.index.json")
-    return [pytest.param(p, case, id=p) for p, case in cases.items() if p.endswith(suffixes)]
-
-
-@pytest.mark.parametrize(("path", "case"), corpus_cases())
-def test_corpus(inspect, path, case):
-    tensors = inspect(CORPUS / path, "--hash")["tensors"]
-    assert {t["name"]: [t["dtype"], t["shape"], t["sha256"]] for t in tensors} == case["tensors"]

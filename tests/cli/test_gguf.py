@@ -1,0 +1,112 @@
+"""The commands on GGUF's quantised blocks and typed metadata."""
+
+import hashlib
+import struct
+
+import numpy as np
+import pytest
+
+from model_files import gguf_text, names_in, rows, write_gguf
+
+F32, Q8_0 = 0, 8
+U8, U32, FLOAT, BOOL, TEXT, LIST = 0, 4, 6, 7, 8, 9
+# 1,000 blocks of 34 bytes, which are several of the pieces that the program reads.
+BLOCKS = np.random.default_rng(0).bytes(34_000)
+SHAPE = [500, 64]
+NORM = (F32, [2], np.float32([1, 3]).tobytes())
+
+
+def text_list(items):
+    return LIST, struct.pack("<IQ", TEXT, len(items)) + b"".join(map(gguf_text, items))
+
+
+@pytest.fixture
+def quantised(tmp_path):
+    return write_gguf(tmp_path / "q.gguf", {"w": (Q8_0, SHAPE, BLOCKS), "norm": NORM})
+
+
+@pytest.fixture
+def typed(tmp_path):
+    metadata = {
+        "small": (U8, b"\1"),
+        "count": (U32, struct.pack("<I", 7)),
+        "eps": (FLOAT, struct.pack("<f", 1)),
+        "flag": (BOOL, b"\0"),
+        "name": (TEXT, gguf_text("x")),
+        "tokens": text_list(["a", "b"]),
+    }
+    return write_gguf(tmp_path / "typed.gguf", {"norm": NORM}, metadata)
+
+
+@pytest.mark.parametrize("flags", [["--stats"], ["--stats", "--hash"]])
+def test_blocks_have_no_statistics(cli, inspect, quantised, flags):
+    w, norm = inspect(quantised, *flags)["tensors"]
+    assert (w["dtype"], w["shape"], w["stats"], norm["stats"]["mean"]) == ("Q8_0", SHAPE, None, 2)
+    assert "does not decode Q8_0" in cli("inspect", quantised, *flags).stderr
+
+
+def test_blocks_are_hashed_verified_and_copied_as_bytes(cli, quantised, tmp_path):
+    cli("convert", quantised, copy := tmp_path / "copy.gguf")
+    assert BLOCKS in copy.read_bytes()
+    row = rows(cli("inspect", copy, "--hash", "--stats").stdout)[2]
+    assert row == f"w Q8_0 [500, 64] 34 kB - - - - - - {hashlib.sha256(BLOCKS).hexdigest()}"
+    result = cli("verify", copy)
+    assert result.stdout.startswith("OK: 2 tensors") and "not counted" in result.stderr
+    cli("diff", quantised, copy, "--atol", "1")
+
+
+def test_blocks_are_not_printed(cli, quantised):
+    result = cli("print", quantised, "w", status=1)
+    assert result.stdout == "" and "does not decode Q8_0" in result.stderr
+
+
+def test_diff_counts_blocks(cli, quantised, tmp_path):
+    changed = bytearray(BLOCKS)
+    for block in (601, 999):
+        changed[34 * block + 33] ^= 1
+    other = write_gguf(tmp_path / "other.gguf", {"w": (Q8_0, SHAPE, changed), "norm": NORM})
+    output = cli("diff", quantised, other, status=1).stdout
+    assert "w the bytes of 2 of 1,000 blocks, first at [300, 32]" in rows(output)
+    assert "does not decode" in cli("diff", quantised, other, "--atol", "1", status=2).stderr
+
+
+def test_diff_of_blocks_and_floats(cli, quantised, save):
+    floats = save({"w": np.zeros(SHAPE, np.float32), "norm": np.float32([1, 3])})
+    assert "w dtype F32 vs Q8_0" in rows(cli("diff", floats, quantised, status=1).stdout)
+    assert "decode Q8_0" in cli("diff", floats, quantised, "--rtol", "1", status=2).stderr
+
+
+def test_a_vocabulary_is_brief_except_on_request(cli, inspect, typed, tmp_path):
+    tokens = [f"t{index}" for index in range(5000)]
+    path = write_gguf(tmp_path / "v.gguf", {"norm": NORM}, {"tokens": text_list(tokens)})
+    for output in (cli("inspect", path).stdout, cli("diff", path, typed).stdout):
+        assert '["t0","t1",' in output and "... (5,000 items)" in output and len(output) < 1500
+    assert 'tokens = ["a","b"]' in rows(cli("inspect", typed).stdout)
+    assert '"t4999"]' in cli("inspect", path, "--all").stdout
+    assert inspect(path)["metadata"] == {"tokens": tokens}
+
+
+@pytest.mark.parametrize(
+    ("flags", "key", "kind", "value"),
+    [
+        (["count=4096"], "count", U32, struct.pack("<I", 4096)),
+        (["small=255"], "small", U8, b"\xff"),
+        (["eps=1e-5"], "eps", FLOAT, struct.pack("<f", 1e-5)),
+        (["flag=true"], "flag", BOOL, b"\1"),
+        (["name=12"], "name", TEXT, gguf_text("12")),
+        (["new=12"], "new", TEXT, gguf_text("12")),
+        (["count=12", "--drop-metadata", "count"], "count", TEXT, gguf_text("12")),
+    ],
+)
+def test_a_key_keeps_its_type(cli, typed, tmp_path, flags, key, kind, value):
+    cli("convert", typed, tmp_path / "out.gguf", "--metadata", *flags)
+    assert gguf_text(key) + struct.pack("<I", kind) + value in (tmp_path / "out.gguf").read_bytes()
+
+
+@pytest.mark.parametrize(
+    "setting", ["small=256", "count=-1", "count=1.5", "count=", "eps=1e99", "flag=2", "tokens=a"]
+)
+def test_a_value_must_fit_the_type_of_its_key(cli, typed, out, setting):
+    result = cli("convert", typed, out.with_suffix(".gguf"), "--metadata", setting, status=2)
+    assert f'"{setting.partition("=")[0]}" holds' in result.stderr
+    assert names_in(out.parent) == []
