@@ -16,7 +16,7 @@
 namespace loadstone::cli {
 namespace {
 
-struct Report {
+struct Audit {
   std::uint64_t problems = 0;
   NonFinite total;
   Table non_finite{{{"name"}, {"NaN", true}, {"Inf", true}}};
@@ -32,7 +32,7 @@ std::uint64_t count_bad_booleans(const Tensor& piece) {
   return std::ranges::count_if(bytes_of(piece), [](std::byte b) { return b > std::byte{1}; });
 }
 
-void check_tensor(const TensorInfo& info, PieceReader& reader, Report& report) {
+void check_tensor(const TensorInfo& info, PieceReader& reader, Audit& report) {
   if (info.dtype == DType::Unknown) {
     return report.add_problem(
         fmt::format("tensor \"{}\" has the unknown dtype {}", info.name, info.dtype_name()));
@@ -62,7 +62,7 @@ int run(const Verify& command) {
   OpenOptions options = command.open;
   options.verify_checksums = true;
   const Checkpoint checkpoint = open(command.source, options);
-  Report report;
+  Audit report;
   for (const Warning& warning : checkpoint.warnings()) {
     if (warning.code == WarningCode::Nonstandard) {
       report.add_problem(warning.message);

@@ -92,8 +92,7 @@ Matrix attend(const models::Attention& attention, const models::Config& config,
       const std::int64_t shared = head / heads_per_key * size;
       Matrix scores =
           q.row(row).segment(head * size, size) * keys.block(0, shared, seen, size).transpose();
-      scores = capped(scores * static_cast<float>(config.attention_scale),
-                      config.attn_logit_softcapping);
+      scores /= static_cast<float>(std::sqrt(config.query_pre_attn_scalar.value_or(size)));
       scores = (scores.array() - scores.maxCoeff()).exp();
       mixed.row(row).segment(head * size, size) =
           scores.row(0) * values.block(0, shared, seen, size) / scores.sum();

@@ -64,8 +64,8 @@ struct Config {
   std::string hidden_act = "silu";  ///< Or `gelu_pytorch_tanh`, or whatever the config says.
   double rms_norm_eps = 1e-6;
   double embedding_scale = 1;
-  double attention_scale = 1;
-  std::optional<double> attn_logit_softcapping{};
+  std::optional<double>
+      query_pre_attn_scalar{};  ///< Scores are divided by its root, or `head_dim`'s.
   std::optional<double> final_logit_softcapping{};
 
   bool operator==(const Config&) const = default;

@@ -37,7 +37,8 @@ struct LOADSTONE_API Matrix {
 /// `x` times the transpose of the matrix, plus `bias`. It has a row for each output.
 struct LOADSTONE_API Linear : Matrix {
   Linear() = default;
-  /// With no `has_bias`, it takes a bias if there is one.
+  /// Its sizes come in the order of `torch.nn.Linear`'s. With no `has_bias`, it takes a bias if
+  /// there is one.
   Linear(const Scope& scope, std::int64_t inputs, std::int64_t outputs,
          std::optional<bool> has_bias = std::nullopt);
 
@@ -104,11 +105,11 @@ struct LOADSTONE_API Layer {
 struct LOADSTONE_API Decoder {
   Decoder() = default;
   /// Binds the text model, under whichever of its usual prefixes the root has it. Meant for
-  /// `Scope::bind`; see `load_decoder`.
+  /// `Scope::bind`. If a tied model stores both names it binds both; `load_decoder` compares them.
   Decoder(const Scope& root, Config model_config);
 
-  /// Visits the tensors that it still holds, a tied head's too, under the names of a text-only
-  /// model: `model.layers.0.mlp.up_proj.weight`, `lm_head.weight`.
+  /// Visits the tensors that it still holds, under the names of a text-only model, such as
+  /// `model.layers.0.mlp.up_proj.weight`. A tied head is not visited, and follows the embedding.
   void visit(const Visitor& visitor);
   /// What to save: everything but a tied head.
   TensorMap tensors() const;

@@ -99,20 +99,21 @@ class LOADSTONE_API Scope {
   /// the bytes of the tensors that were asked for. Reads no data, and marks nothing as used.
   std::uint64_t plan(const std::function<void(const Scope&)>& make) const;
 
-  /// `plan(make)`, then loads all that it asked for in one parallel pass, then returns
-  /// `make(*this)`. So `make` runs twice, and what it asks for should not depend on values.
+  /// `plan(make)`, then loads all that it asked for in one parallel pass, then runs `make` again on
+  /// the real tensors and returns its result. What it asks for should not depend on values. The
+  /// tensors of one bind share no memory with any that were given before.
   template <std::invocable<const Scope&> Make>
   auto bind(Make&& make) const {
-    const std::vector<Tensor> held =
-        preload([&](const Scope& scope) { static_cast<void>(make(scope)); });
-    return make(*this);
+    const auto loaded = preload([&](const Scope& scope) { static_cast<void>(make(scope)); });
+    return make(*loaded);
   }
 
  private:
   Scope(std::shared_ptr<binding::Supplier> supplier, std::string prefix);
 
   std::string full_name(std::string_view name) const;
-  std::vector<Tensor> preload(const std::function<void(const Scope&)>& make) const;
+  /// A scope that has the tensors at hand, until the pointer goes.
+  std::shared_ptr<const Scope> preload(const std::function<void(const Scope&)>& make) const;
 
   std::shared_ptr<binding::Supplier> supplier_;
   std::string prefix_;

@@ -1,12 +1,14 @@
 import copy
 import operator
+import threading
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, Concatenate, NamedTuple, ParamSpec, Self, TypeAlias, TypeVar
 
 from loadstone import _dtypes, _errors, _frameworks, _info, _native
 from loadstone._checkpoint import Checkpoint
 from loadstone._info import Selector, TensorInfo
-from loadstone._progress import Progress, Watcher
+from loadstone._progress import Callback, Progress, Watcher
 
 _Arguments = ParamSpec("_Arguments")
 _Model = TypeVar("_Model")
@@ -35,6 +37,19 @@ def _lengths(shape: Shape) -> list[int] | None:
         ) from None
 
 
+def _weakly(callback: Callback | None) -> Callback | None:
+    """The collector cannot see what native code holds, so a cycle through it would never go."""
+    if callback is None:
+        return None
+    reference = weakref.WeakMethod(callback)
+
+    def report(done: int, total: int) -> None:
+        if alive := reference():
+            alive(done, total)
+
+    return report
+
+
 class Scope:
     """A cursor over a checkpoint, through which a model asks for its weights by name and shape.
 
@@ -58,6 +73,7 @@ class Scope:
         io: str | None = None,
         threads: int | None = None,
         progress: Progress = False,
+        stop: threading.Event | None = None,
         memory_limit: int | str | None = None,
     ) -> None:
         if not isinstance(checkpoint, Checkpoint):
@@ -65,13 +81,13 @@ class Scope:
                 f"a scope needs a checkpoint from `loadstone.open`, not {type(checkpoint).__name__}"
             )
         self._framework = _frameworks.named(framework or checkpoint._framework)
-        self._watcher = Watcher("Loading", progress, None)
+        self._watcher = Watcher("Loading", progress, stop)
         options = checkpoint._options.updated(
             dtype=dtype,
             device=device,
             io=io,
             threads=threads,
-            progress=self._watcher.callback,
+            progress=_weakly(self._watcher.callback),
             memory_limit=memory_limit,
         )
         self._scope = _native.Scope.over(checkpoint._handle, options)
@@ -155,7 +171,8 @@ class Scope:
         Raises one error for every tensor that is missing, misshapen or unused below the prefix.
         Gives the bytes that were asked for. Reads no data, and marks nothing as used.
         """
-        return self._scope.plan(lambda scope: make(self._over(scope), *args, **kwargs))
+        size: int = self._run(self._scope.plan, lambda scope: make(scope, *args, **kwargs))
+        return size
 
     def bind(
         self,
@@ -166,5 +183,27 @@ class Scope:
     ) -> _Model:
         """`plan`, then one parallel load, then `make` again, on real tensors. Gives its result."""
         with self._watcher:
-            model: _Model = self._scope.bind(lambda scope: make(self._over(scope), *args, **kwargs))
+            model: _Model = self._run(self._scope.bind, lambda scope: make(scope, *args, **kwargs))
         return model
+
+    def _run(self, native: Callable[..., Any], make: Callable[[Self], object]) -> Any:
+        """A plan reports its faults in place of the constructor's error, which must not be lost."""
+        raised: list[BaseException] = []
+
+        def construct(scope: _native.Scope) -> object:
+            try:
+                return make(self._over(scope))
+            except BaseException as error:
+                raised.append(error)
+                raise
+
+        try:
+            return native(construct)
+        except _errors.Error as faults:
+            if not raised or raised[0] is faults:
+                raise
+            if isinstance(raised[0], Exception):
+                raise faults from raised[0]
+            raise raised[0] from None
+        finally:
+            raised.clear()  # Its traceback holds this frame, and so the tensors.

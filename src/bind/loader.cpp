@@ -12,8 +12,11 @@ Tensor Loader::get(const Ask& ask) {
   if (const auto fault = shape_fault(order.info().shape, ask.expected)) {
     fail(ErrorCode::ShapeMismatch, "{}: {}", catalog().describe(index), *fault);
   }
-  std::optional<Tensor> tensor = find(order);
-  if (!tensor) tensor = std::move(load({{order.key(), order}}).front());
+  std::optional<Tensor> tensor = take(order);
+  if (!tensor) {
+    const TensorMap loaded = load_pass({&order});
+    tensor = take(order, &loaded.begin()->second);
+  }
   mark_used(index);
   return std::move(*tensor);
 }
@@ -26,16 +29,10 @@ void Loader::check_all_used(const std::string& prefix, const Selector& ignored) 
        listed(names, kMostNamed));
 }
 
-std::vector<Tensor> Loader::load(const Orders& orders) {
-  std::vector<Tensor> tensors;
+void Loader::begin_bind(const Orders& orders) {
+  is_binding_ = true;
   std::vector<const Order*> waiting;
-  for (const auto& [key, order] : orders) {
-    if (std::optional<Tensor> alive = find(order)) {
-      tensors.push_back(std::move(*alive));
-    } else {
-      waiting.push_back(&order);
-    }
-  }
+  for (const auto& [key, order] : orders) waiting.push_back(&order);
   // One pass, unless there are several devices, or a tensor is wanted in several dtypes.
   while (!waiting.empty()) {
     std::vector<const Order*> now;
@@ -45,22 +42,28 @@ std::vector<Tensor> Loader::load(const Orders& orders) {
           now.empty() || (order->device == now.back()->device && order->index != now.back()->index);
       (joins ? now : later).push_back(order);
     }
-    load_pass(now, tensors);
+    const TensorMap loaded = load_pass(now);
+    for (const Order* order : now) {
+      const Buffer& buffer = loaded.at(order->info().name).buffer();
+      lent_[order->key()] = {buffer.owner(), buffer.data(), buffer.owner(), order->asks};
+    }
     waiting = std::move(later);
   }
-  return tensors;
 }
 
-void Loader::load_pass(const std::vector<const Order*>& orders, std::vector<Tensor>& loaded) {
+void Loader::end_bind() noexcept {
+  is_binding_ = false;
+  const std::lock_guard lock(mutex_);
+  for (auto& [key, lent] : lent_) lent.kept.reset();
+}
+
+TensorMap Loader::load_pass(const std::vector<const Order*>& orders) const {
   engine::Entries entries;
   for (const Order* order : orders) entries.add(order->info(), Catalog::of(order->view).step(0));
   LoadOptions pass = options();
   pass.dtype.reset();
   pass.device = orders.front()->device;
-  const TensorMap tensors = catalog().view(std::move(entries)).load(pass);
-  for (const Order* order : orders) {
-    loaded.push_back(remember(*order, tensors.at(order->info().name)));
-  }
+  return catalog().view(std::move(entries)).load(pass);
 }
 
 std::optional<Tensor> Loader::revive(const Lent& lent, const Order& order) {
@@ -71,20 +74,17 @@ std::optional<Tensor> Loader::revive(const Lent& lent, const Order& order) {
                       info.shape);
 }
 
-std::optional<Tensor> Loader::find(const Order& order) {
+std::optional<Tensor> Loader::take(const Order& order, const Tensor* loaded) {
   const TensorInfo& info = order.info();
   if (info.bytes == 0) return Tensor::empty(info.dtype, info.shape, order.device);
   const std::lock_guard lock(mutex_);
-  const auto found = lent_.find(order.key());
-  return found == lent_.end() ? std::nullopt : revive(found->second, order);
-}
-
-Tensor Loader::remember(const Order& order, const Tensor& loaded) {
-  const std::lock_guard lock(mutex_);
   Lent& lent = lent_[order.key()];
-  if (std::optional<Tensor> earlier = revive(lent, order)) return std::move(*earlier);
-  lent = {loaded.buffer().owner(), loaded.data()};
-  return loaded;
+  std::optional<Tensor> alive = revive(lent, order);
+  // So a constructor that copies its tensors does not hold the model twice.
+  if (lent.kept && --lent.asks_left == 0) lent.kept.reset();
+  if (alive || loaded == nullptr) return alive;
+  lent = {loaded->buffer().owner(), loaded->data()};
+  return *loaded;
 }
 
 }  // namespace loadstone::binding

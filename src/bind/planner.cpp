@@ -1,7 +1,6 @@
 #include "bind/planner.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "core/align.h"
 #include "core/messages.h"
@@ -34,7 +33,9 @@ Tensor Planner::get(const Ask& ask) {
                                         fmt::format("{}: {}", in_quotes(ask.name), *fault)});
     return stand_in_for_fault(ask, &order->info());
   }
-  orders_.try_emplace(order->key(), *order);
+  if (const auto [entry, is_new] = orders_.try_emplace(order->key(), *order); !is_new) {
+    ++entry->second.asks;
+  }
   return stand_in(order->info().dtype, order->info().shape);
 }
 
@@ -46,10 +47,13 @@ void Planner::check_all_used(const std::string& prefix, const Selector& ignored)
 // Real memory that costs nothing until it is written, so that a constructor may do anything to it.
 Tensor Planner::stand_in(DType dtype, const Shape& shape) {
   const std::uint64_t bytes = byte_count(dtype, shape);
-  if (!zeros_ || zeros_->size() < bytes) {
-    zeros_ = std::make_shared<io::Pages>(io::Pages::zeros(std::bit_ceil(std::max(bytes, kMiB))));
+  if (!zeros_ || zeros_->size() - zeros_used_ < bytes) {
+    zeros_ = std::make_shared<io::Pages>(io::Pages::zeros(std::max(bytes, 16 * kMiB)));
+    zeros_used_ = 0;
   }
-  return Tensor::wrap(Buffer(zeros_->data(), bytes, zeros_), dtype, shape);
+  const std::byte* first = zeros_->data() + zeros_used_;
+  zeros_used_ += round_up(bytes, kTensorAlignment);
+  return Tensor::wrap(Buffer(first, bytes, zeros_), dtype, shape);
 }
 
 Tensor Planner::stand_in_for_fault(const Ask& ask, const TensorInfo* stored) {
@@ -65,16 +69,16 @@ Orders Planner::plan(const std::function<void()>& make, const std::string& prefi
   try {
     make();
   } catch (const std::exception&) {
-    throw_faults({});  // A stand-in for a faulty tensor is the likelier cause.
+    throw_faults(unused(prefix), false);  // A stand-in for a faulty tensor is the likelier cause.
     throw;
   }
-  throw_faults(unused(prefix));
+  throw_faults(unused(prefix), true);
   return std::move(orders_);
 }
 
-void Planner::throw_faults(const std::vector<std::string>& unused) const {
+void Planner::throw_faults(const std::vector<std::string>& unused, bool is_complete) const {
   constexpr std::size_t kMostWithSuggestions = 20;
-  if (faults_.empty() && unused.empty()) return;
+  if (faults_.empty() && (unused.empty() || !is_complete)) return;
   const std::vector<std::string_view> candidates(unused.begin(), unused.end());
   std::vector<std::string> missing;
   std::vector<std::string> misshapen;
@@ -112,7 +116,11 @@ void Planner::throw_faults(const std::vector<std::string>& unused) const {
   add("missing", ErrorCode::TensorNotFound, missing);
   add("misshapen", ErrorCode::ShapeMismatch, misshapen);
   add("unloadable", unloadable_code, unloadable);
-  add("unused", ErrorCode::TensorUnused, left_over);
+  if (is_complete) {
+    add("unused", ErrorCode::TensorUnused, left_over);
+  } else {
+    details += "\n  the constructor failed after that, so there may be more";
+  }
   fail(*code, "{}: the tensors do not fit the model: {}{}", catalog().place(), counts, details);
 }
 

@@ -33,12 +33,13 @@ class Planner final : public Supplier {
 
   Tensor stand_in(DType dtype, const Shape& shape);
   Tensor stand_in_for_fault(const Ask& ask, const TensorInfo* stored);
-  void throw_faults(const std::vector<std::string>& unused) const;
+  void throw_faults(const std::vector<std::string>& unused, bool is_complete) const;
 
   std::mutex mutex_;
   Orders orders_;
   std::map<std::string, Fault> faults_;
   std::shared_ptr<io::Pages> zeros_;
+  std::size_t zeros_used_ = 0;
 };
 
 }  // namespace loadstone::binding

@@ -72,11 +72,21 @@ std::uint64_t Scope::plan(const std::function<void(const Scope&)>& make) const {
   return bytes;
 }
 
-std::vector<Tensor> Scope::preload(const std::function<void(const Scope&)>& make) const {
-  auto* loader = dynamic_cast<Loader*>(supplier_.get());
-  if (loader == nullptr) return {};  // A bind within a plan is a part of that plan.
-  const auto planner = std::make_shared<Planner>(*supplier_);
-  return loader->load(planner->plan([&] { make({planner, prefix_}); }, prefix_));
+std::shared_ptr<const Scope> Scope::preload(const std::function<void(const Scope&)>& make) const {
+  // A bind within a plan or another bind is a part of that one.
+  const auto* outer = dynamic_cast<const Loader*>(supplier_.get());
+  if (outer == nullptr || outer->is_binding()) return std::make_shared<Scope>(*this);
+
+  auto planner = std::make_shared<Planner>(*supplier_);
+  const binding::Orders orders = planner->plan([&] { make({planner, prefix_}); }, prefix_);
+  planner.reset();
+  const auto loader =
+      std::make_shared<Loader>(outer->checkpoint(), outer->options(), outer->usage());
+  loader->begin_bind(orders);
+  return {new Scope(loader, prefix_), [loader](const Scope* scope) {
+            loader->end_bind();
+            delete scope;
+          }};
 }
 
 }  // namespace loadstone

@@ -19,8 +19,10 @@ bool fits(const Lengths& shape, const Shape& expected) {
 
 }  // namespace
 
-Supplier::Supplier(Checkpoint checkpoint, LoadOptions options)
-    : checkpoint_(std::move(checkpoint)), options_(std::move(options)), used_(checkpoint_.size()) {
+Supplier::Supplier(Checkpoint checkpoint, LoadOptions options, std::shared_ptr<Usage> usage)
+    : checkpoint_(std::move(checkpoint)),
+      options_(std::move(options)),
+      used_(usage ? std::move(usage) : std::make_shared<Usage>(checkpoint_.size())) {
   // So that a wrong option fails here, and not at each tensor.
   device::require_supported(options_.device);
   if (options_.dtype) checkpoint_.select({}).cast(*options_.dtype);

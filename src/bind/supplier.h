@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstddef>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -27,6 +28,7 @@ struct Order {
   std::size_t index = 0;  ///< Of the tensor in the checkpoint.
   Checkpoint view;        ///< Of that tensor alone, as it will be delivered.
   Device device;
+  std::size_t asks = 1;
 
   /// Orders with one key get one tensor. Keys sort in file order.
   using Key = std::tuple<std::size_t, DType, DeviceKind, int>;
@@ -37,7 +39,10 @@ struct Order {
 /// What the scopes of one root share: the checkpoint, the record of use, and a way to get tensors.
 class Supplier {
  public:
-  Supplier(Checkpoint checkpoint, LoadOptions options);
+  using Usage = std::vector<std::atomic<bool>>;
+
+  /// With no `usage` to share, nothing has been used.
+  Supplier(Checkpoint checkpoint, LoadOptions options, std::shared_ptr<Usage> usage = nullptr);
   Supplier(const Supplier&) = delete;
   Supplier& operator=(const Supplier&) = delete;
   virtual ~Supplier() = default;
@@ -45,11 +50,12 @@ class Supplier {
   const Checkpoint& checkpoint() const noexcept { return checkpoint_; }
   const engine::Catalog& catalog() const noexcept { return engine::Catalog::of(checkpoint_); }
   const LoadOptions& options() const noexcept { return options_; }
+  const std::shared_ptr<Usage>& usage() const noexcept { return used_; }
 
   /// The indices of the tensors below a prefix, sorted by name.
   std::span<const std::size_t> below(const std::string& prefix) const;
-  bool is_used(std::size_t index) const noexcept { return used_[index]; }
-  void mark_used(std::size_t index) noexcept { used_[index] = true; }
+  bool is_used(std::size_t index) const noexcept { return (*used_)[index]; }
+  void mark_used(std::size_t index) noexcept { (*used_)[index] = true; }
   std::vector<std::string> unused(const std::string& prefix, const Selector& ignored = {}) const;
   void ignore(const std::string& prefix, const Selector& which);
 
@@ -63,7 +69,7 @@ class Supplier {
  private:
   Checkpoint checkpoint_;
   LoadOptions options_;
-  std::vector<std::atomic<bool>> used_;
+  std::shared_ptr<Usage> used_;
 };
 
 /// `its shape is [4, 8], and [8, any] was expected`, or nothing if it fits.

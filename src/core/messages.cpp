@@ -40,10 +40,10 @@ std::string did_you_mean(std::string_view name, std::span<const std::string_view
   for (const std::string_view other : names) {
     std::size_t distance = 0;
     if (!adds_prefix(other, name) && !adds_prefix(name, other)) {
-      if (std::max(name.size(), other.size()) - std::min(name.size(), other.size()) > least ||
-          (work += name.size() * other.size()) > kMostWork) {
+      if (std::max(name.size(), other.size()) - std::min(name.size(), other.size()) > least)
         continue;
-      }
+      work += name.size() * other.size();
+      if (work > kMostWork) continue;
       distance = edit_distance(name, other);
     }
     if (distance < least) nearest.clear();

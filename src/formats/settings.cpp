@@ -53,6 +53,8 @@ const std::string& Settings::file() const noexcept { return document_->file; }
 
 bool Settings::is_set() const noexcept { return exists() && !value_->is_null(); }
 
+bool Settings::is_empty() const noexcept { return !exists() || value_->empty(); }
+
 Settings Settings::operator[](std::string_view key) const {
   const nlohmann::json* member = nullptr;
   if (is_set()) {

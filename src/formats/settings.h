@@ -23,6 +23,8 @@ class Settings {
   /// Whether the key is there, even if it holds null.
   bool exists() const noexcept { return value_ != nullptr; }
   bool is_set() const noexcept;
+  /// Missing, null, `{}` or `[]`.
+  bool is_empty() const noexcept;
 
   // Each gives nothing for a missing key or null, and throws for a value of another type.
 

@@ -17,7 +17,7 @@ std::span<const Architecture> architectures() {
          "hidden_activation": "gelu_pytorch_tanh", "tie_word_embeddings": true,
          "attention_bias": false, "query_pre_attn_scalar": 256, "rope_theta": 1e6,
          "rope_local_base_freq": 1e4, "sliding_window": 4096, "sliding_window_pattern": 6,
-         "layer_types": null, "attn_logit_softcapping": null, "final_logit_softcapping": null,
+         "layer_types": null, "final_logit_softcapping": null,
          "use_bidirectional_attention": false})",
        .qk_norm = true,
        .sandwich_norms = true,

@@ -36,6 +36,8 @@ class ConfigReader {
   }
 
  private:
+  bool is_multimodal() const { return top_["text_config"].is_set(); }
+
   /// Nothing for a key that the architecture does not read. Null counts as given.
   Settings setting(std::string_view key) const {
     return defaults_[key].exists() && text_[key].exists() ? text_[key] : defaults_[key];
@@ -71,7 +73,7 @@ class ConfigReader {
   void read_parts(Config& config) const {
     // A multimodal model's head belongs to the whole, and so does its flag.
     config.tie_word_embeddings =
-        top_["tie_word_embeddings"].flag().value_or(flag("tie_word_embeddings"));
+        top_["tie_word_embeddings"].flag().value_or(*defaults_["tie_word_embeddings"].flag());
     config.o_proj_bias = flag("attention_bias");
     config.qkv_bias = architecture_.qkv_bias || config.o_proj_bias;
     config.mlp_bias = flag("mlp_bias");
@@ -84,15 +86,18 @@ class ConfigReader {
     if (flag("use_bidirectional_attention")) {
       setting("use_bidirectional_attention").refuse("so it is no decoder", ErrorCode::Unsupported);
     }
+    if (!text_["is_causal"].flag().value_or(true)) {
+      text_["is_causal"].refuse("so it is no decoder", ErrorCode::Unsupported);
+    }
     require_whole_rotation(text_);
     config.hidden_act =
         *needed(defaults_["hidden_act"].exists() ? "hidden_act" : "hidden_activation").text();
     config.rms_norm_eps = *needed("rms_norm_eps").number();
     if (architecture_.scales_embedding) config.embedding_scale = std::sqrt(config.hidden_size);
-    config.attention_scale =
-        1 / std::sqrt(positive(needed("query_pre_attn_scalar")).value_or(config.head_dim));
-    config.attn_logit_softcapping = positive(setting("attn_logit_softcapping"));
-    config.final_logit_softcapping = positive(setting("final_logit_softcapping"));
+    config.query_pre_attn_scalar = positive(needed("query_pre_attn_scalar"));
+    // transformers applies it in a text-only model alone.
+    if (!is_multimodal())
+      config.final_logit_softcapping = positive(setting("final_logit_softcapping"));
   }
 
   std::vector<bool> sliding_layers(std::int64_t count) const {
@@ -127,11 +132,12 @@ class ConfigReader {
         local) {
       parameters = parameters[sliding ? "sliding_attention" : "full_attention"];
     }
-    if (!local && text_["rope_scaling"].is_set()) {
+    if (!local && !text_["rope_scaling"].is_empty()) {
       theta = positive(parameters["rope_theta"]).value_or(theta);
       parameters = text_["rope_scaling"];
     }
-    return read_rope(parameters, theta, config.max_position_embeddings);
+    return read_rope(parameters, theta, config.max_position_embeddings,
+                     text_["original_max_position_embeddings"]);
   }
 
   const Architecture& architecture_;

@@ -24,18 +24,22 @@ Decoder::Decoder(const Scope& root, Config model_config) : config(std::move(mode
 }
 
 void Decoder::visit(const Visitor& visitor) {
+  const bool is_tied = lm_head.weight.data() == embed_tokens.weight.data();
   embed_tokens.visit("model.embed_tokens", visitor);
   for (std::size_t i = 0; i < layers.size(); ++i) {
     layers[i].visit("model.layers." + std::to_string(i), visitor);
   }
   norm.visit("model.norm", visitor);
-  lm_head.visit("lm_head", visitor);
+  if (is_tied) {
+    static_cast<Matrix&>(lm_head) = embed_tokens;
+  } else {
+    lm_head.visit("lm_head", visitor);
+  }
 }
 
 TensorMap Decoder::tensors() const {
   TensorMap all;
   Decoder(*this).visit([&](const std::string& name, Tensor& tensor) { all.emplace(name, tensor); });
-  if (lm_head.weight.data() == embed_tokens.weight.data()) all.erase("lm_head.weight");
   return all;
 }
 
@@ -47,6 +51,7 @@ std::uint64_t Decoder::bytes() const {
 
 void Decoder::close() {
   visit([](const std::string& /*name*/, Tensor& tensor) { tensor = Tensor(); });
+  lm_head.bias.reset();  // A tied head is not visited.
 }
 
 }  // namespace loadstone::models

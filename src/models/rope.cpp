@@ -63,7 +63,8 @@ void require_whole_rotation(const Settings& settings) {
     share.refuse("and only 1 is supported", ErrorCode::Unsupported);
 }
 
-Rope read_rope(const Settings& parameters, double theta, std::int64_t max_positions) {
+Rope read_rope(const Settings& parameters, double theta, std::int64_t max_positions,
+               const Settings& original_positions) {
   require_whole_rotation(parameters);
   Rope rope;
   rope.theta = positive(parameters["rope_theta"]).value_or(theta);
@@ -72,7 +73,10 @@ Rope read_rope(const Settings& parameters, double theta, std::int64_t max_positi
   if (rope.type == "default") return rope;
 
   rope.original_max_position_embeddings =
-      parameters["original_max_position_embeddings"].integer(1, INT32_MAX).value_or(max_positions);
+      (original_positions.is_set() ? original_positions
+                                   : parameters["original_max_position_embeddings"])
+          .integer(1, INT32_MAX)
+          .value_or(max_positions);
   const auto needed = [&](const char* key) {
     if (!parameters[key].is_set()) parameters[key].refuse("and this rope type needs it");
     return *positive(parameters[key]);

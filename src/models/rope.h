@@ -8,7 +8,9 @@
 namespace loadstone::models {
 
 /// From a config's `rope_parameters` or `rope_scaling`, which may hold nothing.
-Rope read_rope(const formats::Settings& parameters, double theta, std::int64_t max_positions);
+/// `original_positions` is the key of the config itself, which comes first.
+Rope read_rope(const formats::Settings& parameters, double theta, std::int64_t max_positions,
+               const formats::Settings& original_positions);
 
 /// Throws unless it is missing, null or above zero.
 std::optional<double> positive(const formats::Settings& setting);

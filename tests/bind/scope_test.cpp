@@ -161,7 +161,7 @@ TEST_F(Scopes, APlanReportsEveryFaultAtOnceAndReadsNothing) {
 
 TEST_F(Scopes, AConstructorsOwnErrorPassesUnlessAFaultCameFirst) {
   EXPECT_THROW(root.plan([](const Scope&) { throw std::domain_error("mine"); }), std::domain_error);
-  expect_error(TensorNotFound, {"1 missing"},
+  expect_error(TensorNotFound, {"1 missing", "there may be more"},
                [&] { root.plan([](const Scope& scope) { scope.get("x").reshape({7}); }); });
 }
 
@@ -183,7 +183,7 @@ TEST_F(Scopes, ABindLoadsInOnePassAndTheConstructorSeesRealValues) {
                                      }
                                    }});
   const std::vector<float> doubled = watched.bind([](const Scope& scope) {
-    (scope / "layers" / 0).bind(ask_for_all);
+    (scope / "layers" / 0).bind([](const Scope& inner) { inner.get("w"); });
     ask_for_all(scope);
     const Tensor tensor = scope.get("layers.1.w");
     for (float& value : tensor.span<float>()) value *= 2;
@@ -192,6 +192,25 @@ TEST_F(Scopes, ABindLoadsInOnePassAndTheConstructorSeesRealValues) {
   EXPECT_THAT(doubled, ElementsAre(2, 4));
   EXPECT_THAT(totals, ElementsAre(8 + 24 + 16 + 4));
   watched.check_all_used();
+}
+
+TEST_F(Scopes, EachBindHasMemoryOfItsOwnAndKeepsNoneOfIt) {
+  const auto plus_one = [](const Scope& scope) {
+    const Tensor tensor = scope.get("w");
+    EXPECT_EQ(tensor.span<float>()[1], tensor.span<float>()[0] * 2);  // Of a stand-in too.
+    tensor.span<float>()[0] += 1;
+    return tensor;
+  };
+  const Tensor one = (root / "layers" / 1).bind(plus_one);
+  const Tensor two = (root / "layers" / 1).bind(plus_one);
+  EXPECT_THAT(two.span<float>(), ElementsAre(2, 2));
+  EXPECT_NE(one.data(), two.data());
+
+  const std::uint64_t before = memory().active;
+  first.bind([&](const Scope& scope) {
+    ask_for_all(scope);
+    EXPECT_EQ(memory().active, before);
+  });
 }
 
 TEST_F(Scopes, ABindGivesOneTensorInSeveralDTypes) {

@@ -80,6 +80,7 @@ TEST(Configs, AWrongValueIsRefusedWithItsKey) {
   refused(R"("layer_types": ["mamba"])", Unsupported, "layer_types[0] is \"mamba\"");
   refused(R"("partial_rotary_factor": 0.5)", Unsupported, "partial_rotary_factor");
   refused(R"("use_bidirectional_attention": true)", Unsupported, "no decoder");
+  refused(R"("is_causal": false)", Unsupported, "no decoder");
   refused(R"("x": )" + std::string(200, '['), LimitExceeded, "nesting");
   expect_error(Malformed, {"not a JSON object"}, [] { parse_config("[]"); });
 }

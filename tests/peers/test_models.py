@@ -65,6 +65,13 @@ SPARSE_CONFIGS = {
     "llama-own-heads": {**ARCHITECTURES["llama"], "num_key_value_heads": None, "head_dim": 6},
     "qwen2-window-off": {"model_type": "qwen2", **SIZES, "sliding_window": 4},
     "qwen3-yarn": {"model_type": "qwen3", **SIZES, "rope_theta": 1e3, "rope_scaling": YARN},
+    "qwen3-yarn-context": {
+        "model_type": "qwen3",
+        **SIZES,
+        "original_max_position_embeddings": 32,
+        "rope_parameters": {**YARN, "rope_theta": 1e3},
+        "rope_scaling": {},
+    },
     "qwen3-biases": {"model_type": "qwen3", **SIZES, "attention_bias": True, "rms_norm_eps": 0.1},
     "gemma3-defaults": {"model_type": "gemma3_text", **SIZES, "num_hidden_layers": 7},
     "gemma3-thetas": {
@@ -73,6 +80,7 @@ SPARSE_CONFIGS = {
         "rope_local_base_freq": 50.0,
         "rope_scaling": LINEAR,
         "final_logit_softcapping": 2.0,
+        "attn_logit_softcapping": 1.0,
         "layer_types": ["full_attention", "sliding_attention", "sliding_attention"],
     },
 }

@@ -1,3 +1,5 @@
+import gc
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -74,12 +76,33 @@ def test_a_bind_reports_everything_at_once(root):
         root.bind(lambda scope: Layer(scope / "h" / 1, 8))
     with pytest.raises(ZeroDivisionError):
         root.bind(lambda _: 1 / 0)
+    with pytest.raises(KeyError, match=r'"ids"\?\n.*may be more') as caught:
+        root.bind(lambda scope: scope.get("idz").reshape(7))
+    assert "reshape" in str(caught.value.__cause__)
+    with pytest.raises(SystemExit):
+        root.bind(lambda scope: sys.exit(scope.get("idz").size))
+
+
+def test_a_cycle_through_progress_is_collected(model):
+    class Model:
+        def __init__(self):
+            self.scope = loadstone.Scope(loadstone.open(model), progress=self.report)
+            self.ids = self.scope.get("ids")
+
+        def report(self, done, _total):
+            self.done = done
+
+    gc.collect()
+    before = loadstone.memory().active
+    assert Model().done == 80
+    gc.collect()
+    assert loadstone.memory().active == before
 
 
 def test_threads_share_memory_that_goes_with_the_last_array(root, no_collector):
     before = loadstone.memory().active
     with ThreadPoolExecutor(4) as pool:
-        layers = list(pool.map(lambda _: (root / "h" / 0).bind(Layer, 8), range(8)))
+        layers = list(pool.map(lambda _: Layer(root / "h" / 0, 8), range(8)))
     assert all(np.shares_memory(layer.q, layers[0].q) for layer in layers)
     assert loadstone.memory().active == before + layers[0].q.nbytes
     del layers

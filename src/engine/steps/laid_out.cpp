@@ -113,9 +113,8 @@ StepPtr laid_out_step(const formats::Layout& layout, DType dtype, const Shape& s
     stored_shape.push_back(shape[axis]);
     strides.push_back(layout.strides[axis]);
   }
-  // A checksum counts only stretches that are read whole, as they are in the order of storage.
   StepPtr step = stored_step(layout.source, layout.offset, dtype, stored_shape, std::move(strides),
-                             layout.sequential || (is_strided && layout.checksum));
+                             layout.sequential);
   if (layout.checksum) step = std::make_shared<Checked>(step, layout.checksum);
   if (layout.big_endian) step = byteswap_step(step);
   if (layout.real_negated || layout.imaginary_negated) {

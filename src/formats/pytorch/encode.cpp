@@ -19,6 +19,7 @@ class StateDictPickler {
     put(Op::Proto).bytes_ += '\x02';
     put(Op::EmptyDict);
     for (std::size_t i = 0; i < tensors.size(); ++i) {
+      require_utf8_name(tensors[i]);
       text(tensors[i].name).tensor(tensors[i], std::to_string(i)).put(Op::SetItem);
     }
     return std::move(put(Op::Stop).bytes_);
