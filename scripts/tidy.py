@@ -1,13 +1,13 @@
 """Runs clang-tidy on C++ sources, in parallel: tidy.py BUILD_FOLDER SOURCE...
 
 clang-tidy spends most of its time in the standard library's and GoogleTest's headers, again for
-every source. So sources that share a folder and flags are first checked as one joined file. Only
-if that fails, for a finding or for two private names that clash, is each checked on its own, and
-those results are the ones that count.
+every source. So sources that share a folder and flags are checked as one joined file. Only if that
+does not compile, as when two private names clash, is each checked on its own.
 """
 
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -69,16 +69,27 @@ def text_to_join(source: Path) -> str:
     return text.replace("\nnamespace {\n", f"\nnamespace {source.stem} {{\n")
 
 
-def passes_joined(group: Group) -> bool:
+def passes_joined(group: Group) -> bool | None:
+    """None if the joined file does not compile."""
     folder = group.sources[0].parent
+    texts = [text_to_join(source) for source in group.sources]
     with tempfile.NamedTemporaryFile("w", suffix=".cpp") as joined:
         # Pasted, not included: some checks look at the main file only.
-        joined.writelines(map(text_to_join, group.sources))
+        joined.writelines(texts)
         joined.flush()
         result = run_clang_tidy(joined.name, "--", *group.flags, f"-iquote{folder}")
+    if clash := re.search(r"error:(.*)\[clang-diagnostic-error", result.stdout):
+        print(f"{folder.relative_to(ROOT)}: checking each file, after{clash[1]}", flush=True)
+        return None
     if result.returncode != 0:
-        finding = next((line for line in result.stdout.splitlines() if "error:" in line), "")
-        print(f"{folder.relative_to(ROOT)}: checking each file, after{finding.split('error:')[-1]}")
+        places = [
+            f"{source}:{line + 1}"
+            for source, text in zip(group.sources, texts, strict=True)
+            for line in range(text.count("\n"))
+        ]
+        report = result.stdout or result.stderr
+        pattern = re.escape(joined.name) + r":(\d+)"
+        print(re.sub(pattern, lambda place: places[int(place[1]) - 1], report), end="", flush=True)
     return result.returncode == 0
 
 
@@ -96,10 +107,10 @@ def main() -> int:
         joined = [pool.submit(passes_joined, group) for group in groups]
         verdicts = [pool.submit(passes_alone, build, source) for source in alone]
         for group, verdict in zip(groups, joined, strict=True):
-            if not verdict.result():
+            if verdict.result() is None:
                 verdicts += [pool.submit(passes_alone, build, source) for source in group.sources]
-    failures = sum(not verdict.result() for verdict in verdicts)
-    print(f"clang-tidy: findings in {failures} of {len(sources)} sources")
+    failures = sum(verdict.result() is False for verdict in [*joined, *verdicts])
+    print(f"clang-tidy: {len(sources)} sources, {failures} failed checks")
     return 1 if failures else 0
 
 
