@@ -13,7 +13,8 @@ from loadstone._errors import CheckpointWarning, Error
 from loadstone._info import TensorInfo
 from loadstone._load import load, open
 from loadstone._memory import MemoryStats, memory, reset_peak
-from loadstone._save import Writer, save, save_safetensors
+from loadstone._named_savers import save_gguf, save_safetensors, savez, savez_compressed
+from loadstone._save import Writer, save
 from loadstone._scope import Scope
 from loadstone._transformers import patch_transformers, unpatch_transformers
 
@@ -33,6 +34,9 @@ __all__ = [
     "patch_transformers",
     "reset_peak",
     "save",
+    "save_gguf",
     "save_safetensors",
+    "savez",
+    "savez_compressed",
     "unpatch_transformers",
 ]

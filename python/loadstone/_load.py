@@ -2,11 +2,11 @@ import io as _io
 import os
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from typing import IO, TYPE_CHECKING, Any, Literal, TypeAlias, overload
+from typing import IO, TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from loadstone import _dtypes, _errors, _files, _frameworks, _native, _options
+from loadstone import _dtypes, _errors, _files, _frameworks, _metadata, _native, _options
 from loadstone._checkpoint import Checkpoint
 from loadstone._progress import Progress
 
@@ -64,6 +64,7 @@ def open(
     io: str = "auto",
     threads: int | None = None,
     limits: Mapping[str, int | str] | None = None,
+    verify_checksums: bool = False,
 ) -> Checkpoint:
     """Reads and validates a checkpoint's headers, and no tensor.
 
@@ -76,7 +77,7 @@ def open(
         raise _errors.type_error(f"format is a str, not {format!r}")
     inputs = list(_inputs(source))
     raised = {name: _options.size(name, value) for name, value in (limits or {}).items()}
-    opened = _native.open(inputs, format or "", raised)
+    opened = _native.open(inputs, format or "", raised, bool(verify_checksums))
     for each in opened.warnings():
         _errors.warn_from_native(*each)
     if dtype is not None:
@@ -89,38 +90,6 @@ def open(
     )
 
 
-@overload
-def load(
-    source: Source,
-    format: str | None = ...,
-    return_metadata: Literal[False] = ...,
-    *,
-    framework: str = ...,
-    dtype: Any = ...,
-    device: Any = ...,
-    io: str = ...,
-    threads: int | None = ...,
-    progress: Progress = ...,
-    stop: threading.Event | None = ...,
-    memory_limit: int | str | None = ...,
-    limits: Mapping[str, int | str] | None = ...,
-) -> dict[str, Any]: ...
-@overload
-def load(
-    source: Source,
-    format: str | None = ...,
-    return_metadata: bool = ...,
-    *,
-    framework: str = ...,
-    dtype: Any = ...,
-    device: Any = ...,
-    io: str = ...,
-    threads: int | None = ...,
-    progress: Progress = ...,
-    stop: threading.Event | None = ...,
-    memory_limit: int | str | None = ...,
-    limits: Mapping[str, int | str] | None = ...,
-) -> Any: ...
 def load(
     source: Source,
     format: str | None = None,
@@ -135,14 +104,20 @@ def load(
     stop: threading.Event | None = None,
     memory_limit: int | str | None = None,
     limits: Mapping[str, int | str] | None = None,
+    verify_checksums: bool = False,
+    stream: object = None,
 ) -> Any:
     """Loads every tensor of a checkpoint, into a dict in the order of the data.
+
+    An npy file gives its one array instead. A tensor of GGUF's quantised blocks comes as uint8,
+    with its last axis in bytes.
 
     Args:
         source: The path of a file, a model folder or a shard index; a file's bytes; a binary file
             object; a mapping of arrays; or a list of these.
-        format: `safetensors`. By default the content decides.
-        return_metadata: Gives `(tensors, metadata)`.
+        format: `safetensors`, `gguf`, `pytorch`, `npy`, `npz` or `onnx`. By default the content
+            decides.
+        return_metadata: Gives `(tensors, metadata)`. Its numbers are numpy's, or with `mlx`, MLX's.
         framework: `numpy`, `torch`, `mlx` or `jax`.
         dtype: Converts the floating-point tensors as they are read. A name, or a framework's dtype.
         device: `cpu`.
@@ -154,11 +129,25 @@ def load(
         stop: Setting this event ends the load with an error whose code is `cancelled`.
         memory_limit: A load that needs more is refused. By default, what is available.
         limits: Raises limits on what a file may claim: `{"header_bytes": "200MB"}`.
+        verify_checksums: Checks the CRC of every member of an npz or PyTorch archive, on opening.
+        stream: Accepted for MLX's callers, and not used: the arrays are complete on return.
     """
     with open(
-        source, format, framework=framework, device=device, io=io, threads=threads, limits=limits
+        source,
+        format,
+        framework=framework,
+        device=device,
+        io=io,
+        threads=threads,
+        limits=limits,
+        verify_checksums=verify_checksums,
     ) as checkpoint:
         tensors = checkpoint.load(
             dtype=dtype, progress=progress, stop=stop, memory_limit=memory_limit
         )
-        return (tensors, checkpoint.metadata) if return_metadata else tensors
+        is_one_array = checkpoint.format == "npy" and not isinstance(source, Mapping | list | tuple)
+        result = tensors.popitem()[1] if is_one_array else tensors
+        if not return_metadata:
+            return result
+        metadata = checkpoint.metadata
+        return result, _metadata.for_mlx(metadata) if framework == "mlx" else metadata

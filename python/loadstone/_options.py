@@ -1,10 +1,7 @@
 """The options of the native module, and the checks that turn a caller's arguments into them."""
 
 import numbers
-from collections.abc import Mapping
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from loadstone import _dtypes, _errors, _native, _progress
 
@@ -50,6 +47,7 @@ class Save(NamedTuple):
     io: str = "auto"
     threads: int = 0
     progress: _progress.Callback | None = None
+    compress: bool = False
 
 
 def size(option: str, value: int | str) -> int:
@@ -70,31 +68,3 @@ def _whole(option: str, value: Any, bound: int) -> int:
             "invalid_argument", f"{option} must be a whole number from 0 to {bound - 1}: {value}"
         )
     return int(number)
-
-
-def metadata(given: Mapping[str, Any] | None) -> dict[str, Any] | None:
-    if given is None:
-        return None
-    if not isinstance(given, Mapping) or not all(isinstance(key, str) for key in given):
-        raise _errors.type_error(f"metadata is a mapping with str keys, not {given!r}")
-    return {_metadata_value(key, key): _metadata_value(key, value) for key, value in given.items()}
-
-
-def _metadata_value(key: str, value: Any) -> Any:
-    if isinstance(value, np.generic):
-        value = value.item()
-    if isinstance(value, list | tuple):
-        return [_metadata_value(key, item) for item in value]
-    if isinstance(value, str):
-        try:
-            value.encode()
-        except UnicodeEncodeError:
-            raise _errors.error(
-                "invalid_argument", f"metadata {key!r}: {value!r} is not valid Unicode"
-            ) from None
-        return value
-    if isinstance(value, float) or (isinstance(value, int) and -(2**63) <= value < 2**64):
-        return value
-    raise _errors.type_error(
-        f"metadata {key!r}: a value is text, a 64-bit number or a list of those, not {value!r}"
-    )

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol, Self, TypeAlias
 
-from loadstone import _dtypes, _errors, _files, _frameworks, _info, _native, _options
+from loadstone import _dtypes, _errors, _files, _frameworks, _info, _metadata, _native, _options
 from loadstone._checkpoint import Checkpoint
 from loadstone._progress import Progress, Watcher
 
@@ -26,7 +26,7 @@ def _output(destination: Destination) -> bytes | _files.Writer:
     return _files.Writer(destination)
 
 
-def _with_extension(destination: Destination, extension: str) -> Destination:
+def with_extension(destination: Destination, extension: str) -> Destination:
     if not isinstance(destination, str | os.PathLike):
         return destination
     path = os.fsdecode(destination)
@@ -38,9 +38,15 @@ def _checkpoint_of(tensors: Mapping[str, Any]) -> _native.Checkpoint:
         return tensors._handle
     if not isinstance(tensors, Mapping):
         raise _errors.type_error(
-            f"expected a mapping from names to arrays, not {type(tensors).__name__}"
+            f"expected an array or a mapping from names to arrays, not {type(tensors).__name__}"
         )
     return _frameworks.open_arrays(tensors)
+
+
+def _either(names: str, ours: Any, in_mlx: Any) -> Any:
+    if (ours is None) == (in_mlx is None):
+        raise _errors.type_error(f"save takes exactly one of {names}")
+    return in_mlx if ours is None else ours
 
 
 def _file_options(
@@ -49,32 +55,37 @@ def _file_options(
     max_shard_size: int | str | None,
     sync: bool,
     overwrite: bool,
+    compress: bool,
     watcher: Watcher,
 ) -> _options.Save:
     return _options.Save(
-        metadata=_options.metadata(metadata),
+        metadata=_metadata.checked(metadata),
         format=str(format or ""),
         max_shard_size=_options.size("max_shard_size", max_shard_size or 0),
         sync=bool(sync),
         overwrite=bool(overwrite),
         progress=watcher.callback,
+        compress=bool(compress),
     )
 
 
 def save(
-    destination: Destination,
-    tensors: Mapping[str, Any],
+    destination: Destination | None = None,
+    tensors: Any = None,
     metadata: Mapping[str, Any] | None = None,
     *,
     format: str | None = None,
     max_shard_size: int | str | None = None,
     sync: bool = True,
     overwrite: bool = True,
+    compress: bool = False,
     write_tied_once: bool = False,
     io: str | None = None,
     threads: int | None = None,
     progress: Progress = False,
     stop: threading.Event | None = None,
+    file: Destination | None = None,
+    arr: Any = None,
 ) -> None:
     """Saves arrays, or streams a `Checkpoint`, with no second copy of the model.
 
@@ -84,31 +95,35 @@ def save(
         destination: A file's path; any other path, for a model folder; or a binary file object,
             which need not seek.
         tensors: Arrays of numpy, torch, MLX or JAX, with any strides and byte order, by name.
-        metadata: Replaces a checkpoint's own. A value that is not text is stored as JSON.
-        format: `safetensors`. By default the path's extension decides.
+            One array alone is saved as npy, and a path gets that extension if it lacks it.
+        metadata: Replaces a checkpoint's own. GGUF keeps the types of numbers and arrays;
+            safetensors stores what is not text as JSON.
+        format: `safetensors`, `gguf`, `pytorch`, `npy` or `npz`. By default the path's extension
+            decides.
         max_shard_size: Makes shards and their index, if the tensors are larger: `"5GB"`.
         sync: Whether a path is on the disk when the call returns.
         overwrite: If false, a path that would replace anything is refused.
+        compress: Deflates an npz.
         write_tied_once: Of arrays that are the same memory, writes the first name in sorted order
             only, and records each other as `metadata[dropped] = kept`.
         io, threads: How a checkpoint is read, as for `load`.
         progress, stop: As for `load`.
+        file, arr: MLX's and numpy's names for the first two arguments.
     """
+    target = _either("destination and file", destination, file)
+    tensors = _either("tensors and arr", tensors, arr)
+    if _frameworks.owner_of(tensors) is not None:
+        tensors, format = {"arr_0": tensors}, format or "npy"
+        if format == "npy":
+            target = with_extension(target, ".npy")
     checkpoint = _checkpoint_of(tensors)
     defaults = tensors._options if isinstance(tensors, Checkpoint) else _options.Load()
     reading = defaults.updated(io=io, threads=threads)
     with Watcher("Saving", progress, stop) as watcher:
         options = _file_options(
-            metadata, format, max_shard_size, sync, overwrite, watcher
+            metadata, format, max_shard_size, sync, overwrite, compress, watcher
         )._replace(write_tied_once=bool(write_tied_once), io=reading.io, threads=reading.threads)
-        _native.save(_output(destination), checkpoint, options)
-
-
-def save_safetensors(
-    file: Destination, arrays: Mapping[str, Any], metadata: Mapping[str, Any] | None = None
-) -> None:
-    """`save`, as MLX spells it. A path gets the extension `.safetensors` if it lacks it."""
-    save(_with_extension(file, ".safetensors"), arrays, metadata, format="safetensors")
+        _native.save(_output(target), checkpoint, options)
 
 
 class Writer:
@@ -134,6 +149,7 @@ class Writer:
         max_shard_size: int | str | None = None,
         sync: bool = True,
         overwrite: bool = True,
+        compress: bool = False,
         progress: Progress = False,
         stop: threading.Event | None = None,
     ) -> None:
@@ -142,7 +158,9 @@ class Writer:
             for name, (dtype, shape) in tensors.items()
         ]
         self._watcher = Watcher("Saving", progress, stop)
-        options = _file_options(metadata, format, max_shard_size, sync, overwrite, self._watcher)
+        options = _file_options(
+            metadata, format, max_shard_size, sync, overwrite, compress, self._watcher
+        )
         self._writer = _native.Writer.declare(_output(destination), declared, options)
         self._lock = threading.RLock()
         self._ended = False

@@ -34,13 +34,18 @@ class Views:
 
     @property
     def metadata(self) -> dict[str, Any]:
-        """A copy of the checkpoint's metadata."""
+        """A copy of the metadata. Numbers keep their types, as numpy scalars and arrays."""
         return self._handle.metadata()
 
     @property
     def format(self) -> str:
-        """`safetensors`; `memory` for arrays; `mixed` for a list of different kinds."""
+        """As `load` names it; `memory` for arrays; `mixed` for a list of different kinds."""
         return self._handle.format()
+
+    @property
+    def unknown_classes(self) -> list[str]:
+        """The classes of a pickle's objects that were kept as inert placeholders, sorted."""
+        return self._handle.unknown_classes()
 
     @property
     def name(self) -> str:

@@ -132,6 +132,11 @@ nb::ndarray<nb::array_api> to_dlpack(nb::handle object, std::uint8_t type_code) 
 nb::object to_array(const Tensor& tensor, bool paired_fp4) {
   const DTypeInfo& type = dtype_info(tensor.dtype());
   if (type.block_elements == 1) return make_array(tensor, numpy_dtype(type.dtype), tensor.shape());
+  if (type.kind == DTypeKind::Quantized) {
+    Shape rows = tensor.shape();
+    rows.back() = static_cast<std::int64_t>(byte_count(type.dtype, {rows.back()}));
+    return make_array(tensor, numpy_dtype(DType::U8), rows);
+  }
   if (paired_fp4 && type.dtype == DType::F4 && tensor.shape().back() % 2 == 0) {
     Shape pairs = tensor.shape();
     pairs.back() /= 2;

@@ -26,10 +26,15 @@ nb::str to_text(std::string_view bytes);
 /// From `_options.Load` and `_options.Save`.
 LoadOptions load_options(nb::handle options);
 SaveOptions save_options(nb::handle options);
+
+/// From what `_metadata.checked` gives, in which a native tensor stands for typed numbers.
+Metadata to_metadata(const nb::dict& values);
+/// Numbers become numpy scalars and arrays, and text that is not UTF-8 becomes bytes.
 nb::dict to_dict(const Metadata& metadata);
 
 /// A writable numpy array over a contiguous tensor's memory. numpy's FP4 and FP6 have a byte for
 /// each value, so those are copied, unless `paired_fp4` asks for torch's two FP4 values in a byte.
+/// Quantised blocks come as uint8, with the last axis in bytes.
 nb::object to_array(const Tensor& tensor, bool paired_fp4);
 
 /// The fields of the package's `TensorInfo`.

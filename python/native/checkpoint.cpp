@@ -29,10 +29,11 @@ Limits to_limits(const nb::dict& given) {
   return limits;
 }
 
-Checkpoint open_sources(const nb::list& sources, std::string format, const nb::dict& limits) {
+Checkpoint open_sources(const nb::list& sources, std::string format, const nb::dict& limits,
+                        bool verify_checksums) {
   std::vector<Input> inputs;
   for (const nb::handle source : sources) inputs.push_back(to_input(source));
-  const OpenOptions options{std::move(format), to_limits(limits)};
+  const OpenOptions options{std::move(format), to_limits(limits), verify_checksums};
   return without_gil([&] { return open(inputs, options); });
 }
 
@@ -68,6 +69,12 @@ void bind_contents(nb::class_<Checkpoint>& type) {
              for (const std::string& name : self.sources()) {
                all.append(nb::bytes(name.data(), name.size()));
              }
+             return all;
+           })
+      .def("unknown_classes",
+           [](const Checkpoint& self) {
+             nb::list all;
+             for (const std::string& name : self.unknown_classes()) all.append(to_text(name));
              return all;
            })
       .def("warnings", [](const Checkpoint& self) {

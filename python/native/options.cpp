@@ -29,36 +29,6 @@ void warn(const Warning& warning) {
        to_text(warning.message));
 }
 
-MetadataValue to_metadata_value(nb::handle value) {
-  if (nb::isinstance<nb::str>(value)) return nb::cast<std::string>(value);
-  if (nb::isinstance<nb::bool_>(value)) return nb::cast<bool>(value);
-  if (nb::isinstance<nb::float_>(value)) return nb::cast<double>(value);
-  if (nb::isinstance<nb::int_>(value)) {
-    std::int64_t number = 0;
-    if (nb::try_cast(value, number)) return number;
-    return nb::cast<std::uint64_t>(value);
-  }
-  MetadataValue::List list;
-  for (const nb::handle item : value) list.push_back(to_metadata_value(item));
-  return list;
-}
-
-nb::object to_object(const MetadataValue& metadata) {
-  return std::visit(
-      []<class T>(const T& value) -> nb::object {
-        if constexpr (std::is_same_v<T, MetadataValue::List>) {
-          nb::list list;
-          for (const MetadataValue& item : value) list.append(to_object(item));
-          return list;
-        } else if constexpr (std::is_same_v<T, std::string>) {
-          return to_text(value);
-        } else {
-          return nb::cast(value);
-        }
-      },
-      metadata.value());
-}
-
 }  // namespace
 
 LoadOptions load_options(nb::handle options) {
@@ -84,20 +54,12 @@ SaveOptions save_options(nb::handle options) {
                      .threads = nb::cast<unsigned>(options.attr("threads")),
                      // The last report comes before the commit, which a late Ctrl-C should stop.
                      .progress = watch(options.attr("progress"), true),
-                     .on_warning = warn};
+                     .on_warning = warn,
+                     .compress = nb::cast<bool>(options.attr("compress"))};
   if (const nb::object metadata = options.attr("metadata"); !metadata.is_none()) {
-    result.metadata.emplace();
-    for (const auto [key, value] : nb::cast<nb::dict>(metadata)) {
-      result.metadata->emplace(nb::cast<std::string>(key), to_metadata_value(value));
-    }
+    result.metadata = to_metadata(nb::cast<nb::dict>(metadata));
   }
   return result;
-}
-
-nb::dict to_dict(const Metadata& metadata) {
-  nb::dict dict;
-  for (const auto& [key, value] : metadata) dict[to_text(key)] = to_object(value);
-  return dict;
 }
 
 }  // namespace loadstone::python

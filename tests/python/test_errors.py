@@ -72,7 +72,7 @@ WRONG_CALLS = [
     (lambda m: opened(m).concat(["ids"]), TypeError, "mapping"),
     (lambda m: save(3, ONE), TypeError, "not int"),
     (lambda m: save(io.StringIO(), ONE), TypeError, "'wb'"),
-    (lambda m: save(m, np.ones(2)), TypeError, "mapping"),
+    (lambda m: save(m, [1.0, 2.0]), TypeError, "mapping"),
     (lambda m: save(m, {"x": [1]}), TypeError, "not list"),
     (lambda m: save(m, {1: np.ones(2)}), TypeError, "not 1"),
     (lambda m: save(m, ONE, {"k": None}), TypeError, "'k'"),

@@ -3,7 +3,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from loadstone import _dtypes, _errors, _files, _frameworks, _info, _native, _options
+from loadstone import _dtypes, _errors, _files, _frameworks, _info, _metadata, _native, _options
 from loadstone.safetensors._errors import SafetensorError, translating
 
 _DTYPES = (
@@ -83,8 +83,8 @@ def _open_specs(specs: Mapping[str, TensorSpec]) -> _native.Checkpoint:
 
 
 def _save_options(metadata: Mapping[str, str] | None) -> _options.Save:
-    checked = _options.metadata(metadata)
-    for key, value in (checked or {}).items():
+    checked = _metadata.checked(metadata)
+    for key, value in (metadata or {}).items():
         if not isinstance(value, str):
             raise _errors.type_error(f"metadata {key!r}: a value is a str, not {value!r}")
     return _options.Save(metadata=checked, format="safetensors")
