@@ -60,7 +60,8 @@ Fingerprint time_names(const Job& job) {
 Fingerprint time_save(const Job& job) {
   const ls::TensorMap tensors = ls::load(job.at("input"), {.io = ls::IoMode::Read});
   timed([&] {
-    ls::save(job.at("output"), tensors, {.sync = job.contains("sync")});
+    ls::save(job.at("output"), tensors,
+             {.sync = job.contains("sync"), .compress = job.contains("compress")});
     return true;
   });
   return {};

@@ -7,6 +7,7 @@ from typing import Literal
 LOADS = ("cached", "f32", "f16", "uncached", "small")
 SAVES = ("save", "durable")
 USUAL = (*LOADS, "mapped", "names", *SAVES)
+NUMPY_FILES = ("npy", "npy-save", "npz", "npz-save", "deflated", "deflated-save")
 PRETRAINED = ("pretrained", "pretrained-f32")
 
 
@@ -25,6 +26,8 @@ class Contestant:
     environment: Mapping[str, str] = field(default_factory=dict)
     # The Python packages whose versions are reported.
     packages: tuple[str, ...] = ()
+    # Those of its rows where it is only reported.
+    unjudged: tuple[str, ...] = ()
     # How it is used, and why it is in no other row.
     note: str = ""
 
@@ -33,7 +36,7 @@ CONTESTANTS = [
     Contestant(
         "loadstone",
         "loadstone",
-        (*USUAL, "second"),
+        (*USUAL, "second", "pt", *NUMPY_FILES, "gguf"),
         program="bench_runner",
         note="From C++, so it makes no Python objects.",
     ),
@@ -60,13 +63,17 @@ CONTESTANTS = [
         Contestant(
             f"loadstone-{framework}",
             "loadstone",
-            (*USUAL, "second"),
+            (*USUAL, "second", *own_rows),
             adapter=f"loadstone_{framework}",
             options={"framework": framework},
             packages=(framework,),
+            unjudged=unjudged,
             note=f"From Python: `loadstone.load`, `open` and `save`, with {framework}.",
         )
-        for framework in ("numpy", "torch")
+        for framework, own_rows, unjudged in [
+            ("numpy", (*NUMPY_FILES, "gguf"), ()),
+            ("torch", ("pt",), ("small",)),
+        ]
     ),
     Contestant(
         "loadstone-dropin-numpy",
@@ -80,6 +87,7 @@ CONTESTANTS = [
         "loadstone",
         ("cached", "uncached", "mapped", "small", "save"),
         adapter="dropin_torch",
+        unjudged=("small",),
         note='`loadstone.safetensors.torch`, with `backend="pread"` where it does not map. '
         "That API cannot convert or sync.",
     ),
@@ -102,9 +110,10 @@ CONTESTANTS = [
     Contestant(
         "floor",
         "floor",
-        ("cached", "f32", "f16", "uncached", *SAVES),
+        ("cached", "f32", "f16", "uncached", *SAVES, "pt"),
         program="bench_floor",
-        note="Moves the bytes and parses nothing: see bench/floor.cpp.",
+        note="Moves the bytes and parses nothing: see bench/floor.cpp. "
+        "It always reads the safetensors copy of the tensors.",
     ),
     Contestant(
         "safetensors-torch",
@@ -190,6 +199,30 @@ CONTESTANTS = [
         packages=("tensorizer",),
         note="Loads a copy in its own format, whose writer refuses 100,000 tensors. "
         "It cannot map, or read or write safetensors.",
+    ),
+    Contestant(
+        "torch",
+        "peer",
+        ("pt",),
+        adapter="torch_load",
+        packages=("torch",),
+        note="`torch.load(weights_only=True)`.",
+    ),
+    Contestant(
+        "numpy",
+        "peer",
+        NUMPY_FILES,
+        adapter="numpy_files",
+        packages=("numpy",),
+        note="`load`, `save`, `savez` and `savez_compressed`. None of them syncs.",
+    ),
+    Contestant(
+        "gguf",
+        "peer",
+        ("gguf",),
+        adapter="gguf_reader",
+        packages=("gguf",),
+        note="`GGUFReader`, which parses the metadata when it opens, as Loadstone does.",
     ),
     Contestant(
         "transformers",

@@ -1,6 +1,9 @@
-"""Runs the program on a file of random F32 values, five sixths of which is one tensor.
+"""Runs the program on large files of random F32 values, most of each in one tensor.
 
-Checks each result with hashlib and numpy, and each command's peak resident size against its
+A safetensors file goes through every command. A PyTorch file, whose large tensor is transposed, and
+an npz go to safetensors and back.
+
+Checks each result with hashlib, numpy and torch, and each command's peak resident size against its
 bound. Exits with 1 if any check fails.
 """
 
@@ -11,11 +14,13 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from harness.large_archives import ROWS_AT_ONCE, Contents, read_archive, write_archive
 from harness.markdown import mebibytes, table
 from harness.stored import map_tensors
 
@@ -23,10 +28,6 @@ STREAMING_BOUND = 256 << 20
 LOAD_BOUND = 64 << 20  # Above the output.
 COLUMNS = 5000
 ROW_BYTES = 4 * COLUMNS
-ROWS_AT_ONCE = 1000
-
-# For each name: the dtype, the shape and the SHA-256 of the bytes.
-Contents = dict[str, tuple[str, list[int], str]]
 
 
 def write_source(path: Path, size: int) -> tuple[Contents, Contents]:
@@ -104,10 +105,16 @@ class Outcome:
         ]
 
 
-def run_commands(program: Path, folder: Path, size: int) -> list[Outcome]:
-    outcomes = []
+@dataclass
+class Runner:
+    """Runs the program in a folder, and keeps the outcomes."""
+
+    program: Path
+    folder: Path
+    outcomes: list[Outcome] = field(default_factory=list)
 
     def run(
+        self,
         command: str,
         check: Callable[[str], bool] | None = None,
         status: int = 0,
@@ -116,12 +123,19 @@ def run_commands(program: Path, folder: Path, size: int) -> list[Outcome]:
         print(f"loadstone {command}", file=sys.stderr)
         # Through GNU time: a direct child would inherit this process's own peak.
         timer = ["time", "--quiet", "--format=%e %M", "--output=usage"]
-        words = [*timer, str(program), *command.split()]
-        done = subprocess.run(words, cwd=folder, stdout=subprocess.PIPE, text=True, check=False)
-        seconds, peak_kib = (folder / "usage").read_text().split()
+        words = [*timer, str(self.program), *command.split()]
+        done = subprocess.run(
+            words, cwd=self.folder, stdout=subprocess.PIPE, text=True, check=False
+        )
+        seconds, peak_kib = (self.folder / "usage").read_text().split()
         right = done.returncode == status and (check is None or check(done.stdout))
-        outcomes.append(Outcome(command, right, float(seconds), int(peak_kib) << 10, output_bytes))
+        self.outcomes.append(
+            Outcome(command, right, float(seconds), int(peak_kib) << 10, output_bytes)
+        )
 
+
+def check_safetensors(runner: Runner, size: int) -> None:
+    run, folder = runner.run, runner.folder
     source, copy, half = "source.safetensors", "copy.safetensors", "half.safetensors"
     print(f"Making {folder / source}", file=sys.stderr)
     stored, halved = write_source(folder / source, size)
@@ -138,24 +152,50 @@ def run_commands(program: Path, folder: Path, size: int) -> list[Outcome]:
         run(f"diff {source} {changed.name}", status=1)
     run(f"load {source} --io read", output_bytes=tensor_bytes)
     run(f"load {source} --io read --dtype F16", output_bytes=tensor_bytes // 2)
-    return outcomes
+
+
+def check_round_trip(suffix: str, runner: Runner, size: int) -> None:
+    run, folder = runner.run, runner.folder
+    source, middle, back = f"source{suffix}", "middle.safetensors", f"back{suffix}"
+    print(f"Making {folder / source}", file=sys.stderr)
+    stored = write_archive(folder / source, size)
+
+    run(f"convert {source} {middle}", lambda _: read_contents(folder / middle) == stored)
+    run(f"convert {middle} {back}", lambda _: read_archive(folder / back) == stored)
+    run(f"diff {source} {middle}")
+    run(f"diff {source} {back}")
+
+
+# For each format: the checks, and the file's size in gigabytes.
+CASES: dict[str, tuple[Callable[[Runner, int], None], float]] = {
+    "safetensors": (check_safetensors, 6),
+    "pytorch": (partial(check_round_trip, ".pt"), 5),
+    "npz": (partial(check_round_trip, ".npz"), 5),
+}
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="bench/large_file", description=__doc__)
-    parser.add_argument("--gigabytes", type=float, default=6, help="the file's size (default: 6)")
+    parser.add_argument("--formats", nargs="+", choices=CASES, default=CASES, help="default: all")
+    parser.add_argument("--gigabytes", type=float, help="of each file (default: 6, 5 and 5)")
     parser.add_argument("--data", type=Path, required=True, help="where the files go for a while")
     parser.add_argument("--program", type=Path, required=True, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
-    if arguments.gigabytes < 0.01:
+    if arguments.gigabytes is not None and arguments.gigabytes < 0.01:
         parser.error("--gigabytes must be at least 0.01")
 
     arguments.data.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=arguments.data) as folder:
-        outcomes = run_commands(arguments.program, Path(folder), int(arguments.gigabytes * 1e9))
     headings = ["Command", "Result", "Seconds", "Peak MiB", "Above output", "Bound", "Met"]
-    print(f"## A file of {arguments.gigabytes:g} GB\n")
-    print(table(headings, (outcome.cells() for outcome in outcomes)))
+    outcomes = []
+    for name in arguments.formats:
+        check, usual_gigabytes = CASES[name]
+        gigabytes = arguments.gigabytes or usual_gigabytes
+        with tempfile.TemporaryDirectory(dir=arguments.data) as folder:
+            runner = Runner(arguments.program, Path(folder))
+            check(runner, int(gigabytes * 1e9))
+        print(f"## {name}, {gigabytes:g} GB\n")
+        print(table(headings, (outcome.cells() for outcome in runner.outcomes)), end="\n\n")
+        outcomes += runner.outcomes
     return 0 if all(outcome.right and outcome.within_bound for outcome in outcomes) else 1
 
 

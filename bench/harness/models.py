@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -53,6 +53,11 @@ def write_small_tensors(path: Path) -> None:
 
 
 LARGE_TENSORS = Model("qwen3-0.6b-shapes", lambda path: write_weights(path, QWEN3_0_6B))
+# About 160 MB, for the rows where a byte takes a hundred times as long.
+FEW_LAYERS = Model(
+    "qwen3-3-layers",
+    lambda path: write_weights(path, replace(QWEN3_0_6B, num_hidden_layers=3, vocab_size=32_000)),
+)
 SMALL_TENSORS = Model("100k-small-tensors", write_small_tensors)
 
 

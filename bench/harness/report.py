@@ -12,7 +12,7 @@ LEGEND = f"""\
 Times are medians, in seconds. Speed is in times the fastest peer's, so more is better. Time / floor
 is better when less, and up to {NEAR_FLOOR} it also meets a target. Peak is the most that the
 resident size grew in the timed part, mapped files included. A peer with fewer runs than the others
-was far behind after two."""
+was far behind after two. The target for small tensors is for numpy arrays, so torch's have none."""
 
 
 def ratio(value: float | None) -> str:
@@ -33,7 +33,7 @@ def summary_line(result: RowResult, entry: Entry) -> list[str]:
         seconds(result.fastest("floor")),
         ratio(result.speed_over_peer(entry)),
         ratio(result.time_over_floor(entry)),
-        f"{result.row.target:g}" if result.row.target else "",
+        f"{result.target(entry):g}" if result.target(entry) else "",
         {True: "yes", False: "**no**", None: ""}[result.meets_target(entry)],
     ]
 

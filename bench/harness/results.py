@@ -45,11 +45,17 @@ class RowResult:
         floor = self.fastest("floor")
         return entry.seconds / floor.seconds if floor else None
 
+    def target(self, entry: Entry) -> float | None:
+        contestant = entry.contestant
+        judged = contestant.role == "loadstone" and self.row.name not in contestant.unjudged
+        return self.row.target if judged else None
+
     def meets_target(self, entry: Entry) -> bool | None:
         """None where there is no target, or too little was run to tell."""
-        if self.row.target is None or entry.contestant.role != "loadstone":
+        target = self.target(entry)
+        if target is None:
             return None
         speed, time = self.speed_over_peer(entry), self.time_over_floor(entry)
         if time is not None and time <= NEAR_FLOOR:
             return True
-        return None if speed is None else speed >= self.row.target
+        return None if speed is None else speed >= target

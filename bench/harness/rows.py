@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from harness.models import LARGE_TENSORS, SMALL_TENSORS, Model
+from harness.formats import DEFLATED_NPZ, GGUF, NPY, NPZ, PYTORCH, Format
+from harness.models import FEW_LAYERS, LARGE_TENSORS, SMALL_TENSORS, Model
 
 Task = Literal["load", "map", "names", "save", "pretrained"]
 
@@ -24,6 +25,8 @@ class Row:
     # "second" is whatever the same contestant's cold load left in the page cache.
     cache: Literal["warm", "cold", "second"] = "warm"
     sync: bool = False
+    # Of the file that is loaded, and of the one that is saved, unless that is safetensors.
+    format: Format | None = None
 
 
 ROWS = [
@@ -39,4 +42,12 @@ ROWS = [
     Row("durable", "Save, durable", "save", 1.1, sync=True),
     Row("pretrained", "`from_pretrained`, as stored, every weight touched", "pretrained"),
     Row("pretrained-f32", "`from_pretrained`, BF16 to F32", "pretrained", dtype="float32"),
+    Row("pt", "Cached `.pt` into memory of its own", "load", 4, format=PYTORCH),
+    Row("npy", "npy, load", "load", 1, format=NPY),
+    Row("npy-save", "npy, save", "save", 1, format=NPY),
+    Row("npz", "Stored npz, load", "load", 1, format=NPZ),
+    Row("npz-save", "Stored npz, save", "save", 1, format=NPZ),
+    Row("deflated", "Deflated npz, load", "load", 1, FEW_LAYERS, format=DEFLATED_NPZ),
+    Row("deflated-save", "Deflated npz, save", "save", 1, FEW_LAYERS, format=DEFLATED_NPZ),
+    Row("gguf", "Opening a GGUF with 150,000 tokens", "names", 1, FEW_LAYERS, format=GGUF),
 ]

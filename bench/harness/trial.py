@@ -15,17 +15,20 @@ import sys
 import tempfile
 import threading
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from harness import system
 from harness.contestants import Contestant
 from harness.fingerprint import fingerprint
+from harness.formats import read_saved
 from harness.models import Expected, expected_names, expected_tensors, make_once, pretrained_folder
 from harness.rows import Row
-from harness.stored import map_tensors
 
 PATIENCE_SECONDS = 120
 SPARE_BYTES = 512 << 20
+# Of a saved file's size to that of the input, which the format's own library wrote.
+LARGEST_SAVE = 1.02
 
 
 class TrialError(Exception):
@@ -37,9 +40,8 @@ class Places:
     programs: Path
     data: Path
 
-    @property
-    def output(self) -> Path:
-        return self.data / "output.safetensors"
+    def output(self, row: Row) -> Path:
+        return self.data / f"output{row.format.suffix if row.format else '.safetensors'}"
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,8 @@ class Sample:
 
 def input_file(row: Row, contestant: Contestant, places: Places) -> Path:
     source = row.model.file(places.data)
+    if row.format and contestant.role != "floor":
+        return make_once(source.with_suffix(row.format.suffix), partial(row.format.write, source))
     if "format" not in contestant.options:
         return source
 
@@ -72,10 +76,11 @@ def command_line(row: Row, contestant: Contestant, places: Places) -> list[str]:
         "task": row.task,
         "input": input_file(row, contestant, places),
         "folder": needs_config and pretrained_folder(places.data),
-        "output": places.output,
+        "output": places.output(row),
         "dtype": row.dtype,
         "uncached": row.cache == "cold",
         "sync": row.sync,
+        "compress": row.format and row.format.compressed,
         "adapter": contestant.adapter,
         **contestant.options,
     }
@@ -89,7 +94,7 @@ class Trial:
     """Starts the process at once, so that several can do their imports side by side."""
 
     def __init__(self, row: Row, contestant: Contestant, places: Places) -> None:
-        self._row, self._places = row, places
+        self._row, self._output = row, places.output(row)
         self._input = input_file(row, contestant, places)
         self._expected = expected_result(row, places)
         self._errors = tempfile.TemporaryFile("w+")  # noqa: SIM115  (see close)
@@ -121,11 +126,11 @@ class Trial:
         self._process.kill()
         self._process.communicate()
         self._errors.close()
-        self._places.output.unlink(missing_ok=True)
+        self._output.unlink(missing_ok=True)
 
     def _prepare_machine(self) -> None:
         if self._row.task == "save":
-            self._places.output.unlink(missing_ok=True)
+            self._output.unlink(missing_ok=True)
             os.sync()
         elif self._row.cache == "cold":
             system.evict(self._input)
@@ -136,7 +141,9 @@ class Trial:
 
     def _check_result(self, result: int) -> None:
         if self._row.task == "save":
-            result = fingerprint(saved.data for saved in map_tensors(self._places.output).values())
+            result = fingerprint(read_saved(self._output))
+            if self._output.stat().st_size > LARGEST_SAVE * self._input.stat().st_size:
+                raise TrialError("the file is larger than the reference library's")
         if result != self._expected.fingerprint:
             raise TrialError("wrong result")
 

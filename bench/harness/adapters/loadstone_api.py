@@ -9,10 +9,11 @@ from harness.adapters import Job
 
 
 def load(job: Job) -> dict[str, Any]:
-    return loadstone.load(job["input"], framework=job["framework"], dtype=job.get("dtype"))
+    loaded = loadstone.load(job["input"], framework=job["framework"], dtype=job.get("dtype"))
+    return loaded if isinstance(loaded, dict) else {"arr_0": loaded}
 
 
-def map_file(job: Job) -> dict[str, Any]:
+def map_file(job: Job) -> Any:
     return loadstone.load(job["input"], framework=job["framework"], io="map")
 
 
@@ -22,7 +23,7 @@ def names(job: Job) -> list[str]:
 
 
 def save(tensors: dict[str, Any], job: Job) -> None:
-    loadstone.save(job["output"], tensors, sync=False)
+    loadstone.save(job["output"], tensors, sync=False, compress="compress" in job)
 
 
 def save_durably(tensors: dict[str, Any], job: Job) -> None:
