@@ -109,7 +109,8 @@ def main() -> int:
         for group, verdict in zip(groups, joined, strict=True):
             if verdict.result() is None:
                 verdicts += [pool.submit(passes_alone, build, source) for source in group.sources]
-    failures = sum(verdict.result() is False for verdict in [*joined, *verdicts])
+    failures = sum(verdict.result() is False for verdict in joined)
+    failures += sum(not verdict.result() for verdict in verdicts)
     print(f"clang-tidy: {len(sources)} sources, {failures} failed checks")
     return 1 if failures else 0
 

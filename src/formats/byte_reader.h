@@ -4,7 +4,6 @@
 #include <array>
 #include <bit>
 #include <cstdint>
-#include <cstring>
 #include <string>
 #include <string_view>
 
@@ -34,7 +33,7 @@ class ByteReader {
   template <class Number>
   Number number(std::endian order = std::endian::little) {
     std::array<char, sizeof(Number)> stored{};
-    std::memcpy(stored.data(), bytes(sizeof(Number)).data(), sizeof(Number));
+    bytes(sizeof(Number)).copy(stored.data(), sizeof(Number));
     if (order != std::endian::native) std::ranges::reverse(stored);
     return std::bit_cast<Number>(stored);
   }

@@ -253,6 +253,7 @@ class Trial {
   static std::string lay_out(const Model& model, const Layout& layout) {
     if (layout.strides.empty() && !model.codes.empty()) return pack(model.dtype, model.codes);
     std::vector<Offsets> axes;
+    axes.reserve(layout.strides.size());
     for (std::size_t axis = 0; axis < layout.strides.size(); ++axis) {
       axes.push_back(multiples(model.shape[axis], layout.strides[axis]));
     }

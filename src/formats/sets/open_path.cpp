@@ -100,7 +100,7 @@ Contents PathOpener::open_once(const fs::path& path) {
   const fs::path index = index_name(path.native());
   const auto choose = [&] {
     if (io::entry_exists(path)) return path;
-    if (io::entry_exists(index)) return index;
+    if (io::entry_exists(index)) return fs::path(index);
     const std::vector<std::string> shards =
         has_no_index(path.native()) ? numbered_shards(path.parent_path(), path.filename())
                                     : std::vector<std::string>();

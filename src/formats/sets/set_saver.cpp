@@ -26,6 +26,7 @@ SetSaver::SetSaver(Plan plan)
     : plan_(std::move(plan)),
       folder_(io::absolute_path(plan_.destination.folder)),
       is_staged_(is_sharded() || plan_.destination.is_model_folder ||
+                 !plan_.side_files.names.empty() ||
                  std::ranges::any_of(
                      replaced_files(folder_, plan_.destination.set),
                      [&](const std::string& name) { return name != plan_.destination.set; })) {
