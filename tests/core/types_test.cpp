@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "loadstone/loadstone.h"
+#include "support/dtypes.h"
 #include "support/files.h"
 
 namespace loadstone::test {
@@ -49,7 +50,7 @@ TEST(DTypes, HaveTheirNumbersNamesAndWidths) {
       {"F6_E3M2", "float6_e3m2fn", Kind::Float, 6},
       {"F4", "float4_e2m1fn", Kind::Float, 4},
   };
-  ASSERT_EQ(dtypes().size(), rows.size());
+  ASSERT_EQ(test::plain_dtypes().size(), rows.size());
   for (std::size_t i = 0; i < rows.size(); ++i) {
     const Row& row = rows[i];
     const auto dtype = static_cast<DType>(i + 1);

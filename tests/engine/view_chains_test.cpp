@@ -8,6 +8,7 @@
 #include <sstream>
 
 #include "loadstone/loadstone.h"
+#include "support/dtypes.h"
 #include "support/model.h"
 #include "support/watch.h"
 
@@ -206,7 +207,7 @@ class Trial {
   /// Tensors come in families that differ along one axis at most, so that many can be joined.
   void make_models() {
     for (std::int64_t families = bytes_ == 0 ? 1 + below(3) : 1; families > 0; --families) {
-      DType dtype = dtypes()[below(std::ssize(dtypes()))].dtype;
+      DType dtype = plain_dtypes()[below(std::ssize(plain_dtypes()))].dtype;
       if (dtype == C128) dtype = F4;  // Files cannot hold it.
       Shape shape = random_shape(dtype);
       const bool only_numbers = !one_in(3);

@@ -11,6 +11,7 @@
 #include <random>
 
 #include "cast_support.h"
+#include "support/dtypes.h"
 
 namespace loadstone::kernels {
 namespace {
@@ -155,8 +156,8 @@ TEST(ComplexCast, ConvertsBothPartsAndWidensReals) {
 }
 
 TEST(FindCast, HasAKernelForEveryPairThatMakesSense) {
-  for (const DTypeInfo& from : dtypes()) {
-    for (const DTypeInfo& to : dtypes()) {
+  for (const DTypeInfo& from : test::plain_dtypes()) {
+    for (const DTypeInfo& to : test::plain_dtypes()) {
       const bool drops_a_part = from.kind == DTypeKind::Complex && to.kind != DTypeKind::Complex;
       const bool expected = from.dtype == to.dtype || (!drops_a_part && to.block_elements == 1);
       SCOPED_TRACE(testing::Message() << from.name << " to " << to.name);
@@ -174,7 +175,7 @@ TEST(FindCast, HasAKernelForEveryPairThatMakesSense) {
 }
 
 TEST(FindCast, TheSameDtypeIsACopy) {
-  for (const DTypeInfo& info : dtypes()) {
+  for (const DTypeInfo& info : test::plain_dtypes()) {
     std::vector<std::byte> in(3 * info.block_bytes, std::byte{0xFD});  // NaN in several formats.
     std::vector<std::byte> out(in.size() + 1);
     EXPECT_FALSE(find_cast(info.dtype, info.dtype)(in.data(), out.data(), 3 * info.block_elements));

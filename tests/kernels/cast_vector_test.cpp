@@ -14,6 +14,7 @@
 #include <string>
 
 #include "cast_support.h"
+#include "support/dtypes.h"
 
 #ifdef __x86_64__
 #include <xmmintrin.h>
@@ -208,8 +209,8 @@ INSTANTIATE_TEST_SUITE_P(Pairs, VectorCast, testing::ValuesIn(kPairs),
                          [](const auto& test) { return test.param.name(); });
 
 TEST(VectorCasts, AreAllListedHere) {
-  for (const DTypeInfo& from : dtypes()) {
-    for (const DTypeInfo& to : dtypes()) {
+  for (const DTypeInfo& from : test::plain_dtypes()) {
+    for (const DTypeInfo& to : test::plain_dtypes()) {
       if (find_cast(from.dtype, to.dtype) == find_reference_cast(from.dtype, to.dtype)) continue;
       const auto is_this = [&](Pair pair) {
         return pair.from == from.dtype && pair.to == to.dtype;
