@@ -101,6 +101,9 @@ void add_casts() {
                                       {I64, I32}}) {
     add("cast_in_cache/" + name_of(from, to), cast_tiles, from, to, 1);
   }
+  for (const DType from : {Q4_0, Q5_0, Q8_0, Q2_K, Q3_K, Q4_K, Q5_K, Q6_K, IQ4_XS, MXFP4}) {
+    add("decode/" + name_of(from, F32), cast_tiles, from, F32, 1);
+  }
   for (const auto& [from, to] : Pairs{{BF16, BF16}, {BF16, F16}, {F32, F32}, {BF16, F32}}) {
     add("cast_to_memory/" + name_of(from, to), cast_tiles, from, to, 2048);
   }

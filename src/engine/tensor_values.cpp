@@ -27,7 +27,8 @@ void Tensor::read_element(std::int64_t offset, DType as, void* out) const {
     *static_cast<bool*>(out) = *in != std::byte{0};
     return;
   }
-  const kernels::CastKernel kernel = kernels::find_reference_cast(dtype_, as);
+  const kernels::CastKernel kernel =
+      kernels::find_reference_cast(dtype_, block == 1 ? as : DType::F32);
   if (kernel == nullptr) {
     fail(ErrorCode::Unsupported, "there is no conversion from {} to {}", type.name, to_string(as));
   }
@@ -36,9 +37,9 @@ void Tensor::read_element(std::int64_t offset, DType as, void* out) const {
     return;
   }
   // By way of F32, so that a neighbour in the block cannot be out of an integer's range.
-  std::array<float, kMostBlockElements> decoded{};
+  std::array<float, kMostBlockElements> decoded;
   const auto bytes = std::as_writable_bytes(std::span(decoded));
-  kernels::find_reference_cast(dtype_, DType::F32)(in, bytes.data(), block);
+  kernel(in, bytes.data(), block);
   kernels::find_reference_cast(DType::F32, as)(&bytes[within * sizeof(float)],
                                                static_cast<std::byte*>(out), 1);
 }

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "kernels/cast.h"
+#include "kernels/ggml/decode.h"
 #include "kernels/scalar_codecs.h"
 
 namespace loadstone::kernels {
@@ -81,6 +82,9 @@ constexpr auto kStubs = []<std::size_t... pair>(std::index_sequence<pair...>) {
 }  // namespace
 
 CastKernel find_reference_cast(DType from, DType to) {
+  if (dtype_info(from).kind == DTypeKind::Quantized) {
+    return to == DType::F32 ? ggml::find_reference_decoder(from) : nullptr;
+  }
   const auto row = static_cast<std::size_t>(from);
   const auto column = static_cast<std::size_t>(to);
   if (row >= kDTypeCount || column >= kDTypeCount || !can_cast(from, to)) return nullptr;

@@ -3,6 +3,7 @@
 
 #include "kernels/cast.h"
 #include "kernels/float_format.h"
+#include "kernels/ggml/decode.h"
 #include "kernels/vector_targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -115,6 +116,9 @@ namespace loadstone::kernels {
 HWY_EXPORT(find_vector_cast);
 
 CastKernel find_cast(DType from, DType to) {
+  if (dtype_info(from).kind == DTypeKind::Quantized && to == DType::F32) {
+    return ggml::find_decoder(from);
+  }
   const CastKernel kernel = HWY_DYNAMIC_DISPATCH(find_vector_cast)(from, to);
   return kernel != nullptr ? kernel : find_reference_cast(from, to);
 }

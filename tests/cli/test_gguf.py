@@ -8,11 +8,11 @@ import pytest
 
 from model_files import gguf_text, names_in, rows, write_gguf
 
-F32, Q8_0 = 0, 8
+F32, Q1_0 = 0, 41
 U8, U32, FLOAT, BOOL, TEXT, LIST = 0, 4, 6, 7, 8, 9
-# 1,000 blocks of 34 bytes, which are several of the pieces that the program reads.
-BLOCKS = np.random.default_rng(0).bytes(34_000)
-SHAPE = [500, 64]
+# 1,000 blocks of a dtype that is not decoded: several of the pieces that the program reads.
+BLOCKS = np.random.default_rng(0).bytes(18_000)
+SHAPE = [500, 256]
 NORM = (F32, [2], np.float32([1, 3]).tobytes())
 
 
@@ -22,7 +22,7 @@ def text_list(items):
 
 @pytest.fixture
 def quantised(tmp_path):
-    return write_gguf(tmp_path / "q.gguf", {"w": (Q8_0, SHAPE, BLOCKS), "norm": NORM})
+    return write_gguf(tmp_path / "q.gguf", {"w": (Q1_0, SHAPE, BLOCKS), "norm": NORM})
 
 
 @pytest.fixture
@@ -41,15 +41,15 @@ def typed(tmp_path):
 @pytest.mark.parametrize("flags", [["--stats"], ["--stats", "--hash"]])
 def test_blocks_have_no_statistics(cli, inspect, quantised, flags):
     w, norm = inspect(quantised, *flags)["tensors"]
-    assert (w["dtype"], w["shape"], w["stats"], norm["stats"]["mean"]) == ("Q8_0", SHAPE, None, 2)
-    assert "does not decode Q8_0" in cli("inspect", quantised, *flags).stderr
+    assert (w["dtype"], w["shape"], w["stats"], norm["stats"]["mean"]) == ("Q1_0", SHAPE, None, 2)
+    assert "does not decode Q1_0" in cli("inspect", quantised, *flags).stderr
 
 
 def test_blocks_are_hashed_verified_and_copied_as_bytes(cli, quantised, tmp_path):
     cli("convert", quantised, copy := tmp_path / "copy.gguf")
     assert BLOCKS in copy.read_bytes()
     row = rows(cli("inspect", copy, "--hash", "--stats").stdout)[2]
-    assert row == f"w Q8_0 [500, 64] 34 kB - - - - - - {hashlib.sha256(BLOCKS).hexdigest()}"
+    assert row == f"w Q1_0 [500, 256] 18 kB - - - - - - {hashlib.sha256(BLOCKS).hexdigest()}"
     result = cli("verify", copy)
     assert result.stdout.startswith("OK: 2 tensors") and "not counted" in result.stderr
     cli("diff", quantised, copy, "--atol", "1")
@@ -57,23 +57,23 @@ def test_blocks_are_hashed_verified_and_copied_as_bytes(cli, quantised, tmp_path
 
 def test_blocks_are_not_printed(cli, quantised):
     result = cli("print", quantised, "w", status=1)
-    assert result.stdout == "" and "does not decode Q8_0" in result.stderr
+    assert result.stdout == "" and "does not decode Q1_0" in result.stderr
 
 
 def test_diff_counts_blocks(cli, quantised, tmp_path):
     changed = bytearray(BLOCKS)
     for block in (601, 999):
-        changed[34 * block + 33] ^= 1
-    other = write_gguf(tmp_path / "other.gguf", {"w": (Q8_0, SHAPE, changed), "norm": NORM})
+        changed[18 * block + 17] ^= 1
+    other = write_gguf(tmp_path / "other.gguf", {"w": (Q1_0, SHAPE, changed), "norm": NORM})
     output = cli("diff", quantised, other, status=1).stdout
-    assert "w the bytes of 2 of 1,000 blocks, first at [300, 32]" in rows(output)
+    assert "w the bytes of 2 of 1,000 blocks, first at [300, 128]" in rows(output)
     assert "does not decode" in cli("diff", quantised, other, "--atol", "1", status=2).stderr
 
 
 def test_diff_of_blocks_and_floats(cli, quantised, save):
     floats = save({"w": np.zeros(SHAPE, np.float32), "norm": np.float32([1, 3])})
-    assert "w dtype F32 vs Q8_0" in rows(cli("diff", floats, quantised, status=1).stdout)
-    assert "decode Q8_0" in cli("diff", floats, quantised, "--rtol", "1", status=2).stderr
+    assert "w dtype F32 vs Q1_0" in rows(cli("diff", floats, quantised, status=1).stdout)
+    assert "decode Q1_0" in cli("diff", floats, quantised, "--rtol", "1", status=2).stderr
 
 
 def test_a_vocabulary_is_brief_except_on_request(cli, inspect, typed, tmp_path):

@@ -1,0 +1,107 @@
+#include "kernels/ggml/blocks.h"
+#include "kernels/ggml/decode.h"
+#include "kernels/vector_targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/ggml/decode_vector.cpp"
+#include <hwy/foreach_target.h>  // Includes this file once for each target; it must come first.
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace loadstone::kernels::ggml::HWY_NAMESPACE {
+namespace {
+
+#if LOADSTONE_HAS_VECTORS
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using RunTag = hn::FixedTag<Byte, kRunValues>;
+using RunBytes = hn::Vec<RunTag>;
+
+HWY_INLINE RunBytes field(const Byte* bytes, int shift, int bits) {
+  const hn::Repartition<std::uint16_t, RunTag> words;  // What crosses a byte is masked away.
+  const auto shifted = hn::ShiftRightSame(hn::BitCast(words, hn::LoadU(RunTag(), bytes)), shift);
+  return hn::And(hn::BitCast(RunTag(), shifted),
+                 hn::Set(RunTag(), static_cast<Byte>((1 << bits) - 1)));
+}
+
+/// 1 in byte `i` if bit `i` of the two bytes is set, else 0.
+HWY_INLINE RunBytes spread_bits(const Byte* bytes) {
+  return hn::IfThenElseZero(hn::LoadMaskBits(RunTag(), bytes), hn::Set(RunTag(), 1));
+}
+
+/// The run's signed integers.
+template <class Format>
+HWY_INLINE RunBytes integers_of(const Run& run) {
+  constexpr Codes kCodes = Format::kCodes;
+  const RunTag tag;
+  RunBytes codes = field(run.low, run.low_shift, kCodes.low_bits);
+  if constexpr (kCodes.high_bits != 0) {
+    const hn::Repartition<std::uint16_t, RunTag> words;
+    const RunBytes high = kCodes.high_is_bit_mask
+                              ? spread_bits(run.high)
+                              : field(run.high, run.high_shift, kCodes.high_bits);
+    codes =
+        hn::Or(codes, hn::BitCast(tag, hn::ShiftLeft<kCodes.low_bits>(hn::BitCast(words, high))));
+  }
+  if constexpr (kCodes.uses_table) {
+    return hn::TableLookupBytes(
+        hn::LoadU(tag, reinterpret_cast<const Byte*>(Format::kCodes.table.data())), codes);
+  }
+  return hn::Sub(codes, hn::Set(tag, static_cast<Byte>(kCodes.zero)));
+}
+
+template <class Format>
+HWY_INLINE void decode_run(const Run& run, std::byte* out) {
+  const hn::CappedTag<float, kRunValues> floats;
+  const hn::RebindToSigned<decltype(floats)> integers;
+  const hn::Rebind<std::int8_t, decltype(floats)> narrow;
+  const hn::Repartition<Byte, decltype(floats)> bytes;  // Which need no alignment.
+  alignas(kRunValues) std::array<Byte, kRunValues> codes;
+  hn::Store(integers_of<Format>(run), RunTag(), codes.data());
+  for (std::size_t i = 0; i < kRunValues; i += hn::MaxLanes(floats)) {
+    const auto some = hn::LoadU(narrow, reinterpret_cast<const std::int8_t*>(codes.data()) + i);
+    auto values =
+        hn::Mul(hn::ConvertTo(floats, hn::PromoteTo(integers, some)), hn::Set(floats, run.scale));
+    if constexpr (Format::kCodes.has_offset) values = hn::Add(values, hn::Set(floats, run.offset));
+    hn::StoreU(hn::BitCast(bytes, values), bytes, reinterpret_cast<Byte*>(out) + i * sizeof(float));
+  }
+}
+
+template <DType dtype>
+struct Vectorized {
+  static bool decode(const std::byte* HWY_RESTRICT in, std::byte* HWY_RESTRICT out,
+                     std::size_t count) {
+    using Format = Block<dtype>;
+    for (; count != 0; count -= Format::kValues, in += Format::kBytes) {
+#pragma GCC unroll 16
+      for (int r = 0; r < static_cast<int>(Format::kValues / kRunValues); ++r) {
+        decode_run<Format>(Format::run(reinterpret_cast<const Byte*>(in), r), out);
+        out += kRunValues * sizeof(float);
+      }
+    }
+    return false;
+  }
+};
+
+CastKernel find_vector_decoder(DType dtype) { return find_for_block<Vectorized>(dtype); }
+
+#else
+
+CastKernel find_vector_decoder(DType dtype) { return find_reference_decoder(dtype); }
+
+#endif  // LOADSTONE_HAS_VECTORS
+
+}  // namespace
+}  // namespace loadstone::kernels::ggml::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace loadstone::kernels::ggml {
+
+HWY_EXPORT(find_vector_decoder);
+
+CastKernel find_decoder(DType dtype) { return HWY_DYNAMIC_DISPATCH(find_vector_decoder)(dtype); }
+
+}  // namespace loadstone::kernels::ggml
+#endif  // HWY_ONCE
