@@ -12,6 +12,11 @@ target_link_libraries(test_support
   INTERFACE loadstone GTest::gmock GTest::gtest_main rapidcheck fmt::fmt hwy::hwy
             nlohmann_json::nlohmann_json)
 
+if(LOADSTONE_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # At -Og, g++ reports std::stop_source's own constructor.
+  target_compile_options(test_support INTERFACE -Wno-maybe-uninitialized)
+endif()
+
 # The linker sends these calls through support/syscall_faults.cpp.
 set(wrapped_calls open close pread preadv2 pwrite mmap fallocate sync_file_range fsync flock
                   rename link linkat unlink mkdir)
