@@ -12,7 +12,6 @@ target_include_directories(loadstone
   PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(loadstone
   PRIVATE Threads::Threads fmt::fmt simdjson::simdjson hwy::hwy PkgConfig::loadstone_re2 ZLIB::ZLIB
-         
           $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 set_target_properties(loadstone PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})

@@ -9,11 +9,13 @@
 #include <string_view>
 #include <vector>
 
+#include "loadstone/adapter.h"
 #include "loadstone/dtype.h"
 #include "loadstone/error.h"
 #include "loadstone/export.h"
 #include "loadstone/metadata.h"
 #include "loadstone/options.h"
+#include "loadstone/quantization.h"
 #include "loadstone/selector.h"
 #include "loadstone/stream.h"
 #include "loadstone/tensor.h"
@@ -66,6 +68,9 @@ class LOADSTONE_API Checkpoint {
   bool contains(std::string_view name) const noexcept;
   const TensorInfo& info(std::string_view name) const&;
   TensorInfo info(std::string_view name) const&&;
+  /// Nothing unless this is a weight with scales beside it. Reads the config if it must. Throws,
+  /// naming the scheme, for a weight that cannot be decoded.
+  std::optional<Scaling> scaling(std::string_view name) const;
   const Metadata& metadata() const& noexcept;
   Metadata metadata() const&&;
   /// As `OpenOptions::format`; `memory` for a `TensorMap`; `mixed` for a list of different kinds.
@@ -78,7 +83,7 @@ class LOADSTONE_API Checkpoint {
   std::optional<SideFile> side_file(std::string_view name) const;
   /// The classes of a pickle's objects that were kept as inert placeholders, sorted.
   std::vector<std::string> unknown_classes() const;
-  /// From opening, and from every delivery so far, of this checkpoint or any view of it.
+  /// From opening, and from every view and delivery so far, of this checkpoint or any view of it.
   std::vector<Warning> warnings() const;
 
   // Views. They read nothing, and compose. Where one changes chosen tensors (`slice`, `transpose`),
@@ -97,13 +102,22 @@ class LOADSTONE_API Checkpoint {
   /// Reverses the bytes of each value, for tensors that were given big-endian.
   Checkpoint byteswap(const Selector& which) const;
 
-  /// Converts the floating-point tensors to a floating-point `dtype`, rounding to nearest even.
-  /// Others stay as they are. Throws for a weight that has scales beside it.
+  /// Converts the floating-point tensors to a floating-point `dtype`, rounding to nearest even, and
+  /// decodes the quantised ones, whose scales go. Others stay as they are.
   Checkpoint cast(DType dtype) const;
   Checkpoint cast(DType dtype, const Selector& which) const;
   /// Converts this tensor, whatever its kind. A value that an integer `dtype` cannot hold is an
   /// error at delivery.
   Checkpoint cast(std::string_view name, DType dtype) const;
+
+  /// Decodes the quantised weights alone. Throws, naming the scheme, for one that is not decoded.
+  Checkpoint dequantize(const DequantizeOptions& options = {}) const;
+  /// Encodes the weight matrices. `type` is `Q8_0`, `Q4_0`, `Q5_0`, `Q5_1`, `Q4_K`, `Q5_K`, `Q6_K`,
+  /// the mix `Q4_K_M`, or `mlx-` and a number of bits. NaN or Inf is an error at delivery.
+  Checkpoint quantize(std::string_view type, const QuantizeOptions& options = {}) const;
+  /// Adds the adapter to the weights that it changes, in F32, and rounds once to `dtype`. That is
+  /// by default the weight's own, or F32 for a quantised one, which is decoded.
+  Checkpoint merge_lora(const Adapter& adapter, std::optional<DType> dtype = std::nullopt) const;
 
   // Delivery. Writing to a delivered tensor changes neither the source nor a later delivery.
 

@@ -2,6 +2,7 @@
 
 // The whole public API.
 
+#include "loadstone/adapter.h"
 #include "loadstone/checkpoint.h"
 #include "loadstone/device.h"
 #include "loadstone/dtype.h"
@@ -10,9 +11,11 @@
 #include "loadstone/memory.h"
 #include "loadstone/metadata.h"
 #include "loadstone/model_config.h"
+#include "loadstone/model_gguf.h"
 #include "loadstone/models.h"
 #include "loadstone/open.h"
 #include "loadstone/options.h"
+#include "loadstone/quantization.h"
 #include "loadstone/save.h"
 #include "loadstone/scope.h"
 #include "loadstone/selector.h"

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "loadstone/adapter.h"
 #include "loadstone/export.h"
 #include "loadstone/model_config.h"
 #include "loadstone/open.h"
@@ -20,7 +21,15 @@ namespace loadstone::models {
 /// Gets a tensor's name, and the place that holds it.
 using Visitor = std::function<void(const std::string& name, Tensor& tensor)>;
 
-/// What `Linear` and `Embedding` share.
+/// An attached adapter's part in one matrix, which then stands for `weight + scale * b * a`.
+struct Lora {
+  Tensor a;  ///< [rank, columns], whatever the adapter's own layout.
+  Tensor b;  ///< [rows, rank]
+  double scale = 1;
+};
+
+/// What `Linear` and `Embedding` share. A quantised weight is held as it is stored, unless the
+/// scope has a dtype.
 struct LOADSTONE_API Matrix {
   Matrix() = default;
   Matrix(const Scope& scope, std::int64_t row_count, std::int64_t column_count);
@@ -32,6 +41,12 @@ struct LOADSTONE_API Matrix {
   std::int64_t rows = 0;
   std::int64_t columns = 0;
   Tensor weight;
+  /// Set if `weight` needs `scales`. Its names are relative to this module.
+  std::optional<Scaling> scaling;
+  std::optional<Tensor> scales;
+  std::optional<Tensor> biases;
+  TensorMap other_scales;  ///< Those of `Scaling::others`.
+  std::optional<Lora> lora;
 };
 
 /// `x` times the transpose of the matrix, plus `bias`. It has a row for each output.
@@ -115,6 +130,11 @@ struct LOADSTONE_API Decoder {
   TensorMap tensors() const;
   /// Of `tensors()`.
   std::uint64_t bytes() const;
+  /// Gives each matrix that the adapter changes its `lora`, in place of any attached before. If it
+  /// throws, nothing has changed.
+  void attach(const Adapter& adapter, const LoadOptions& options = {});
+  /// Undoes `attach`, and lets the adapter's tensors go.
+  void detach();
   /// Lets every tensor go. It is safe in any state, and tensors that are held elsewhere stay valid.
   void close();
 

@@ -61,16 +61,21 @@ class LOADSTONE_API Scope {
   /// `model.layers.0`, or empty at the root.
   const std::string& prefix() const& noexcept { return prefix_; }
   std::string prefix() const&& { return prefix_; }
+  /// What `get` converts floating-point tensors to, and decodes quantised ones to.
+  std::optional<DType> dtype() const;
 
   // These mark nothing as used. Names that are passed in, and `names()`, leave the prefix out.
 
   bool contains(std::string_view name) const;
   /// As the checkpoint has it, with the full name.
   TensorInfo info(std::string_view name) const;
+  /// As `Checkpoint::scaling`, with names that leave the prefix out.
+  std::optional<Scaling> scaling(std::string_view name) const;
   /// Everything below the prefix, sorted.
   std::vector<std::string> names() const;
 
-  /// Loads a tensor and marks it as used. Throws if it is missing or has another shape.
+  /// Loads a tensor and marks it as used, with its scales if it is decoded. Throws if it is missing
+  /// or has another shape.
   Tensor get(std::string_view name, const ExpectedShape& shape = std::nullopt,
              const GetOptions& options = {}) const;
   /// In `T`'s dtype.

@@ -5,18 +5,38 @@
 
 #include "core/messages.h"
 #include "formats/quantization.h"
+#include "formats/sets/side_files.h"
+#include "io/folder.h"
 
 namespace loadstone::engine {
 
+std::optional<SideFile> Origin::side_file(std::string_view name) const {
+  if (const auto made = description.made_files.find(name); made != description.made_files.end()) {
+    return SideFile{fmt::format("{}: its {}", description.place, name), made->second};
+  }
+  if (description.model_folder.empty()) return std::nullopt;
+  const std::filesystem::path path = description.model_folder / name;
+  if (!io::entry_exists(path)) return std::nullopt;
+  return SideFile{path, formats::read_side_file(path, description.limits)};
+}
+
+std::optional<formats::Settings> Origin::config() const {
+  const std::lock_guard lock(config_mutex_);
+  if (const auto file = config_ ? std::nullopt : side_file(formats::kConfigFile)) {
+    config_ = formats::Settings::parse(file->content, file->name);
+  }
+  return config_;
+}
+
 void Origin::warn(const Warning& warning) const {
-  const std::lock_guard lock(mutex_);
-  if (messages_.insert(warning.message).second) later_warnings_.push_back(warning);
+  const std::lock_guard lock(log_->mutex);
+  if (log_->messages.insert(warning.message).second) log_->warnings.push_back(warning);
 }
 
 std::vector<Warning> Origin::warnings() const {
   std::vector<Warning> all = description.warnings;
-  const std::lock_guard lock(mutex_);
-  all.insert(all.end(), later_warnings_.begin(), later_warnings_.end());
+  const std::lock_guard lock(log_->mutex);
+  all.insert(all.end(), log_->warnings.begin(), log_->warnings.end());
   return all;
 }
 
@@ -42,6 +62,12 @@ Catalog::Catalog(std::shared_ptr<const Origin> origin, Entries entries,
 Checkpoint Catalog::view(Entries entries, const Provenance& provenance) const {
   entries.was_cast |= entries_.was_cast;
   return Checkpoint(std::make_shared<Catalog>(origin_, std::move(entries), provenance));
+}
+
+Checkpoint Catalog::view(formats::Description description, Entries entries) const {
+  entries.was_cast |= entries_.was_cast;
+  return Checkpoint(std::make_shared<Catalog>(
+      std::make_shared<Origin>(std::move(description), *origin_), std::move(entries)));
 }
 
 std::optional<std::size_t> Catalog::find(std::string_view name) const noexcept {

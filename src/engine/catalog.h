@@ -13,6 +13,7 @@
 
 #include "engine/steps/step.h"
 #include "formats/contents.h"
+#include "formats/settings.h"
 #include "loadstone/checkpoint.h"
 
 namespace loadstone::engine {
@@ -21,17 +22,30 @@ namespace loadstone::engine {
 class Origin {
  public:
   explicit Origin(formats::Description opened) : description(std::move(opened)) {}
+  /// For a view that describes itself otherwise. Later warnings reach both.
+  Origin(formats::Description changed, const Origin& parent)
+      : description(std::move(changed)), log_(parent.log_) {}
 
   const formats::Description description;
 
-  /// Records a warning from a delivery, once.
+  std::optional<SideFile> side_file(std::string_view name) const;
+  /// `config.json`, parsed at the first call.
+  std::optional<formats::Settings> config() const;
+
+  /// Records a warning from a view or a delivery, once.
   void warn(const Warning& warning) const;
   std::vector<Warning> warnings() const;
 
  private:
-  mutable std::mutex mutex_;
-  mutable std::vector<Warning> later_warnings_;
-  mutable std::unordered_set<std::string> messages_;
+  struct Log {
+    std::mutex mutex;
+    std::vector<Warning> warnings;
+    std::unordered_set<std::string> messages;
+  };
+
+  std::shared_ptr<Log> log_ = std::make_shared<Log>();
+  mutable std::mutex config_mutex_;
+  mutable std::optional<formats::Settings> config_;
 };
 
 /// Tensors and their recipes, side by side.
@@ -59,6 +73,8 @@ class Catalog {
 
   /// A checkpoint of other entries, with the same origin.
   Checkpoint view(Entries entries, const Provenance& provenance = {}) const;
+  /// The same with other metadata or side files. `description` keeps the sources.
+  Checkpoint view(formats::Description description, Entries entries) const;
 
   const Origin& origin() const noexcept { return *origin_; }
   const std::string& place() const noexcept { return origin_->description.place; }

@@ -3,8 +3,6 @@
 #include "loadstone/checkpoint.h"
 
 #include "engine/catalog.h"
-#include "formats/sets/side_files.h"
-#include "io/folder.h"
 
 namespace loadstone {
 
@@ -47,11 +45,7 @@ std::string Checkpoint::format() const { return catalog_->origin().description.f
 std::string Checkpoint::name() const { return catalog_->place(); }
 
 std::optional<SideFile> Checkpoint::side_file(std::string_view name) const {
-  const formats::Description& opened = catalog_->origin().description;
-  if (opened.model_folder.empty()) return std::nullopt;
-  const std::filesystem::path path = opened.model_folder / name;
-  if (!io::entry_exists(path)) return std::nullopt;
-  return SideFile{path, formats::read_side_file(path, opened.limits)};
+  return catalog_->origin().side_file(name);
 }
 
 std::vector<std::string> Checkpoint::sources() const {

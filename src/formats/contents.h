@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <set>
 #include <string>
@@ -22,6 +23,8 @@ struct Description {
   std::string set_name{};              ///< The file's name, or the name that its shards share.
   std::set<std::string> unknown_classes{};
   Limits limits{};
+  /// By name, the side files that a view made. Each stands in for any in `model_folder`.
+  std::map<std::string, std::string, std::less<>> made_files{};
 };
 
 /// The validated headers of one or more sources.

@@ -10,19 +10,6 @@
 namespace loadstone::engine {
 namespace {
 
-/// Calls `work(piece, out)` on consecutive row-major pieces of the box.
-template <class Work>
-void in_pieces(const Step& step, const Box& box, std::byte* out, std::int64_t most_values,
-               std::int64_t block, Work work) {
-  if (volume(box) <= most_values) return work(box, out);
-  const Tiling tiling(shape_of(box), most_values, block);
-  for (std::int64_t i = 0, count = tiling.count(); i < count; ++i) {
-    const Box piece = subbox(box, tiling.tile(i));
-    work(piece, out);
-    out += step.bytes(piece);
-  }
-}
-
 /// Takes boxes of whole blocks only, if its input is packed.
 class Cast final : public UnaryStep {
  public:
@@ -77,7 +64,8 @@ class FromWholeBlocks final : public UnaryStep {
  private:
   Box widened(Box box) const {
     const std::int64_t start = box.back().start / block_ * block_;
-    box.back() = {start, (box.back().last() / block_ + 1) * block_ - start};
+    const std::int64_t end = (box.back().last() / block_ + 1) * block_;
+    box.back() = {start, std::min(end, shape().back()) - start};
     return box;
   }
 
@@ -124,8 +112,11 @@ StepPtr cast_step(const StepPtr& input, DType dtype) {
   if (block > 1 && (dtype_info(dtype).kind != DTypeKind::Float || dtype == DType::F8_E8M0)) {
     return cast_step(cast_step(input, DType::F32), dtype);
   }
-  const StepPtr cast = std::make_shared<Cast>(input, dtype, kernel);
-  return block == 1 ? cast : std::make_shared<FromWholeBlocks>(cast, block);
+  return from_whole_blocks_step(std::make_shared<Cast>(input, dtype, kernel), block);
+}
+
+StepPtr from_whole_blocks_step(const StepPtr& maker, std::int64_t block) {
+  return block == 1 ? maker : std::make_shared<FromWholeBlocks>(maker, block);
 }
 
 StepPtr byteswap_step(const StepPtr& input) {

@@ -33,5 +33,7 @@ StepPtr concat_step(std::vector<StepPtr> inputs, std::size_t axis);
 /// Throws if there is no such conversion.
 StepPtr cast_step(const StepPtr& input, DType dtype);
 StepPtr byteswap_step(const StepPtr& input);
+/// Serves any box from a step that makes only whole blocks of the last axis, or whole rows.
+StepPtr from_whole_blocks_step(const StepPtr& maker, std::int64_t block);
 
 }  // namespace loadstone::engine

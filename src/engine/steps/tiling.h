@@ -32,6 +32,19 @@ class Tiling {
   AxisOrder order_;  // From the axis along which consecutive tiles lie.
 };
 
+/// Calls `work(piece, out)` on consecutive row-major pieces of the box.
+template <class Work>
+void in_pieces(const Step& step, const Box& box, std::byte* out, std::int64_t most_values,
+               std::int64_t block, Work work) {
+  if (volume(box) <= most_values) return work(box, out);
+  const Tiling tiling(shape_of(box), most_values, block);
+  for (std::int64_t i = 0, count = tiling.count(); i < count; ++i) {
+    const Box piece = subbox(box, tiling.tile(i));
+    work(piece, out);
+    out += step.bytes(piece);
+  }
+}
+
 /// Whether values are stored in the order in which they are delivered.
 bool is_row_major(const AxisOrder& storage, const Shape& shape);
 

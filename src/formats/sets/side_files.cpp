@@ -17,8 +17,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view kConfig = "config.json";
-
 bool is_side_file(const std::string& name) {
   static const RE2 pattern(
       R"((?i)[^.].*\.(json|txt|md|py|jinja|ya?ml|model(\.v\d+)?|spm|tiktoken|vocab|bpe|codes))"
@@ -58,7 +56,7 @@ SideFiles find_side_files(const fs::path& from, const fs::path& to, std::optiona
   };
   const io::FolderListing listing = io::list_folder(from);
   for (const std::string& name : listing.files) {
-    if (in_place ? name == kConfig && dtype : is_side_file(name)) {
+    if (in_place ? name == kConfigFile && dtype : is_side_file(name)) {
       files.names.emplace_back(name);
     } else if (!has_weights_extension(name) && !set_of_index(name)) {
       leave_out(name);
@@ -86,7 +84,7 @@ std::string read_side_file(const fs::path& path, const Limits& limits) {
 }
 
 void copy_side_file(const SideFiles& files, const fs::path& name, Sink& sink) {
-  if (name == kConfig) {
+  if (name == kConfigFile) {
     const std::string text = config_text(files.folder / name, files.dtype);
     sink.write(0, std::as_bytes(std::span(text)));
   } else {

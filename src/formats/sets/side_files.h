@@ -11,6 +11,8 @@
 
 namespace loadstone::formats {
 
+inline constexpr std::string_view kConfigFile = "config.json";
+
 /// The config, tokenizer and other small files that go with a model folder's weights.
 struct SideFiles {
   std::filesystem::path folder;

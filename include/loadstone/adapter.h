@@ -1,0 +1,43 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "loadstone/error.h"
+#include "loadstone/export.h"
+#include "loadstone/options.h"
+
+namespace loadstone {
+
+namespace engine {
+class AdapterContents;
+}
+
+/// A LoRA or DoRA adapter from PEFT, mlx-lm or go-mlx, for `Checkpoint::merge_lora` or
+/// `Decoder::attach`. Cheap to copy and safe to share between threads.
+class LOADSTONE_API Adapter {
+ public:
+  /// Use `open_adapter`.
+  explicit Adapter(std::shared_ptr<const engine::AdapterContents> contents);
+
+  /// `peft`, `mlx-lm` or `go-mlx`.
+  std::string layout() const;
+  /// The modules that it changes, as it names them, sorted.
+  std::vector<std::string> modules() const;
+  /// From opening.
+  std::vector<Warning> warnings() const;
+
+ private:
+  friend class engine::AdapterContents;
+
+  std::shared_ptr<const engine::AdapterContents> contents_;
+};
+
+/// Takes an adapter's folder, or its weights file with `adapter_config.json` beside it. Reads the
+/// config and the headers, and throws for any option that would not be applied.
+LOADSTONE_API Adapter open_adapter(const std::filesystem::path& path,
+                                   const OpenOptions& options = {});
+
+}  // namespace loadstone

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "loadstone/checkpoint.h"
+#include "loadstone/export.h"
+
+// A whole Gemma 3, Qwen3, Qwen2 or Llama model, between transformers' conventions and llama.cpp's.
+
+namespace loadstone::models {
+
+/// A lazy view of a model folder as llama.cpp wants it: its names, norms and order of rows, with
+/// the config, the tokenizer and the chat template as metadata. Matrices keep their dtype. Throws
+/// for a config or a tokenizer that GGUF cannot carry exactly.
+LOADSTONE_API Checkpoint to_gguf(const Checkpoint& model);
+
+/// The reverse: a lazy view of a GGUF model with transformers' names and values, which has a
+/// `config.json`. Quantised matrices stay in their blocks.
+LOADSTONE_API Checkpoint from_gguf(const Checkpoint& model);
+
+}  // namespace loadstone::models

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "loadstone/dtype.h"
+#include "loadstone/selector.h"
+
+// These structs only ever grow at the end.
+
+namespace loadstone {
+
+/// How a weight with scales beside it stands for its values. ggml's blocks hold their own scales,
+/// and need only their dtype.
+struct Scaling {
+  /// MLX's `affine`, `mxfp4`, `nvfp4` or `mxfp8`, whose codes are packed into U32; or `fp8`.
+  std::string mode{};
+  int bits = 0;
+  Shape shape{};  ///< Of the values.
+  Shape
+      block{};  ///< For each axis, how many values share a scale. The last block may be cut short.
+
+  // The names of the tensors that go with the weight.
+
+  std::string scales{};
+  std::string biases{};  ///< Empty unless the mode is `affine`.
+  /// nvfp4's `global_scale`, and the scales of activations.
+  std::vector<std::string> others{};
+
+  bool operator==(const Scaling&) const = default;
+};
+
+struct DequantizeOptions {
+  DType dtype = DType::F32;
+  Selector keep{};  ///< Weights that stay as they are.
+  /// Of MLX's affine weights that have no config. Their shapes tell only bits times group size.
+  std::int64_t group_size = 0;
+};
+
+struct QuantizeOptions {
+  Selector keep{};              ///< Weights that stay as they are.
+  std::int64_t group_size = 0;  ///< For MLX: 32, 64 or 128. If 0, 64.
+};
+
+}  // namespace loadstone
