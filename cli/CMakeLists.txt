@@ -6,7 +6,9 @@ find_package(Threads REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_executable(loadstone_cli ${sources})
-loadstone_compile_quickly(arguments.cpp)
+loadstone_join_sources(loadstone_cli)
+# The optimiser would spend a long time on CLI11.
+set_source_files_properties(arguments.cpp PROPERTIES COMPILE_OPTIONS -O0)
 set_target_properties(loadstone_cli PROPERTIES OUTPUT_NAME loadstone)
 target_include_directories(loadstone_cli PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(loadstone_cli

@@ -31,9 +31,24 @@ if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   endif()
 endif()
 
-# For sources whose speed does not matter, and on which the optimiser would spend a long time.
-function(loadstone_compile_quickly)
+# For targets whose speed does not matter, and on which the optimiser would spend a long time.
+function(loadstone_compile_quickly target)
   if(NOT LOADSTONE_SANITIZE)
-    set_source_files_properties(${ARGN} PROPERTIES COMPILE_OPTIONS -O0)
+    target_compile_options(${target} PRIVATE -O0)
   endif()
+endfunction()
+
+# Most of a source's time goes to headers and templates that its neighbours use too. So the private
+# names of one folder must differ.
+function(loadstone_join_sources target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${LOADSTONE_JOIN_SOURCES}
+                                             UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  list(FILTER sources EXCLUDE REGEX "_vector\\.cpp$") # These include themselves, for Highway.
+  foreach(source IN LISTS sources)
+    cmake_path(RELATIVE_PATH source BASE_DIRECTORY ${PROJECT_SOURCE_DIR} OUTPUT_VARIABLE folder)
+    cmake_path(GET folder PARENT_PATH folder)
+    string(MAKE_C_IDENTIFIER ${folder} group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
 endfunction()

@@ -61,18 +61,10 @@ def run_clang_tidy(*arguments: str | Path) -> subprocess.CompletedProcess[str]:
     return subprocess.run([*CLANG_TIDY, *arguments], capture_output=True, text=True, check=False)
 
 
-def text_to_join(source: Path) -> str:
-    text = source.read_text()
-    if not source.stem.endswith("_test"):
-        return text
-    # A test file lies wholly in an unnamed namespace. Naming it keeps its helpers from clashing.
-    return text.replace("\nnamespace {\n", f"\nnamespace {source.stem} {{\n")
-
-
 def passes_joined(group: Group) -> bool | None:
     """None if the joined file does not compile."""
     folder = group.sources[0].parent
-    texts = [text_to_join(source) for source in group.sources]
+    texts = [source.read_text() for source in group.sources]
     with tempfile.NamedTemporaryFile("w", suffix=".cpp") as joined:
         # Pasted, not included: some checks look at the main file only.
         joined.writelines(texts)

@@ -15,7 +15,4 @@ target_link_libraries(loadstone
           $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 set_target_properties(loadstone PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
-if(LOADSTONE_PRECOMPILE)
-  target_precompile_headers(loadstone PRIVATE <algorithm> <filesystem> <fmt/format.h> <functional>
-                            <map> <mutex> <ranges> <re2/re2.h> <thread> <unordered_map> <complex>)
-endif()
+loadstone_join_sources(loadstone)

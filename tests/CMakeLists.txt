@@ -26,21 +26,16 @@ target_include_directories(syscall_faults PRIVATE .)
 target_link_libraries(test_support INTERFACE syscall_faults $<TARGET_OBJECTS:syscall_faults>)
 target_link_options(test_support INTERFACE ${wrapped_calls})
 
-# One program for each layer of src/.
+# One program for each layer of src/. Each file has a namespace of its own name, so that they join.
 foreach(layer core io kernels device formats engine bind models)
   file(GLOB sources CONFIGURE_DEPENDS ${layer}/*_test.cpp)
   add_executable(${layer}_test ${sources})
   target_link_libraries(${layer}_test PRIVATE test_support)
   add_test(NAME ${layer} COMMAND ${layer}_test --gtest_brief=1)
   if(NOT layer STREQUAL "kernels")
-    loadstone_compile_quickly(${sources})
+    loadstone_compile_quickly(${layer}_test)
   endif()
-  if(LOADSTONE_PRECOMPILE AND layer STREQUAL "core")
-    target_precompile_headers(core_test PRIVATE <algorithm> <complex> <filesystem> <fmt/format.h>
-                              <gmock/gmock.h> <random> <ranges> <thread>)
-  elseif(LOADSTONE_PRECOMPILE)
-    target_precompile_headers(${layer}_test REUSE_FROM core_test)
-  endif()
+  loadstone_join_sources(${layer}_test)
 endforeach()
 target_link_libraries(models_test PRIVATE decode_request)
 

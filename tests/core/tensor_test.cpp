@@ -6,7 +6,7 @@
 #include "support/model.h"
 
 namespace loadstone::test {
-namespace {
+namespace tensor_test {
 
 using enum DType;
 using Ints = std::vector<int>;
@@ -226,5 +226,5 @@ TEST(Tensors, CastMakesARowMajorCopy) {
   expect_error(ErrorCode::Unsupported, {"I32", "F4"}, [&] { matrix.cast(F4); });
 }
 
-}  // namespace
+}  // namespace tensor_test
 }  // namespace loadstone::test

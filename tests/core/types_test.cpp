@@ -7,7 +7,7 @@
 #include "support/files.h"
 
 namespace loadstone::test {
-namespace {
+namespace types_test {
 
 using enum DType;
 constexpr ErrorCode kInvalid = ErrorCode::InvalidArgument;
@@ -182,5 +182,5 @@ TEST(MetadataValues, KeepTheirTypes) {
   EXPECT_FALSE(MetadataValue(7) == MetadataValue("7"));
 }
 
-}  // namespace
+}  // namespace types_test
 }  // namespace loadstone::test

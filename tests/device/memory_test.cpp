@@ -5,7 +5,7 @@
 #include "support/watch.h"
 
 namespace loadstone::test {
-namespace {
+namespace memory_test {
 
 using enum DType;
 
@@ -127,5 +127,5 @@ TEST_F(Memory, ThatTheSystemRefusesIsAnError) {
   expect_error(ErrorCode::OutOfMemory, {"1,000,000"}, [] { Tensor::empty(U8, {1'000'000}); });
 }
 
-}  // namespace
+}  // namespace memory_test
 }  // namespace loadstone::test

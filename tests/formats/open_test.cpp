@@ -9,7 +9,7 @@
 #include "support/syscall_faults.h"
 
 namespace loadstone::test {
-namespace {
+namespace open_test {
 
 using enum ErrorCode;
 
@@ -445,5 +445,5 @@ TEST_F(FewDescriptors, ASetOf1500ShardsSavesAndLoadsAndNoticesAChangedShard) {
   expect_error(FileChanged, {shard(1499, 1500), "removed"}, [&] { checkpoint.load("t1499"); });
 }
 
-}  // namespace
+}  // namespace open_test
 }  // namespace loadstone::test

@@ -9,7 +9,7 @@
 #include "support/watch.h"
 
 namespace loadstone::test {
-namespace {
+namespace other_formats_test {
 
 using namespace std::string_literals;
 using enum ErrorCode;
@@ -246,5 +246,5 @@ TEST(Deflated, ALargeMemberIsInflatedOnceWhateverIsAskedOfIt) {
   }
 }
 
-}  // namespace
+}  // namespace other_formats_test
 }  // namespace loadstone::test

@@ -6,7 +6,7 @@
 #include "formats/samples.h"
 
 namespace loadstone::test {
-namespace {
+namespace pytorch_test {
 
 using namespace std::string_literals;
 using testing::ElementsAre;
@@ -272,5 +272,5 @@ TEST(Pytorch, StridedTensorsComposeWithViews) {
   }
 }
 
-}  // namespace
+}  // namespace pytorch_test
 }  // namespace loadstone::test

@@ -13,7 +13,7 @@
 #include "support/syscall_faults.h"
 
 namespace loadstone::test {
-namespace {
+namespace replace_test {
 
 using testing::HasSubstr;
 
@@ -395,5 +395,5 @@ TEST_F(Durability, ShortAndInterruptedWritesContinueAndAStalledOneFails) {
   EXPECT_EQ(generation_at(folder.path()), "1");
 }
 
-}  // namespace
+}  // namespace replace_test
 }  // namespace loadstone::test

@@ -5,7 +5,7 @@
 #include "formats/samples.h"
 
 namespace loadstone::test {
-namespace {
+namespace safetensors_test {
 
 using enum ErrorCode;
 using namespace std::string_literals;
@@ -423,5 +423,5 @@ TEST_F(Safetensors, TheTensorLimitHolds) {
                  {.limits = {.tensors = 1}});
 }
 
-}  // namespace
+}  // namespace safetensors_test
 }  // namespace loadstone::test

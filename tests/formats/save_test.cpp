@@ -10,7 +10,7 @@
 #include "support/syscall_faults.h"
 
 namespace loadstone::test {
-namespace {
+namespace save_test {
 
 using enum ErrorCode;
 
@@ -585,5 +585,5 @@ TEST_F(Writing, AFailedWriteEndsTheWriter) {
   expect_error(InvalidArgument, {"failed"}, [&] { supply(writer, {"a"}); });
 }
 
-}  // namespace
+}  // namespace save_test
 }  // namespace loadstone::test

@@ -7,7 +7,7 @@
 #include "support/files.h"
 
 namespace loadstone::test {
-namespace {
+namespace machine_test {
 
 /// A folder that stands for `/`, on a machine with 1,024,000 bytes available and no swap.
 class Machine : public ::testing::Test {
@@ -109,5 +109,5 @@ TEST(UsableCpus, FollowTheAffinityMask) {
   ASSERT_EQ(sched_setaffinity(0, sizeof before, &before), 0);
 }
 
-}  // namespace
+}  // namespace machine_test
 }  // namespace loadstone::test
