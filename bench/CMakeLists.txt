@@ -14,4 +14,10 @@ if(NOT BUILD_SHARED_LIBS)
   add_executable(kernels_bench kernels_bench.cpp)
   target_include_directories(kernels_bench PRIVATE ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(kernels_bench PRIVATE loadstone::loadstone benchmark::benchmark)
+
+  add_library(bench_codecs MODULE codecs.cpp)
+  target_include_directories(bench_codecs PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(bench_codecs PRIVATE loadstone::loadstone)
+  set_target_properties(bench_codecs PROPERTIES
+    PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 endif()

@@ -102,9 +102,18 @@ HWY_INLINE std::array<Words, 4> load_four(const std::byte* in,
 #endif
 }
 
-/// Reads `kLanes` rows of `width` F32 values. Returns each row's largest magnitude, which is not
-/// finite if any of its values is not.
-HWY_INLINE Floats load_columns(const std::byte* in, std::size_t width, Floats* columns) {
+// The loops over columns are not inlined: a copy in every encoder takes long to compile.
+
+/// Reads up to `kLanes` rows of `width` F32 values; the other lanes get zeros. Returns each row's
+/// largest magnitude, which is not finite if any of its values is not.
+HWY_NOINLINE inline Floats load_columns(const std::byte* in, std::size_t width, std::size_t rows,
+                                        Floats* columns) {
+  std::array<std::byte, kLanes * kWidestBlock * sizeof(float)> padded;
+  if (HWY_UNLIKELY(rows < kLanes)) {
+    std::memset(padded.data(), 0, kLanes * width * sizeof(float));
+    std::memcpy(padded.data(), in, rows * width * sizeof(float));
+    in = padded.data();
+  }
   Words peak = words(0);
   for (std::size_t i = 0; i < width; i += 4) {
     const std::array<Words, 4> four = load_four(in + i * sizeof(float), width * sizeof(float));
@@ -117,18 +126,6 @@ HWY_INLINE Floats load_columns(const std::byte* in, std::size_t width, Floats* c
   return as_floats(peak);
 }
 
-/// The same for up to `kLanes` rows. The other lanes get zeros.
-HWY_INLINE Floats load_columns(const std::byte* in, std::size_t width, std::size_t rows,
-                               Floats* columns) {
-  std::array<std::byte, kLanes * kWidestBlock * sizeof(float)> padded;
-  if (HWY_UNLIKELY(rows < kLanes)) {
-    std::memset(padded.data(), 0, kLanes * width * sizeof(float));
-    std::memcpy(padded.data(), in, rows * width * sizeof(float));
-    in = padded.data();
-  }
-  return load_columns(in, width, columns);
-}
-
 /// Writes the low `size` bytes of each lane to its row.
 template <std::size_t size = 4>
 HWY_INLINE void store_column(Words column, std::byte* out, std::size_t stride, std::size_t rows) {
@@ -139,8 +136,8 @@ HWY_INLINE void store_column(Words column, std::byte* out, std::size_t stride, s
 }
 
 /// Writes `count` words to each row.
-HWY_INLINE void store_columns(const Words* columns, std::size_t count, std::byte* out,
-                              std::size_t stride, std::size_t rows) {
+HWY_NOINLINE inline void store_columns(const Words* columns, std::size_t count, std::byte* out,
+                                       std::size_t stride, std::size_t rows) {
   std::size_t i = 0;
 #if HWY_TARGET != HWY_SCALAR
   for (; rows == kLanes && i + 4 <= count; i += 4) {

@@ -14,7 +14,7 @@
 #include "support/dtypes.h"
 
 namespace loadstone::kernels {
-namespace {
+namespace cast_float_test {
 
 using enum DType;
 
@@ -184,5 +184,5 @@ TEST(FindCast, TheSameDtypeIsACopy) {
   }
 }
 
-}  // namespace
+}  // namespace cast_float_test
 }  // namespace loadstone::kernels

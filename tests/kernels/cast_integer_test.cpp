@@ -10,7 +10,7 @@
 #include "loadstone/error.h"
 
 namespace loadstone::kernels {
-namespace {
+namespace cast_integer_test {
 
 using enum DType;
 
@@ -128,5 +128,5 @@ TEST(BoolCast, AnyValueButZeroIsTrue) {
   EXPECT_EQ(cast_one(-0.0, Bool), Outcome{0});
 }
 
-}  // namespace
+}  // namespace cast_integer_test
 }  // namespace loadstone::kernels

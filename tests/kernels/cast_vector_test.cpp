@@ -21,7 +21,7 @@
 #endif
 
 namespace loadstone::kernels {
-namespace {
+namespace cast_vector_test {
 
 using enum DType;
 using Codes = std::vector<std::uint64_t>;
@@ -220,5 +220,5 @@ TEST(VectorCasts, AreAllListedHere) {
   }
 }
 
-}  // namespace
+}  // namespace cast_vector_test
 }  // namespace loadstone::kernels

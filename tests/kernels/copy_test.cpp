@@ -9,7 +9,7 @@
 #include <vector>
 
 namespace loadstone::kernels {
-namespace {
+namespace copy_test {
 
 using Axes = std::vector<CopyAxis>;
 using Bytes = std::vector<std::byte>;
@@ -130,5 +130,5 @@ TEST(SwapBytes, ReversesEachWord) {
   }
 }
 
-}  // namespace
+}  // namespace copy_test
 }  // namespace loadstone::kernels

@@ -15,7 +15,7 @@
 #include "loadstone/open.h"
 
 namespace loadstone::kernels {
-namespace {
+namespace ggml_test {
 
 std::vector<std::byte> random_bytes(std::size_t size) {
   std::mt19937 random(1);
@@ -75,5 +75,5 @@ TEST(GgmlDecoders, ViewsOfDecodedBlocksMayCutThem) {
   }
 }
 
-}  // namespace
+}  // namespace ggml_test
 }  // namespace loadstone::kernels

@@ -26,14 +26,20 @@ inline Floats encode_offset_parts(const Floats* values, float top, BlockQuads& q
     widest = hn::Max(widest, ranges[part].high - ranges[part].low);
     deepest = hn::Max(deepest, hn::Neg(ranges[part].low));
   }
-  const Units units = OffsetPart::units_for(widest, deepest, top);
+  const Units first = OffsetPart::units_for(widest, deepest, top);
 
   std::array<Floats, 8> scales, minimums;
+  UnitFit fit(first);
   for (std::size_t part = 0; part < 8; ++part) {
-    const OffsetPart best(values + 32 * part, ranges[part], units);
+    const OffsetPart best(values + 32 * part, ranges[part], first, top);
     scales[part] = best.scale();
     minimums[part] = best.minimum();
-    to_quads(units.grid(best.scale(), best.minimum()), values + 32 * part, 32, &quads[8 * part]);
+    best.add_to(fit);
+  }
+  const Units units = fit.units();
+  for (std::size_t part = 0; part < 8; ++part) {
+    const Grid grid = OffsetPart::grid(units, top, scales[part], minimums[part]);
+    to_quads(grid, values + 32 * part, 32, &quads[8 * part]);
   }
 
   // The six bits of the last four scales and minimums are split, to fill what the first four leave.
@@ -46,7 +52,7 @@ inline Floats encode_offset_parts(const Floats* values, float top, BlockQuads& q
                             hn::ShiftLeft<6>(high_bits_of(late_minimums)),
                         nibbles_of(late_scales, late_minimums)};
   to.put(0, head.data(), head.size());
-  return hn::Max(units.scale, units.minimum);
+  return hn::Max(first.scale, first.minimum);
 }
 
 /// Writes 128 bytes of low bits, where each quad shares a word with the one `distance` after it.
@@ -89,11 +95,15 @@ inline Floats encode_q5_k(const Floats* values, Floats, const Destination& to) {
 }
 
 inline Floats encode_q6_k(const Floats* values, Floats peak, const Destination& to) {
-  const Floats unit = SignedPart::unit_for(peak);
-  BlockQuads quads;
+  const Floats first = SignedPart::unit_for(peak);
+  UnitFit fit({first, floats(0)});
   std::array<Floats, 16> scales;
   for (std::size_t part = 0; part < scales.size(); ++part) {
-    scales[part] = SignedPart::best_scale(values + 16 * part, unit);
+    scales[part] = SignedPart::best_scale(values + 16 * part, first, fit);
+  }
+  const Floats unit = fit.units().scale;
+  BlockQuads quads;
+  for (std::size_t part = 0; part < scales.size(); ++part) {
     to_quads(SignedPart::grid(unit * scales[part]), values + 16 * part, 16, &quads[4 * part], 32);
   }
   std::array<Words, 4> field;
@@ -106,7 +116,7 @@ inline Floats encode_q6_k(const Floats* values, Floats peak, const Destination& 
   put_high_bits(&quads[32], 2, 160, to);
   to.put(192, field.data(), field.size());
   to.put_half(208, unit);
-  return unit;
+  return first;
 }
 
 inline Encoder find_k_encoder(DType dtype) {

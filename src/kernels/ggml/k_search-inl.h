@@ -3,7 +3,8 @@
 // A block has F16 units, and each of its parts has a scale (and a minimum) that is a small integer
 // times the unit. ggml fits real scales and rounds them afterwards, which loses much of the fit.
 // Here the units come first and the trials are of integers, so what is judged is what is stored.
-// As in ggml, an error counts for more in a larger value.
+// Last, the units are fitted to the integers that won. As in ggml, an error counts for more in a
+// larger value.
 
 // Highway compiles this file once for each target, so the guard toggles.
 #if defined(LOADSTONE_GGML_K_SEARCH_INL_H) == defined(HWY_TARGET_TOGGLE)
@@ -22,9 +23,9 @@ namespace loadstone::kernels::ggml::HWY_NAMESPACE {
 inline constexpr float kNegligible = 1e-18F;
 
 /// The nearest F16 to `wanted` that is at least about `needed`. Among subnormals the nearest alone
-/// can be far too small.
+/// can be far too small. One that overflows is at least `kHalfOverflow`, and never NaN.
 HWY_INLINE Floats unit_near(Floats wanted, Floats needed) {
-  const Floats unit = nearest_half(wanted);
+  const Floats unit = nearest_half(hn::Min(wanted, floats(kHalfOverflow)));
   return unit + hn::IfThenElseZero(unit < needed, floats(kSmallestHalf));
 }
 
@@ -49,23 +50,69 @@ HWY_INLINE Floats mean_square(const Floats* values) {
   return sum * floats(1.0F / count);
 }
 
+/// What the parts of a block share. Q6_K has no minimum.
+struct Units {
+  Floats scale;
+  Floats minimum;
+};
+
+/// Least squares for `value = units.scale * multiple - units.minimum * minimum`.
+class UnitFit {
+ public:
+  HWY_INLINE explicit UnitFit(const Units& units) : units_(units) {}
+
+  HWY_INLINE void add(Floats value, Floats weight, Floats multiple, Floats minimum) {
+    const Floats miss = value - (units_.scale * multiple - units_.minimum * minimum);
+    const Floats a = weight * multiple, b = weight * minimum;
+    aa_ = aa_ + a * multiple;
+    ab_ = ab_ + a * minimum;
+    bb_ = bb_ + b * minimum;
+    a_miss_ = a_miss_ + a * miss;
+    b_miss_ = b_miss_ + b * miss;
+  }
+
+  /// The fit as F16, or the old units where those are no worse.
+  HWY_INLINE Units units() const {
+    // In a constant block either unit can stand in for the other. The damping keeps both.
+    const Floats ratio = ab_ / bb_, free = aa_ * floats(1.0001F) - ratio * ab_;
+    const Floats scale = moved(units_.scale, (a_miss_ - ratio * b_miss_) / free);
+    const Floats a = scale - units_.scale;
+    const Floats minimum = moved(units_.minimum, (a * ab_ - b_miss_) / bb_);
+    const Floats b = units_.minimum - minimum;
+    const Floats gain = a * a_miss_ + b * b_miss_ - a * b * ab_;
+    const auto wins = gain + gain > a * a * aa_ + b * b * bb_;
+    return {hn::IfThenElse(wins, scale, units_.scale),
+            hn::IfThenElse(wins, minimum, units_.minimum)};
+  }
+
+ private:
+  static HWY_INLINE Floats moved(Floats unit, Floats by) {
+    return nearest_half(clamp(unit + by, kSmallestHalf, kLargestHalf));
+  }
+
+  Units units_;
+  // Weighted sums of products, where `a` is the multiple and `b` the minimum.
+  Floats aa_ = floats(kNegligible), ab_ = floats(0), bb_ = floats(kNegligible);
+  Floats a_miss_ = floats(0), b_miss_ = floats(0);
+};
+
 /// 16 values of Q6_K: `value = unit * scale * code`, with codes from -32 to 31.
 class SignedPart {
  public:
   static constexpr std::size_t kValues = 16;
 
-  /// It leaves the part that holds the peak some scales to try on either side.
+  /// It leaves the part that holds the peak some larger scales to try.
   static HWY_INLINE Floats unit_for(Floats peak) {
     const Floats unit =
-        unit_near(peak * floats(1.0F / (32 * 124)), peak * floats(1.0F / (32 * 127)));
+        unit_near(peak * floats(1.0F / (32 * 122)), peak * floats(1.0F / (32 * 127)));
     return hn::Max(unit, floats(kSmallestHalf));
   }
 
   static HWY_INLINE Grid grid(Floats step) { return {floats(1) / step, floats(0), -32, 31}; }
 
-  /// From -127 to 127, and never 0.
-  static HWY_INLINE Floats best_scale(const Floats* values, Floats unit) {
-    const Floats floor = mean_square<kValues>(values) * floats(0.5F) + floats(kNegligible);
+  /// From -127 to 127, and never 0. Adds the part, with that scale, to `fit`.
+  static HWY_INLINE Floats best_scale(const Floats* values, Floats unit, UnitFit& fit) {
+    const Floats floor = mean_square<kValues>(values) * floats(1.5F) + floats(kNegligible);
     std::array<Floats, kValues> weights;
     Floats low = floats(0), high = floats(0);
     for (std::size_t i = 0; i < kValues; ++i) {
@@ -78,18 +125,20 @@ class SignedPart {
     const Floats tight = nearest(hn::Max(high, hn::Neg(low)) / (unit * floats(32)));
 
     Floats best = floats(1), least = hn::Inf(FloatsTag());
-    for (const float more : kTrials) {
-      const Floats scale = clamp(tight + floats(more), 1, 127) * sign;
+    for (int more = -1; more <= 10; ++more) {
+      const Floats scale = clamp(tight + floats(static_cast<float>(more)), 1, 127) * sign;
       const Floats error = error_of(values, weights.data(), unit * scale);
       best = hn::IfThenElse(error < least, scale, best);
       least = hn::IfThenElse(error < least, error, least);
+    }
+    const Grid chosen = grid(unit * best);
+    for (std::size_t i = 0; i < kValues; ++i) {
+      fit.add(values[i], weights[i], best * nearest(chosen.code(values[i])), floats(0));
     }
     return best;
   }
 
  private:
-  static constexpr std::array<float, 6> kTrials{0, 1, 2, 3, 4, -1};
-
   static HWY_INLINE Floats error_of(const Floats* values, const Floats* weights, Floats step) {
     const Floats inverse_step = floats(1) / step;
     Floats sum = floats(0);
@@ -109,18 +158,6 @@ struct Range {
   Floats high;
 };
 
-/// What the parts of a block of Q4_K or Q5_K share.
-struct Units {
-  Floats scale;
-  Floats minimum;
-  float top;  ///< The highest code.
-
-  HWY_INLINE Grid grid(Floats scales, Floats minimums) const {
-    const Floats inverse_step = floats(1) / (scale * scales);
-    return {inverse_step, minimum * minimums * inverse_step, 0, top};
-  }
-};
-
 /// 32 values of Q4_K or Q5_K: `value = units.scale * scale * code - units.minimum * minimum`.
 class OffsetPart {
  public:
@@ -134,17 +171,25 @@ class OffsetPart {
     return range;
   }
 
-  /// For parts that are at most `widest` wide, and reach at most `deepest` below zero.
+  /// `top` is the highest code.
+  static HWY_INLINE Grid grid(const Units& units, float top, Floats scale, Floats minimum) {
+    const Floats inverse_step = floats(1) / (units.scale * scale);
+    return {inverse_step, units.minimum * minimum * inverse_step, 0, top};
+  }
+
+  /// For parts that are at most `widest` wide, and reach at most `deepest` below zero. Those too
+  /// have some larger integers left to try.
   static HWY_INLINE Units units_for(Floats widest, Floats deepest, float top) {
-    const Floats scale = widest * floats(1 / (63 * top)), minimum = deepest * floats(1.0F / 63);
-    return {hn::Max(unit_near(scale, scale * floats(0.99F)), floats(kSmallestHalf)),
-            hn::Max(unit_near(minimum, minimum * floats(0.99F)), floats(kSmallestHalf)), top};
+    const Floats scale = widest * floats(1 / (61 * top)), minimum = deepest * floats(1.0F / 61);
+    return {hn::Max(unit_near(scale, scale * floats(0.96F)), floats(kSmallestHalf)),
+            hn::Max(unit_near(minimum, minimum * floats(0.96F)), floats(kSmallestHalf))};
   }
 
   /// Searches.
-  HWY_INLINE OffsetPart(const Floats* values, const Range& range, const Units& units)
-      : values_(values), units_(units), per_minimum_(floats(1) / units.minimum) {
-    const Floats floor = hn::Sqrt(mean_square<kValues>(values)) * floats(1) + floats(kNegligible);
+  HWY_INLINE OffsetPart(const Floats* values, const Range& range, const Units& units, float top)
+      : values_(values), units_(units), top_(top), per_minimum_(floats(1) / units.minimum) {
+    const Floats floor =
+        hn::Sqrt(mean_square<kValues>(values)) * floats(1.5F) + floats(kNegligible);
     Floats total = floats(0);
     for (std::size_t i = 0; i < kValues; ++i) {
       weights_[i] = hn::Abs(values[i]) + floor;
@@ -153,17 +198,26 @@ class OffsetPart {
     total_weight_ = total;
 
     // First a grid that clips nothing, however coarse the units are for this part.
-    const Floats per_scale = floats(1) / (units.scale * floats(units.top));
+    const Floats per_scale = floats(1) / (units.scale * floats(top));
     const Floats deep = covering(hn::Neg(range.low) * per_minimum_);
     attempt(covering((range.high + deep * units.minimum) * per_scale), deep);
 
+    // Then grids about as wide as the range, each shifted by parts of a step from its middle.
     const Floats tight = nearest((range.high - range.low) * per_scale);
     const Floats middle = (range.high + range.low) * floats(0.5F);
-    for (const Trial& trial : kTrials) {
-      const Floats scale = clamp(tight + floats(trial.more), 1, 63);
-      const Floats depth = scale * units.scale * floats(units.top / 2 + trial.shift) - middle;
-      attempt(scale, nearest(depth * per_minimum_));
+    for (const float more : {-3.0F, -1.0F, 1.0F, 3.0F}) {
+      const Floats scale = clamp(tight + floats(more), 1, 63);
+      for (const float shift : {-0.45F, -0.15F, 0.15F, 0.45F}) {
+        const Floats depth = scale * units.scale * floats(top / 2 + shift) - middle;
+        attempt(scale, nearest(depth * per_minimum_));
+      }
     }
+
+    // Last the scales on either side of the winner, about the same middle.
+    const Floats won = scale_, minimum = minimum_;
+    const Floats deeper = nearest(units.scale * floats(top / 2) * per_minimum_);
+    attempt(won + floats(1), minimum + deeper);
+    attempt(won - floats(1), minimum - deeper);
   }
 
   /// From 1 to 63.
@@ -171,33 +225,23 @@ class OffsetPart {
   /// From 0 to 63.
   HWY_INLINE Floats minimum() const { return minimum_; }
 
- private:
-  struct Trial {
-    float more;   ///< Than the scale whose grid just spans the range.
-    float shift;  ///< Of the grid from the middle of the range, in steps.
-  };
-  static constexpr std::array<Trial, 12> kTrials{{{-2, -0.33F},
-                                                  {-2, 0},
-                                                  {-2, 0.33F},
-                                                  {-1, -0.33F},
-                                                  {-1, 0},
-                                                  {-1, 0.33F},
-                                                  {0, -0.33F},
-                                                  {0, 0},
-                                                  {0, 0.33F},
-                                                  {1, -0.33F},
-                                                  {1, 0},
-                                                  {1, 0.33F}}};
+  HWY_INLINE void add_to(UnitFit& fit) const {
+    const Grid chosen = grid(units_, top_, scale_, minimum_);
+    for (std::size_t i = 0; i < kValues; ++i) {
+      fit.add(values_[i], weights_[i], scale_ * nearest(chosen.code(values_[i])), minimum_);
+    }
+  }
 
+ private:
   /// Takes the codes that this grid gives, and judges them with the minimum that suits them best.
   HWY_NOINLINE void attempt(Floats scale, Floats minimum) {
     scale = clamp(scale, 1, 63);
     minimum = clamp(minimum, 0, 63);
-    const Grid grid = units_.grid(scale, minimum);
+    const Grid tried = grid(units_, top_, scale, minimum);
     Floats misses = floats(0), squares = floats(0);
 #pragma GCC unroll 4
     for (std::size_t i = 0; i < kValues; ++i) {
-      const Floats miss = grid.position(values_[i]) - nearest(grid.code(values_[i]));
+      const Floats miss = tried.position(values_[i]) - nearest(tried.code(values_[i]));
       const Floats weighted = weights_[i] * miss;
       misses = misses + weighted;
       squares = squares + weighted * miss;
@@ -205,7 +249,7 @@ class OffsetPart {
     const Floats step = units_.scale * scale;
     const Floats better =
         clamp(nearest(minimum - misses / total_weight_ * step * per_minimum_), 0, 63);
-    const Floats moved = (better - minimum) * units_.minimum * grid.inverse_step;
+    const Floats moved = (better - minimum) * units_.minimum * tried.inverse_step;
     const Floats error =
         (squares + moved * (misses + misses + moved * total_weight_)) * step * step;
     const auto wins = error < least_error_;
@@ -216,6 +260,7 @@ class OffsetPart {
 
   const Floats* values_;
   const Units& units_;
+  float top_;
   Floats per_minimum_;
   std::array<Floats, kValues> weights_;
   Floats total_weight_;

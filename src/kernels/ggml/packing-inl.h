@@ -21,6 +21,7 @@ using namespace kernels::HWY_NAMESPACE;
 
 /// The least magnitude that rounds to Inf as F16.
 inline constexpr float kHalfOverflow = 65520;
+inline constexpr float kLargestHalf = 65504;
 inline constexpr float kSmallestHalf = 0x1p-24F;
 
 /// A power of two whose last place as F32 is the last place of `magnitudes` as F16.
