@@ -15,6 +15,7 @@ namespace {
 
 struct Arguments {
   std::string model;
+  std::string adapter;
   std::vector<std::int64_t> tokens;
   int generate = 0;
   std::string logits;
@@ -29,8 +30,9 @@ std::int64_t likeliest_next(const ls::Tensor& logits) {
 
 void run(const Arguments& arguments) {
   // Every name and shape is checked first. The weights then load in one pass, converted on the way.
-  const ls::models::Decoder model =
-      ls::models::load_decoder(arguments.model, {.dtype = ls::DType::F32, .on_warning = warn});
+  const ls::LoadOptions options{.dtype = ls::DType::F32, .on_warning = warn};
+  ls::models::Decoder model = ls::models::load_decoder(arguments.model, options);
+  if (!arguments.adapter.empty()) model.attach(ls::open_adapter(arguments.adapter), options);
 
   decode::Request request(model, std::ssize(arguments.tokens) + arguments.generate);
   ls::Tensor logits = request.forward(arguments.tokens);
@@ -49,6 +51,7 @@ int main(int argc, char** argv) try {
   CLI::App app("Runs a Gemma 3, Qwen3, Qwen2 or Llama model in F32.", "loadstone-decode");
   Arguments arguments;
   app.add_option("MODEL", arguments.model, "A model folder")->required();
+  app.add_option("--adapter", arguments.adapter, "A LoRA adapter to attach");
   app.add_option("--tokens", arguments.tokens, "The prompt's token ids: 1,2,3")
       ->required()
       ->delimiter(',')

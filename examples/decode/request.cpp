@@ -23,10 +23,28 @@ Eigen::Map<Matrix> view(const ls::Tensor& tensor) {
   return {tensor.span<float>().data(), tensor.elements() / columns, columns};
 }
 
-Matrix project(const models::Linear& linear, const Matrix& x) {
+Matrix project(const models::Linear& linear, Matrix x) {
+  const std::optional<models::Lora>& lora = linear.lora;
+  if (lora && lora->column_scales) x.array().rowwise() *= view(*lora->column_scales).row(0).array();
   Matrix y = x * view(linear.weight).transpose();
+  if (lora) {
+    const Matrix low = x * view(lora->a).transpose() * static_cast<float>(lora->scale);
+    y += low * view(lora->b).transpose();
+    if (lora->row_scales) y.array().rowwise() *= view(*lora->row_scales).row(0).array();
+  }
   if (linear.bias) y.rowwise() += view(*linear.bias).row(0);
   return y;
+}
+
+Matrix embedded(const models::Embedding& embedding, std::int64_t token) {
+  Matrix row = view(embedding.weight).row(token);
+  if (const std::optional<models::Lora>& lora = embedding.lora) {
+    const Matrix low = view(lora->b).row(token) * static_cast<float>(lora->scale);
+    row += low * view(lora->a);
+    if (lora->row_scales) row *= view(*lora->row_scales)(0, token);
+    if (lora->column_scales) row.array() *= view(*lora->column_scales).array();
+  }
+  return row;
 }
 
 /// Norms each run of the norm's length: a whole row, or each head within it.
@@ -140,7 +158,7 @@ ls::Tensor Request::forward(std::span<const std::int64_t> tokens) {
                               std::to_string(config.vocab_size));
     }
     x.row(row++) =
-        view(model_.embed_tokens.weight).row(token) * static_cast<float>(config.embedding_scale);
+        embedded(model_.embed_tokens, token) * static_cast<float>(config.embedding_scale);
   }
   for (std::size_t i = 0; i < model_.layers.size(); ++i) {
     const models::Layer& layer = model_.layers[i];

@@ -23,7 +23,7 @@ enum class ErrorCode : std::uint8_t {
   TensorNotFound = 11,
   DuplicateName = 12,
   ShapeMismatch = 13,
-  ValueOutOfRange = 14,  ///< A value does not fit the integer dtype that was asked for.
+  ValueOutOfRange = 14,  ///< A value does not fit the integer dtype, or cannot be quantised.
   FileChanged = 15,      ///< The file was modified after it was opened.
   Cancelled = 16,
   TensorUnused = 17,  ///< A checkpoint holds tensors that its model did not ask for.

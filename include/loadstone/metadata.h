@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -15,7 +16,8 @@
 
 namespace loadstone {
 
-/// A metadata value with the type that its file gave it. safetensors has text only.
+/// A metadata value with the type that its file gave it. safetensors has text only. Copies share a
+/// list, since a vocabulary is large.
 class LOADSTONE_API MetadataValue {
  public:
   using List = std::vector<MetadataValue>;
@@ -27,7 +29,7 @@ class LOADSTONE_API MetadataValue {
   MetadataValue(std::string text) : value_(std::move(text)) {}
   MetadataValue(std::string_view text) : value_(std::string(text)) {}
   MetadataValue(const char* text) : value_(std::string(text)) {}
-  MetadataValue(List list) : value_(std::move(list)) {}
+  MetadataValue(List list);
   template <class Number>
     requires std::integral<Number> || std::floating_point<Number>
   MetadataValue(Number number) : value_(number) {}
@@ -35,7 +37,7 @@ class LOADSTONE_API MetadataValue {
   /// An empty list that remembers the type of `item`, as a typed format needs.
   static MetadataValue empty_list_of(const MetadataValue& item);
 
-  const Variant& value() const noexcept { return value_; }
+  const Variant& value() const noexcept { return list_ ? *list_ : value_; }
   /// Of a list: the index in `Variant` of its first item's type, or of the type it remembers.
   std::size_t item_type() const noexcept;
   /// Text as it is; anything else as JSON. This is what a text-only format stores.
@@ -44,8 +46,8 @@ class LOADSTONE_API MetadataValue {
   bool operator==(const MetadataValue& other) const;
 
  private:
-  Variant value_;
-  std::uint8_t empty_item_type_ = 0;
+  Variant value_;  // Beside an empty list, a value of the type that it remembers.
+  std::shared_ptr<const Variant> list_;
 };
 
 using Metadata = std::map<std::string, MetadataValue, std::less<>>;

@@ -71,11 +71,13 @@ struct Config {
   bool operator==(const Config&) const = default;
 };
 
-/// One of `Config::architecture`'s names, or any other `model_type` as `config.json` has it. If
-/// the config names none, the tensors' names decide. Throws if the config is broken.
+/// One of `Config::architecture`'s names, or any other `model_type` as `config.json` has it, or
+/// a GGUF model's `general.architecture`. If the config names none, the tensors' names decide.
+/// Throws if the config is broken.
 LOADSTONE_API std::optional<std::string> detect_architecture(const Checkpoint& checkpoint);
 
 /// From the `config.json` beside the weights, with transformers' defaults for what it omits.
+/// Of a GGUF model, from its metadata.
 LOADSTONE_API Config read_config(const Checkpoint& checkpoint);
 /// From the text of a `config.json`, which must name its architecture.
 LOADSTONE_API Config parse_config(std::string_view json);

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -26,6 +27,9 @@ struct Lora {
   Tensor a;  ///< [rank, columns], whatever the adapter's own layout.
   Tensor b;  ///< [rows, rank]
   double scale = 1;
+  /// DoRA sets one of these, in F32. Each row or column of the sum is multiplied by its value.
+  std::optional<Tensor> row_scales{};
+  std::optional<Tensor> column_scales{};
 };
 
 /// What `Linear` and `Embedding` share. A quantised weight is held as it is stored, unless the
@@ -126,11 +130,12 @@ struct LOADSTONE_API Decoder {
   /// Visits the tensors that it still holds, under the names of a text-only model, such as
   /// `model.layers.0.mlp.up_proj.weight`. A tied head is not visited, and follows the embedding.
   void visit(const Visitor& visitor);
-  /// What to save: everything but a tied head.
+  /// What to save: everything but the weight of a tied head.
   TensorMap tensors() const;
   /// Of `tensors()`.
   std::uint64_t bytes() const;
-  /// Gives each matrix that the adapter changes its `lora`, in place of any attached before. If it
+  /// Gives each matrix that the adapter changes its `lora`, in place of any attached before. The
+  /// adapter's whole tensors take the place of the model's, which are kept for `detach`. If it
   /// throws, nothing has changed.
   void attach(const Adapter& adapter, const LoadOptions& options = {});
   /// Undoes `attach`, and lets the adapter's tensors go.
@@ -143,6 +148,9 @@ struct LOADSTONE_API Decoder {
   std::vector<Layer> layers;
   RmsNorm norm;
   Linear lm_head;  ///< If tied, its weight is the memory of `embed_tokens`.
+
+  struct Displaced;
+  std::shared_ptr<const Displaced> displaced;  ///< For `detach`.
 };
 
 /// Checks all the tensors against the config, and then loads them in one parallel pass. With no

@@ -18,8 +18,8 @@ struct Scaling {
   std::string mode{};
   int bits = 0;
   Shape shape{};  ///< Of the values.
-  Shape
-      block{};  ///< For each axis, how many values share a scale. The last block may be cut short.
+  /// For each axis, how many values share a scale. The last block may be cut short.
+  Shape block{};
 
   // The names of the tensors that go with the weight.
 

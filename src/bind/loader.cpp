@@ -17,7 +17,7 @@ Tensor Loader::get(const Ask& ask) {
     const TensorMap loaded = load_pass({&order});
     tensor = take(order, &loaded.begin()->second);
   }
-  mark_used(index);
+  mark_used(order);
   return std::move(*tensor);
 }
 

@@ -28,6 +28,7 @@ Tensor Planner::get(const Ask& ask) {
     faults_.try_emplace(ask.name, Fault{error.code(), error.what()});
     return stand_in_for_fault(ask, &catalog().info(*index));
   }
+  mark_used(*order);
   if (const auto fault = shape_fault(order->info().shape, ask.expected)) {
     faults_.try_emplace(ask.name, Fault{ErrorCode::ShapeMismatch,
                                         fmt::format("{}: {}", in_quotes(ask.name), *fault)});

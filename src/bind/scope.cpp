@@ -2,6 +2,7 @@
 
 #include "bind/loader.h"
 #include "bind/planner.h"
+#include "core/messages.h"
 
 namespace loadstone {
 
@@ -29,6 +30,25 @@ bool Scope::contains(std::string_view name) const {
 
 TensorInfo Scope::info(std::string_view name) const {
   return supplier_->checkpoint().info(full_name(name));
+}
+
+std::optional<DType> Scope::dtype() const { return supplier_->options().dtype; }
+
+std::optional<Scaling> Scope::scaling(std::string_view name) const {
+  const Checkpoint& checkpoint = supplier_->checkpoint();
+  std::optional<Scaling> scaling = checkpoint.scaling(full_name(name));
+  if (!scaling || prefix_.empty()) return scaling;
+  const auto shorten = [&](std::string& part) {
+    if (!part.empty() && !part.starts_with(prefix_ + '.')) {
+      fail(ErrorCode::TensorNotFound, "{}: {} has its scales in {}, which is outside the scope {}",
+           checkpoint.name(), in_quotes(full_name(name)), in_quotes(part), in_quotes(prefix_));
+    }
+    part.erase(0, prefix_.size() + 1);
+  };
+  shorten(scaling->scales);
+  shorten(scaling->biases);
+  for (std::string& other : scaling->others) shorten(other);
+  return scaling;
 }
 
 std::vector<std::string> Scope::names() const {

@@ -5,6 +5,7 @@
 
 #include "core/messages.h"
 #include "device/allocate.h"
+#include "engine/quantization/scaled_weight.h"
 #include "loadstone/text.h"
 
 namespace loadstone::binding {
@@ -44,6 +45,15 @@ std::vector<std::string> Supplier::unused(const std::string& prefix,
     if (!is_used(index) && !ignored(info)) names.push_back(info.name);
   }
   return names;
+}
+
+void Supplier::mark_used(const Order& order) {
+  mark_used(order.index);
+  const auto* weight = engine::ScaledWeight::of(catalog().step(order.index));
+  if (weight == nullptr || !order.info().quantization.empty()) return;
+  for (const auto& part : weight->recipe().parts) {
+    if (const auto index = catalog().find_part(order.index, *part.step)) mark_used(*index);
+  }
 }
 
 void Supplier::ignore(const std::string& prefix, const Selector& which) {

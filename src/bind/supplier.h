@@ -31,8 +31,10 @@ struct Order {
   std::size_t asks = 1;
 
   /// Orders with one key get one tensor. Keys sort in file order.
-  using Key = std::tuple<std::size_t, DType, DeviceKind, int>;
-  Key key() const { return {index, info().dtype, device.kind, device.index}; }
+  using Key = std::tuple<std::size_t, DType, bool, DeviceKind, int>;
+  Key key() const {
+    return {index, info().dtype, info().quantization.empty(), device.kind, device.index};
+  }
   const TensorInfo& info() const { return view.infos().front(); }
 };
 
@@ -56,6 +58,8 @@ class Supplier {
   std::span<const std::size_t> below(const std::string& prefix) const;
   bool is_used(std::size_t index) const noexcept { return (*used_)[index]; }
   void mark_used(std::size_t index) noexcept { (*used_)[index] = true; }
+  /// With the scales of a weight that it decodes.
+  void mark_used(const Order& order);
   std::vector<std::string> unused(const std::string& prefix, const Selector& ignored = {}) const;
   void ignore(const std::string& prefix, const Selector& which);
 

@@ -57,6 +57,11 @@ Box subbox(const Box& box, const Box& part) {
   return result;
 }
 
+Box with_last_axis_scaled(Box box, std::int64_t times, std::int64_t per) {
+  box.back() = {box.back().start * times / per, box.back().count * times / per};
+  return box;
+}
+
 Strides row_major_strides(const Shape& shape) {
   Strides strides(shape.size());
   std::int64_t stride = 1;

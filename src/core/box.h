@@ -31,6 +31,9 @@ std::int64_t volume(const Box& box);
 /// What `part`, which counts within `box`, picks out of it.
 Box subbox(const Box& box, const Box& part);
 
+/// The same stretch of the last axis, counted in other units. Its step is 1, and its ends divide.
+Box with_last_axis_scaled(Box box, std::int64_t times, std::int64_t per);
+
 Strides row_major_strides(const Shape& shape);
 /// The distance in elements to the box's first value.
 std::int64_t first_offset(const Box& box, const Strides& strides);

@@ -30,22 +30,27 @@ std::string to_json(const MetadataValue& metadata) {
 
 }  // namespace
 
+MetadataValue::MetadataValue(List list) : list_(std::make_shared<Variant>(std::move(list))) {}
+
 MetadataValue MetadataValue::empty_list_of(const MetadataValue& item) {
   MetadataValue list(List{});
-  list.empty_item_type_ = static_cast<std::uint8_t>(item.value_.index());
+  list.value_ = item.list_ ? List{} : item.value_;
   return list;
 }
 
 std::size_t MetadataValue::item_type() const noexcept {
-  const auto* list = std::get_if<List>(&value_);
-  return list != nullptr && !list->empty() ? list->front().value_.index() : empty_item_type_;
+  const auto* list = std::get_if<List>(&value());
+  if (list == nullptr) return 0;
+  return (list->empty() ? value_ : list->front().value()).index();
 }
 
 std::string MetadataValue::text() const {
-  const auto* text = std::get_if<std::string>(&value_);
+  const auto* text = std::get_if<std::string>(&value());
   return text != nullptr ? *text : to_json(*this);
 }
 
-bool MetadataValue::operator==(const MetadataValue& other) const { return value_ == other.value_; }
+bool MetadataValue::operator==(const MetadataValue& other) const {
+  return value() == other.value();
+}
 
 }  // namespace loadstone

@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "core/messages.h"
-#include "formats/quantization.h"
+#include "engine/quantization/scaled_weight.h"
 #include "formats/sets/side_files.h"
 #include "io/folder.h"
 
@@ -53,19 +53,40 @@ Catalog::Catalog(std::shared_ptr<const Origin> origin, Entries entries,
     fail(ErrorCode::DuplicateName, "{}: the name {} occurs twice: {} and {}", place(),
          in_quotes(name(twice[0])), from(twice[0]), from(twice[1]));
   }
-  formats::mark_quantized(entries_.infos, [this](std::string_view sibling) {
-    const std::optional<std::size_t> index = find(sibling);
-    return index ? &entries_.infos[*index] : nullptr;
-  });
+  find_scaled_weights();
+}
+
+void Catalog::find_scaled_weights() {
+  const std::vector<formats::ScaledGroup> groups =
+      formats::find_scaled_groups(entries_.infos, [this](std::string_view sibling) {
+        const std::optional<std::size_t> index = find(sibling);
+        return index ? &entries_.infos[*index] : nullptr;
+      });
+  attach_scales(groups, origin_, entries_);
+  for (const formats::ScaledGroup& group : groups) group.mark();
+  for (std::size_t i = 0; i < size(); ++i) {
+    if (!info(i).quantization.empty()) quantized_by_step_.emplace(step(i).get(), i);
+  }
+}
+
+std::optional<std::size_t> Catalog::find_part(std::size_t weight, const Step& part) const {
+  const std::string& name = info(weight).name;
+  const auto [first, end] = quantized_by_step_.equal_range(&part);
+  if (first == end) return std::nullopt;
+  // Tied weights share their parts, and each has its own name for them.
+  const auto shared_letters = [&](const auto& entry) {
+    return std::ranges::mismatch(name, info(entry.second).name).in1 - name.begin();
+  };
+  return std::ranges::max_element(first, end, {}, shared_letters)->second;
 }
 
 Checkpoint Catalog::view(Entries entries, const Provenance& provenance) const {
-  entries.was_cast |= entries_.was_cast;
+  entries.inherit_changes(entries_);
   return Checkpoint(std::make_shared<Catalog>(origin_, std::move(entries), provenance));
 }
 
 Checkpoint Catalog::view(formats::Description description, Entries entries) const {
-  entries.was_cast |= entries_.was_cast;
+  entries.inherit_changes(entries_);
   return Checkpoint(std::make_shared<Catalog>(
       std::make_shared<Origin>(std::move(description), *origin_), std::move(entries)));
 }

@@ -8,6 +8,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <unordered_set>
 #include <vector>
 
@@ -52,11 +53,16 @@ class Origin {
 struct Entries {
   std::vector<TensorInfo> infos;
   std::vector<StepPtr> steps;
-  bool was_cast = false;  ///< So that the dtype in a model's config may no longer hold.
+  bool was_cast = false;        ///< So that the dtype in a model's config may no longer hold.
+  bool scales_changed = false;  ///< The same for its quantisation: weights gained or lost scales.
 
   void add(TensorInfo info, StepPtr step) {
     infos.push_back(std::move(info));
     steps.push_back(std::move(step));
+  }
+  void inherit_changes(const Entries& earlier) {
+    was_cast |= earlier.was_cast;
+    scales_changed |= earlier.scales_changed;
   }
 };
 
@@ -86,6 +92,8 @@ class Catalog {
   std::span<const std::size_t> by_name() const noexcept { return by_name_; }
 
   std::optional<std::size_t> find(std::string_view name) const noexcept;
+  /// The entry that holds a part of the quantised weight at `weight`, under whatever name.
+  std::optional<std::size_t> find_part(std::size_t weight, const Step& part) const;
   /// Throws `TensorNotFound`.
   std::size_t index_of(std::string_view name) const;
   /// `model.safetensors: tensor "x"`, to begin a message.
@@ -94,11 +102,13 @@ class Catalog {
   void require_known(std::size_t index) const;
 
  private:
+  void find_scaled_weights();
   std::string stored_at(std::size_t index) const;
 
   std::shared_ptr<const Origin> origin_;
   Entries entries_;
   std::vector<std::size_t> by_name_;  // Unlike a hash table, no choice of names makes it slow.
+  std::unordered_multimap<const Step*, std::size_t> quantized_by_step_;
 };
 
 }  // namespace loadstone::engine

@@ -68,7 +68,7 @@ class Assembler {
     formats::Contents part{catalog.origin().description, added.infos};
     part.description.warnings = checkpoint.warnings();
     entries_.steps.insert(entries_.steps.end(), added.steps.begin(), added.steps.end());
-    entries_.was_cast |= added.was_cast;
+    entries_.inherit_changes(added);
     join(std::move(part));
   }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -15,5 +16,19 @@ std::string patched_config(const SideFile& config, std::string_view patch);
 
 /// Edits the text and does not parse it, so the rest stays as it is.
 std::string config_with_dtype(std::string config, DType dtype);
+
+std::string config_without_quantization(const SideFile& config);
+
+/// Adds to the modules that the config's quantisation leaves alone.
+std::string config_with_plain_modules(const SideFile& config, std::span<const std::string> modules);
+
+struct MlxLayer {
+  std::string module;
+  Scaling scaling;
+  bool has_global_scale = false;
+};
+
+/// Describes these quantised layers and no others, and spells the rope as mlx-lm reads it.
+std::string config_for_mlx(const SideFile& config, std::span<const MlxLayer> layers);
 
 }  // namespace loadstone::formats

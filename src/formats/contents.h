@@ -12,6 +12,9 @@
 
 namespace loadstone::formats {
 
+/// The contents of small files, by name.
+using MadeFiles = std::map<std::string, std::string, std::less<>>;
+
 /// All that is known of a checkpoint beside its tensors.
 struct Description {
   std::string place;  ///< What messages call the whole.
@@ -24,7 +27,9 @@ struct Description {
   std::set<std::string> unknown_classes{};
   Limits limits{};
   /// By name, the side files that a view made. Each stands in for any in `model_folder`.
-  std::map<std::string, std::string, std::less<>> made_files{};
+  MadeFiles made_files{};
+  /// Of the GGUF model that this is a view of, for the way back. It is not saved.
+  std::shared_ptr<const Metadata> gguf_metadata{};
 };
 
 /// The validated headers of one or more sources.

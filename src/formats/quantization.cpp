@@ -45,7 +45,7 @@ const std::vector<Scheme>& schemes() {
                                "qscale_act"};
   static const Suffixes own_scales{"_scale", "_scale_inv", "_scales"};
   static const std::vector<Scheme> table{
-      {"MLX", "weight", is_u32, {"scales"}, {"biases", "global_scale"}},
+      {kMlx, "weight", is_u32, {"scales"}, {"biases", "global_scale"}},
       {"GPTQ", "qweight", is_integer, {"g_idx"}, {"scales", "qzeros"}},
       {"AWQ or GPTQ", "qweight", is_integer, {"scales"}, {"qzeros"}},
       {"bitsandbytes", "weight", is_integer, {"SCB"}, {"weight_format"}},
@@ -63,8 +63,8 @@ const std::vector<Scheme>& schemes() {
       {"ONNX", "_quantized", is_narrow, {"_scale"}, {"_zero_point"}},
       {"MXFP4", "blocks", is_integer, {"scales"}, {}},
       {"compressed-tensors", "weight_packed", is_narrow, {"weight_scale"}, others},
-      {"scaled FP8", "weight", is_fp8, scales, others},
-      {"scaled FP8", "", is_fp8, own_scales, {}},
+      {kScaledFp8, "weight", is_fp8, scales, others},
+      {kScaledFp8, "", is_fp8, own_scales, {}},
       {"scaled FP4 or FP6", "weight", is_packed_float, scales, others},
       {"scaled FP4 or FP6", "", is_packed_float, own_scales, {}},
       {"scaled integers", "weight", is_integer, scales, others},
@@ -73,36 +73,50 @@ const std::vector<Scheme>& schemes() {
   return table;
 }
 
+Role role_of_other(std::string_view suffix) {
+  if (suffix == "biases") return Role::Biases;
+  if (suffix == "global_scale") return Role::GlobalScale;
+  const auto has = [&](std::string_view word) {
+    return suffix.find(word) != std::string_view::npos;
+  };
+  return has("input") || has("output") || has("act") ? Role::Activations : Role::Other;
+}
+
 }  // namespace
 
-void mark_quantized(std::span<TensorInfo> tensors,
-                    const std::function<TensorInfo*(std::string_view)>& find) {
+void ScaledGroup::mark() const {
+  weight->quantization = scheme;
+  for (const Part& part : parts) part.info->quantization = scheme;
+}
+
+std::vector<ScaledGroup> find_scaled_groups(
+    std::span<TensorInfo> tensors, const std::function<TensorInfo*(std::string_view)>& find) {
   // Most checkpoints have no scales, and are done without a lookup for each tensor.
   const bool has_scales = std::ranges::any_of(tensors, [](const TensorInfo& tensor) {
     const std::string_view name = tensor.name;
     return name.find("scale") != std::string_view::npos || name.ends_with(".absmax") ||
            name.ends_with("SCB");
   });
-  if (!has_scales) return;
+  std::vector<ScaledGroup> groups;
+  if (!has_scales) return groups;
 
   std::string name;
   for (TensorInfo& weight : tensors) {
     for (const Scheme& scheme : schemes()) {
       if (!weight.name.ends_with(scheme.weight) || !scheme.is_weight(weight)) continue;
-      const auto sibling = [&](std::string_view suffix) {
-        return find(name.assign(weight.name, 0, weight.name.size() - scheme.weight.size()) +=
-                    suffix);
+      ScaledGroup group{scheme.name, &weight, {}};
+      const auto add = [&](std::string_view suffix, Role role) {
+        name.assign(weight.name, 0, weight.name.size() - scheme.weight.size()) += suffix;
+        if (TensorInfo* part = find(name)) group.parts.push_back({role, part});
       };
-      if (std::ranges::none_of(scheme.scales, sibling)) continue;
-      weight.quantization = scheme.name;
-      for (const Suffixes* suffixes : {&scheme.scales, &scheme.others}) {
-        for (const std::string_view suffix : *suffixes) {
-          if (TensorInfo* part = sibling(suffix)) part->quantization = scheme.name;
-        }
-      }
+      for (const std::string_view suffix : scheme.scales) add(suffix, Role::Scales);
+      if (group.parts.empty()) continue;
+      for (const std::string_view suffix : scheme.others) add(suffix, role_of_other(suffix));
+      groups.push_back(std::move(group));
       break;
     }
   }
+  return groups;
 }
 
 }  // namespace loadstone::formats

@@ -53,7 +53,11 @@ const std::string& Settings::file() const noexcept { return document_->file; }
 
 bool Settings::is_set() const noexcept { return exists() && !value_->is_null(); }
 
+bool Settings::is_object() const noexcept { return exists() && value_->is_object(); }
+
 bool Settings::is_empty() const noexcept { return !exists() || value_->empty(); }
+
+bool Settings::is_list() const noexcept { return exists() && value_->is_array(); }
 
 Settings Settings::operator[](std::string_view key) const {
   const nlohmann::json* member = nullptr;
@@ -99,6 +103,14 @@ std::vector<Settings> Settings::items() const {
   for (const nlohmann::json& item : *value_) {
     all.push_back({document_, &item, fmt::format("{}[{}]", path_, all.size())});
   }
+  return all;
+}
+
+std::vector<std::string> Settings::keys() const {
+  std::vector<std::string> all;
+  if (!is_set()) return all;
+  if (!is_object()) refuse("not an object");
+  for (const auto& member : value_->items()) all.push_back(member.key());
   return all;
 }
 

@@ -23,8 +23,10 @@ class Settings {
   /// Whether the key is there, even if it holds null.
   bool exists() const noexcept { return value_ != nullptr; }
   bool is_set() const noexcept;
+  bool is_object() const noexcept;
   /// Missing, null, `{}` or `[]`.
   bool is_empty() const noexcept;
+  bool is_list() const noexcept;
 
   // Each gives nothing for a missing key or null, and throws for a value of another type.
 
@@ -33,6 +35,8 @@ class Settings {
   std::optional<double> number() const;
   std::optional<std::int64_t> integer(std::int64_t least, std::int64_t most) const;
   std::vector<Settings> items() const;
+  /// An object's, sorted.
+  std::vector<std::string> keys() const;
 
   /// Throws `config.json: head_dim is "x", ` and then `fault`.
   [[noreturn]] void refuse(std::string_view fault, ErrorCode code = ErrorCode::Malformed) const;

@@ -3,6 +3,8 @@
 #include "core/messages.h"
 #include "loadstone/model_config.h"
 #include "models/architectures.h"
+#include "models/gguf/config_json.h"
+#include "models/gguf/keys.h"
 #include "models/rope.h"
 
 namespace loadstone::models {
@@ -150,14 +152,14 @@ Config config_from(const Settings& settings, const std::optional<std::string>& n
   if (const Architecture* architecture = name ? find_architecture(*name) : nullptr) {
     return ConfigReader(*architecture, settings).read();
   }
-  std::string known;
-  for (const Architecture& each : architectures()) {
-    known.append(known.empty() ? "" : ", ").append(each.name);
-  }
-  settings["model_type"].refuse("and the architectures are " + known, ErrorCode::Unsupported);
+  settings["model_type"].refuse("and the architectures are " + architecture_names(),
+                                ErrorCode::Unsupported);
 }
 
 std::optional<Settings> settings_beside(const Checkpoint& checkpoint) {
+  if (gguf::is_model(checkpoint)) {
+    return Settings::parse(gguf::config_json(checkpoint), checkpoint.name());
+  }
   const std::optional<SideFile> file = checkpoint.side_file("config.json");
   if (!file) return std::nullopt;
   return Settings::parse(file->content, file->name);
@@ -172,6 +174,7 @@ std::optional<std::string> detect(const Checkpoint& checkpoint,
 }  // namespace
 
 std::optional<std::string> detect_architecture(const Checkpoint& checkpoint) {
+  if (gguf::is_model(checkpoint)) return gguf::architecture_name(checkpoint);
   return detect(checkpoint, settings_beside(checkpoint));
 }
 

@@ -25,16 +25,20 @@ Decoder::Decoder(const Scope& root, Config model_config) : config(std::move(mode
 
 void Decoder::visit(const Visitor& visitor) {
   const bool is_tied = lm_head.weight.data() == embed_tokens.weight.data();
+  const bool shares_lora =
+      lm_head.lora && embed_tokens.lora && lm_head.lora->a.data() == embed_tokens.lora->a.data();
   embed_tokens.visit("model.embed_tokens", visitor);
   for (std::size_t i = 0; i < layers.size(); ++i) {
     layers[i].visit("model.layers." + std::to_string(i), visitor);
   }
   norm.visit("model.norm", visitor);
-  if (is_tied) {
-    static_cast<Matrix&>(lm_head) = embed_tokens;
-  } else {
-    lm_head.visit("lm_head", visitor);
-  }
+  if (!is_tied) return lm_head.visit("lm_head", visitor);
+  Matrix adapted;  // A tied head may have an adapter's part to itself, or lack the embedding's.
+  adapted.lora = lm_head.lora;
+  static_cast<Matrix&>(lm_head) = embed_tokens;
+  if (shares_lora) return;
+  adapted.visit("lm_head", visitor);
+  lm_head.lora = adapted.lora;
 }
 
 TensorMap Decoder::tensors() const {
@@ -52,6 +56,7 @@ std::uint64_t Decoder::bytes() const {
 void Decoder::close() {
   visit([](const std::string& /*name*/, Tensor& tensor) { tensor = Tensor(); });
   lm_head.bias.reset();  // A tied head is not visited.
+  displaced.reset();
 }
 
 }  // namespace loadstone::models

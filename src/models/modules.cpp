@@ -8,7 +8,7 @@ RmsNorm norm_of(const Scope& scope, std::int64_t size, const Config& config) {
   return {scope, size, config.rms_norm_eps, config.norms_add_one};
 }
 
-std::string joined(const std::string& prefix, const char* name) {
+std::string joined(const std::string& prefix, const std::string& name) {
   return prefix.empty() ? name : prefix + '.' + name;
 }
 
@@ -16,16 +16,51 @@ void visit_if_held(const std::string& name, Tensor& tensor, const Visitor& visit
   if (tensor.data() != nullptr) visitor(name, tensor);
 }
 
+/// Throws, naming the scheme, for a weight that cannot be decoded, under whatever name.
+std::optional<Scaling> scaling_of(const Scope& module) {
+  if (module.contains("weight")) return module.dtype() ? std::nullopt : module.scaling("weight");
+  for (const std::string& name : module.names()) module.scaling(name);
+  return std::nullopt;
+}
+
+bool has_shape(const Shape& shape, std::int64_t rows, std::int64_t columns) {
+  return shape.size() == 2 && (rows == kAnyLength || shape[0] == rows) &&
+         (columns == kAnyLength || shape[1] == columns);
+}
+
 }  // namespace
 
 Matrix::Matrix(const Scope& scope, std::int64_t row_count, std::int64_t column_count)
-    : weight(scope.get("weight", {row_count, column_count})) {
-  rows = weight.shape()[0];
-  columns = weight.shape()[1];
+    : scaling(scaling_of(scope)) {
+  if (scaling && has_shape(scaling->shape, row_count, column_count)) {
+    weight = scope.get_raw("weight");
+    scales = scope.get_raw(scaling->scales);
+    if (!scaling->biases.empty()) biases = scope.get_raw(scaling->biases);
+    for (const std::string& name : scaling->others) other_scales.emplace(name, scope.get_raw(name));
+  } else {
+    // A misshapen weight is asked for decoded, so that the scope reports the shape of its values.
+    weight = scope.get("weight", {row_count, column_count},
+                       {.dtype = scaling ? std::optional(DType::F32) : std::nullopt});
+    scaling.reset();
+  }
+  const Shape& shape = scaling ? scaling->shape : weight.shape();
+  rows = shape[0];
+  columns = shape[1];
 }
 
 void Matrix::visit(const std::string& prefix, const Visitor& visitor) {
   visit_if_held(joined(prefix, "weight"), weight, visitor);
+  if (scaling && scales) visit_if_held(joined(prefix, scaling->scales), *scales, visitor);
+  if (scaling && biases) visit_if_held(joined(prefix, scaling->biases), *biases, visitor);
+  for (auto& [name, tensor] : other_scales) visit_if_held(joined(prefix, name), tensor, visitor);
+  if (!lora) return;
+  visit_if_held(joined(prefix, "lora_A.weight"), lora->a, visitor);
+  visit_if_held(joined(prefix, "lora_B.weight"), lora->b, visitor);
+  if (lora->row_scales)
+    visit_if_held(joined(prefix, "lora_row_scales"), *lora->row_scales, visitor);
+  if (lora->column_scales) {
+    visit_if_held(joined(prefix, "lora_column_scales"), *lora->column_scales, visitor);
+  }
 }
 
 Linear::Linear(const Scope& scope, std::int64_t inputs, std::int64_t outputs,

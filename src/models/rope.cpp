@@ -14,12 +14,14 @@ using formats::Settings;
 constexpr double kTurn = 2 * std::numbers::pi;
 
 double yarn_attention_factor(const Settings& parameters, double factor) {
-  const auto growth = [&](double rate) {
-    return factor <= 1 ? 1 : 1 + 0.1 * rate * std::log(factor);
-  };
   const double rate = parameters["mscale"].number().value_or(0);
   const double all_rate = parameters["mscale_all_dim"].number().value_or(0);
-  return rate != 0 && all_rate != 0 ? growth(rate) / growth(all_rate) : growth(1);
+  return rate != 0 && all_rate != 0 ? yarn_growth(factor, rate) / yarn_growth(factor, all_rate)
+                                    : yarn_growth(factor);
+}
+
+double plain_frequency(double theta, std::int64_t pair, std::int64_t head_dim) {
+  return std::pow(theta, -2 * static_cast<double>(pair) / static_cast<double>(head_dim));
 }
 
 /// How much of a pair's frequency is slowed by `factor`, from 0 to 1.
@@ -50,6 +52,10 @@ double slowed_share(const Rope& rope, std::int64_t pair, std::int64_t head_dim, 
 }
 
 }  // namespace
+
+double yarn_growth(double factor, double rate) {
+  return factor <= 1 ? 1 : 1 + 0.1 * rate * std::log(factor);
+}
 
 std::optional<double> positive(const Settings& setting) {
   const std::optional<double> value = setting.number();
@@ -104,12 +110,57 @@ Rope read_rope(const Settings& parameters, double theta, std::int64_t max_positi
 std::vector<float> Rope::frequencies(std::int64_t head_dim) const {
   std::vector<float> all;
   for (std::int64_t pair = 0; pair < head_dim / 2; ++pair) {
-    const double plain =
-        std::pow(theta, -2 * static_cast<double>(pair) / static_cast<double>(head_dim));
+    const double plain = plain_frequency(theta, pair, head_dim);
     const double share = slowed_share(*this, pair, head_dim, plain);
     all.push_back(static_cast<float>(std::lerp(plain, plain / factor, share)));
   }
   return all;
+}
+
+std::vector<float> frequency_divisors(const Rope& rope, std::int64_t head_dim) {
+  std::vector<float> all;
+  for (std::int64_t pair = 0; pair < head_dim / 2; ++pair) {
+    const double share =
+        slowed_share(rope, pair, head_dim, plain_frequency(rope.theta, pair, head_dim));
+    all.push_back(static_cast<float>(1 / std::lerp(1.0, 1 / rope.factor, share)));
+  }
+  return all;
+}
+
+std::optional<Rope> rope_with_divisors(double theta, std::span<const float> divisors) {
+  constexpr std::int64_t kLlama3Context = 8192;
+  constexpr float kRounding = 1e-5F;
+  const std::int64_t pairs = std::ssize(divisors);
+  const auto fits = [&](const Rope& rope) {
+    return std::ranges::equal(frequency_divisors(rope, 2 * pairs), divisors,
+                              [](float a, float b) { return std::abs(a - b) <= kRounding * a; });
+  };
+  Rope rope{.theta = theta};
+  if (fits(rope)) return rope;
+  rope.type = "llama3";
+  rope.factor = divisors.back();
+  rope.original_max_position_embeddings = kLlama3Context;
+  if (fits(rope)) return rope;
+
+  // The slowed share is a line in the number of turns, cut off at 0 and 1. Two pairs on its slope
+  // give it. A slope with fewer is steep enough if it is drawn to one of its two neighbours.
+  const auto turns = [&](std::int64_t pair) {
+    return kLlama3Context * plain_frequency(theta, pair, 2 * pairs) / kTurn;
+  };
+  const auto share = [&](std::int64_t pair) {
+    return (1 - 1 / double{divisors[pair]}) / (1 - 1 / rope.factor);
+  };
+  const std::int64_t first =
+      std::ranges::find_if(divisors, [](float each) { return each != 1; }) - divisors.begin();
+  const std::int64_t end = std::ranges::find(divisors, divisors.back()) - divisors.begin();
+  for (const auto& [a, b] : {std::pair{first, end - 1}, {first - 1, first}, {end - 1, end}}) {
+    if (a < 0 || a >= b) continue;
+    const double width = (turns(a) - turns(b)) / (share(b) - share(a));
+    rope.high_freq_factor = turns(a) + share(a) * width;
+    rope.low_freq_factor = rope.high_freq_factor - width;
+    if (rope.low_freq_factor > 0 && width > 0 && fits(rope)) return rope;
+  }
+  return std::nullopt;
 }
 
 }  // namespace loadstone::models

@@ -7,7 +7,7 @@
 #include "support/watch.h"
 
 namespace loadstone::test {
-namespace {
+namespace scope_test {
 
 using enum ErrorCode;
 using testing::ElementsAre;
@@ -128,13 +128,28 @@ TEST_F(Scopes, ThreadsGetOneTensor) {
   root.check_all_used();
 }
 
-TEST_F(Scopes, AWeightWithScalesIsGivenRawOrNotAtAll) {
-  const Scope scaled(open(to_bytes(file_of({{"l.weight", DType::F8_E4M3, {1, 2}, "ab"},
-                                            {"l.weight_scale", DType::F32, {}, raw<float>({2})}}))),
+TEST_F(Scopes, AWeightWithScalesIsGivenRawOrDecoded) {
+  const Checkpoint model =
+      open(to_bytes(file_of({{"l.weight", DType::F8_E4M3, {1, 2}, "8@"},
+                             {"l.weight_scale", DType::F32, {}, raw<float>({3})}})));
+  const Scope as_stored(model, {.dtype = DType::F32});
+  EXPECT_EQ(bytes_in(as_stored.get_raw("l.weight", {1, 2})), "8@");
+  EXPECT_EQ((as_stored / "l").scaling("weight").value().scales, "weight_scale");
+  EXPECT_THAT(as_stored.unused(), ::testing::ElementsAre("l.weight_scale"));
+
+  const Scope decoded(model, {.dtype = DType::F32});
+  const Tensor weight = decoded.bind([](const Scope& all) { return all.get("l.weight", {1, 2}); });
+  EXPECT_THAT(values_in<float>(weight), ::testing::ElementsAre(3, 6));
+  decoded.check_all_used();
+}
+
+TEST_F(Scopes, AWeightOfAnotherSchemeIsGivenRawOrNotAtAll) {
+  const Scope scaled(open(to_bytes(file_of({{"l.weight", DType::I8, {1, 2}, "ab"},
+                                            {"l.SCB", DType::F32, {}, raw<float>({2})}}))),
                      {.dtype = DType::F32});
   EXPECT_EQ(bytes_in(scaled.get_raw("l.weight", {1, 2})), "ab");
-  expect_error(Unsupported, {"l.weight", "scaled FP8"}, [&] { scaled.get("l.weight"); });
-  expect_error(Unsupported, {"2 unloadable", "scaled FP8"}, [&] { scaled.plan(ask_for_all); });
+  expect_error(Unsupported, {"l.weight", "bitsandbytes"}, [&] { scaled.get("l.weight"); });
+  expect_error(Unsupported, {"2 unloadable", "bitsandbytes"}, [&] { scaled.plan(ask_for_all); });
 }
 
 TEST_F(Scopes, APlanReportsEveryFaultAtOnceAndReadsNothing) {
@@ -229,5 +244,5 @@ TEST_F(Scopes, AFailedBindLeavesNothingAllocatedOrUsed) {
   EXPECT_EQ(root.unused().size(), 5U);
 }
 
-}  // namespace
+}  // namespace scope_test
 }  // namespace loadstone::test

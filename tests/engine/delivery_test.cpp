@@ -13,7 +13,7 @@
 #include "support/watch.h"
 
 namespace loadstone::test {
-namespace {
+namespace delivery_test {
 
 using enum DType;
 
@@ -351,5 +351,5 @@ TEST(Fork, LetsAStreamWithoutThreadsGoOn) {
       [&] { EXPECT_TRUE(same_bytes(bytes_in(stream.next()->tensor), tensors[0].bytes)); }));
 }
 
-}  // namespace
+}  // namespace delivery_test
 }  // namespace loadstone::test

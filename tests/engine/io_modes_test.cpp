@@ -15,7 +15,7 @@
 #include "support/watch.h"
 
 namespace loadstone::test {
-namespace {
+namespace io_modes_test {
 
 namespace fs = std::filesystem;
 using enum DType;
@@ -260,5 +260,5 @@ TEST_F(IoModes, AFileThatWasReplacedOrRemovedStillGivesItsOldBytes) {
   for (const IoMode io : kModes) expect_tensors(checkpoint.load({.io = io}), tensors_);
 }
 
-}  // namespace
+}  // namespace io_modes_test
 }  // namespace loadstone::test

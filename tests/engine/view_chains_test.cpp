@@ -13,7 +13,7 @@
 #include "support/watch.h"
 
 namespace loadstone::test {
-namespace {
+namespace view_chains_test {
 
 using enum DType;
 using Offsets = std::vector<std::int64_t>;
@@ -555,5 +555,5 @@ TEST(ViewChains, TransposedTensorComesInSeveralChunks) {
   }
 }
 
-}  // namespace
+}  // namespace view_chains_test
 }  // namespace loadstone::test

@@ -6,7 +6,7 @@
 #include "support/model.h"
 
 namespace loadstone::test {
-namespace {
+namespace views_test {
 
 using enum DType;
 using ::testing::AllOf;
@@ -154,80 +154,5 @@ TEST(Casts, WarnOnceForEachTensorThatOverflows) {
   EXPECT_THAT(model.warnings(), both);
 }
 
-using Names = std::vector<std::pair<std::string, DType>>;
-
-std::vector<Stored> noise_named(const Names& names) {
-  std::vector<Stored> tensors;
-  for (const auto& [name, dtype] : names) tensors.push_back(stored(noise(name, dtype, {2, 4})));
-  return tensors;
-}
-
-TEST(WeightsWithScales, LoadRawAndAreNeverCastAlone) {
-  const std::vector<std::pair<std::string, Names>> schemes{
-      {"scaled FP8", {{"l.weight", F8_E4M3}, {"l.weight_scale_inv", F32}}},
-      {"scaled FP8", {{"l.weight", F8_E4M3}, {"l.weight_scale", BF16}, {"l.input_scale", F32}}},
-      {"scaled FP8", {{"l.weight", F8_E5M2}, {"l.scale_weight", F32}}},
-      {"scaled FP8", {{"l.weight", F8_E4M3}, {"l.scale", F8_E8M0}}},
-      {"scaled FP8", {{"l.weight", F8_E4M3}, {"l.qscale_weight", BF16}, {"l.qscale_act", BF16}}},
-      {"scaled FP8", {{"experts.up_proj", F8_E4M3}, {"experts.up_proj_scale", F32}}},
-      {"scaled FP4", {{"l.weight", F4}, {"l.weight_scale", F8_E8M0}}},
-      {"scaled", {{"l.weight", U8}, {"l.weight_scale", F8_E4M3}, {"l.weight_scale_2", F32}}},
-      {"scaled", {{"l.weight", I8}, {"l.weight_scale", F16}, {"l.weight_zero_point", I8}}},
-      {"compressed-tensors", {{"l.weight_packed", I32}, {"l.weight_scale", F16}}},
-      {"MLX", {{"l.weight", U32}, {"l.scales", F16}, {"l.biases", F16}}},
-      {"GPTQ", {{"l.qweight", I32}, {"l.qzeros", I32}, {"l.scales", F16}, {"l.g_idx", I32}}},
-      {"AWQ", {{"l.qweight", I32}, {"l.qzeros", I32}, {"l.scales", F16}}},
-      {"bitsandbytes", {{"l.weight", I8}, {"l.SCB", F32}}},
-      {"bitsandbytes", {{"l.weight", U8}, {"l.weight.absmax", F32}, {"l.weight.quant_map", F32}}},
-      {"bitsandbytes", {{"l.weight", BF16}, {"l.weight.absmax", U8}}},
-      {"HQQ", {{"l.W_q", U8}, {"l.scale", F16}, {"l.zero", F16}}},
-      {"quanto", {{"l.weight._data", I8}, {"l.weight._scale", F16}}},
-      {"MXFP4", {{"experts.down_proj_blocks", U8}, {"experts.down_proj_scales", U8}}},
-      {"MXFP4", {{"mlp1_weight.blocks", U8}, {"mlp1_weight.scales", U8}}},
-  };
-  for (const auto& scheme : schemes) {
-    const std::string& said = scheme.first;
-    SCOPED_TRACE(said + ", with " + scheme.second[1].first);
-    std::vector<Stored> tensors = noise_named(scheme.second);
-    tensors.push_back({"l.bias", F32, {1}, raw<float>({1})});
-    const Checkpoint model = open_stored(tensors);
-    expect_tensors(model.load(), tensors);
-    EXPECT_EQ(model.cast(F64, "l.bias").info("l.bias").dtype, F64);
-    expect_error(kUnsupported, {said}, [&] { model.load({.dtype = F64}); });
-    expect_error(kUnsupported, {said}, [&] { model.stream({.dtype = F64}); });
-    for (const Stored& part : std::span(tensors).first(tensors.size() - 1)) {
-      EXPECT_EQ(bytes_in(model.load(part.name, {.dtype = part.dtype})), part.bytes);
-      expect_error(kUnsupported, {said, part.name}, [&] { model.load(part.name, {.dtype = F64}); });
-      expect_error(kUnsupported, {said},
-                   [&] { model.load_into({{part.name, Tensor::empty(F64, part.shape)}}); });
-      const Checkpoint disguised =
-          model.filter(part.name).rename({{".+", "x"}}).slice("x", {{1}}).concat("y", {"x", "x"});
-      expect_error(kUnsupported, {said}, [&] { open({disguised, small_model()}).cast(F64); });
-    }
-  }
-}
-
-TEST(WeightsWithScales, AreFoundAcrossFiles) {
-  const Checkpoint both = open({open_stored(noise_named({{"l.weight", F8_E4M3}})),
-                                open_stored(noise_named({{"l.weight_scale", F32}}))});
-  expect_error(kUnsupported, {"scaled FP8"}, [&] { both.cast(F32); });
-}
-
-TEST(WeightsWithScales, AreNotSeenInOrdinaryModels) {
-  const Checkpoint model = open_stored(noise_named({{"logit_scale", F32},
-                                                    {"logit_bias", F32},
-                                                    {"h.0.layer_scale", F32},
-                                                    {"h.0.layer", F32},
-                                                    {"h.0.weight", BF16},
-                                                    {"h.0.scale", BF16},
-                                                    {"h.0.scales", F16},
-                                                    {"h.0.position_ids", I64},
-                                                    {"h.1.weight", F8_E4M3},
-                                                    {"h.1.scale_shift_table", F32},
-                                                    {"h.1.norm.scale", F32}}));
-  for (const TensorInfo& info : model.infos()) EXPECT_EQ(info.quantization, "") << info.name;
-  EXPECT_EQ(model.load({.dtype = F64}).at("h.0.weight").dtype(), F64);
-}
-
-}  // namespace
+}  // namespace views_test
 }  // namespace loadstone::test

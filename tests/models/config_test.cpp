@@ -5,7 +5,7 @@
 #include "support/model.h"
 
 namespace loadstone::test {
-namespace {
+namespace config_test {
 
 using enum ErrorCode;
 using models::detect_architecture;
@@ -94,5 +94,5 @@ TEST(Configs, AnUnknownRopeIsKeptAndHasNoFrequencies) {
   expect_error(Unsupported, {"\"dynamic\""}, [&] { rope.frequencies(8); });
 }
 
-}  // namespace
+}  // namespace config_test
 }  // namespace loadstone::test

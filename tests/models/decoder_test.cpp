@@ -8,7 +8,7 @@
 #include "support/watch.h"
 
 namespace loadstone::test {
-namespace {
+namespace decoder_test {
 
 using enum ErrorCode;
 using models::Decoder;
@@ -85,6 +85,36 @@ TEST_F(Decoders, TheMemoryIsKnownBeforehandAndTiedWeightsCountOnce) {
   EXPECT_EQ(model.bytes(), stored_bytes());
   EXPECT_EQ(memory().active - before.active, stored_bytes());
   EXPECT_EQ(warnings, "");
+}
+
+TEST(Linears, HoldAQuantisedWeightAsStoredUnlessTheScopeHasADtype) {
+  const Tensor values = Tensor::empty(DType::F32, {4, 64});
+  std::ranges::fill(values.span<float>(), 0.5F);
+  const Checkpoint plain = open(TensorMap{{"l.weight", values}});
+  const auto make = [](const Scope& root) { return models::Linear(root / "l", 64, 4); };
+  const MemoryStats before = memory();
+  for (const char* type : {"Q8_0", "mlx-4"}) {
+    const Checkpoint stored = plain.quantize(type);
+    const Scope root(stored);
+    models::Linear held = root.bind(make);
+    root.check_all_used();
+    EXPECT_EQ(std::pair(held.rows, held.columns), std::pair(4L, 64L));
+    std::vector<std::string> visited;
+    held.visit("l", [&](const std::string& name, Tensor& tensor) {
+      EXPECT_EQ(bytes_in(tensor), bytes_in(stored.load(name))) << name;
+      visited.push_back(name);
+      tensor = {};
+    });
+    EXPECT_EQ(visited, stored.names());
+    EXPECT_EQ(memory().active, before.active);
+
+    const Scope in_f16(stored, {.dtype = DType::F16});
+    const models::Linear decoded = in_f16.bind(make);
+    in_f16.check_all_used();
+    EXPECT_FALSE(decoded.scaling);
+    EXPECT_EQ(bytes_in(decoded.weight), bytes_in(values.cast(DType::F16)));
+    expect_error(ShapeMismatch, {"l.weight", "[4, 64]"}, [&] { models::Linear(root / "l", 8, 4); });
+  }
 }
 
 TEST_F(Decoders, ATiedHeadSharesWhicheverNameWasKept) {
@@ -236,5 +266,5 @@ TEST_F(Decoders, AHundredRoundsOfLoadAndCloseLeaveNothing) {
   EXPECT_THAT(read_file("/proc/self/maps"), testing::Not(HasSubstr(folder.path())));
 }
 
-}  // namespace
+}  // namespace decoder_test
 }  // namespace loadstone::test

@@ -134,4 +134,15 @@ void Delivery::finish(Pending& pending) {
   finish(*pending.batch);
 }
 
+Checkpoint in_dtype(const Checkpoint& checkpoint, const LoadOptions& options) {
+  if (!options.dtype) return checkpoint;
+  const std::size_t earlier = checkpoint.warnings().size();
+  Checkpoint cast = checkpoint.cast(*options.dtype);
+  if (options.on_warning) {
+    const std::vector<Warning> all = cast.warnings();
+    std::ranges::for_each(std::span(all).subspan(earlier), options.on_warning);
+  }
+  return cast;
+}
+
 }  // namespace loadstone::engine

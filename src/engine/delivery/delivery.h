@@ -58,8 +58,6 @@ class Delivery {
 };
 
 /// The view that `options.dtype` asks for.
-inline Checkpoint in_dtype(const Checkpoint& checkpoint, const LoadOptions& options) {
-  return options.dtype ? checkpoint.cast(*options.dtype) : checkpoint;
-}
+Checkpoint in_dtype(const Checkpoint& checkpoint, const LoadOptions& options);
 
 }  // namespace loadstone::engine

@@ -57,10 +57,11 @@ void check_destination(const Catalog& catalog, std::size_t index, const Tensor& 
 }  // namespace
 
 TensorMap Checkpoint::load(const LoadOptions& options) const {
-  std::vector<Tensor> tensors = load_all(engine::in_dtype(*this, options), options);
+  const Checkpoint view = engine::in_dtype(*this, options);
+  std::vector<Tensor> tensors = load_all(view, options);
   TensorMap named;
-  for (const std::size_t index : catalog_->by_name()) {
-    named.emplace_hint(named.end(), catalog_->info(index).name, std::move(tensors[index]));
+  for (const std::size_t index : view.catalog_->by_name()) {
+    named.emplace_hint(named.end(), view.catalog_->info(index).name, std::move(tensors[index]));
   }
   return named;
 }
@@ -80,9 +81,9 @@ void Checkpoint::load_into(const TensorMap& destinations, const LoadOptions& opt
   engine::Entries entries;
   std::vector<engine::Job> jobs;
   for (const auto& [index, destination] : in_file_order) {
-    check_destination(*catalog_, index, *destination);
     const std::string& name = catalog_->info(index).name;
     const Checkpoint cast = select({name}).cast(name, destination->dtype());
+    check_destination(Catalog::of(cast), 0, *destination);
     entries.add(Catalog::of(cast).info(0), Catalog::of(cast).step(0));
     if (destination->elements() == 0) continue;
     jobs.push_back({entries.infos.size() - 1, whole(entries.steps.back()->shape()),

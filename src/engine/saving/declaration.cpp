@@ -1,24 +1,22 @@
 #include "engine/saving/declaration.h"
 
-#include <algorithm>
-#include <map>
 #include <unordered_map>
 
 #include "core/messages.h"
+#include "engine/main_dtype.h"
 
 namespace loadstone::engine {
 namespace {
 
-std::optional<DType> main_float_dtype(const std::vector<TensorInfo>& tensors) {
-  std::map<DType, std::int64_t> values;
-  for (const TensorInfo& tensor : tensors) {
-    if (dtype_info(tensor.dtype).kind == DTypeKind::Float) {
-      values[tensor.dtype] += element_count(tensor.shape);
-    }
+/// After a cast, a GGUF model may no longer be of the type that it names.
+void correct_file_type(const Catalog& catalog, Metadata& metadata) {
+  const Metadata& original = catalog.origin().description.metadata;
+  const auto named = metadata.find(kGgufFileType);
+  if (named == metadata.end() || !original.contains(named->first) ||
+      original.at(named->first) != named->second) {
+    return;
   }
-  if (values.empty()) return std::nullopt;
-  return std::ranges::max_element(values, {}, [](const auto& entry) { return entry.second; })
-      ->first;
+  set_plain_file_type(metadata, catalog.entries().infos);
 }
 
 void tie_away(const Catalog& catalog, Declaration& declaration) {
@@ -52,7 +50,8 @@ Declaration declare(std::vector<TensorInfo> tensors, const SaveOptions& options)
   return declaration;
 }
 
-Declaration declare(const Catalog& catalog, const SaveOptions& options) {
+Declaration declare(const Checkpoint& checkpoint, const SaveOptions& options) {
+  const Catalog& catalog = Catalog::of(checkpoint);
   const formats::Description& origin = catalog.origin().description;
   Declaration declaration;
   declaration.metadata = options.metadata;
@@ -69,7 +68,10 @@ Declaration declare(const Catalog& catalog, const SaveOptions& options) {
   for (const auto& source : origin.sources) declaration.sources.push_back(source->name());
   declaration.source_set = origin.set_name;
   declaration.model_folder = origin.model_folder;
-  if (catalog.entries().was_cast) declaration.cast_to = main_float_dtype(declaration.tensors);
+  if (catalog.entries().was_cast && declaration.metadata) {
+    correct_file_type(catalog, *declaration.metadata);
+  }
+  declaration.model = checkpoint;
   return declaration;
 }
 

@@ -20,10 +20,10 @@ struct Declaration {
   std::vector<std::string> sources;
   std::string source_set;
   std::filesystem::path model_folder;
-  std::optional<DType> cast_to;  ///< The dtype of most of the weights, if they were cast.
+  std::optional<Checkpoint> model;  ///< Whose side files a model folder gets.
 };
 
 Declaration declare(std::vector<TensorInfo> tensors, const SaveOptions& options);
-Declaration declare(const Catalog& catalog, const SaveOptions& options);
+Declaration declare(const Checkpoint& checkpoint, const SaveOptions& options);
 
 }  // namespace loadstone::engine

@@ -1,6 +1,7 @@
 #include "engine/saving/files.h"
 
 #include "core/messages.h"
+#include "engine/saving/true_config.h"
 #include "formats/sets/names.h"
 #include "formats/sets/replaced_files.h"
 #include "io/buffered_sink.h"
@@ -147,8 +148,9 @@ void OutputFiles::plan_set(formats::Destination destination, const Declaration& 
   const fs::path& from = declaration.model_folder;
   const bool in_place =
       destination.set == declaration.source_set && io::is_same_folder(from, destination.folder);
-  if (!from.empty() && (destination.is_model_folder || in_place)) {
-    plan.side_files = formats::find_side_files(from, destination.folder, declaration.cast_to);
+  if (declaration.model && (destination.is_model_folder || (!from.empty() && in_place))) {
+    plan.side_files = formats::find_side_files(from, declaration.source_set, destination.folder,
+                                               true_side_files(Catalog::of(*declaration.model)));
   }
   if (!plan.side_files.left_out.empty() && options.on_warning) {
     options.on_warning({WarningCode::Ignored, fmt::format("{}: not copied: {}", from.native(),

@@ -160,8 +160,8 @@ Writer::Writer(const Output& output, std::vector<TensorInfo> tensors, const Save
                                      options)) {}
 
 Writer::Writer(const Output& output, const Checkpoint& checkpoint, const SaveOptions& options)
-    : state_(std::make_unique<State>(output.target_,
-                                     engine::declare(Catalog::of(checkpoint), options), options)) {}
+    : state_(
+          std::make_unique<State>(output.target_, engine::declare(checkpoint, options), options)) {}
 
 Writer::Writer(Writer&&) noexcept = default;
 Writer& Writer::operator=(Writer&&) noexcept = default;

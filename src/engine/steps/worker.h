@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <cstddef>
 #include <memory>
 #include <optional>
@@ -14,6 +16,7 @@ namespace loadstone::engine {
 /// What fits in a core's L2 cache with room to spare. Steps that need an intermediate result work
 /// in pieces of this size.
 inline constexpr std::size_t kCacheTileBytes = 256 * kKiB;
+inline constexpr std::int64_t kCacheTileFloats = kCacheTileBytes / sizeof(float);
 
 /// What one thread needs to run steps.
 class Worker {
@@ -24,6 +27,13 @@ class Worker {
   io::Reader reader;
   /// Set by a step whose cast to this dtype turned a finite value into Inf or NaN.
   std::optional<DType> overflowed;
+
+  /// Holds what a step has loaded for all its boxes, until a few other steps have had their turn.
+  void keep(const std::shared_ptr<const void>& loaded) {
+    const auto place = std::find(kept_.begin(), kept_.end() - 1, loaded);
+    *place = loaded;
+    std::rotate(kept_.begin(), place, place + 1);
+  }
 
  private:
   friend class Scratch;
@@ -38,6 +48,7 @@ class Worker {
 
   std::vector<Block> blocks_;  // A stack, reused from tile to tile.
   std::size_t blocks_in_use_ = 0;
+  std::array<std::shared_ptr<const void>, 4> kept_;  // The latest first.
 };
 
 /// Aligned temporary memory, on loan from a worker until the end of the scope.

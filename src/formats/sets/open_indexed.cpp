@@ -111,10 +111,11 @@ void mark_scales_in_other_shards(const std::filesystem::path& shard,
   }
   std::map<std::string_view, TensorInfo*> by_name;
   for (TensorInfo& tensor : tensors) by_name.emplace(tensor.name, &tensor);
-  mark_quantized(tensors, [&](std::string_view name) {
+  const auto find = [&](std::string_view name) {
     const auto found = by_name.find(name);
     return found == by_name.end() ? nullptr : found->second;
-  });
+  };
+  for (const ScaledGroup& group : find_scaled_groups(tensors, find)) group.mark();
   tensors.resize(own);
 }
 

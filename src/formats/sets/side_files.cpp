@@ -6,7 +6,6 @@
 
 #include "core/align.h"
 #include "core/messages.h"
-#include "core/strings.h"
 #include "formats/sets/names.h"
 #include "io/file.h"
 #include "io/folder.h"
@@ -31,39 +30,31 @@ bool is_side_folder(const std::string& name) {
   return RE2::FullMatch(name, pattern);
 }
 
-/// Edits the text and does not parse it, so the rest stays as it is, `Infinity` and all.
-std::string config_text(const fs::path& config, std::optional<DType> dtype) {
-  std::string text(without_byte_order_mark(read_side_file(config, {})));
-  if (dtype) {
-    static const RE2 entry(R"re(("(?:torch_)?dtype"\s*:\s*")(?:torch\.)?b?float\d+")re",
-                           RE2::Latin1);
-    RE2::GlobalReplace(&text, entry, fmt::format("\\1{}\"", dtype_info(*dtype).long_name));
-  }
-  return text;
-}
-
 }  // namespace
 
-SideFiles find_side_files(const fs::path& from, const fs::path& to, std::optional<DType> dtype) {
-  // A config names the dtype that the model computes in, which is never an 8-bit one.
-  if (dtype && dtype_info(*dtype).block_bytes < 2) dtype.reset();
-  SideFiles files{from, {}, dtype};
-  const bool in_place = io::is_same_folder(from, to);
+SideFiles find_side_files(const fs::path& from, std::string_view set, const fs::path& to,
+                          MadeFiles made) {
+  SideFiles files{from, {}, std::move(made)};
+  for (const auto& [name, content] : files.made) files.names.emplace_back(name);
+  if (from.empty() || io::is_same_folder(from, to)) return files;
   const auto leave_out = [&](const std::string& name) {
-    if (!in_place && !name.starts_with('.') && !io::is_same_folder(from / name, to)) {
+    if (!name.starts_with('.') && !io::is_same_folder(from / name, to)) {
       files.left_out.push_back(name);
     }
   };
   const io::FolderListing listing = io::list_folder(from);
   for (const std::string& name : listing.files) {
-    if (in_place ? name == kConfigFile && dtype : is_side_file(name)) {
+    if (files.made.contains(name)) continue;
+    // transformers takes a folder with this file for an adapter.
+    const bool is_stray = name == "adapter_config.json" && !set.starts_with("adapter");
+    if (is_side_file(name) && !is_stray) {
       files.names.emplace_back(name);
     } else if (!has_weights_extension(name) && !set_of_index(name)) {
       leave_out(name);
     }
   }
   for (const std::string& folder : listing.folders) {
-    if (in_place || !is_side_folder(folder)) {
+    if (!is_side_folder(folder)) {
       leave_out(folder);
       continue;
     }
@@ -84,9 +75,8 @@ std::string read_side_file(const fs::path& path, const Limits& limits) {
 }
 
 void copy_side_file(const SideFiles& files, const fs::path& name, Sink& sink) {
-  if (name == kConfigFile) {
-    const std::string text = config_text(files.folder / name, files.dtype);
-    sink.write(0, std::as_bytes(std::span(text)));
+  if (const auto made = files.made.find(name.native()); made != files.made.end()) {
+    sink.write(0, std::as_bytes(std::span(made->second)));
   } else {
     const io::File file(files.folder / name);
     std::vector<std::byte> piece;

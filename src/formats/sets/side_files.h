@@ -1,11 +1,10 @@
 #pragma once
 
 #include <filesystem>
-#include <optional>
 #include <string>
 #include <vector>
 
-#include "loadstone/dtype.h"
+#include "formats/contents.h"
 #include "loadstone/io.h"
 #include "loadstone/options.h"
 
@@ -17,14 +16,14 @@ inline constexpr std::string_view kConfigFile = "config.json";
 struct SideFiles {
   std::filesystem::path folder;
   std::vector<std::filesystem::path> names;  ///< Relative to `folder`.
-  std::optional<DType> dtype;                ///< What `config.json` should now say.
+  MadeFiles made;                            ///< Those of `names` that are not copied.
   std::vector<std::string> left_out{};       ///< Other files and folders, apart from weights.
 };
 
-/// What to carry from the model folder `from` to `to`. Where they are the same, only a config whose
-/// `dtype` changes.
-SideFiles find_side_files(const std::filesystem::path& from, const std::filesystem::path& to,
-                          std::optional<DType> dtype);
+/// The `made` files, and what to carry to `to` with the weights called `set` in the model folder
+/// `from`, which may be empty.
+SideFiles find_side_files(const std::filesystem::path& from, std::string_view set,
+                          const std::filesystem::path& to, MadeFiles made);
 
 std::string read_side_file(const std::filesystem::path& path, const Limits& limits);
 

@@ -1,0 +1,26 @@
+#include "engine/copies.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace loadstone::engine {
+
+bool is_copy_of(const Checkpoint& checkpoint, const TensorInfo& copy, const TensorInfo& original,
+                const LoadOptions& options) {
+  if (copy.dtype != original.dtype || copy.shape != original.shape) return false;
+  const LoadOptions reading{.io = options.io, .threads = options.threads, .stop = options.stop};
+  Stream<Chunk> originals = checkpoint.select({original.name}).chunks(reading);
+  std::span<const std::byte> expected;
+  for (Chunk& chunk : checkpoint.select({copy.name}).chunks(reading)) {
+    while (!chunk.bytes.empty()) {
+      if (expected.empty()) expected = originals.next()->bytes;
+      const std::size_t size = std::min(chunk.bytes.size(), expected.size());
+      if (std::memcmp(chunk.bytes.data(), expected.data(), size) != 0) return false;
+      chunk.bytes = chunk.bytes.subspan(size);
+      expected = expected.subspan(size);
+    }
+  }
+  return true;
+}
+
+}  // namespace loadstone::engine

@@ -1,0 +1,116 @@
+#include <algorithm>
+#include <set>
+
+#include "core/messages.h"
+#include "engine/lora/layouts.h"
+#include "engine/quantization/scaled_weight.h"
+#include "formats/sets/side_files.h"
+#include "io/folder.h"
+#include "loadstone/open.h"
+
+namespace loadstone {
+namespace {
+
+using engine::AdapterConfig;
+using engine::AdapterContents;
+
+constexpr std::string_view kAdapterConfig = "adapter_config.json";
+
+struct AdapterLayout {
+  std::string_view name;
+  /// A folder's weights are the first of these that it has. If none is given, all its safetensors.
+  std::vector<std::string> files;
+  decltype(&engine::read_peft) read;
+};
+
+/// The tensors cannot tell: mlx-lm and go-mlx name theirs alike.
+AdapterLayout layout_for(const AdapterConfig& config) {
+  if (config["lora_parameters"].exists() || config["fine_tune_type"].exists()) {
+    return {"mlx-lm", {"adapters.safetensors"}, engine::read_mlx_lm};
+  }
+  if (config["peft_type"].exists() || config["r"].exists() || config["lora_alpha"].exists()) {
+    return {"peft", {"adapter_model.safetensors", "adapter_model.bin"}, engine::read_peft};
+  }
+  return {"go-mlx", {}, engine::read_go_mlx};
+}
+
+std::vector<std::filesystem::path> weights_in(const std::filesystem::path& folder,
+                                              const AdapterLayout& layout) {
+  for (const std::string& file : layout.files) {
+    if (io::entry_exists(folder / file)) return {folder / file};
+  }
+  std::vector<std::filesystem::path> found;
+  for (const std::string& file : io::list_folder(folder).files) {
+    if (layout.files.empty() && file.ends_with(".safetensors") && !file.starts_with('.')) {
+      found.push_back(folder / file);
+    }
+  }
+  if (!found.empty()) return found;
+  fail(ErrorCode::FileNotFound,
+       "{}: the config is {}'s, but there is no {}; give the path of the weights file",
+       folder.native(), layout.name,
+       layout.files.empty() ? "adapter.safetensors" : layout.files.front());
+}
+
+AdapterConfig config_in(const std::filesystem::path& folder, const std::filesystem::path& given,
+                        const Limits& limits) {
+  if (!io::entry_exists(given)) {
+    fail(ErrorCode::FileNotFound, "{}: there is no such adapter folder or file", given.native());
+  }
+  const std::filesystem::path file = folder / kAdapterConfig;
+  if (!io::entry_exists(file)) {
+    fail(ErrorCode::FileNotFound,
+         "{}: there is no {} {} it, to give the adapter's layout and scale", given.native(),
+         kAdapterConfig, folder == given ? "in" : "beside");
+  }
+  return {formats::read_side_file(file, limits), file};
+}
+
+void require_plain_tensors(const engine::Catalog& tensors) {
+  if (tensors.size() == 0) fail(ErrorCode::Malformed, "{}: it holds no tensors", tensors.place());
+  for (std::size_t i = 0; i < tensors.size(); ++i) {
+    tensors.require_known(i);
+    if (formats::is_quantized(tensors.info(i))) {
+      fail(ErrorCode::Unsupported, "{}: it is quantised, which an adapter's tensors may not be",
+           tensors.describe(i));
+    }
+  }
+}
+
+}  // namespace
+
+Adapter::Adapter(std::shared_ptr<const AdapterContents> contents)
+    : contents_(std::move(contents)) {}
+
+std::string Adapter::layout() const { return contents_->layout; }
+
+std::vector<std::string> Adapter::modules() const {
+  std::set<std::string> names;
+  for (const auto& [module, update] : contents_->updates) names.insert(module);
+  for (const auto& [name, replacement] : contents_->replacements) {
+    names.emplace(engine::module_of(name));
+  }
+  return {names.begin(), names.end()};
+}
+
+std::vector<Warning> Adapter::warnings() const { return contents_->warnings; }
+
+Adapter open_adapter(const std::filesystem::path& path, const OpenOptions& options) {
+  const bool is_folder = io::is_folder(path);
+  const std::filesystem::path folder = is_folder ? path : path.parent_path();
+  const AdapterConfig config = config_in(folder, path, options.limits);
+  const AdapterLayout layout = layout_for(config);
+  const bool is_weights = !is_folder && path.filename() != kAdapterConfig;
+  const Checkpoint weights =
+      open(is_weights ? std::vector{path} : weights_in(folder, layout), options);
+  require_plain_tensors(engine::Catalog::of(weights));
+
+  const auto contents = std::make_shared<AdapterContents>();
+  contents->layout = layout.name;
+  contents->place = weights.name();
+  contents->warnings = weights.warnings();
+  layout.read(config, engine::Catalog::of(weights), *contents);
+  return Adapter(contents);
+}
+
+}  // namespace loadstone

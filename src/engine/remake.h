@@ -1,0 +1,23 @@
+#pragma once
+
+#include <functional>
+
+#include "engine/catalog.h"
+
+// What the views share that make each chosen tensor anew from itself.
+
+namespace loadstone::engine {
+
+struct Remade {
+  StepPtr step;
+  Shape shape;
+};
+
+/// Replaces the entries that `which` picks by `remake(info, step)`. Tied tensors stay tied.
+Entries remake_each(const Catalog& catalog, const Selector& which,
+                    const std::function<Remade(const TensorInfo&, const StepPtr&)>& remake);
+
+/// Throws for a name or a glob that matches nothing.
+void require_match(const Catalog& catalog, const Selector& which);
+
+}  // namespace loadstone::engine

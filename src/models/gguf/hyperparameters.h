@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "loadstone/metadata.h"
+#include "loadstone/model_config.h"
+#include "models/architectures.h"
+
+namespace loadstone::models::gguf {
+
+/// The config as llama.cpp's keys. Throws if llama.cpp would compute something else from them.
+/// `file` is what messages call the config.
+Metadata hyperparameters(const Config& config, const std::string& file);
+
+/// What llama.cpp divides attention scores by the root of.
+inline std::int64_t score_scalar(const Architecture& architecture, std::int64_t layers,
+                                 std::int64_t hidden_size_per_head, std::int64_t head_dim) {
+  return layers == architecture.llama_cpp.layers_scaled_by_hidden_size ? hidden_size_per_head
+                                                                       : head_dim;
+}
+
+/// Whether this layer has a window, where one layer in `period` has none.
+inline bool slides(std::int64_t layer, std::int64_t period) { return (layer + 1) % period != 0; }
+
+}  // namespace loadstone::models::gguf
