@@ -105,12 +105,21 @@ void define(CLI::App& app, Convert& command) {
             [&command](Text value) { command.root = value; });
   add_repeatable(app, "--include", "GLOB", "Take only these tensors", append_to(command.include));
   add_repeatable(app, "--exclude", "GLOB", "Leave these tensors out", append_to(command.exclude));
-  CLI::Option* dtype =
-      add_value(app, "--dtype", "DTYPE", "Convert floating-point tensors to this, such as F16",
-                [&command](Text value) { command.dtype = parse_dtype(value); });
+  add_value(app, "--lora", "ADAPTER", "Merge this LoRA adapter into the weights",
+            [&command](Text value) { command.lora = value; });
+  app.add_flag("--plain", command.plain, "Keep a model's names and values, to or from GGUF");
+  CLI::Option* dequantize =
+      app.add_flag("--dequantize", command.dequantize, "Decode the quantised weights");
+  add_value(app, "--dtype", "DTYPE", "Convert floating-point tensors to this, such as F16",
+            [&command](Text value) { command.dtype = parse_dtype(value); });
+  add_value(app, "--quantize", "TYPE", "Quantise the matrices: Q8_0, Q4_K_M, mlx-4 and others",
+            [&command](Text value) { command.quantize = value; })
+      ->excludes(dequantize);
+  app.add_option("--group-size", command.group_size, "How many of MLX's values share a scale")
+      ->type_name("N")
+      ->check(CLI::IsMember({32, 64, 128}).description(""));
   add_repeatable(app, "--keep", "GLOB", "Leave these tensors in their own dtype",
-                 append_to(command.keep))
-      ->needs(dtype);
+                 append_to(command.keep));
   add_repeatable(app, "--rename", "REGEX=TEXT", R"(Replace in names; \1 is the first group)",
                  [&command](Text value) {
                    const auto [pattern, replacement] = parse_assignment(value);
@@ -152,7 +161,7 @@ Command parse_arguments(int argc, const char* const* argv) {
   program.require_subcommand(0, 1);
   program.get_formatter()->label("SUBCOMMAND", "COMMAND");
   program.get_formatter()->label("REQUIRED", "");
-  program.get_formatter()->label("Needs", "needs");
+  program.get_formatter()->label("Excludes", "not with");
 
   Command chosen;
   add_command<Inspect>(program, chosen, "inspect", "Show what is inside", help::kInspect);
@@ -163,7 +172,8 @@ Command parse_arguments(int argc, const char* const* argv) {
                       help::kVerify);
   add_command<Diff>(program, chosen, "diff", "Compare two checkpoints", help::kDiff);
   add_command<Convert>(program, chosen, "convert",
-                       "Change the format; cast, filter, rename or reshard", help::kConvert);
+                       "Change the format; cast, quantise, merge, filter or reshard",
+                       help::kConvert);
   program.footer(help::kProgram);
 
   try {

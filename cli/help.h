@@ -52,7 +52,7 @@ Examples:
 
 inline constexpr const char* kDiff =
     R"(Values agree if |a - b| <= atol + rtol * |b|. NaN equals NaN. With either tolerance given,
-tensors of different dtypes compare by value. GGUF's quantised blocks compare as bytes. Metadata is
+tensors of different dtypes compare by value, and weights with scales are decoded first. Metadata is
 shown, but is no difference.
 
 Exit status: 0 for no difference, 1 for a difference, 2 for trouble.
@@ -66,10 +66,20 @@ inline constexpr const char* kConvert =
 .npz). Otherwise it is a model folder, which also gets the source folder's config and tokenizer
 files. With --to, end a new folder's name with a slash. DEST appears whole or not at all.
 
-The steps run in this order: --root, --include, --exclude, --dtype with --keep, --rename. In a
-GLOB, * also matches dots. A flag marked ... can be repeated.
+A Gemma 3, Qwen3, Qwen2 or Llama folder becomes a GGUF model that llama.cpp runs, with its
+tokenizer, and such a GGUF becomes a folder that transformers loads.
+
+TYPE is Q8_0, Q4_0, Q5_0, Q5_1, Q4_K, Q5_K, Q6_K or the mix Q4_K_M for GGUF; or mlx-2, mlx-3, mlx-4,
+mlx-5, mlx-6 or mlx-8 for mlx-lm, in groups of 64 values by default.
+
+The steps run in this order: --root, --include, --exclude, --lora, the change to GGUF's names,
+--dequantize, --dtype and --quantize with --keep, --rename. In a GLOB, * also matches dots. A flag
+marked ... can be repeated.
 
 Examples:
+  loadstone convert Qwen3-0.6B tuned.gguf --lora adapter --quantize Q4_K_M
+  loadstone convert Qwen3-0.6B Qwen3-4bit --quantize mlx-4
+  loadstone convert Qwen3-4bit Qwen3-plain --dequantize
   loadstone convert last.ckpt model.safetensors --root state_dict
   loadstone convert model.onnx weights.npz --compress
   loadstone convert gpt2 gpt2-torch/ --to pytorch

@@ -64,7 +64,12 @@ struct Convert {
   std::optional<std::string> root;
   std::vector<std::string> include;
   std::vector<std::string> exclude;
+  std::optional<std::string> lora;
+  bool plain = false;
+  bool dequantize = false;
   std::optional<DType> dtype;
+  std::optional<std::string> quantize;
+  std::int64_t group_size = 0;
   std::vector<std::string> keep;
   std::vector<RenameRule> rename;
   std::map<std::string, std::string> metadata;

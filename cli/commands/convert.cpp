@@ -1,13 +1,11 @@
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <filesystem>
-#include <set>
 #include <utility>
 
 #include "commands/commands.h"
+#include "commands/convert_steps.h"
 #include "commands/open_source.h"
-#include "fail.h"
 #include "flag_values.h"
 #include "loadstone/save.h"
 #include "terminal/console.h"
@@ -19,69 +17,15 @@
 namespace loadstone::cli {
 namespace {
 
-/// The first parts of the names, as a hint for `--root`.
-std::string top_keys(const Checkpoint& checkpoint) {
-  std::set<std::string> keys;
-  for (const TensorInfo& info : checkpoint.infos()) {
-    keys.insert(info.name.substr(0, info.name.find('.')));
-  }
-  return shortened(fmt::to_string(fmt::join(keys, ", ")));
-}
-
-Checkpoint subtree(const Checkpoint& checkpoint, const std::string& root) {
-  const std::string prefix = root.ends_with('.') ? root : root + '.';
-  Checkpoint inside = checkpoint.rename([prefix](const std::string& name) {
-    return name.starts_with(prefix) ? std::optional(name.substr(prefix.size())) : std::nullopt;
-  });
-  if (inside.size() == 0) {
-    fail(ErrorCode::TensorNotFound, "--root \"{}\" holds no tensor; the top-level keys are: {}",
-         root, top_keys(checkpoint));
-  }
-  return inside;
-}
-
-/// Warns of each glob that matches nothing, since that is usually a typing mistake.
-Selector selector(std::string_view flag, const std::vector<std::string>& globs,
-                  const Checkpoint& checkpoint) {
-  for (const std::string& glob : globs) {
-    if (std::ranges::none_of(checkpoint.infos(), Selector(glob))) {
-      report_warning(fmt::format("{} \"{}\" matches no tensor", flag, glob));
-    }
-  }
-  return globs;
-}
-
-Checkpoint filtered(const Checkpoint& all, const Convert& command) {
-  Checkpoint view = all;
-  if (!command.include.empty()) view = view.filter(selector("--include", command.include, all));
-  if (!command.exclude.empty()) view = view.filter(!selector("--exclude", command.exclude, all));
-  if (view.size() == 0 && (all.size() > 0 || !command.include.empty())) {
-    fail(ErrorCode::TensorNotFound, "--include and --exclude leave none of the {}",
-         counted(all.size(), "tensor"));
-  }
-  return view;
-}
-
-Checkpoint renamed(const Checkpoint& checkpoint, const RenameRule& rule) {
-  Checkpoint view = checkpoint.rename(std::vector{rule});
-  if (std::ranges::equal(view.infos(), checkpoint.infos(), {}, &TensorInfo::name,
-                         &TensorInfo::name)) {
-    report_warning(
-        fmt::format("--rename \"{}={}\" changes no name", rule.pattern, rule.replacement));
-  }
-  return view;
-}
-
-Checkpoint transformed(Checkpoint view, const Convert& command) {
-  if (command.root) view = subtree(view, *command.root);
-  view = filtered(view, command);
-  if (command.dtype && command.keep.empty()) {
-    view = view.cast(*command.dtype);
-  } else if (command.dtype) {
-    view = view.cast(*command.dtype, !selector("--keep", command.keep, view));
-  }
-  for (const RenameRule& rule : command.rename) view = renamed(view, rule);
-  return view;
+void check_usage(const Convert& command) {
+  const auto require = [](bool holds, const char* message) {
+    if (!holds) throw Error(ErrorCode::InvalidArgument, message);
+  };
+  const bool codes = command.dequantize || command.quantize;
+  require(command.destination != "-", "convert cannot write to standard output; give a path");
+  require(command.keep.empty() || codes || command.dtype,
+          "--keep needs --dtype, --quantize or --dequantize");
+  require(command.group_size == 0 || codes, "--group-size needs --quantize or --dequantize");
 }
 
 /// Nothing if the flags change nothing, which leaves the metadata to the library.
@@ -103,10 +47,10 @@ std::optional<Metadata> edited_metadata(const Metadata& original, const Convert&
 }  // namespace
 
 int run(const Convert& command) {
-  if (command.destination == "-") {
-    throw Error(ErrorCode::InvalidArgument, "convert cannot write to standard output; give a path");
-  }
-  const Checkpoint view = transformed(open_source(command.source, command.open), command);
+  check_usage(command);
+  const Converted converted = convert(open_source(command.source, command.open), command);
+  const Checkpoint& view = converted.view;
+  for (const Warning& warning : view.warnings()) report_warning(warning.message);
   SaveOptions options{
       .metadata = edited_metadata(view.metadata(), command),
       .format = command.destination_format,
@@ -134,6 +78,7 @@ int run(const Convert& command) {
   }
   write_line("{} {}:", command.dry_run ? "would write" : "wrote", totals_text(view.infos()));
   for (const std::filesystem::path& file : files) write_line("  {}", escaped(file.string()));
+  if (!converted.note.empty()) write_line("{}", converted.note);
   return kSuccess;
 }
 

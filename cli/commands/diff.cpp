@@ -37,6 +37,20 @@ struct Report {
 
 bool has_tolerance(const Diff& command) { return command.atol || command.rtol; }
 
+/// With a tolerance, what counts is the values that a weight and its scales stand for.
+Checkpoint open_side(const std::string& source, const Diff& command) {
+  Checkpoint stored = open_source(source, command.open);
+  if (!has_tolerance(command)) return stored;
+  const auto stays = [&](const TensorInfo& info) {
+    try {
+      return !stored.scaling(info.name);
+    } catch (const Error&) {
+      return true;  // Its parts are compared as they are stored.
+    }
+  };
+  return stored.dequantize({.keep = stays});
+}
+
 std::string describe(const TensorInfo& info) {
   return fmt::format("{} {}", info.dtype_name(), to_string(info.shape));
 }
@@ -167,8 +181,8 @@ std::string verdict(const Report& report) {
 }  // namespace
 
 int run(const Diff& command) {
-  const Checkpoint a = open_source(command.a, command.open);
-  const Checkpoint b = open_source(command.b, command.open);
+  const Checkpoint a = open_side(command.a, command);
+  const Checkpoint b = open_side(command.b, command);
   Report report;
   const std::vector<std::string_view> comparable = compare_headers(command, a, b, report);
   compare_values(command, a, b, comparable, report);

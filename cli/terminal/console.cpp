@@ -26,7 +26,14 @@ void erase_status() {
 
 void report(std::string_view kind, std::string_view message) {
   erase_status();
-  write_to_stderr(fmt::format("loadstone: {}: {}\n", kind, escaped(message)));
+  // The library lists a model's faults on indented lines.
+  constexpr std::string_view kNextLine = "\n  ";
+  std::string text;
+  for (std::size_t end = 0; (end = message.find(kNextLine)) != std::string_view::npos;) {
+    text.append(escaped(message.substr(0, end))).append(kNextLine);
+    message.remove_prefix(end + kNextLine.size());
+  }
+  write_to_stderr(fmt::format("loadstone: {}: {}{}\n", kind, text, escaped(message)));
 }
 
 }  // namespace

@@ -10,7 +10,7 @@
 from loadstone import _native
 from loadstone._checkpoint import Checkpoint
 from loadstone._errors import CheckpointWarning, Error
-from loadstone._info import TensorInfo
+from loadstone._info import Scaling, TensorInfo
 from loadstone._load import load, open
 from loadstone._memory import MemoryStats, memory, reset_peak
 from loadstone._named_savers import save_gguf, save_safetensors, savez, savez_compressed
@@ -25,6 +25,7 @@ __all__ = [
     "CheckpointWarning",
     "Error",
     "MemoryStats",
+    "Scaling",
     "Scope",
     "TensorInfo",
     "Writer",

@@ -22,6 +22,24 @@ class TensorInfo:
     """The scheme, if this is a weight with scales beside it, or one of those."""
 
 
+@dataclass(frozen=True, slots=True)
+class Scaling:
+    """How a weight with scales beside it stands for its values."""
+
+    mode: str
+    """MLX's `affine`, `mxfp4`, `nvfp4` or `mxfp8`, whose codes are packed into U32; or `fp8`."""
+    bits: int
+    shape: tuple[int, ...]
+    """Of the values."""
+    block: tuple[int, ...]
+    """For each axis, how many values share a scale. The last block may be cut short."""
+    scales: str
+    """The name of that tensor."""
+    biases: str | None
+    others: tuple[str, ...]
+    """nvfp4's `global_scale`, and the scales of activations."""
+
+
 Selector: TypeAlias = str | Iterable[str] | Callable[[TensorInfo], object]
 """A name or shell glob, several of them, or a predicate."""
 

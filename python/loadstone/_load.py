@@ -80,14 +80,13 @@ def open(
     opened = _native.open(inputs, format or "", raised, bool(verify_checksums))
     for each in opened.warnings():
         _errors.warn_from_native(*each)
-    if dtype is not None:
-        opened = opened.cast(_dtypes.name_of(dtype))
     # A file object serves one read at a time, and a compressed one only forwards.
     if threads is None and any(isinstance(each, _files.Reader) for each in inputs):
         threads = 1
-    return Checkpoint(
+    checkpoint = Checkpoint(
         opened, framework, _options.Load().updated(device=device, io=io, threads=threads)
     )
+    return checkpoint if dtype is None else checkpoint.cast(_dtypes.name_of(dtype))
 
 
 def load(
@@ -119,7 +118,8 @@ def load(
             decides.
         return_metadata: Gives `(tensors, metadata)`. Its numbers are numpy's, or with `mlx`, MLX's.
         framework: `numpy`, `torch`, `mlx` or `jax`.
-        dtype: Converts the floating-point tensors as they are read. A name, or a framework's dtype.
+        dtype: Converts the floating-point tensors as they are read, and decodes the quantised
+            ones. A name, or a framework's dtype.
         device: `cpu`.
         io: `read` gives memory with no tie to the file. `direct` does so around the page cache.
             `auto` takes the faster of those two. `map` copies nothing where the bytes allow, but

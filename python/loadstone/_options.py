@@ -55,6 +55,10 @@ def size(option: str, value: int | str) -> int:
     return _whole(option, _native.parse_size(value) if isinstance(value, str) else value, 2**63)
 
 
+def group(group_size: int | None) -> int:
+    return 0 if group_size is None else _whole("group_size", group_size, 2**16)
+
+
 def thread_count(threads: int) -> int:
     return _whole("threads", threads, 2**16)
 

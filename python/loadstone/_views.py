@@ -5,8 +5,8 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self
 
-from loadstone import _dtypes, _errors, _indexing, _info, _native
-from loadstone._info import Selector, TensorInfo
+from loadstone import _dtypes, _errors, _files, _indexing, _info, _native, _options
+from loadstone._info import Scaling, Selector, TensorInfo
 
 
 class Views:
@@ -24,6 +24,15 @@ class Views:
         view._opened = opened
         return view
 
+    def _made_by(self, make: Callable[[_native.Checkpoint], _native.Checkpoint]) -> Self:
+        """A view whose making may warn."""
+        earlier = set(self._handle.warnings())
+        opened = make(self._handle)
+        for each in opened.warnings():
+            if each not in earlier:
+                _errors.warn_from_native(*each)
+        return self._view(opened)
+
     def info(self, name: str) -> TensorInfo:
         """The tensor's dtype, shape, size and place."""
         return TensorInfo(*self._handle.info(_info.checked_name(name)))
@@ -31,6 +40,11 @@ class Views:
     def infos(self) -> list[TensorInfo]:
         """Every tensor's `info`, in the order of the data."""
         return [TensorInfo(*fields) for fields in self._handle.infos()]
+
+    def scaling(self, name: str) -> Scaling | None:
+        """`None` unless this is a weight with scales beside it. Raises if it cannot be decoded."""
+        fields = self._handle.scaling(_info.checked_name(name))
+        return None if fields is None else Scaling(*fields)
 
     @property
     def metadata(self) -> dict[str, Any]:
@@ -133,18 +147,69 @@ class Views:
     def cast(self, dtype: Any, which: Selector | None = None) -> Self:
         """A view in which the floating-point tensors, or the chosen ones among them, are `dtype`.
 
-        Integers and booleans change only when `dtype` is a mapping from names to dtypes.
+        Quantised weights are decoded, and their scales go. Integers and booleans change only when
+        `dtype` is a mapping from names to dtypes.
         """
-        view = self._handle
         if isinstance(dtype, Mapping):
             if which is not None:
                 raise _errors.type_error("a mapping from names to dtypes takes no selector")
-            for name, each in dtype.items():
-                view = view.cast_one(_info.checked_name(name), _dtypes.name_of(each))
-            return self._view(view)
+            return self._made_by(lambda view: _cast_each(view, dtype))
+        name = _dtypes.name_of(dtype)
         if which is None:
-            return self._view(view.cast(_dtypes.name_of(dtype)))
-        return self._view(view.cast_some(_dtypes.name_of(dtype), _info.native_selector(which)))
+            return self._made_by(lambda view: view.cast(name))
+        return self._made_by(lambda view: view.cast_some(name, _info.native_selector(which)))
+
+    def dequantize(
+        self, dtype: Any = "float32", *, keep: Selector = (), group_size: int | None = None
+    ) -> Self:
+        """A view in which the quantised weights, but for `keep`, are decoded to `dtype`.
+
+        `group_size` is for MLX's weights that have no config.
+        """
+        arguments = _dtypes.name_of(dtype), _info.native_selector(keep), _options.group(group_size)
+        return self._made_by(lambda view: view.dequantize(*arguments))
+
+    def quantize(self, type: str, *, keep: Selector = (), group_size: int | None = None) -> Self:
+        """A view in which the weight matrices, but for `keep`, are quantised.
+
+        `type` is `Q8_0`, `Q4_0`, `Q5_0`, `Q5_1`, `Q4_K`, `Q5_K`, `Q6_K`, the mix `Q4_K_M`, or
+        `mlx-` and a number of bits. MLX's `group_size` is 32, 128 or by default 64.
+        """
+        if not isinstance(type, str):
+            raise _errors.type_error(f"type is a str, such as 'Q8_0', not {type!r}")
+        arguments = type, _info.native_selector(keep), _options.group(group_size)
+        return self._made_by(lambda view: view.quantize(*arguments))
+
+    def merge_lora(self, adapter: str | os.PathLike[Any], dtype: Any = None) -> Self:
+        """A view with the adapter of PEFT, mlx-lm or go-mlx at that path added to the weights.
+
+        A changed weight is by default in its own dtype, or in float32 if it was quantised.
+        """
+        if not isinstance(adapter, str | os.PathLike):
+            raise _errors.type_error(f"an adapter is a path, not {adapter!r}")
+        name = None if dtype is None else _dtypes.name_of(dtype)
+
+        def merged(view: _native.Checkpoint) -> _native.Checkpoint:
+            view, warnings = view.merge_lora(_files.encoded_path(adapter), name)
+            for each in warnings:
+                _errors.warn_from_native(*each)
+            return view
+
+        return self._made_by(merged)
+
+    def to_gguf(self) -> Self:
+        """A view of a Gemma 3, Qwen3, Qwen2 or Llama folder as llama.cpp wants it."""
+        return self._made_by(_native.Checkpoint.to_gguf)
+
+    def from_gguf(self) -> Self:
+        """A view of a GGUF model with transformers' names and values, and a `config.json`."""
+        return self._made_by(_native.Checkpoint.from_gguf)
+
+
+def _cast_each(view: _native.Checkpoint, dtypes: Mapping[str, Any]) -> _native.Checkpoint:
+    for name, each in dtypes.items():
+        view = view.cast_one(_info.checked_name(name), _dtypes.name_of(each))
+    return view
 
 
 def _one_of(names: set[str]) -> Callable[[tuple[Any, ...]], bool]:

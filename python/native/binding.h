@@ -39,6 +39,8 @@ nb::object to_array(const Tensor& tensor, bool paired_fp4);
 
 /// The fields of the package's `TensorInfo`.
 nb::tuple to_fields(const TensorInfo& info);
+/// Each warning's code and message.
+nb::list to_list(const std::vector<Warning>& warnings);
 /// From a list of globs, or a predicate on a tensor's fields, which needs the GIL when it is used.
 Selector to_selector(const nb::object& which);
 
@@ -54,6 +56,7 @@ void bind_arrays(nb::module_& module);
 void bind_files(nb::module_& module);
 void bind_checkpoint(nb::module_& module);
 void bind_streams(nb::class_<Checkpoint>& checkpoint, nb::module_& module);
+void bind_model_views(nb::class_<Checkpoint>& checkpoint);
 void bind_scope(nb::module_& module);
 void bind_writer(nb::module_& module);
 

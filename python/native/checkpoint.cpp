@@ -77,13 +77,7 @@ void bind_contents(nb::class_<Checkpoint>& type) {
              for (const std::string& name : self.unknown_classes()) all.append(to_text(name));
              return all;
            })
-      .def("warnings", [](const Checkpoint& self) {
-        nb::list all;
-        for (const Warning& warning : self.warnings()) {
-          all.append(nb::make_tuple(static_cast<int>(warning.code), to_text(warning.message)));
-        }
-        return all;
-      });
+      .def("warnings", [](const Checkpoint& self) { return to_list(self.warnings()); });
 }
 
 void bind_name_views(nb::class_<Checkpoint>& type) {
@@ -147,6 +141,7 @@ nb::dict load_all(const Checkpoint& self, nb::handle given, bool paired_fp4) {
   auto next = tensors.begin();
   for (const TensorInfo& info : self.infos()) {
     if (next == tensors.end() || next->first != info.name) next = tensors.find(info.name);
+    if (next == tensors.end()) continue;  // The scales of a weight that was decoded.
     arrays[nb::cast(info.name)] = to_array(next->second, paired_fp4);
     next = tensors.erase(next);
   }
@@ -180,6 +175,14 @@ nb::tuple to_fields(const TensorInfo& info) {
                         info.quantization.empty() ? nb::none() : nb::cast(info.quantization));
 }
 
+nb::list to_list(const std::vector<Warning>& warnings) {
+  nb::list all;
+  for (const Warning& warning : warnings) {
+    all.append(nb::make_tuple(static_cast<int>(warning.code), to_text(warning.message)));
+  }
+  return all;
+}
+
 Selector to_selector(const nb::object& which) {
   if (nb::isinstance<nb::list>(which)) return nb::cast<Names>(which);
   return [which](const TensorInfo& info) { return nb::cast<bool>(call(which, to_fields(info))); };
@@ -191,6 +194,7 @@ void bind_checkpoint(nb::module_& module) {
   bind_name_views(type);
   bind_value_views(type);
   bind_loads(type);
+  bind_model_views(type);
   bind_streams(type, module);
   module.def("open", open_sources);
   module.def("open_tensors", [](const Names& names, nb::handle tensors) {

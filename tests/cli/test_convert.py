@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
-from model_files import names_in, read_metadata, read_raw, rows, write_raw
+from model_files import names_in, read_metadata, read_raw, rows
 
 LAYERS = [f"model.layers.{i}.weight" for i in range(3)]
 
@@ -33,14 +33,6 @@ def test_dtype_and_keep(cli, model, tensors, out):
 def test_overflow_warns_once(cli, save, out):
     source = save({"huge": np.full(5_000_000, 1e30, np.float32)})
     assert cli("convert", source, out, "--dtype", "F16").stderr.count('"huge"') == 1
-
-
-def test_a_scaled_weight_is_copied_but_not_cast(cli, tmp_path, out):
-    tensors = {"l.weight": ("F8_E4M3", [1, 1], b"8"), "l.weight_scale": ("F32", [], b"abcd")}
-    source = write_raw(tmp_path / "scaled", tensors)
-    assert "scaled FP8" in cli("convert", source, out, "--dtype", "F16", status=1).stderr
-    cli("convert", source, out, "--dtype", "F16", "--keep", "l.*")
-    assert read_raw(out) == tensors
 
 
 @pytest.mark.parametrize(

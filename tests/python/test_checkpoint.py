@@ -4,7 +4,6 @@ import io
 import pickle
 from collections.abc import Mapping
 
-import ml_dtypes
 import numpy as np
 import pytest
 import safetensors
@@ -38,14 +37,6 @@ def test_what_is_inside(checkpoint, model, tensors):
     assert info in checkpoint.infos() and pickle.loads(pickle.dumps(info)) == info
     assert (checkpoint.format, checkpoint.metadata) == ("safetensors", {"format": "np"})
     assert checkpoint.transpose("h.0.q").info("h.0.q").offset is None
-
-
-def test_a_weight_with_scales_is_marked_and_not_cast_alone():
-    weight = np.ones((4, 4), ml_dtypes.float8_e4m3fn)
-    checkpoint = loadstone.open({"a.weight": weight, "a.weight_scale": np.ones(1, np.float32)})
-    assert checkpoint.info("a.weight").quantization == "scaled FP8"
-    with pytest.raises(ValueError, match="scaled FP8"):
-        checkpoint.cast("F32")
 
 
 def test_repr(checkpoint, model):

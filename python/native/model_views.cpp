@@ -1,0 +1,50 @@
+#include <loadstone/model_gguf.h>
+
+#include "binding.h"
+
+namespace loadstone::python {
+namespace {
+
+nb::object scaling_fields(const Checkpoint& self, std::string_view name) {
+  const std::optional<Scaling> found = without_gil([&] { return self.scaling(name); });
+  if (!found) return nb::none();
+  return nb::make_tuple(found->mode, found->bits, nb::tuple(nb::cast(found->shape)),
+                        nb::tuple(nb::cast(found->block)), found->scales,
+                        found->biases.empty() ? nb::none() : nb::cast(found->biases),
+                        nb::tuple(nb::cast(found->others)));
+}
+
+/// The view, and the warnings from opening the adapter.
+nb::tuple merge_lora(const Checkpoint& self, const nb::bytes& path,
+                     const std::optional<std::string>& dtype) {
+  const std::string name(path.c_str(), path.size());
+  const Adapter adapter = without_gil([&] { return open_adapter(name); });
+  const auto wanted = dtype ? std::optional(parse_dtype(*dtype)) : std::nullopt;
+  return nb::make_tuple(without_gil([&] { return self.merge_lora(adapter, wanted); }),
+                        to_list(adapter.warnings()));
+}
+
+}  // namespace
+
+void bind_model_views(nb::class_<Checkpoint>& checkpoint) {
+  checkpoint.def("scaling", scaling_fields)
+      .def("dequantize",
+           [](const Checkpoint& self, std::string_view dtype, const nb::object& keep,
+              std::int64_t group_size) {
+             return self.dequantize({parse_dtype(dtype), to_selector(keep), group_size});
+           })
+      .def("quantize",
+           [](const Checkpoint& self, std::string_view type, const nb::object& keep,
+              std::int64_t group_size) {
+             return self.quantize(type, {to_selector(keep), group_size});
+           })
+      .def("merge_lora", merge_lora)
+      .def(
+          "to_gguf",
+          [](const Checkpoint& self) { return without_gil([&] { return models::to_gguf(self); }); })
+      .def("from_gguf", [](const Checkpoint& self) {
+        return without_gil([&] { return models::from_gguf(self); });
+      });
+}
+
+}  // namespace loadstone::python
