@@ -67,8 +67,14 @@ TensorMap Checkpoint::load(const LoadOptions& options) const {
 }
 
 Tensor Checkpoint::load(std::string_view name, const LoadOptions& options) const {
-  const Checkpoint one = select({std::string(name)});
-  return std::move(load_all(options.dtype ? one.cast(name, *options.dtype) : one, options).front());
+  const std::vector<std::string> names{std::string(name)};
+  Checkpoint one = select(names);
+  if (options.dtype) {
+    // Only the whole checkpoint knows which weight some scales belong to.
+    const bool has_scales = !one.info(name).quantization.empty();
+    one = (has_scales ? *this : one).cast(name, *options.dtype).select(names);
+  }
+  return std::move(load_all(one, options).front());
 }
 
 void Checkpoint::load_into(const TensorMap& destinations, const LoadOptions& options) const {
