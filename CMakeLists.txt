@@ -8,7 +8,7 @@ option(LOADSTONE_BUILD_TESTS "Build the tests and examples" OFF)
 option(LOADSTONE_BUILD_BENCH "Build the benchmark programs" OFF)
 option(LOADSTONE_INSTALL "Make install rules" ${PROJECT_IS_TOP_LEVEL})
 option(LOADSTONE_WERROR "Treat compiler warnings as errors" OFF)
-option(LOADSTONE_JOIN_SOURCES "Compile each folder as one unit: quicker from scratch" ON)
+set(LOADSTONE_JOIN_SOURCES FOLDER CACHE STRING "What compiles as one unit: a FOLDER, a LAYER or OFF")
 set(LOADSTONE_SANITIZE "" CACHE STRING "The value for -fsanitize=, such as address,undefined")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)

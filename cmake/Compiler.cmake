@@ -33,13 +33,11 @@ endif()
 
 # For targets whose speed does not matter, and on which the optimiser would spend a long time.
 function(loadstone_compile_quickly target)
-  if(NOT LOADSTONE_SANITIZE)
-    target_compile_options(${target} PRIVATE -O0)
-  endif()
+  target_compile_options(${target} PRIVATE -O0)
 endfunction()
 
 # Most of a source's time goes to headers and templates that its neighbours use too. So the private
-# names of one folder must differ.
+# names of one layer must differ.
 function(loadstone_join_sources target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${LOADSTONE_JOIN_SOURCES}
                                              UNITY_BUILD_MODE GROUP)
@@ -48,6 +46,9 @@ function(loadstone_join_sources target)
   foreach(source IN LISTS sources)
     cmake_path(RELATIVE_PATH source BASE_DIRECTORY ${PROJECT_SOURCE_DIR} OUTPUT_VARIABLE folder)
     cmake_path(GET folder PARENT_PATH folder)
+    if(LOADSTONE_JOIN_SOURCES STREQUAL "LAYER")
+      string(REGEX MATCH "^[^/]+(/[^/]+)?" folder ${folder})
+    endif()
     string(MAKE_C_IDENTIFIER ${folder} group)
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
   endforeach()

@@ -1,7 +1,7 @@
 """Runs clang-tidy on C++ sources, in parallel: tidy.py BUILD_FOLDER SOURCE...
 
 clang-tidy spends most of its time in the standard library's and GoogleTest's headers, again for
-every source. So sources that share a folder and flags are checked as one joined file. Only if that
+every source. So sources that share a layer and flags are checked as one joined file. Only if that
 does not compile, as when two private names clash, is each checked on its own.
 """
 
@@ -43,6 +43,11 @@ def compiler_flags(build: Path) -> dict[Path, tuple[str, ...]]:
     return flags
 
 
+def layer_of(source: Path) -> Path:
+    """`src/formats` for `src/formats/gguf/parse.cpp`."""
+    return Path(*source.parent.relative_to(ROOT).parts[:2])
+
+
 def find_groups(build: Path, sources: list[Path]) -> tuple[list[Group], list[Path]]:
     """The groups to join, largest first, and the sources to check alone."""
     flags = compiler_flags(build)
@@ -50,7 +55,7 @@ def find_groups(build: Path, sources: list[Path]) -> tuple[list[Group], list[Pat
     for source in sources:
         # Highway's sources include themselves, once for each instruction set.
         if source in flags and "foreach_target.h" not in source.read_text():
-            alike[source.parent, flags[source]].append(source)
+            alike[layer_of(source), flags[source]].append(source)
     groups = [Group(members, key[1]) for key, members in alike.items() if len(members) > 1]
     groups.sort(key=lambda group: -sum(source.stat().st_size for source in group.sources))
     joined = {source for group in groups for source in group.sources}
@@ -63,15 +68,15 @@ def run_clang_tidy(*arguments: str | Path) -> subprocess.CompletedProcess[str]:
 
 def passes_joined(group: Group) -> bool | None:
     """None if the joined file does not compile."""
-    folder = group.sources[0].parent
+    folders = sorted({f"-iquote{source.parent}" for source in group.sources})
     texts = [source.read_text() for source in group.sources]
     with tempfile.NamedTemporaryFile("w", suffix=".cpp") as joined:
         # Pasted, not included: some checks look at the main file only.
         joined.writelines(texts)
         joined.flush()
-        result = run_clang_tidy(joined.name, "--", *group.flags, f"-iquote{folder}")
+        result = run_clang_tidy(joined.name, "--", *group.flags, *folders)
     if clash := re.search(r"error:(.*)\[clang-diagnostic-error", result.stdout):
-        print(f"{folder.relative_to(ROOT)}: checking each file, after{clash[1]}", flush=True)
+        print(f"{layer_of(group.sources[0])}: checking each file, after{clash[1]}", flush=True)
         return None
     if result.returncode != 0:
         places = [

@@ -16,3 +16,9 @@ target_link_libraries(loadstone
 set_target_properties(loadstone PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 loadstone_join_sources(loadstone)
+if(LOADSTONE_SANITIZE)
+  # Only the kernels run for long enough to repay the optimiser.
+  loadstone_compile_quickly(loadstone)
+  list(FILTER sources INCLUDE REGEX "/src/kernels/")
+  set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -Og)
+endif()

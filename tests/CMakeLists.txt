@@ -27,7 +27,11 @@ target_link_libraries(test_support INTERFACE syscall_faults $<TARGET_OBJECTS:sys
 target_link_options(test_support INTERFACE ${wrapped_calls})
 
 # One program for each layer of src/. Each file has a namespace of its own name, so that they join.
-foreach(layer core io kernels device formats engine bind models)
+set(layers core io kernels device formats engine bind models)
+if(LOADSTONE_SANITIZE STREQUAL "thread")
+  list(REMOVE_ITEM layers core kernels) # They start no thread.
+endif()
+foreach(layer IN LISTS layers)
   file(GLOB sources CONFIGURE_DEPENDS ${layer}/*_test.cpp)
   add_executable(${layer}_test ${sources})
   target_link_libraries(${layer}_test PRIVATE test_support)

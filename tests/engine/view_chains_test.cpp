@@ -508,6 +508,9 @@ class Trial {
 };
 
 void run_trials(std::uint64_t& seed, int count, std::int64_t bytes) {
+#if defined(__SANITIZE_THREAD__) || defined(__SANITIZE_ADDRESS__)
+  count /= 6;  // Each is that much slower.
+#endif
   for (int i = 0; i < count; ++i) {
     Trial trial(seed++, bytes);
     try {

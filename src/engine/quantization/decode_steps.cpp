@@ -30,7 +30,7 @@ StepPtr in_f32(const StepPtr& scales, DType byte_dtype = DType::F8_E8M0) {
   return cast_step(is_bytes ? std::make_shared<Relabeled>(scales, byte_dtype) : scales, DType::F32);
 }
 
-float* floats_of(const Step& step, const Box& box, Worker& worker, Scratch& scratch) {
+float* produce_floats(const Step& step, const Box& box, Worker& worker, Scratch& scratch) {
   std::byte* bytes = scratch.take(step.bytes(box));
   step.produce(box, bytes, worker);
   return reinterpret_cast<float*>(bytes);
@@ -52,7 +52,7 @@ class Multiplied final : public UnaryStep {
     Scratch scratch(worker);
     in_pieces(*this, box, out, kCacheTileFloats, 1, [&](const Box& piece, std::byte* to) {
       const Box cover = scales_for(piece);
-      float* scales = floats_of(*scales_, cover, worker, scratch);
+      float* scales = produce_floats(*scales_, cover, worker, scratch);
       if (unit_ != 1) std::for_each_n(scales, volume(cover), [&](float& each) { each /= unit_; });
       input().produce(piece, to, worker);
       const Strides strides = row_major_strides(shape_of(cover));
@@ -123,8 +123,9 @@ class Unpacked final : public UnaryStep {
     Scratch for_codes(worker);
     in_pieces(*this, box, out, kCacheTileFloats, group_, [&](const Box& piece, std::byte* to) {
       const Box groups = with_last_axis_scaled(piece, 1, group_);
-      const float* scales = floats_of(*scales_, groups, worker, for_scales);
-      const float* biases = biases_ ? floats_of(*biases_, groups, worker, for_biases) : nullptr;
+      const float* scales = produce_floats(*scales_, groups, worker, for_scales);
+      const float* biases =
+          biases_ ? produce_floats(*biases_, groups, worker, for_biases) : nullptr;
       const std::byte* codes = fetch(input(), words_for(piece), worker, for_codes);
       if (biases != nullptr) {
         kernels.decode_affine({bits_, group}, codes, scales, biases, to, volume(piece));
