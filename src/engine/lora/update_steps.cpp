@@ -23,12 +23,6 @@ std::int64_t in_cached_rows(const Box& box, std::int64_t width) {
          box.back().count;
 }
 
-float* floats_of(const Step& step, const Box& box, Worker& worker, Scratch& scratch) {
-  std::byte* bytes = scratch.take(step.bytes(box));
-  step.produce(box, bytes, worker);
-  return reinterpret_cast<float*>(bytes);
-}
-
 float factor_for(float length, double sum_of_squares) {
   return sum_of_squares == 0 ? 0 : static_cast<float>(length / std::sqrt(sum_of_squares));
 }
@@ -58,7 +52,7 @@ class AddedProduct final : public UnaryStep {
               [&](const Box& piece, std::byte* to) {
                 input().produce(piece, to, worker);
                 kernels::low_rank::kernels().add_product(
-                    {.left = floats_of(*left_, {piece[0], {0, rank}}, worker, scratch),
+                    {.left = produce_floats(*left_, {piece[0], {0, rank}}, worker, scratch),
                      .panels = right->span<float>().data() + piece[1].start * rank,
                      .rows = static_cast<std::size_t>(piece[0].count),
                      .rank = static_cast<std::size_t>(rank),
@@ -91,7 +85,7 @@ class AddedProduct final : public UnaryStep {
     const Tiling tiling(shape, kCacheTileFloats, kPanel, right_->storage_order());
     for (std::int64_t i = 0, tiles = tiling.count(); i < tiles; ++i) {
       const Box tile = tiling.tile(i);
-      const float* row = floats_of(*right_, tile, worker, scratch);
+      const float* row = produce_floats(*right_, tile, worker, scratch);
       for (std::int64_t k = tile[0].start; k <= tile[0].last(); ++k, row += tile[1].count) {
         for (std::int64_t at = 0; at < tile[1].count; at += kPanel) {
           std::copy_n(row + at, std::min<std::int64_t>(kPanel, tile[1].count - at),
@@ -123,7 +117,7 @@ class RowFactors final : public Step {
     in_pieces(*this, box, out, in_cached_rows({box[0], {0, 1}}, columns.count), 1,
               [&](const Box& piece, std::byte* to) {
                 const Box rows{piece[0], columns};
-                float* factors = floats_of(*lengths_, piece, worker, for_factors);
+                float* factors = produce_floats(*lengths_, piece, worker, for_factors);
                 find_row_factors(fetch(*matrix_, rows, worker, for_rows), rows, factors);
                 std::memcpy(to, factors, bytes(piece));
               });
@@ -157,7 +151,7 @@ class ColumnFactors final : public Step {
     const Tiling tiling(matrix_->shape(), kCacheTileFloats, 1);
     for (std::int64_t i = 0, count = tiling.count(); i < count; ++i) {
       const Box tile = tiling.tile(i);
-      const float* value = floats_of(*matrix_, tile, worker, scratch);
+      const float* value = produce_floats(*matrix_, tile, worker, scratch);
       for (std::int64_t row = 0; row < tile[0].count; ++row) {
         for (double& sum : std::span(sums).subspan(tile[1].start, tile[1].count)) {
           sum += static_cast<double>(*value) * *value;
@@ -165,7 +159,7 @@ class ColumnFactors final : public Step {
         }
       }
     }
-    const float* lengths = floats_of(*lengths_, whole(shape()), worker, scratch);
+    const float* lengths = produce_floats(*lengths_, whole(shape()), worker, scratch);
     std::vector<float> factors(sums.size());
     for (std::size_t i = 0; i < sums.size(); ++i) factors[i] = factor_for(lengths[i], sums[i]);
     worker.reader.check_unchanged();  // Before they are kept.
@@ -189,7 +183,7 @@ class WithRowLengths final : public UnaryStep {
     in_pieces(*this, box, out, in_cached_rows(box, box[1].count), 1,
               [&](const Box& piece, std::byte* to) {
                 input().produce(piece, to, worker);
-                float* factors = floats_of(*lengths_, {piece[0]}, worker, scratch);
+                float* factors = produce_floats(*lengths_, {piece[0]}, worker, scratch);
                 find_row_factors(to, piece, factors);
                 kernels::scaled::kernels().multiply(piece[1].count, factors, to, volume(piece));
               });
@@ -210,7 +204,7 @@ class WithColumnFactors final : public UnaryStep {
 
   void produce(const Box& box, std::byte* out, Worker& worker) const override {
     Scratch scratch(worker);
-    const float* factors = floats_of(*factors_, {box[1]}, worker, scratch);
+    const float* factors = produce_floats(*factors_, {box[1]}, worker, scratch);
     const std::size_t columns = box[1].count;
     in_pieces(*this, box, out, in_cached_rows(box, box[1].count), 1,
               [&](const Box& piece, std::byte* to) {

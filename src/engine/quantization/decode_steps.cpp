@@ -30,12 +30,6 @@ StepPtr in_f32(const StepPtr& scales, DType byte_dtype = DType::F8_E8M0) {
   return cast_step(is_bytes ? std::make_shared<Relabeled>(scales, byte_dtype) : scales, DType::F32);
 }
 
-float* produce_floats(const Step& step, const Box& box, Worker& worker, Scratch& scratch) {
-  std::byte* bytes = scratch.take(step.bytes(box));
-  step.produce(box, bytes, worker);
-  return reinterpret_cast<float*>(bytes);
-}
-
 /// F32 values, each times the scale of its block, which counts in `unit`.
 class Multiplied final : public UnaryStep {
  public:

@@ -48,4 +48,11 @@ void in_pieces(const Step& step, const Box& box, std::byte* out, std::int64_t mo
 /// Whether values are stored in the order in which they are delivered.
 bool is_row_major(const AxisOrder& storage, const Shape& shape);
 
+/// An F32 step's values, in `scratch`, where they may be changed.
+inline float* produce_floats(const Step& step, const Box& box, Worker& worker, Scratch& scratch) {
+  std::byte* bytes = scratch.take(step.bytes(box));
+  step.produce(box, bytes, worker);
+  return reinterpret_cast<float*>(bytes);
+}
+
 }  // namespace loadstone::engine

@@ -11,7 +11,7 @@ std::optional<std::uint32_t> take_hex(std::string_view& text, std::size_t count)
   std::uint32_t value = 0;
   if (text.size() < count) return std::nullopt;
   const char* end = text.begin() + count;
-  if (std::from_chars(text.data(), end, value, 16).ptr != end) return std::nullopt;
+  if (std::from_chars(text.begin(), end, value, 16).ptr != end) return std::nullopt;
   text.remove_prefix(count);
   return value;
 }
