@@ -39,8 +39,10 @@ endfunction()
 # Most of a source's time goes to headers and templates that its neighbours use too. So the private
 # names of one layer must differ.
 function(loadstone_join_sources target)
-  set_target_properties(${target} PROPERTIES UNITY_BUILD ${LOADSTONE_JOIN_SOURCES}
-                                             UNITY_BUILD_MODE GROUP)
+  if(NOT LOADSTONE_JOIN_SOURCES)
+    return()
+  endif()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
   get_target_property(sources ${target} SOURCES)
   list(FILTER sources EXCLUDE REGEX "_vector\\.cpp$") # These include themselves, for Highway.
   foreach(source IN LISTS sources)
