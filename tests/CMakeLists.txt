@@ -29,13 +29,17 @@ target_link_options(test_support INTERFACE ${wrapped_calls})
 # One program for each layer of src/. Each file has a namespace of its own name, so that they join.
 set(layers core io kernels device formats engine bind models)
 if(LOADSTONE_SANITIZE STREQUAL "thread")
-  list(REMOVE_ITEM layers core kernels) # They start no thread.
+  # These use one thread, and the sweeps over every call or byte are slow.
+  list(REMOVE_ITEM layers core kernels)
+  set(filter "--gtest_filter=-*Replacing.A*Any*:*Damage*:Pytorch.AFile*Any*")
+elseif(LOADSTONE_SANITIZE)
+  set(filter "--gtest_filter=-*AKillAtAnyCall*") # Slow, and a killed process reports no leak.
 endif()
 foreach(layer IN LISTS layers)
   file(GLOB sources CONFIGURE_DEPENDS ${layer}/*_test.cpp)
   add_executable(${layer}_test ${sources})
   target_link_libraries(${layer}_test PRIVATE test_support)
-  add_test(NAME ${layer} COMMAND ${layer}_test --gtest_brief=1)
+  add_test(NAME ${layer} COMMAND ${layer}_test --gtest_brief=1 ${filter})
   if(NOT layer STREQUAL "kernels")
     loadstone_compile_quickly(${layer}_test)
   endif()
