@@ -17,6 +17,7 @@
 #include "loadstone/options.h"
 #include "loadstone/quantization.h"
 #include "loadstone/selector.h"
+#include "loadstone/sharding.h"
 #include "loadstone/stream.h"
 #include "loadstone/tensor.h"
 #include "loadstone/tensor_info.h"
@@ -99,6 +100,10 @@ class LOADSTONE_API Checkpoint {
   Checkpoint transpose(const Selector& which, int axis_a = -2, int axis_b = -1) const;
   Checkpoint concat(const std::vector<Concat>& groups) const;
   Checkpoint concat(std::string name, std::vector<std::string> parts, int axis = 0) const;
+  /// One rank's part. The first rule that matches a tensor cuts it as `torch.chunk` does, with
+  /// empty parts for surplus ranks; other tensors stay whole. A quantised weight is cut with its
+  /// scales, and refused if a cut falls inside a block on any rank.
+  Checkpoint shard(int rank, int world_size, const std::vector<ShardRule>& rules) const;
   /// Reverses the bytes of each value, for tensors that were given big-endian.
   Checkpoint byteswap(const Selector& which) const;
 
@@ -124,9 +129,9 @@ class LOADSTONE_API Checkpoint {
   TensorMap load(const LoadOptions& options = {}) const;
   /// Here `options.dtype` converts integers and booleans too.
   Tensor load(std::string_view name, const LoadOptions& options = {}) const;
-  /// Fills the caller's tensors, each converted to its own dtype, over any strides that do not
-  /// overlap. Every name and shape is checked first. `options.dtype` and `device` are not used. No
-  /// destination may be memory that the checkpoint reads.
+  /// Fills the caller's tensors, each converted to its own dtype, on its own device, over any
+  /// strides that do not overlap. Every name and shape is checked first. `options.dtype`, `device`
+  /// and `allocator` are not used. No destination may be memory that the checkpoint reads.
   void load_into(const TensorMap& destinations, const LoadOptions& options = {}) const;
   /// The tensors one at a time, in order.
   Stream<NamedTensor> stream(const LoadOptions& options = {}) const;

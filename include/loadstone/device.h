@@ -8,7 +8,8 @@
 
 namespace loadstone {
 
-/// More kinds will come. This version delivers to `Cpu` only, and refuses the others by name.
+/// More kinds will come. CUDA memory belongs to its device's primary context, which is also the one
+/// that the CUDA runtime and torch use.
 enum class DeviceKind : std::uint8_t { Cpu = 0, Cuda = 1 };
 
 struct Device {

@@ -27,6 +27,7 @@ enum class ErrorCode : std::uint8_t {
   FileChanged = 15,      ///< The file was modified after it was opened.
   Cancelled = 16,
   TensorUnused = 17,  ///< A checkpoint holds tensors that its model did not ask for.
+  Device = 18,        ///< A GPU or its driver is missing, or failed.
 };
 
 /// The library's one exception type. `what()` gives the place, the fault, and the remedy if any.

@@ -19,6 +19,7 @@
 #include "loadstone/save.h"
 #include "loadstone/scope.h"
 #include "loadstone/selector.h"
+#include "loadstone/sharding.h"
 #include "loadstone/stream.h"
 #include "loadstone/tensor.h"
 #include "loadstone/tensor_info.h"

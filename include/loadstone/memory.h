@@ -51,7 +51,7 @@ class Buffer {
 
 /// Bytes of the tensors that Loadstone made, in the whole process.
 struct MemoryStats {
-  std::uint64_t active = 0;  ///< In memory of their own.
+  std::uint64_t active = 0;  ///< In memory of their own, on any device.
   std::uint64_t mapped = 0;  ///< Mapped from files.
   std::uint64_t peak = 0;    ///< The most that `active` has been since `reset_peak`.
 

@@ -11,7 +11,9 @@
 #include "loadstone/dtype.h"
 #include "loadstone/error.h"
 #include "loadstone/export.h"
+#include "loadstone/memory.h"
 #include "loadstone/metadata.h"
+#include "loadstone/tensor_info.h"
 
 // Option structs are meant for designated initialisers, and only ever grow at the end.
 
@@ -39,6 +41,10 @@ struct Progress {
 using ProgressCallback = std::function<void(const Progress&)>;
 /// Runs on the calling thread.
 using WarningCallback = std::function<void(const Warning&)>;
+
+/// Gives at least `info.bytes` on the device, aligned for the dtype; or `Buffer()` to leave this
+/// tensor's memory to Loadstone. Runs on the calling thread, and not for an empty tensor.
+using Allocator = std::function<Buffer(const TensorInfo& info, Device device)>;
 
 /// Each is checked before memory is spent.
 struct Limits {
@@ -70,6 +76,11 @@ struct LoadOptions {
   WarningCallback on_warning{};
   /// A load that needs more is refused. If 0, what the machine and the container have available.
   std::uint64_t memory_limit = 0;
+  Allocator allocator{};
+  /// A `cudaStream_t` or `CUstream`, by default the null one. Copies to its device begin after the
+  /// work that is queued on it. They have ended when a tensor is handed over, so any stream can
+  /// use it.
+  void* stream = nullptr;
 };
 
 struct SaveOptions {

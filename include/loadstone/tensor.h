@@ -91,15 +91,18 @@ class LOADSTONE_API Tensor {
   Tensor contiguous() const;
   /// A row-major copy in `dtype`, by the rules of `Checkpoint::cast`, but with no warnings.
   Tensor cast(DType dtype) const;
+  /// This tensor if it is on the device, else a row-major copy there. `to({})` is to the cpu.
+  Tensor to(Device device) const;
 
-  /// The values in row-major order, converted to `T`, over any strides. The range shares the bytes.
+  /// The values in row-major order, converted to `T`, over any strides. The range shares the bytes,
+  /// which must be on the cpu.
   template <Element T>
   Values<T> values() const {
     return Values<T>(*this);
   }
 
-  /// The values in place. Throws unless the tensor is contiguous, aligned and of `T`'s dtype.
-  /// A span owns nothing, so a temporary tensor has none.
+  /// The values in place. Throws unless the tensor is on the cpu, contiguous, aligned and of `T`'s
+  /// dtype. A span owns nothing, so a temporary tensor has none.
   template <Element T>
   std::span<T> span() const& {
     require_span(dtype_of<T>);
@@ -114,6 +117,7 @@ class LOADSTONE_API Tensor {
 
   Tensor(Buffer buffer, DType dtype, Shape shape, Strides strides, std::size_t byte_offset);
   static Tensor wrap_exactly(Buffer buffer, DType dtype, Shape shape);
+  void require_cpu() const;
   void require_span(DType dtype) const;
   /// The distance in elements from `data()` to the `index`-th value in row-major order.
   std::int64_t offset_of(std::int64_t index) const noexcept;
@@ -192,7 +196,9 @@ class Values : public std::ranges::view_interface<Values<T>> {
     std::int64_t left_in_row_ = 0;
   };
 
-  explicit Values(Tensor tensor) : tensor_(std::make_shared<const Tensor>(std::move(tensor))) {}
+  explicit Values(Tensor tensor) : tensor_(std::make_shared<const Tensor>(std::move(tensor))) {
+    tensor_->require_cpu();
+  }
 
   Iterator begin() const { return Iterator(tensor_.get(), 0); }
   Iterator end() const { return Iterator(tensor_.get(), tensor_->elements()); }

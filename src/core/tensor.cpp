@@ -129,7 +129,14 @@ Tensor Tensor::reshape(Shape shape) const {
   return wrap(buffer_, dtype_, std::move(shape), {}, byte_offset_);
 }
 
+void Tensor::require_cpu() const {
+  if (device().kind == DeviceKind::Cpu) return;
+  fail(ErrorCode::InvalidArgument, "the values are on {}; bring them to the cpu with to({{}})",
+       to_string(device()));
+}
+
 void Tensor::require_span(DType dtype) const {
+  require_cpu();
   if (dtype != dtype_) {
     fail(ErrorCode::InvalidArgument, "a {} tensor has no span of {}; use values() or cast()",
          to_string(dtype_), to_string(dtype));

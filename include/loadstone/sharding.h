@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+// These structs only ever grow at the end.
+
+namespace loadstone {
+
+/// A stretch of an axis that is shared out by itself, such as the keys of a fused `qkv_proj`.
+struct Segment {
+  std::int64_t length = 0;  ///< In values. If 0, what the other segments leave of the axis.
+  /// Keeps this many equal parts whole. If there are fewer than ranks, their number must divide
+  /// the ranks', and neighbouring ranks get the same part. If 0, any position is a place to cut.
+  std::int64_t heads = 0;
+};
+
+/// How `Checkpoint::shard` cuts the tensors that `glob` matches.
+struct ShardRule {
+  std::string glob{};
+  int axis = 0;
+  std::vector<Segment> segments{};  ///< If none, the whole axis is one.
+};
+
+}  // namespace loadstone
