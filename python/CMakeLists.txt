@@ -4,6 +4,7 @@ find_package(nanobind CONFIG REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
 nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN loadstone ${sources})
 target_link_libraries(_native PRIVATE loadstone::loadstone Python::NumPy)
+target_compile_definitions(_native PRIVATE LOADSTONE_HAS_CUDA=$<BOOL:${LOADSTONE_CUDA}>)
 loadstone_join_sources(_native)
 target_compile_options(nanobind-static PRIVATE -w)  # Its warnings are not ours to fix.
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")

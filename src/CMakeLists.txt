@@ -1,6 +1,9 @@
 find_package(nlohmann_json 3.10 REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+if(NOT LOADSTONE_CUDA)
+  list(FILTER sources EXCLUDE REGEX "/src/device/cuda/")
+endif()
 add_library(loadstone ${sources})
 add_library(loadstone::loadstone ALIAS loadstone)
 
@@ -13,6 +16,11 @@ target_include_directories(loadstone
 target_link_libraries(loadstone
   PRIVATE Threads::Threads fmt::fmt simdjson::simdjson hwy::hwy PkgConfig::loadstone_re2 ZLIB::ZLIB
           $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+if(LOADSTONE_CUDA)
+  target_compile_definitions(loadstone PRIVATE LOADSTONE_CUDA)
+  target_include_directories(loadstone SYSTEM PRIVATE ${LOADSTONE_CUDA_INCLUDE_DIR})
+  target_link_libraries(loadstone PRIVATE ${CMAKE_DL_LIBS})
+endif()
 set_target_properties(loadstone PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 loadstone_join_sources(loadstone)

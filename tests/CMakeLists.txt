@@ -47,6 +47,12 @@ foreach(layer IN LISTS layers)
 endforeach()
 target_link_libraries(models_test PRIVATE decode_request)
 
+if(LOADSTONE_CUDA)
+  add_subdirectory(cuda)
+else()
+  message(WARNING "The CUDA tests are skipped: LOADSTONE_CUDA is off, or there is no cuda.h.")
+endif()
+
 # The peers' tests check through this program what `load` delivers.
 add_executable(load_and_save peers/load_and_save.cpp)
 target_link_libraries(load_and_save PRIVATE loadstone)

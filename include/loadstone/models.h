@@ -135,8 +135,8 @@ struct LOADSTONE_API Decoder {
   /// Of `tensors()`.
   std::uint64_t bytes() const;
   /// Gives each matrix that the adapter changes its `lora`, in place of any attached before. The
-  /// adapter's whole tensors take the place of the model's, which are kept for `detach`. If it
-  /// throws, nothing has changed.
+  /// adapter's whole tensors take the place of the model's, which are kept for `detach`. They go
+  /// to the model's device. If it throws, nothing has changed.
   void attach(const Adapter& adapter, const LoadOptions& options = {});
   /// Undoes `attach`, and lets the adapter's tensors go.
   void detach();

@@ -43,7 +43,7 @@ using ProgressCallback = std::function<void(const Progress&)>;
 using WarningCallback = std::function<void(const Warning&)>;
 
 /// Gives at least `info.bytes` on the device, aligned for the dtype; or `Buffer()` to leave this
-/// tensor's memory to Loadstone. Runs on the calling thread, and not for an empty tensor.
+/// tensor's memory to Loadstone. Runs on the calling thread, and not for an empty or mapped one.
 using Allocator = std::function<Buffer(const TensorInfo& info, Device device)>;
 
 /// Each is checked before memory is spent.
@@ -77,7 +77,7 @@ struct LoadOptions {
   /// A load that needs more is refused. If 0, what the machine and the container have available.
   std::uint64_t memory_limit = 0;
   Allocator allocator{};
-  /// A `cudaStream_t` or `CUstream`, by default the null one. Copies to its device begin after the
+  /// A `cudaStream_t` or `CUstream`, by default the null one. Copies to a device begin after the
   /// work that is queued on it. They have ended when a tensor is handed over, so any stream can
   /// use it.
   void* stream = nullptr;

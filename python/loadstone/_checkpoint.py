@@ -50,7 +50,8 @@ class Checkpoint(Views, Mapping[str, Any]):
         if not isinstance(name, str):
             raise _errors.error("tensor_not_found", f"there is no tensor named {name!r}")
         framework = _frameworks.named(self._framework)
-        array = self._handle.load_one(_info.checked_name(name), self._options, framework.PAIRED_FP4)
+        options = _frameworks.placed(framework, self._options)
+        array = self._handle.load_one(_info.checked_name(name), options, framework.PAIRED_FP4)
         return framework.adopt(name, array)
 
     def get(self, name: str, default: Any = None) -> Any:
@@ -130,6 +131,7 @@ class Checkpoint(Views, Mapping[str, Any]):
                 progress=watcher.callback,
                 memory_limit=memory_limit,
             )
+            options = _frameworks.placed(target, options)
             if name is not None:
                 _info.checked_name(name)
                 return target.adopt(name, self._handle.load_one(name, options, target.PAIRED_FP4))
@@ -176,7 +178,7 @@ class Checkpoint(Views, Mapping[str, Any]):
             progress=watcher.callback,
             memory_limit=memory_limit,
         )
-        arrays = self._handle.stream(options, target.PAIRED_FP4)
+        arrays = self._handle.stream(_frameworks.placed(target, options), target.PAIRED_FP4)
         return _watched(watcher, arrays, lambda name, array: (name, target.adopt(name, array)))
 
     def chunks(
@@ -191,7 +193,7 @@ class Checkpoint(Views, Mapping[str, Any]):
         """Yields `(name, offset, data)`: each tensor's bytes in pieces, whatever its size."""
         watcher = Watcher("Reading", progress, stop)
         options = self._options.updated(
-            dtype=dtype, io=io, threads=threads, progress=watcher.callback
+            dtype=dtype, device="cpu", io=io, threads=threads, progress=watcher.callback
         )
         return _watched(watcher, self._handle.chunks(options), lambda *chunk: chunk)
 

@@ -52,6 +52,7 @@ _BUILTIN_OF_CODE: dict[str, type[Exception]] = {
     "file_changed": OSError,
     "cancelled": RuntimeError,
     "tensor_unused": ValueError,
+    "device": RuntimeError,
 }
 _WARNING_CODES = ("nonstandard", "ignored", "overflow")
 

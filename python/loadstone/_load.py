@@ -120,7 +120,7 @@ def load(
         framework: `numpy`, `torch`, `mlx` or `jax`.
         dtype: Converts the floating-point tensors as they are read, and decodes the quantised
             ones. A name, or a framework's dtype.
-        device: `cpu`.
+        device: `cpu`, or with torch `cuda`, `cuda:N`, a number or a `torch.device`.
         io: `read` gives memory with no tie to the file. `direct` does so around the page cache.
             `auto` takes the faster of those two. `map` copies nothing where the bytes allow, but
             the process dies if another program truncates the file.

@@ -11,12 +11,20 @@ _Selector: TypeAlias = list[str] | Callable[[_Fields], bool]
 _Input: TypeAlias = bytes | Tensor | Checkpoint | _files.Reader
 _Output: TypeAlias = bytes | BytesOutput | FileOutput | _files.Writer
 
+HAS_CUDA: bool
+
 class Tensor:
     @staticmethod
     def from_array(array: _Array, dtype: str, /) -> Tensor: ...
     @staticmethod
     def from_address(
-        owner: object, address: int, dtype: str, shape: Sequence[int], strides: Sequence[int], /
+        owner: object,
+        address: int,
+        dtype: str,
+        shape: Sequence[int],
+        strides: Sequence[int],
+        device: str,
+        /,
     ) -> Tensor: ...
     @property
     def bytes(self) -> int: ...

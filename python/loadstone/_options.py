@@ -1,6 +1,7 @@
 """The options of the native module, and the checks that turn a caller's arguments into them."""
 
 import numbers
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from loadstone import _dtypes, _errors, _native, _progress
@@ -15,6 +16,7 @@ class Load(NamedTuple):
     threads: int = 0
     progress: _progress.Callback | None = None
     memory_limit: int = 0
+    allocate: Callable[[int, str], tuple[object, int]] | None = None
 
     def updated(
         self,
@@ -29,7 +31,7 @@ class Load(NamedTuple):
         """These options, with each that is given in place of its own."""
         return Load(
             self.dtype if dtype is None else _dtypes.name_of(dtype),
-            self.device if device is None else str(device),
+            self.device if device is None else device_name(device),
             self.io if io is None else str(io),
             self.threads if threads is None else thread_count(threads),
             progress,
@@ -48,6 +50,11 @@ class Save(NamedTuple):
     threads: int = 0
     progress: _progress.Callback | None = None
     compress: bool = False
+
+
+def device_name(device: Any) -> str:
+    """As in torch, a number is a CUDA device."""
+    return f"cuda:{device}" if isinstance(device, int) else str(device)
 
 
 def size(option: str, value: int | str) -> int:

@@ -5,7 +5,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, Concatenate, NamedTuple, ParamSpec, Self, TypeAlias, TypeVar
 
-from loadstone import _dtypes, _errors, _frameworks, _info, _native
+from loadstone import _dtypes, _errors, _frameworks, _info, _native, _options
 from loadstone._checkpoint import Checkpoint
 from loadstone._info import Selector, TensorInfo
 from loadstone._progress import Callback, Progress, Watcher
@@ -58,7 +58,8 @@ class Scope:
 
     The options are those of `load`; one that is left out is as `open` was given it. All scopes that
     come from one root share the record of what has been used. While an array that they gave lives,
-    asking for it again shares its memory, except in MLX. They are safe to share between threads.
+    asking for it again shares its memory, except in MLX, and on a GPU outside `bind`. They are safe
+    to share between threads.
     """
 
     __module__ = "loadstone"
@@ -90,7 +91,9 @@ class Scope:
             progress=_weakly(self._watcher.callback),
             memory_limit=memory_limit,
         )
-        self._scope = _native.Scope.over(checkpoint._handle, options)
+        self._scope = _native.Scope.over(
+            checkpoint._handle, _frameworks.placed(self._framework, options)
+        )
 
     def _over(self, scope: _native.Scope) -> Self:
         other = copy.copy(self)
@@ -132,8 +135,9 @@ class Scope:
         A `dtype` that is given here converts integers and booleans too.
         """
         dtype_name = None if dtype is None else _dtypes.name_of(dtype)
-        device_name = None if device is None else str(device)
-        return self._get(name, Wanted(_lengths(shape), dtype_name, device_name))
+        if device is not None:
+            device = _frameworks.device_for(self._framework, _options.device_name(device))
+        return self._get(name, Wanted(_lengths(shape), dtype_name, device))
 
     def get_optional(
         self, name: str, shape: Shape = None, *, dtype: Any = None, device: Any = None

@@ -36,7 +36,22 @@ nb::object numpy_dtype(DType dtype) {
   return nb::borrow(slot);
 }
 
+/// The deleter of a buffer that a framework allocated, by which its array is found again.
+struct FrameworkArray {
+  Shared array;
+  void operator()(const void* /*data*/) { array.reset(); }
+};
+
+/// The package's `_frameworks.OnDevice`. An empty tensor has no array.
+nb::object describe_on_device(const Tensor& memory, const nb::object& dtype, const Shape& shape) {
+  const auto* held = std::get_deleter<FrameworkArray>(memory.buffer().owner());
+  return call(import_module("loadstone._frameworks").attr("OnDevice"),
+              held != nullptr ? nb::borrow(held->array.get()) : nb::none(), dtype, shape,
+              to_string(memory.device()));
+}
+
 nb::object make_array(const Tensor& memory, nb::object dtype, const Shape& shape) {
+  if (memory.device() != Device{}) return describe_on_device(memory, dtype, shape);
   auto buffer = std::make_unique<Buffer>(memory.buffer());
   nb::capsule owner(buffer.get(), [](void* held) noexcept { delete static_cast<Buffer*>(held); });
   std::ignore = buffer.release();
@@ -79,7 +94,7 @@ unsigned bits_of(const DTypeInfo& type) { return 8 * type.block_bytes / type.blo
 
 /// Strides are in elements. `owner` keeps the memory valid.
 Tensor from_address(nb::object owner, std::uintptr_t address, DType dtype, Shape shape,
-                    Strides strides) {
+                    Strides strides, Device device = {}) {
   const DTypeInfo& type = dtype_info(dtype);
   // NOLINTNEXTLINE(performance-no-int-to-ptr): frameworks give addresses as integers.
   const auto* first = reinterpret_cast<const std::byte*>(address);
@@ -94,7 +109,7 @@ Tensor from_address(nb::object owner, std::uintptr_t address, DType dtype, Shape
     before = -lowest / type.block_elements * type.block_bytes;
     size = (highest - lowest + 1) / type.block_elements * type.block_bytes;
   }
-  return Tensor::wrap(Buffer(first - before, size, share(std::move(owner))), dtype,
+  return Tensor::wrap(Buffer(first - before, size, share(std::move(owner)), device), dtype,
                       std::move(shape), std::move(strides), before);
 }
 
@@ -142,12 +157,27 @@ nb::object to_array(const Tensor& tensor, bool paired_fp4) {
     pairs.back() /= 2;
     return make_array(tensor, numpy_dtype("float4_e2m1fn_x2"), pairs);
   }
+  if (tensor.device() != Device{}) {
+    return describe_on_device(tensor, numpy_dtype(type.dtype), tensor.shape());
+  }
   const Tensor spread = without_gil([&] {
     Tensor bytes = Tensor::empty(DType::U8, tensor.shape());
     restride_bits(tensor.data(), bits_of(type), bytes.data(), 8, bits_of(type), tensor.elements());
     return bytes;
   });
   return make_array(spread, numpy_dtype(type.dtype), tensor.shape());
+}
+
+Allocator to_allocator(nb::object allocate) {
+  if (allocate.is_none()) return {};
+  return [function = share(std::move(allocate))](const TensorInfo& info, Device device) {
+    if (device.kind == DeviceKind::Cpu) return Buffer();
+    const Gil gil;
+    auto [array, address] = nb::cast<std::pair<nb::object, std::uintptr_t>>(
+        call(function.get(), info.bytes, to_string(device)));
+    const auto* data = reinterpret_cast<const void*>(address);  // NOLINT(performance-no-int-to-ptr)
+    return Buffer(data, info.bytes, {data, FrameworkArray{share(std::move(array))}}, device);
+  };
 }
 
 TensorMap to_tensor_map(const std::vector<std::string>& names, nb::handle tensors) {
@@ -165,9 +195,9 @@ void bind_arrays(nb::module_& module) {
       .def_static("from_array", from_array)
       .def_static("from_address",
                   [](nb::object owner, std::uintptr_t address, std::string_view dtype, Shape shape,
-                     Strides strides) {
+                     Strides strides, std::string_view device) {
                     return from_address(std::move(owner), address, parse_dtype(dtype),
-                                        std::move(shape), std::move(strides));
+                                        std::move(shape), std::move(strides), parse_device(device));
                   })
       .def_prop_ro("bytes", &Tensor::bytes);
   module.def("to_dlpack", to_dlpack);

@@ -32,16 +32,17 @@ void warn(const Warning& warning) {
 }  // namespace
 
 LoadOptions load_options(nb::handle options) {
-  const auto [dtype, device, io, threads, progress, memory_limit] =
+  const auto [dtype, device, io, threads, progress, memory_limit, allocate] =
       nb::cast<std::tuple<std::optional<std::string_view>, std::string_view, std::string_view,
-                          unsigned, nb::object, std::uint64_t>>(options);
+                          unsigned, nb::object, std::uint64_t, nb::object>>(options);
   return {.dtype = dtype ? std::optional(parse_dtype(*dtype)) : std::nullopt,
           .device = parse_device(device),
           .io = parse_io_mode(io),
           .threads = threads,
           .progress = watch(progress, false),
           .on_warning = warn,
-          .memory_limit = memory_limit};
+          .memory_limit = memory_limit,
+          .allocator = to_allocator(allocate)};
 }
 
 SaveOptions save_options(nb::handle options) {

@@ -4,7 +4,7 @@
 #include <ranges>
 
 #include "core/messages.h"
-#include "device/allocate.h"
+#include "device/accelerator.h"
 #include "engine/quantization/scaled_weight.h"
 #include "loadstone/text.h"
 

@@ -8,6 +8,7 @@
 
 #include "core/align.h"
 #include "core/messages.h"
+#include "device/accelerator.h"
 #include "io/machine.h"
 #include "loadstone/tensor.h"
 
@@ -40,19 +41,28 @@ class HeapBlock {
   CountedBytes counted_;
 };
 
-void require_room(std::uint64_t needed, std::uint64_t limit) {
-  if (limit == 0 && needed >= kUncheckedBytes) {
-    const std::uint64_t available = io::available_memory().value_or(needed);
-    if (needed <= available) return;
+void require_host_room(std::uint64_t needed) {
+  if (needed < kUncheckedBytes) return;
+  const std::uint64_t available = io::available_memory().value_or(needed);
+  if (needed <= available) return;
+  fail(ErrorCode::OutOfMemory,
+       "the tensors need {} bytes of memory, and {} are available; map or stream them, choose a "
+       "smaller dtype, or set memory_limit",
+       grouped(needed), grouped(available));
+}
+
+std::vector<Buffer> allocate_on(const Accelerator& holder, Device device,
+                                std::span<const Piece> pieces, std::uint64_t needed) {
+  const std::uint64_t available = needed < kUncheckedBytes ? needed : holder.free_bytes();
+  if (needed > available) {
     fail(ErrorCode::OutOfMemory,
-         "the tensors need {} bytes of memory, and {} are available; map or stream them, choose a "
-         "smaller dtype, or set memory_limit",
-         grouped(needed), grouped(available));
+         "the tensors need {} bytes of memory on {}, and {} are free; stream or shard them, or "
+         "choose a smaller dtype",
+         grouped(needed), to_string(device), grouped(available));
   }
-  if (limit != 0 && needed > limit) {
-    fail(ErrorCode::OutOfMemory, "the tensors need {} bytes of memory, and memory_limit is {}",
-         grouped(needed), grouped(limit));
-  }
+  std::vector<Buffer> buffers;
+  for (const Piece& piece : pieces) buffers.push_back(holder.allocate(piece.size));
+  return buffers;
 }
 
 std::vector<Buffer> allocate_pieces(std::span<const Piece> pieces, std::uint64_t total) {
@@ -72,16 +82,16 @@ std::vector<Buffer> allocate_pieces(std::span<const Piece> pieces, std::uint64_t
 
 }  // namespace
 
-void require_supported(Device device) {
-  if (device.kind == DeviceKind::Cpu) return;
-  fail(ErrorCode::Unsupported, "device {} is not supported; this version works on the cpu only",
-       to_string(device));
+void check_memory_limit(std::uint64_t needed, std::uint64_t limit) {
+  if (limit == 0 || needed <= limit) return;
+  fail(ErrorCode::OutOfMemory, "the tensors need {} bytes of memory, and memory_limit is {}",
+       grouped(needed), grouped(limit));
 }
 
 std::vector<Buffer> allocate(std::span<const std::uint64_t> sizes, Device device,
                              std::uint64_t limit) {
   constexpr std::uint64_t kMost = std::numeric_limits<std::int64_t>::max();
-  require_supported(device);
+  const Accelerator* holder = accelerator(device);
   std::vector<Piece> pieces;
   pieces.reserve(sizes.size());
   std::uint64_t needed = 0;
@@ -91,14 +101,16 @@ std::vector<Buffer> allocate(std::span<const std::uint64_t> sizes, Device device
     needed = std::min(needed + size, kMost);
     end = std::min(round_up(end + size, kTensorAlignment), kMost);
   }
-  require_room(needed, limit);
+  check_memory_limit(needed, limit);
+  if (limit == 0 && holder == nullptr) require_host_room(needed);
 
-  std::vector<Buffer> filled = allocate_pieces(pieces, end);
+  std::vector<Buffer> filled = holder != nullptr ? allocate_on(*holder, device, pieces, needed)
+                                                 : allocate_pieces(pieces, end);
   if (filled.size() == sizes.size()) return filled;
   std::vector<Buffer> buffers;
   auto next = filled.begin();
   for (const std::uint64_t size : sizes) {
-    buffers.push_back(size == 0 ? Buffer(&kNothing, 0) : std::move(*next++));
+    buffers.push_back(size == 0 ? Buffer(&kNothing, 0, nullptr, device) : std::move(*next++));
   }
   return buffers;
 }

@@ -11,11 +11,12 @@
 
 namespace loadstone::device {
 
-/// Throws `Unsupported` for a device that this build cannot use.
-void require_supported(Device device);
+/// Throws if `needed` is above a `limit` that is not 0.
+void check_memory_limit(std::uint64_t needed, std::uint64_t limit);
 
-/// One uninitialised, 64-byte aligned buffer for each size. They share huge pages, and are still
-/// freed one by one. Refuses a total above `limit`, or if that is 0, above the available memory.
+/// One uninitialised, 64-byte aligned buffer for each size. On the cpu they share huge pages, and
+/// are still freed one by one. Refuses a total above `limit`, or if that is 0, above the available
+/// memory.
 std::vector<Buffer> allocate(std::span<const std::uint64_t> sizes, Device device,
                              std::uint64_t limit = 0);
 

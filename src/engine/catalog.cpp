@@ -29,15 +29,20 @@ std::optional<formats::Settings> Origin::config() const {
 }
 
 void Origin::warn(const Warning& warning) const {
-  const std::lock_guard lock(log_->mutex);
-  if (log_->messages.insert(warning.message).second) log_->warnings.push_back(warning);
+  const std::lock_guard lock(shared_->mutex);
+  if (shared_->messages.insert(warning.message).second) shared_->warnings.push_back(warning);
 }
 
 std::vector<Warning> Origin::warnings() const {
   std::vector<Warning> all = description.warnings;
-  const std::lock_guard lock(log_->mutex);
-  all.insert(all.end(), log_->warnings.begin(), log_->warnings.end());
+  const std::lock_guard lock(shared_->mutex);
+  all.insert(all.end(), shared_->warnings.begin(), shared_->warnings.end());
   return all;
+}
+
+void Origin::keep_slabs(std::shared_ptr<const void> slabs) const {
+  const std::lock_guard lock(shared_->mutex);
+  shared_->slabs = std::move(slabs);
 }
 
 Catalog::Catalog(std::shared_ptr<const Origin> origin, Entries entries,

@@ -25,7 +25,7 @@ class Origin {
   explicit Origin(formats::Description opened) : description(std::move(opened)) {}
   /// For a view that describes itself otherwise. Later warnings reach both.
   Origin(formats::Description changed, const Origin& parent)
-      : description(std::move(changed)), log_(parent.log_) {}
+      : description(std::move(changed)), shared_(parent.shared_) {}
 
   const formats::Description description;
 
@@ -36,15 +36,18 @@ class Origin {
   /// Records a warning from a view or a delivery, once.
   void warn(const Warning& warning) const;
   std::vector<Warning> warnings() const;
+  /// Keeps a device's slabs for the next delivery, since pinning memory is slow.
+  void keep_slabs(std::shared_ptr<const void> slabs) const;
 
  private:
-  struct Log {
+  struct Shared {
     std::mutex mutex;
     std::vector<Warning> warnings;
     std::unordered_set<std::string> messages;
+    std::shared_ptr<const void> slabs;
   };
 
-  std::shared_ptr<Log> log_ = std::make_shared<Log>();
+  std::shared_ptr<Shared> shared_ = std::make_shared<Shared>();
   mutable std::mutex config_mutex_;
   mutable std::optional<formats::Settings> config_;
 };

@@ -4,11 +4,11 @@
 #include <tuple>
 
 #include "core/messages.h"
+#include "device/accelerator.h"
 #include "engine/catalog.h"
 #include "engine/steps/steps.h"
 #include "formats/detect.h"
 #include "formats/sets/open_path.h"
-#include "io/memory_io.h"
 #include "io/stream_io.h"
 
 namespace loadstone {
@@ -30,7 +30,7 @@ Checkpoint from_memory(const TensorMap& tensors) {
     for (auto [other, end] = seen.equal_range(tensor.data()); other != end; ++other) {
       const auto& [earlier, step] = other->second;
       if (earlier->dtype() == tensor.dtype() && earlier->shape() == tensor.shape() &&
-          earlier->strides() == tensor.strides()) {
+          earlier->strides() == tensor.strides() && earlier->device() == tensor.device()) {
         return step;
       }
     }
@@ -131,7 +131,7 @@ Buffer owning_buffer(std::vector<std::byte>&& bytes) {
 }  // namespace
 
 Input::Input(std::vector<std::byte>&& bytes) : Input(owning_buffer(std::move(bytes))) {}
-Input::Input(Buffer bytes) : Input(std::make_shared<io::MemorySource>(std::move(bytes))) {}
+Input::Input(Buffer bytes) : Input(device::buffer_source(std::move(bytes))) {}
 Input::Input(std::istream& stream) : Input(io::stream_source(stream)) {}
 Input::Input(const TensorMap& tensors) : Input(from_memory(tensors)) {}
 

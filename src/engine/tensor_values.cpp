@@ -4,7 +4,6 @@
 #include <cstring>
 
 #include "core/messages.h"
-#include "device/allocate.h"
 #include "engine/steps/steps.h"
 #include "kernels/cast.h"
 #include "loadstone/open.h"
@@ -17,8 +16,12 @@ Tensor Tensor::cast(DType dtype) const {
   return open(TensorMap{{"", *this}}).load("", {.dtype = dtype, .device = device()});
 }
 
+Tensor Tensor::to(Device device) const {
+  if (device == this->device()) return *this;
+  return open(TensorMap{{"", *this}}).load("", {.device = device});
+}
+
 void Tensor::read_element(std::int64_t offset, DType as, void* out) const {
-  device::require_supported(device());
   const DTypeInfo& type = dtype_info(dtype_);
   const std::int64_t block = type.block_elements;
   const std::int64_t within = (offset % block + block) % block;

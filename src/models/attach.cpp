@@ -155,7 +155,9 @@ void Decoder::attach(const Adapter& adapter, const LoadOptions& options) {
   if (options.on_warning) {
     for (const Warning& warning : contents.warnings) options.on_warning(warning);
   }
-  const TensorMap parts = load_parts(model, fit, options);
+  LoadOptions beside_model = options;
+  beside_model.device = embed_tokens.weight.device();
+  const TensorMap parts = load_parts(model, fit, beside_model);
 
   Displaced before{{}, {}, next.config.tie_word_embeddings, next.config.vocab_size};
   for (const auto& [name, tensor] : fit.tensors) {

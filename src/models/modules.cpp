@@ -82,11 +82,10 @@ void RmsNorm::visit(const std::string& prefix, const Visitor& visitor) {
 }
 
 Tensor RmsNorm::scale() const {
-  Tensor factors = weight.cast(DType::F32);
-  if (adds_one) {
-    for (float& factor : factors.span<float>()) factor += 1;
-  }
-  return factors;
+  if (!adds_one) return weight.cast(DType::F32);
+  const Tensor factors = weight.to({}).cast(DType::F32);
+  for (float& factor : factors.span<float>()) factor += 1;
+  return factors.to(weight.device());
 }
 
 Attention::Attention(const Scope& scope, const Config& config) {

@@ -54,8 +54,8 @@ TEST(Tensors, EmptyIsRowMajorAlignedAndWritable) {
   }
   EXPECT_EQ(Tensor::empty(F32, {2, 3, 4}).strides(), (Strides{12, 4, 1}));
   expect_view(Tensor(), {0}, {});
-  expect_error(ErrorCode::Unsupported, {"cuda:1"},
-               [] { Tensor::empty(F32, {1}, {DeviceKind::Cuda, 1}); });
+  EXPECT_THAT([] { Tensor::empty(F32, {1}, {DeviceKind::Cuda, 99}); },
+              testing::ThrowsMessage<Error>(testing::HasSubstr("cuda:99")));
 }
 
 TEST(Tensors, WrapSharesTheCallersValues) {

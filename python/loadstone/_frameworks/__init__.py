@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol, cast
 import numpy as np
 import numpy.typing as npt
 
-from loadstone import _errors, _info, _native
+from loadstone import _errors, _info, _native, _options
 
 
 class Lent(NamedTuple):
@@ -17,6 +17,16 @@ class Lent(NamedTuple):
 
     tensor: _native.Tensor
     big_endian: bool = False
+
+
+class OnDevice(NamedTuple):
+    """What the native module gives in place of an array, for a tensor that is not on the cpu."""
+
+    memory: Any
+    """The bytes that torch allocated, or `None` if there are none."""
+    dtype: np.dtype[Any]
+    shape: list[int]
+    device: str
 
 
 class Framework(Protocol):
@@ -51,6 +61,22 @@ def named(name: str) -> Framework:
             f"unknown framework {name!r}; the frameworks are {', '.join(_ARRAY_TYPES)}",
         )
     return cast(Framework, importlib.import_module(f"{__name__}.{name}"))
+
+
+def device_for(framework: Framework, device: str) -> str:
+    """The device's name as the library takes it, if the framework's arrays can be there."""
+    if not device.lower().startswith("cuda"):
+        return device
+    if not hasattr(framework, "cuda_device"):
+        raise _errors.error("unsupported", f'only framework="torch" delivers to {device}')
+    return str(framework.cuda_device(device))
+
+
+def placed(framework: Framework, options: _options.Load) -> _options.Load:
+    """The options, with the framework's own allocator for memory that is not the cpu's."""
+    return options._replace(
+        device=device_for(framework, options.device), allocate=getattr(framework, "allocate", None)
+    )
 
 
 def owner_of(array: object) -> Framework | None:

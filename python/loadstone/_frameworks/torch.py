@@ -6,7 +6,7 @@ import numpy.typing as npt
 import torch
 
 from loadstone import _dtypes, _errors, _native
-from loadstone._frameworks import Lent
+from loadstone._frameworks import Lent, OnDevice
 
 PAIRED_FP4 = True
 
@@ -17,7 +17,30 @@ def _torch_dtype(dtype: np.dtype[Any]) -> torch.dtype | None:
     return found
 
 
-def adopt(name: str, array: npt.NDArray[Any]) -> torch.Tensor:
+def cuda_device(name: str) -> str:
+    """In torch, `cuda` alone is the current device."""
+    # ROCm's torch calls its devices the same, and their addresses mean nothing to NVIDIA's driver.
+    if torch.version.cuda is None:
+        raise _errors.error("device", f"{name}: this torch was built without CUDA")
+    is_current = name.lower() == "cuda" and torch.cuda.is_available()
+    return f"cuda:{torch.cuda.current_device()}" if is_current else name
+
+
+def _await_current_stream(device: torch.device) -> None:
+    """Work that is queued there may still use the memory that is about to be written."""
+    torch.cuda.current_stream(device).synchronize()
+
+
+def allocate(size: int, device: str) -> tuple[torch.Tensor, int]:
+    try:
+        memory = torch.empty(size, dtype=torch.uint8, device=device)
+    except torch.OutOfMemoryError as cause:
+        raise _errors.error("out_of_memory", f"{device}: {cause}") from cause
+    _await_current_stream(memory.device)
+    return memory, memory.data_ptr()
+
+
+def adopt(name: str, array: npt.NDArray[Any] | OnDevice) -> torch.Tensor:
     dtype = _torch_dtype(array.dtype)
     if dtype is None:
         raise _errors.error(
@@ -25,6 +48,11 @@ def adopt(name: str, array: npt.NDArray[Any]) -> torch.Tensor:
             f"tensor {name!r}: torch cannot hold {_dtypes.long_name_of(array.dtype)} "
             f"of shape {list(array.shape)}; ask for another dtype",
         )
+    if isinstance(array, OnDevice):
+        if array.memory is None:
+            return torch.empty(array.shape, dtype=dtype, device=array.device)
+        result: torch.Tensor = array.memory.view(dtype).view(array.shape).detach()
+        return result
     if array.dtype.isbuiltin == 1:
         return torch.from_numpy(array)
     return torch.from_numpy(array.view(f"i{array.itemsize}")).view(dtype)
@@ -52,7 +80,13 @@ def _by_address(tensor: torch.Tensor) -> _native.Tensor:
     if dtype == _dtypes.FP4_PAIRS:
         shape = [*shape[:-1], 2 * (shape[-1] if shape else 1)]
         strides = [*(2 * stride for stride in strides[:-1]), 1]
-    return _native.Tensor.from_address(storage, tensor.data_ptr(), dtype, shape, strides)
+    device = "cpu" if tensor.device.type == "cpu" else str(tensor.device)
+    return _native.Tensor.from_address(storage, tensor.data_ptr(), dtype, shape, strides, device)
+
+
+def _is_in_reach(tensor: torch.Tensor) -> bool:
+    kind = tensor.device.type
+    return kind == "cpu" or (kind == "cuda" and torch.version.cuda is not None and _native.HAS_CUDA)
 
 
 def _splits_fp4_rows(tensor: torch.Tensor) -> bool:
@@ -62,7 +96,7 @@ def _splits_fp4_rows(tensor: torch.Tensor) -> bool:
 
 def lend(array: torch.Tensor) -> Lent:
     _require_plain(array)
-    tensor = array.detach().cpu().resolve_conj().resolve_neg()
+    tensor = (array if _is_in_reach(array) else array.cpu()).detach().resolve_conj().resolve_neg()
     if _splits_fp4_rows(tensor):
         tensor = tensor.view(torch.uint8).contiguous().view(tensor.dtype)
     return Lent(_by_address(tensor))
@@ -70,8 +104,11 @@ def lend(array: torch.Tensor) -> Lent:
 
 def lend_writable(array: torch.Tensor) -> _native.Tensor:
     _require_plain(array)
-    if array.device.type != "cpu":
-        raise _errors.error("unsupported", f"it is on {array.device}, not on the cpu")
+    if array.device.type == "cuda":
+        cuda_device(str(array.device))
+        _await_current_stream(array.device)
+    elif array.device.type != "cpu":
+        raise _errors.error("unsupported", f"it is on {array.device}, not on the cpu or CUDA")
     if array.is_conj() or array.is_neg() or _splits_fp4_rows(array):
         raise _errors.error("unsupported", "its memory does not hold its values as they read")
     if not array.is_inference():

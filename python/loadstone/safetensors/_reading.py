@@ -106,7 +106,7 @@ def deserialize(bytes: bytes) -> list[tuple[str, dict[str, Any]]]:
     for name, dtype, shape, size, *_ in opened.infos():
         data = bytearray(size)
         address = np.frombuffer(data, np.uint8).ctypes.data
-        destinations.append(_native.Tensor.from_address(data, address, dtype, shape, []))
+        destinations.append(_native.Tensor.from_address(data, address, dtype, shape, [], "cpu"))
         tensors.append((name, {"shape": list(shape), "dtype": dtype, "data": data}))
     opened.load_into([name for name, _ in tensors], destinations, _options.Load())
     return tensors

@@ -1,6 +1,8 @@
 #include "engine/delivery/batch.h"
 
 #include <algorithm>
+#include <cstdlib>
+#include <numeric>
 
 #include "core/messages.h"
 
@@ -11,12 +13,18 @@ namespace {
 constexpr std::uint64_t kSmallRead = 16 * kKiB;
 /// What a job costs beside its bytes, so that very many tiny ones still spread over the threads.
 constexpr std::size_t kJobCostBytes = 512;
+static_assert(kJobCostBytes >= kTensorAlignment, "a task's jobs must fit one slab, each aligned");
+
+/// Never less than what is delivered, so that a task's output fits a slab.
+std::size_t widest_value(const Step& step) {
+  return std::max(step.widest_value(), step.Step::widest_value());
+}
 
 Tiling tiling_for(const Job& job, const Step& step, std::size_t task_bytes) {
   const AxisOrder storage = step.storage_order();
   const bool straight = is_row_major(storage, step.shape()) && job.out_strides.empty();
   const auto values_in = [&](std::size_t bytes) {
-    return static_cast<std::int64_t>(bytes / step.widest_value());
+    return static_cast<std::int64_t>(bytes / widest_value(step));
   };
   const std::int64_t block = step.type().block_elements;
   if (straight) return {shape_of(job.box), values_in(task_bytes), block};
@@ -28,6 +36,19 @@ Tiling tiling_for(const Job& job, const Step& step, std::size_t task_bytes) {
   return {shape_of(job.box), values_in(task_bytes / 4), block, storage};
 }
 
+/// Strides with no gaps whose axes lie in the same order, so that the copy's runs are long.
+Strides packed_like(const Strides& strides, const Shape& shape, const DTypeInfo& type) {
+  if (type.block_elements > 1) return row_major_strides(shape);
+  AxisOrder order(shape.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(
+      order, {}, [&](std::size_t axis) { return shape[axis] == 1 ? 0 : std::abs(strides[axis]); });
+  Strides packed(shape.size());
+  std::int64_t stride = 1;
+  for (const std::size_t axis : order) packed[axis] = std::exchange(stride, stride * shape[axis]);
+  return packed;
+}
+
 }  // namespace
 
 Batch::Batch(const Catalog& catalog, std::vector<Job> jobs, std::size_t task_bytes)
@@ -35,9 +56,9 @@ Batch::Batch(const Catalog& catalog, std::vector<Job> jobs, std::size_t task_byt
   std::size_t room = 0;  // In the last task, if it is a run of small jobs.
   for (std::size_t j = 0; j < jobs_.size(); ++j) {
     const Step& step = step_of(jobs_[j]);
-    const std::size_t cost = volume(jobs_[j].box) * step.widest_value() + kJobCostBytes;
+    const std::size_t cost = volume(jobs_[j].box) * widest_value(step) + kJobCostBytes;
     if (cost <= task_bytes / 4) {
-      if (cost > room) {
+      if (cost > room || jobs_[j].uploader != jobs_[j - 1].uploader) {
         claim_starts_.push_back(std::ssize(tasks_));
         tasks_.push_back({.first_job = j});
         room = task_bytes;
@@ -72,8 +93,7 @@ std::uint64_t Batch::run(std::int64_t task, Worker& worker) noexcept {
   std::uint64_t bytes = 0;
   try {
     if (!failed_) {
-      const Task& work = tasks_[task];
-      bytes = work.tiling != nullptr ? run_tile(work, worker) : run_small_jobs(work, worker);
+      bytes = run_task(tasks_[task], worker);
       worker.reader.check_unchanged();
     }
   } catch (...) {
@@ -88,7 +108,19 @@ void Batch::rethrow_failure() const {
   if (failure_) std::rethrow_exception(failure_);
 }
 
-std::uint64_t Batch::run_tile(const Task& task, Worker& worker) {
+std::uint64_t Batch::run_task(const Task& task, Worker& worker) {
+  const auto run_through = [&](device::Slab* slab) {
+    return task.tiling != nullptr ? run_tile(task, worker, {slab})
+                                  : run_small_jobs(task, worker, {slab});
+  };
+  device::Uploader* uploader = jobs_[task.first_job].uploader;
+  if (uploader == nullptr) return run_through(nullptr);
+  std::uint64_t bytes = 0;
+  uploader->with_slab([&](device::Slab& slab) { bytes = run_through(&slab); });
+  return bytes;
+}
+
+std::uint64_t Batch::run_tile(const Task& task, Worker& worker, Staging staging) {
   const Job& job = jobs_[task.first_job];
   const Step& step = step_of(job);
   const Box tile = task.tiling->tile(task.tile);
@@ -101,17 +133,18 @@ std::uint64_t Batch::run_tile(const Task& task, Worker& worker) {
   }
   const Strides strides =
       job.out_strides.empty() ? row_major_strides(shape_of(job.box)) : job.out_strides;
-  produce(job, box, job.out + bytes_of(step.type(), first_offset(tile, strides)), strides, worker);
+  deliver(job, box, job.out + bytes_of(step.type(), first_offset(tile, strides)), strides, worker,
+          staging);
   return step.bytes(box);
 }
 
-std::uint64_t Batch::run_small_jobs(const Task& task, Worker& worker) {
+std::uint64_t Batch::run_small_jobs(const Task& task, Worker& worker, Staging staging) {
   const std::size_t end = task.first_job + task.job_count;
   std::uint64_t bytes = 0;
   for (std::size_t j = task.first_job, fetched_to = j; j < end; ++j) {
     if (j == fetched_to) fetched_to = prefetch_run(j, end, worker);
     const Job& job = jobs_[j];
-    produce(job, job.box, job.out, job.out_strides, worker);
+    deliver(job, job.box, job.out, job.out_strides, worker, staging);
     bytes += step_of(job).bytes(job.box);
   }
   return bytes;
@@ -142,6 +175,19 @@ std::size_t Batch::prefetch_run(std::size_t first, std::size_t end, Worker& work
   }
   if (direct || next > first + 1) reader.prefetch(*run->source, run->offset, run->size);
   return next;
+}
+
+void Batch::deliver(const Job& job, const Box& box, std::byte* out, const Strides& strides,
+                    Worker& worker, Staging& staging) {
+  if (staging.slab == nullptr) return produce(job, box, out, strides, worker);
+  const DTypeInfo& type = step_of(job).type();
+  const Shape shape = shape_of(box);
+  const Strides there = strides.empty() ? row_major_strides(shape) : strides;
+  const Strides here = packed_like(there, shape, type);
+  std::byte* staged = staging.slab->bytes() + staging.used;
+  staging.used += round_up(step_of(job).bytes(box), kTensorAlignment);
+  produce(job, box, staged, here, worker);
+  staging.slab->send(staged, out, copy_axes(type, shape, here, there), type.block_bytes);
 }
 
 void Batch::produce(const Job& job, const Box& box, std::byte* out, const Strides& strides,

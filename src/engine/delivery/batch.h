@@ -9,6 +9,7 @@
 #include <optional>
 #include <vector>
 
+#include "device/accelerator.h"
 #include "engine/catalog.h"
 #include "engine/steps/tiling.h"
 
@@ -19,7 +20,8 @@ struct Job {
   std::size_t tensor = 0;
   Box box;  ///< Never empty.
   std::byte* out = nullptr;
-  Strides out_strides{};  ///< If none, row-major.
+  Strides out_strides{};                 ///< If none, row-major.
+  device::Uploader* uploader = nullptr;  ///< Set if `out` is on an accelerator.
 };
 
 /// Jobs cut into tasks of about equal size: a tile of a large job, or a run of small ones. Threads
@@ -56,11 +58,20 @@ class Batch {
     std::int64_t tile = 0;
   };
 
-  std::uint64_t run_tile(const Task& task, Worker& worker);
-  std::uint64_t run_small_jobs(const Task& task, Worker& worker);
+  /// The slab through which a task's values go to their device, and how much of it they fill.
+  struct Staging {
+    device::Slab* slab = nullptr;
+    std::size_t used = 0;
+  };
+
+  std::uint64_t run_task(const Task& task, Worker& worker);
+  std::uint64_t run_tile(const Task& task, Worker& worker, Staging staging);
+  std::uint64_t run_small_jobs(const Task& task, Worker& worker, Staging staging);
   /// Fetches in one read the stored bytes that jobs from `first` on have side by side. Returns the
   /// end of the jobs that it covers, which is past `first`.
   std::size_t prefetch_run(std::size_t first, std::size_t end, Worker& worker) const;
+  void deliver(const Job& job, const Box& box, std::byte* out, const Strides& strides,
+               Worker& worker, Staging& staging);
   void produce(const Job& job, const Box& box, std::byte* out, const Strides& strides,
                Worker& worker);
   const Step& step_of(const Job& job) const { return *catalog_.step(job.tensor); }

@@ -1,6 +1,7 @@
 #include "engine/delivery/delivery.h"
 
 #include <algorithm>
+#include <numeric>
 #include <tuple>
 #include <unordered_map>
 
@@ -9,6 +10,23 @@
 #include "io/machine.h"
 
 namespace loadstone::engine {
+namespace {
+
+void check_allocated(const Catalog& catalog, std::size_t index, const Buffer& buffer,
+                     Device device) {
+  const TensorInfo& info = catalog.info(index);
+  const std::size_t alignment = dtype_info(info.dtype).alignment;
+  if (buffer.size() >= info.bytes && buffer.device() == device &&
+      reinterpret_cast<std::uintptr_t>(buffer.data()) % alignment == 0) {
+    return;
+  }
+  fail(ErrorCode::InvalidArgument,
+       "{}: it needs {} bytes on {}, aligned to {}, and the allocator gave {} on {} at {}",
+       catalog.describe(index), grouped(info.bytes), to_string(device), alignment,
+       grouped(buffer.size()), to_string(buffer.device()), static_cast<void*>(buffer.data()));
+}
+
+}  // namespace
 
 Delivery::Delivery(const Checkpoint& checkpoint, const LoadOptions& options)
     : checkpoint_(checkpoint),
@@ -32,8 +50,16 @@ void Delivery::require_same_process() const {
        "{}: a stream that has begun cannot go on after a fork; start a new one", catalog().place());
 }
 
+device::Uploader* Delivery::uploader_to(Device device) {
+  const device::Accelerator* accelerator = device::accelerator(device);
+  if (accelerator == nullptr) return nullptr;
+  if (!uploaders_.contains(accelerator)) uploaders_.emplace(accelerator, accelerator->uploader());
+  return uploaders_.at(accelerator).get();
+}
+
 std::shared_ptr<Batch> Delivery::start(std::vector<Job> jobs) {
   require_same_process();
+  for (const auto& [accelerator, uploader] : uploaders_) uploader->follow(options_.stream);
   auto batch = std::make_shared<Batch>(catalog(), std::move(jobs), plan().task_bytes);
   crew_->submit(batch);
   return batch;
@@ -46,6 +72,10 @@ void Delivery::finish(Batch& batch) {
     meter_.report(bytes_without_jobs_ + crew_->bytes_done());
   }
   batch.rethrow_failure();
+  for (const auto& [accelerator, uploader] : uploaders_) {
+    uploader->wait();
+    catalog().origin().keep_slabs(uploader->slabs());
+  }
 
   std::vector<Batch::Overflow> overflows = batch.overflows();
   std::ranges::sort(overflows, {}, &Batch::Overflow::tensor);
@@ -74,7 +104,7 @@ std::vector<Buffer> Delivery::map_tensors(std::size_t first, std::size_t end) co
   std::vector<Buffer> buffers;
   io::reserve_in_huge_pages(buffers, end - first);
   buffers.resize(end - first);
-  if (options_.io != IoMode::Map) return buffers;
+  if (options_.io != IoMode::Map || options_.device.kind != DeviceKind::Cpu) return buffers;
 
   std::unordered_map<const io::File*, std::vector<Wanted>> by_file;
   for (std::size_t i = first; i < end; ++i) {
@@ -101,6 +131,35 @@ std::vector<Buffer> Delivery::map_tensors(std::size_t first, std::size_t end) co
   return buffers;
 }
 
+// Gives a buffer for each size, from the tensor at `first` on.
+std::vector<Buffer> Delivery::allocate(std::size_t first, std::vector<std::uint64_t> sizes) const {
+  const auto placing_errors = [&](const auto& work) {
+    try {
+      return work();
+    } catch (const Error& error) {
+      fail_at(sizes.size() == 1 ? catalog().describe(first) : catalog().place(), error);
+    }
+  };
+  std::vector<std::pair<std::size_t, Buffer>> given;
+  if (options_.allocator) {
+    placing_errors([&] {
+      device::check_memory_limit(std::reduce(sizes.begin(), sizes.end()), options_.memory_limit);
+    });
+    for (std::size_t i = 0; i < sizes.size(); ++i) {
+      if (sizes[i] == 0) continue;
+      Buffer buffer = options_.allocator(catalog().info(first + i), options_.device);
+      if (buffer.data() == nullptr) continue;
+      check_allocated(catalog(), first + i, buffer, options_.device);
+      given.emplace_back(i, std::move(buffer));
+      sizes[i] = 0;
+    }
+  }
+  std::vector<Buffer> buffers = placing_errors(
+      [&] { return device::allocate(sizes, options_.device, options_.memory_limit); });
+  for (auto& [slot, buffer] : given) buffers[slot] = std::move(buffer);
+  return buffers;
+}
+
 void Delivery::start_tensors(std::size_t first, std::size_t end, Pending& pending) {
   for (std::size_t i = first; i < end; ++i) catalog().require_known(i);
   std::vector<Buffer> mapped = map_tensors(first, end);
@@ -109,12 +168,8 @@ void Delivery::start_tensors(std::size_t first, std::size_t end, Pending& pendin
     sizes[i - first] = catalog().info(i).bytes - mapped[i - first].size();
     pending.mapped_bytes += mapped[i - first].size();
   }
-  std::vector<Buffer> owned;
-  try {
-    owned = device::allocate(sizes, options_.device, options_.memory_limit);
-  } catch (const Error& error) {
-    fail_at(end - first == 1 ? catalog().describe(first) : catalog().place(), error);
-  }
+  std::vector<Buffer> owned = allocate(first, sizes);
+  device::Uploader* uploader = uploader_to(options_.device);
 
   std::vector<Job> jobs;
   io::reserve_in_huge_pages(jobs, end - first);
@@ -122,8 +177,9 @@ void Delivery::start_tensors(std::size_t first, std::size_t end, Pending& pendin
   for (std::size_t i = first; i < end; ++i) {
     const TensorInfo& info = catalog().info(i);
     Buffer& buffer = (mapped[i - first].size() != 0 ? mapped : owned)[i - first];
-    if (sizes[i - first] != 0)
-      jobs.push_back({i, whole(catalog().step(i)->shape()), buffer.data()});
+    if (sizes[i - first] != 0) {
+      jobs.push_back({i, whole(catalog().step(i)->shape()), buffer.data(), {}, uploader});
+    }
     pending.tensors.push_back(Tensor::wrap(std::move(buffer), info.dtype, info.shape));
   }
   pending.batch = start(std::move(jobs));

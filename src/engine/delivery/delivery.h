@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <set>
 #include <span>
@@ -26,9 +27,11 @@ class Delivery {
   const Catalog& catalog() const { return Catalog::of(checkpoint_); }
   const IoPlan& plan() const { return crew_->plan(); }
 
+  /// For `Job::uploader`.
+  device::Uploader* uploader_to(Device device);
   /// Lets the threads begin. The jobs' memory must stay valid until `finish` or destruction.
   std::shared_ptr<Batch> start(std::vector<Job> jobs);
-  /// Works on the batch until it is done, and passes on its warnings or its error.
+  /// Works on the batch until its values are in place, and passes on its warnings or its error.
   void finish(Batch& batch);
   /// Counts bytes that needed no job, and reports progress.
   void advance(std::uint64_t bytes = 0);
@@ -46,9 +49,12 @@ class Delivery {
  private:
   void require_same_process() const;
   std::vector<Buffer> map_tensors(std::size_t first, std::size_t end) const;
+  std::vector<Buffer> allocate(std::size_t first, std::vector<std::uint64_t> sizes) const;
 
   Checkpoint checkpoint_;
   LoadOptions options_;
+  // Before the crew, so that the threads have stopped when these wait for their copies.
+  std::map<const device::Accelerator*, std::unique_ptr<device::Uploader>> uploaders_;
   std::unique_ptr<Crew> crew_;
   std::int64_t process_ = 0;  // Set once there may be threads.
   Worker worker_;

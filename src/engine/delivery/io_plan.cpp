@@ -4,6 +4,7 @@
 #include <limits>
 #include <unordered_map>
 
+#include "device/accelerator.h"
 #include "io/machine.h"
 
 namespace loadstone::engine {
@@ -14,6 +15,8 @@ constexpr unsigned kDiskDepth = 16;
 /// Below this the kernel's read-ahead does as well, and serves the next small read too.
 constexpr std::uint64_t kLeastDiskBytes = 16 * kMiB;
 constexpr std::size_t kAllBuffersBytes = 32 * kMiB;
+/// Enough to fill any bus, while each holds a slab.
+constexpr unsigned kMostUploadingThreads = 32;
 
 struct Demand {
   std::uint64_t begin = std::numeric_limits<std::uint64_t>::max();
@@ -63,21 +66,25 @@ io::DiskFiles find_uncached(const Catalog& catalog, const LoadOptions& options,
 }  // namespace
 
 IoPlan plan_io(const Catalog& catalog, const LoadOptions& options) {
+  const bool uploads = options.device.kind != DeviceKind::Cpu;
   IoPlan plan;
   for (const TensorInfo& info : catalog.entries().infos) plan.total_bytes += info.bytes;
   if (options.io == IoMode::Direct) {
     plan.disk_files.direct = all_files(catalog);
   } else if (options.io != IoMode::Map && plan.total_bytes >= kLeastDiskBytes / 8) {
     // An eighth, because the output may be that much narrower than what is read.
-    plan.disk_files = find_uncached(catalog, options, plan.total_bytes);
+    plan.disk_files = find_uncached(catalog, options, uploads ? 0 : plan.total_bytes);
   }
   const bool uses_disk = !plan.disk_files.direct.empty() || !plan.disk_files.buffered.empty();
   if (options.threads != 0) {
     plan.threads = options.threads;
   } else if (plan.total_bytes > kCacheTileBytes) {
     plan.threads = std::max(io::usable_cpus(), uses_disk ? kDiskDepth : 1);
+    if (uploads) plan.threads = std::min(plan.threads, kMostUploadingThreads);
   }
-  plan.task_bytes = std::clamp(kAllBuffersBytes / plan.threads, kCacheTileBytes, kHugePage);
+  plan.task_bytes = uploads
+                        ? device::kSlabBytes
+                        : std::clamp(kAllBuffersBytes / plan.threads, kCacheTileBytes, kHugePage);
   return plan;
 }
 

@@ -4,7 +4,6 @@
 #include <cstdlib>
 
 #include "core/messages.h"
-#include "device/allocate.h"
 #include "engine/delivery/delivery.h"
 #include "engine/steps/steps.h"
 #include "loadstone/text.h"
@@ -85,20 +84,24 @@ void Checkpoint::load_into(const TensorMap& destinations, const LoadOptions& opt
   std::ranges::sort(in_file_order);
 
   engine::Entries entries;
-  std::vector<engine::Job> jobs;
+  LoadOptions planned = options;
+  planned.device = {};
   for (const auto& [index, destination] : in_file_order) {
     const std::string& name = catalog_->info(index).name;
     const Checkpoint cast = select({name}).cast(name, destination->dtype());
     check_destination(Catalog::of(cast), 0, *destination);
     entries.add(Catalog::of(cast).info(0), Catalog::of(cast).step(0));
-    if (destination->elements() == 0) continue;
-    jobs.push_back({entries.infos.size() - 1, whole(entries.steps.back()->shape()),
-                    destination->data(),
-                    destination->is_contiguous() ? Strides{} : destination->strides()});
+    if (destination->device().kind != DeviceKind::Cpu) planned.device = destination->device();
   }
-  LoadOptions on_host = options;
-  on_host.device = {};
-  Delivery delivery(catalog_->view(std::move(entries)), on_host);
+  Delivery delivery(catalog_->view(std::move(entries)), planned);
+  std::vector<engine::Job> jobs;
+  for (std::size_t i = 0; i < in_file_order.size(); ++i) {
+    const Tensor& destination = *in_file_order[i].second;
+    if (destination.elements() == 0) continue;
+    jobs.push_back({i, whole(delivery.catalog().step(i)->shape()), destination.data(),
+                    destination.is_contiguous() ? Strides{} : destination.strides(),
+                    delivery.uploader_to(destination.device())});
+  }
   delivery.finish(*delivery.start(std::move(jobs)));
 }
 

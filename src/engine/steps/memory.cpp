@@ -1,7 +1,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "device/allocate.h"
+#include "core/messages.h"
+#include "device/accelerator.h"
 #include "engine/steps/steps.h"
 
 namespace loadstone::engine {
@@ -43,10 +44,23 @@ class InMemory final : public Step {
   Tensor tensor_;
 };
 
+/// Reads it as from a file.
+StepPtr device_step(const Tensor& tensor) {
+  formats::Layout layout{
+      .source = device::buffer_source(tensor.buffer()),
+      .offset = static_cast<std::uint64_t>(tensor.data() - tensor.buffer().data())};
+  if (!tensor.is_contiguous()) layout.strides = tensor.strides();
+  if (std::ranges::any_of(layout.strides, [](std::int64_t stride) { return stride < 0; })) {
+    fail(ErrorCode::Unsupported, "a tensor on {} cannot be read with negative strides",
+         to_string(tensor.device()));
+  }
+  return laid_out_step(layout, tensor.dtype(), tensor.shape());
+}
+
 }  // namespace
 
 StepPtr memory_step(const Tensor& tensor) {
-  device::require_supported(tensor.device());
+  if (tensor.device().kind != DeviceKind::Cpu) return device_step(tensor);
   return std::make_shared<InMemory>(
       has_whole_rows(tensor.dtype(), tensor.shape()) ? tensor : tensor.reshape({-1}));
 }

@@ -1,0 +1,63 @@
+#include "device/cuda/driver.h"
+
+#include <dlfcn.h>
+
+#include "core/messages.h"
+
+namespace loadstone::device::cuda {
+namespace {
+
+template <class Function>
+void find(void* library, const char* name, Function& function) {
+  function = reinterpret_cast<Function>(dlsym(library, name));
+  if (function != nullptr) return;
+  fail(ErrorCode::Device, "the CUDA driver has no {}; install a newer one", name);
+}
+
+void check_with(const Driver& calls, CUresult result, const char* action) {
+  if (result == CUDA_SUCCESS) return;
+  const char* cause = nullptr;
+  calls.cuGetErrorString(result, &cause);
+  fail(result == CUDA_ERROR_OUT_OF_MEMORY ? ErrorCode::OutOfMemory : ErrorCode::Device,
+       "the CUDA driver could not {}: {} (error {})", action, cause != nullptr ? cause : "failed",
+       static_cast<int>(result));
+}
+
+Driver open_driver() {
+  void* library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);  // Kept for good.
+  if (library == nullptr) {
+    fail(ErrorCode::Device, "there is no CUDA driver ({}); install NVIDIA's, or load on the cpu",
+         dlerror());  // NOLINT(concurrency-mt-unsafe): its text is the thread's own.
+  }
+  Driver calls;
+#define LOADSTONE_TEXT(name) #name
+#define LOADSTONE_FIND(name) find(library, LOADSTONE_TEXT(name), calls.name);
+  LOADSTONE_DRIVER_CALLS(LOADSTONE_FIND)
+#undef LOADSTONE_FIND
+#undef LOADSTONE_TEXT
+  check_with(calls, calls.cuInit(0), "start");
+  return calls;
+}
+
+}  // namespace
+
+const Driver& driver() {
+  static const Driver calls = open_driver();
+  return calls;
+}
+
+void check(CUresult result, const char* action) { check_with(driver(), result, action); }
+
+Event make_event() {
+  CUevent event = nullptr;
+  check(driver().cuEventCreate(&event, CU_EVENT_DISABLE_TIMING), "make an event");
+  return Event(event);
+}
+
+OwnedStream make_stream() {
+  CUstream stream = nullptr;
+  check(driver().cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING), "make a stream");
+  return OwnedStream(stream);
+}
+
+}  // namespace loadstone::device::cuda

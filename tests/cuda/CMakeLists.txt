@@ -1,0 +1,20 @@
+add_library(stand_in_driver SHARED stand_in.cpp)
+target_include_directories(stand_in_driver SYSTEM PUBLIC ${LOADSTONE_CUDA_INCLUDE_DIR})
+set_target_properties(stand_in_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1
+                      LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/stand-in)
+loadstone_compile_quickly(stand_in_driver)
+
+add_executable(cuda_test cuda_test.cpp)
+target_include_directories(cuda_test SYSTEM PRIVATE ${LOADSTONE_CUDA_INCLUDE_DIR})
+target_compile_definitions(cuda_test PRIVATE
+                           LOADSTONE_TINY_MODEL="${PROJECT_SOURCE_DIR}/examples/tiny-model")
+target_link_libraries(cuda_test PRIVATE test_support ${CMAKE_DL_LIBS})
+add_dependencies(cuda_test stand_in_driver)
+loadstone_compile_quickly(cuda_test)
+
+add_test(NAME cuda_stand_in COMMAND cuda_test --gtest_brief=1)
+set_tests_properties(cuda_stand_in PROPERTIES ENVIRONMENT
+                     "LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/stand-in;LOADSTONE_NEEDS_GPU=1")
+if(NOT LOADSTONE_SANITIZE) # NVIDIA's driver does not start under them.
+  add_test(NAME cuda_real COMMAND cuda_test --gtest_brief=1)
+endif()
