@@ -13,6 +13,7 @@ build_root=$(realpath -m "${LOADSTONE_BUILD_ROOT:-$root/build}")
 cache=$(realpath -m "${XDG_CACHE_HOME:-$HOME/.cache}/loadstone")
 tools_env=$cache/tools # Light: pytest, numpy, safetensors and the Python linters.
 peers_env=$cache/peers # Heavy: torch, MLX and the other loaders.
+gpu_env=$cache/gpu     # torch with CUDA.
 
 # ccache then sees relative paths, so that a clone elsewhere can use this checkout's objects.
 export CCACHE_BASEDIR=$root

@@ -260,7 +260,10 @@ TEST_F(Cuda, SavesAndConvertsDeviceTensors) {
   save(expected, with_views(on_cpu));
   save(found, with_views(on_gpu));
   EXPECT_TRUE(found == expected);
-  expect_same(load(Tensor::wrap(found, {std::ssize(found)}).to(kGpu).buffer()), load(expected), {});
+  expect_same(load(Tensor::wrap(Buffer(found.data(), found.size()), U8, {std::ssize(found)})
+                       .to(kGpu)
+                       .buffer()),
+              load(expected), {});
 
   const Tensor& large = on_gpu.at("large");
   expect_error(ErrorCode::InvalidArgument, {"cuda:0", "to({})"}, [&] { large.values<float>(); });

@@ -32,7 +32,7 @@ FAILURES = [
     (lambda m: load(b"not a checkpoint at all"), ValueError, "unknown_format", "is text"),
     (lambda m: load(m.read_bytes()[:-1]), ValueError, "truncated", "truncated"),
     (lambda m: load(m.read_bytes().replace(b"[10]", b"[11]")), ValueError, "malformed", "ids"),
-    (lambda m: load(m, device="cuda:0"), ValueError, "unsupported", "cuda"),
+    (lambda m: load(m, device="cuda:0"), ValueError, "unsupported", "torch"),
     (lambda m: load(m, limits={"tensors": 2}), ValueError, "limit_exceeded", "tensors"),
     (lambda m: load(m, memory_limit="100"), MemoryError, "out_of_memory", "100"),
     (lambda m: opened(m)["nope"], KeyError, "tensor_not_found", "nope"),
