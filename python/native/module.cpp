@@ -22,7 +22,7 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
 }
 
 void bind_basics(nb::module_& module) {
-  module.attr("HAS_CUDA") = LOADSTONE_HAS_CUDA != 0;
+  module.def("has_cuda", [] { return LOADSTONE_HAS_CUDA != 0; });
   module.def("version", version);
   module.def("parse_size", parse_size);
   module.def("dtype_name", [](std::string_view name) { return to_string(parse_dtype(name)); });

@@ -54,7 +54,7 @@ def stand_in(program, monkeypatch):
     if HAS_GPU:
         return None
     path = program.parent.parent / "stand-in/libcuda.so.1"
-    if not loadstone._native.HAS_CUDA:
+    if not loadstone._native.has_cuda():
         pytest.skip("this build has no CUDA backend")
     return StandIn(path, monkeypatch)
 

@@ -86,7 +86,9 @@ def _by_address(tensor: torch.Tensor) -> _native.Tensor:
 
 def _is_in_reach(tensor: torch.Tensor) -> bool:
     kind = tensor.device.type
-    return kind == "cpu" or (kind == "cuda" and torch.version.cuda is not None and _native.HAS_CUDA)
+    return kind == "cpu" or (
+        kind == "cuda" and torch.version.cuda is not None and _native.has_cuda()
+    )
 
 
 def _splits_fp4_rows(tensor: torch.Tensor) -> bool:
