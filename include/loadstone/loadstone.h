@@ -23,4 +23,5 @@
 #include "loadstone/stream.h"
 #include "loadstone/tensor.h"
 #include "loadstone/tensor_info.h"
+#include "loadstone/tensor_parallel.h"
 #include "loadstone/text.h"

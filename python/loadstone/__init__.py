@@ -11,11 +11,12 @@ from loadstone import _native
 from loadstone._checkpoint import Checkpoint
 from loadstone._errors import CheckpointWarning, Error
 from loadstone._info import Scaling, TensorInfo
-from loadstone._load import load, open
+from loadstone._load import load, load_into, open
 from loadstone._memory import MemoryStats, memory, reset_peak
 from loadstone._named_savers import save_gguf, save_safetensors, savez, savez_compressed
 from loadstone._save import Writer, save
 from loadstone._scope import Scope
+from loadstone._sharding import Segment
 from loadstone._transformers import patch_transformers, unpatch_transformers
 
 __version__: str = _native.version()
@@ -27,9 +28,11 @@ __all__ = [
     "MemoryStats",
     "Scaling",
     "Scope",
+    "Segment",
     "TensorInfo",
     "Writer",
     "load",
+    "load_into",
     "memory",
     "open",
     "patch_transformers",

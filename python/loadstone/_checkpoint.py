@@ -3,7 +3,7 @@ import threading
 from collections.abc import Callable, Generator, Iterator, Mapping
 from typing import Any, Self, TypeVar, overload
 
-from loadstone import _errors, _frameworks, _info, _native, _options
+from loadstone import _destinations, _errors, _frameworks, _info, _native, _options
 from loadstone._progress import Progress, Watcher
 from loadstone._views import Views
 
@@ -148,12 +148,25 @@ class Checkpoint(Views, Mapping[str, Any]):
     ) -> None:
         """Fills numpy arrays or torch tensors in place, each converted to its own dtype.
 
-        Every name and shape is checked before anything is written.
+        Every name and shape is checked before anything is written. An entry may be missing from
+        the checkpoint if it is the same memory as one that is there, as a tied head is.
+
+        Of a DTensor, each rank reads its own part. Every rank of its mesh must make this call,
+        and if one fails, they all raise.
         """
-        tensors = _frameworks.destinations(destinations)
+        with _destinations.failing_together(destinations):
+            self._fill(destinations, progress, stop, io=io, threads=threads)
+
+    def _fill(
+        self,
+        destinations: Mapping[str, Any],
+        progress: Progress,
+        stop: threading.Event | None,
+        **given: Any,
+    ) -> None:
         with Watcher("Loading", progress, stop) as watcher:
-            options = self._options.updated(io=io, threads=threads, progress=watcher.callback)
-            self._handle.load_into(list(tensors), list(tensors.values()), options)
+            options = self._options.updated(progress=watcher.callback, **given)
+            _destinations.fill(self._handle, destinations, options)
 
     def stream(
         self,

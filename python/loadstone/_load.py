@@ -6,7 +6,16 @@ from typing import IO, TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from loadstone import _dtypes, _errors, _files, _frameworks, _metadata, _native, _options
+from loadstone import (
+    _destinations,
+    _dtypes,
+    _errors,
+    _files,
+    _frameworks,
+    _metadata,
+    _native,
+    _options,
+)
 from loadstone._checkpoint import Checkpoint
 from loadstone._progress import Progress
 
@@ -151,3 +160,29 @@ def load(
             return result
         metadata = checkpoint.metadata
         return result, _metadata.for_mlx(metadata) if framework == "mlx" else metadata
+
+
+def load_into(
+    source: Source,
+    destinations: Mapping[str, Any],
+    format: str | None = None,
+    *,
+    io: str = "auto",
+    threads: int | None = None,
+    progress: Progress = False,
+    stop: threading.Event | None = None,
+    limits: Mapping[str, int | str] | None = None,
+    verify_checksums: bool = False,
+) -> None:
+    """Opens `source`, and fills `destinations` as `Checkpoint.load_into` does.
+
+    With DTensors, a rank that cannot open the source makes every rank of their mesh raise too.
+    The other arguments are those of `load`.
+    """
+    with (
+        _destinations.failing_together(destinations),
+        open(
+            source, format, io=io, threads=threads, limits=limits, verify_checksums=verify_checksums
+        ) as checkpoint,
+    ):
+        checkpoint._fill(destinations, progress, stop)

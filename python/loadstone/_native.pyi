@@ -3,7 +3,7 @@ from typing import Any, Self, TypeAlias
 
 import numpy.typing as npt
 
-from loadstone import _files, _options, _scope
+from loadstone import _files, _options, _scope, _sharding
 
 _Array: TypeAlias = npt.NDArray[Any]
 _Fields: TypeAlias = tuple[str, str, tuple[int, ...], int, int | None, int | None, str | None]
@@ -76,6 +76,9 @@ class Checkpoint:
     def merge_lora(
         self, path: bytes, dtype: str | None, /
     ) -> tuple[Checkpoint, list[tuple[int, str]]]: ...
+    def shard(
+        self, rank: int, world_size: int, rules: Sequence[_sharding.NativeRule] | None, /
+    ) -> Checkpoint: ...
     def to_gguf(self) -> Checkpoint: ...
     def from_gguf(self) -> Checkpoint: ...
     def load(self, options: _options.Load, paired_fp4: bool, /) -> dict[str, _Array]: ...

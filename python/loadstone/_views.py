@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self
 
-from loadstone import _dtypes, _errors, _files, _indexing, _info, _native, _options
+from loadstone import _dtypes, _errors, _files, _indexing, _info, _native, _options, _sharding
 from loadstone._info import Scaling, Selector, TensorInfo
 
 
@@ -119,7 +119,7 @@ class Views:
         for name, _, shape, *_ in view.filter(selector).infos():
             names_by_axes.setdefault(_indexing.resolve(index, shape, name), set()).add(name)
         for axes, names in names_by_axes.items():
-            view = view.slice(_one_of(names), axes)
+            view = view.slice(one_of(names), axes)
         return self._view(view)
 
     def transpose(self, which: Selector, axis_a: int = -2, axis_b: int = -1) -> Self:
@@ -139,6 +139,18 @@ class Views:
             (_info.checked_name(name), _info.name_list(parts)) for name, parts in groups.items()
         ]
         return self._view(self._handle.concat(named_parts, axis, bool(stack)))
+
+    def shard(self, rank: int, world_size: int, rules: _sharding.Rules | None = None) -> Self:
+        """A view of one rank's part, cut as `torch.chunk` cuts.
+
+        `rules` maps globs to an axis, or to `(axis, [segments])` for a fused weight, where a
+        segment is a length or a `Segment`. The first rule that matches a tensor cuts it, and other
+        tensors stay whole. With no `rules`, a Gemma 3, Qwen3, Qwen2 or Llama model is cut for
+        tensor parallelism. A quantised weight is cut with its scales, between its blocks.
+        """
+        place = _sharding.integer("rank", rank), _sharding.integer("world_size", world_size)
+        native = None if rules is None else _sharding.native_rules(rules)
+        return self._view(self._handle.shard(*place, native))
 
     def byteswap(self, which: Selector) -> Self:
         """A view in which the bytes of each value of the chosen tensors are reversed."""
@@ -212,5 +224,5 @@ def _cast_each(view: _native.Checkpoint, dtypes: Mapping[str, Any]) -> _native.C
     return view
 
 
-def _one_of(names: set[str]) -> Callable[[tuple[Any, ...]], bool]:
+def one_of(names: set[str]) -> Callable[[tuple[Any, ...]], bool]:
     return lambda fields: fields[0] in names

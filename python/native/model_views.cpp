@@ -1,4 +1,5 @@
 #include <loadstone/model_gguf.h>
+#include <loadstone/tensor_parallel.h>
 
 #include "binding.h"
 
@@ -24,6 +25,24 @@ nb::tuple merge_lora(const Checkpoint& self, const nb::bytes& path,
                         to_list(adapter.warnings()));
 }
 
+/// A glob, an axis, and each segment's length and heads.
+using RuleFields = std::tuple<std::string, int, std::vector<std::pair<std::int64_t, std::int64_t>>>;
+
+/// With no rules, the model's own.
+Checkpoint shard(const Checkpoint& self, int rank, int world_size,
+                 const std::optional<std::vector<RuleFields>>& given) {
+  return without_gil([&] {
+    if (!given)
+      return self.shard(rank, world_size, models::tensor_parallel_rules(self, world_size));
+    std::vector<ShardRule> rules;
+    for (const auto& [glob, axis, segments] : *given) {
+      rules.push_back({glob, axis});
+      for (const auto& [length, heads] : segments) rules.back().segments.push_back({length, heads});
+    }
+    return self.shard(rank, world_size, rules);
+  });
+}
+
 }  // namespace
 
 void bind_model_views(nb::class_<Checkpoint>& checkpoint) {
@@ -39,6 +58,7 @@ void bind_model_views(nb::class_<Checkpoint>& checkpoint) {
              return self.quantize(type, {to_selector(keep), group_size});
            })
       .def("merge_lora", merge_lora)
+      .def("shard", shard)
       .def(
           "to_gguf",
           [](const Checkpoint& self) { return without_gil([&] { return models::to_gguf(self); }); })

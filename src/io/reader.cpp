@@ -42,6 +42,11 @@ std::uint64_t Reader::cheap_gap(const Source& source) const {
   return is_direct(source) ? 64 * kKiB : kSector - 1;
 }
 
+bool Reader::is_cached_file(const Source& source) const {
+  return dynamic_cast<const File*>(&source) != nullptr && !is_direct(source) &&
+         !disk_files_->buffered.contains(&source);
+}
+
 const std::byte* Reader::peek(const Source& source, std::uint64_t offset, std::uint64_t size) {
   if (&source == window_source_ && offset >= window_offset_ &&
       offset + size <= window_offset_ + window_.size()) {

@@ -39,6 +39,8 @@ class Reader {
   bool is_direct(const Source& source) const { return disk_files_->direct.contains(&source); }
   /// The longest gap that is cheaper to read through than to skip.
   std::uint64_t cheap_gap(const Source& source) const;
+  /// Whether it is a file in the page cache, which a read reaches in about a microsecond.
+  bool is_cached_file(const Source& source) const;
   std::size_t window_size() const noexcept { return window_size_; }
 
  private:

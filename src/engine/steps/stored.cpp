@@ -21,10 +21,17 @@ class Gather {
     for (std::size_t axis = axes_.size(); axis-- > 0;) {
       reach_[axis] = reach_[axis + 1] + (axes_[axis].count - 1) * axes_[axis].in_stride;
     }
-    const auto cheap_gap = static_cast<std::int64_t>(worker.reader.cheap_gap(source));
+    auto cheap_gap = static_cast<std::int64_t>(worker.reader.cheap_gap(source));
+    if (worker.gaps_are_foreign && worker.reader.is_cached_file(source)) {
+      cheap_gap = kCachedForeignGap;
+    } else if (worker.gaps_are_foreign) {
+      cheap_gap = kForeignGap;
+      longest_read_ =
+          std::max(longest_read_, static_cast<std::int64_t>(worker.reader.window_size() / 2));
+    }
     for (merged_from_ = axes_.size(); merged_from_ > 0; --merged_from_) {
       const std::int64_t inner = reach_[merged_from_];
-      if (axes_[merged_from_ - 1].in_stride - inner > cheap_gap || inner > kLongestRead) break;
+      if (axes_[merged_from_ - 1].in_stride - inner > cheap_gap || inner > longest_read_) break;
     }
   }
 
@@ -37,12 +44,14 @@ class Gather {
   }
 
  private:
-  static constexpr std::int64_t kLongestRead = kCacheTileBytes;
+  // Other ranks' bytes are read through unless that costs far more than another read.
+  static constexpr std::int64_t kCachedForeignGap = 16 * kKiB;
+  static constexpr std::int64_t kForeignGap = 256 * kKiB;
 
   void run_merged(std::uint64_t offset, std::byte* out) {
     const CopyAxis outer = axes_[merged_from_];
     const std::int64_t inner = reach_[merged_from_ + 1];
-    const std::int64_t rows_per_read = (kLongestRead - inner) / outer.in_stride + 1;
+    const std::int64_t rows_per_read = (longest_read_ - inner) / outer.in_stride + 1;
     std::vector<CopyAxis> axes(axes_.begin() + static_cast<std::ptrdiff_t>(merged_from_),
                                axes_.end());
     for (std::int64_t row = 0; row < outer.count; row += rows_per_read) {
@@ -63,6 +72,7 @@ class Gather {
   std::int64_t unit_;
   std::vector<std::int64_t> reach_;  // The bytes that the axes from each one on stretch over.
   std::size_t merged_from_ = 0;      // The axes from this one on are read with their gaps.
+  std::int64_t longest_read_ = kCacheTileBytes;
   Worker& worker_;
   Scratch scratch_;
 };

@@ -27,6 +27,8 @@ class Worker {
   io::Reader reader;
   /// Set by a step whose cast to this dtype turned a finite value into Inf or NaN.
   std::optional<DType> overflowed;
+  /// Set while a box is made whose gaps are other ranks' bytes, which may be read through.
+  bool gaps_are_foreign = false;
 
   /// Holds what a step has loaded for all its boxes, until a few other steps have had their turn.
   void keep(const std::shared_ptr<const void>& loaded) {
