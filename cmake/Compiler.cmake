@@ -17,6 +17,10 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_L
   # g++ 12 reports overlap in correct std::string concatenation, and overflow in fmt::join.
   add_compile_options(-Wno-restrict -Wno-stringop-overflow)
 endif()
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # g++ then collects its own garbage only above 1 GiB, and makes the same code sooner.
+  add_compile_options(--param=ggc-min-heapsize=524288)
+endif()
 
 if(LOADSTONE_SANITIZE)
   add_compile_options(-fsanitize=${LOADSTONE_SANITIZE} -fno-sanitize-recover=all
@@ -36,6 +40,17 @@ function(loadstone_compile_quickly target)
   target_compile_options(${target} PRIVATE -O0)
 endfunction()
 
+# Parses the usual headers, and any further ones, once for the whole target. Only the sanitizers'
+# builds do so: in the others a missing #include shows, and ccache shares the objects.
+function(loadstone_precompile_headers target)
+  target_precompile_headers(${target} PRIVATE
+    <algorithm> <chrono> <filesystem> <functional> <map> <ranges> <set> <thread> <fmt/format.h>
+    ${PROJECT_SOURCE_DIR}/include/loadstone/loadstone.h ${ARGN})
+  get_target_property(optimised ${target} SOURCES)
+  list(FILTER optimised INCLUDE REGEX "/src/kernels/") # Their flags differ from the header's.
+  set_property(SOURCE ${optimised} TARGET_DIRECTORY ${target} PROPERTY SKIP_PRECOMPILE_HEADERS ON)
+endfunction()
+
 # Most of a source's time goes to headers and templates that its neighbours use too. So the private
 # names of one layer must differ.
 function(loadstone_join_sources target)
@@ -48,7 +63,9 @@ function(loadstone_join_sources target)
   foreach(source IN LISTS sources)
     cmake_path(RELATIVE_PATH source BASE_DIRECTORY ${PROJECT_SOURCE_DIR} OUTPUT_VARIABLE folder)
     cmake_path(GET folder PARENT_PATH folder)
-    if(LOADSTONE_JOIN_SOURCES STREQUAL "LAYER")
+    # The hot folders stay apart, so that other code has no say in what is inlined there.
+    if(LOADSTONE_JOIN_SOURCES STREQUAL "LAYER" AND
+       (LOADSTONE_SANITIZE OR NOT folder MATCHES "^src/(kernels|engine/(delivery|steps))"))
       string(REGEX MATCH "^[^/]+(/[^/]+)?" folder ${folder})
     endif()
     string(MAKE_C_IDENTIFIER ${folder} group)

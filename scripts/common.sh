@@ -14,9 +14,12 @@ cache=$(realpath -m "${XDG_CACHE_HOME:-$HOME/.cache}/loadstone")
 tools_env=$cache/tools # Light: pytest, numpy, safetensors and the Python linters.
 peers_env=$cache/peers # Heavy: torch, MLX and the other loaders.
 gpu_env=$cache/gpu     # torch with CUDA.
+huge_pages=glibc.malloc.hugetlb=1 # Spares the compilers many page faults.
 
 # ccache then sees relative paths, so that a clone elsewhere can use this checkout's objects.
 export CCACHE_BASEDIR=$root
+# scripts/setup leaves Python's modules to be compiled on their first import, which must be kept.
+unset PYTHONDONTWRITEBYTECODE
 
 step() { printf '\n== %s\n' "$*"; }
 
@@ -52,7 +55,8 @@ configure() {
 build() {
   step "Building $*"
   configure "$1"
-  cmake --build "$build_root/$1" --parallel "$(nproc)" ${2:+--target "${@:2}"}
+  GLIBC_TUNABLES=$huge_pages \
+    cmake --build "$build_root/$1" --parallel "$(nproc)" ${2:+--target "${@:2}"}
 }
 
 # pip_build ENVIRONMENT FOLDER COMMAND ARGUMENT...: a pip command that builds this project in

@@ -1,6 +1,6 @@
 """Runs clang-tidy on C++ sources, in parallel: tidy.py BUILD_FOLDER SOURCE...
 
-clang-tidy spends most of its time in the standard library's and GoogleTest's headers, again for
+clang-tidy spends most of its time parsing the standard library's and GoogleTest's headers, again for
 every source. So sources that share a layer and flags are checked as one joined file. Only if that
 does not compile, as when two private names clash, is each checked on its own.
 """
@@ -19,12 +19,11 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 CLANG_TIDY = [
-    "clang-tidy-19",
+    "clang-tidy-22",
     "--quiet",
     f"--config-file={ROOT / '.clang-tidy'}",
     # The flags are g++'s, and warnings are the build's business.
-    "--extra-arg=-Wno-unknown-warning-option",
-    "--extra-arg=-Wno-error",
+    "--extra-arg=-w",
 ]
 
 

@@ -240,11 +240,17 @@ std::vector<float> answer(const Decoder& model) {
   return values_in<float>(logits.slice({{}, {0, 4}}));
 }
 
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+constexpr int kFewer = 20;  // Only the resident size needs many rounds, and it is not checked.
+#else
+constexpr int kFewer = 1;
+#endif
+
 TEST_F(Decoders, AThousandRequestsLeaveNothing) {
   const Decoder model = load();
   const std::vector<float> expected = answer(model);
   const Holdings before;
-  for (int request = 0; request < 1000; ++request) ASSERT_EQ(answer(model), expected);
+  for (int request = 0; request < 1000 / kFewer; ++request) ASSERT_EQ(answer(model), expected);
   before.expect_unchanged();
 
   std::vector<std::jthread> threads(4);
@@ -255,7 +261,7 @@ TEST_F(Decoders, AHundredRoundsOfLoadAndCloseLeaveNothing) {
   const std::ptrdiff_t descriptors = open_descriptors();
   const std::vector<float> expected = answer(load());
   const Holdings before;
-  for (int round = 0; round < 100; ++round) {
+  for (int round = 0; round < 100 / kFewer; ++round) {
     Decoder model = load(round % 4 == 3 ? IoMode::Map : IoMode::Read);
     ASSERT_EQ(open_descriptors(), descriptors);
     ASSERT_EQ(answer(model), expected);
