@@ -53,7 +53,7 @@ TEST_F(Scopes, TheScopesDTypeChangesFloatsAndTheCallsChangesAnything) {
   EXPECT_THAT(ids.span<double>(), ElementsAre(7, 300));
   EXPECT_EQ(bytes_in(root.get_raw("layers.1.w")), raw<std::uint16_t>({0x3F80, 0x4000}));
   expect_error(ValueOutOfRange, {"layers.0.ids", "300"}, [&] { first.get<std::uint8_t>("ids"); });
-  EXPECT_THAT([&] { first.get("w", {2, 3}, {.device = Device{DeviceKind::Cuda, 99}}); },
+  EXPECT_THAT([&] { first.get("w", {2, 3}, {.device = loadstone::Device{DeviceKind::Cuda, 99}}); },
               testing::ThrowsMessage<Error>(testing::HasSubstr("cuda:99")));
   expect_error(InvalidArgument, {"I32"}, [&] { Scope(checkpoint, {.dtype = DType::I32}); });
 }
