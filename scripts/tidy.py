@@ -1,6 +1,6 @@
 """Runs clang-tidy on C++ sources, in parallel: tidy.py BUILD_FOLDER SOURCE...
 
-clang-tidy spends most of its time parsing the standard library's and GoogleTest's headers, again for
+clang-tidy spends most of its time on the standard library's and GoogleTest's headers, again for
 every source. So sources that share a layer and flags are checked as one joined file. Only if that
 does not compile, as when two private names clash, is each checked on its own.
 """
