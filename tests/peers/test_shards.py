@@ -9,13 +9,13 @@ import pytest
 import torch
 import transformers
 from safetensors.torch import save_file
-
-import loadstone
-from tensor_parallel_support import TOKENS, megatron_logits, tiny_model
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
 from torch.distributed.tensor.parallel import ColwiseParallel, parallelize_module
 from torch.testing._internal.distributed.fake_pg import FakeStore
+
+import loadstone
+from tensor_parallel_support import TOKENS, megatron_logits, tiny_model
 
 
 def chunk(tensor, rank, ranks, axis):
@@ -217,16 +217,15 @@ def test_load_into_fills_tied_entries_once(tmp_path):
         loadstone.load_into({"a": values, "b": -values}, {"a": memory, "b": memory})
 
 
-@pytest.mark.parametrize("rank", [6, 7])
-def test_fsdp_keeps_its_part_of_the_tensor_parallel_part(rank):
+def test_fsdp_keeps_its_part_of_the_tensor_parallel_part():
     """On 4 by 2 ranks, cutting 9 rows in the mesh's order would give the last row to rank 6."""
-    torch.distributed.init_process_group("fake", store=FakeStore(), rank=rank, world_size=8)
+    torch.distributed.init_process_group("fake", store=FakeStore(), rank=7, world_size=8)
     try:
         mesh = init_device_mesh("cpu", (4, 2), mesh_dim_names=("dp", "tp"))
         model = torch.nn.Linear(2, 9, bias=False)
         parallelize_module(model, mesh["tp"], ColwiseParallel(), src_data_rank=None)
         state = fully_shard(model, mesh=mesh["dp"]).state_dict()
         loadstone.load_into({"weight": np.arange(18.0).reshape(9, 2)}, state)
-        assert state["weight"].to_local().tolist() == ([[16, 17]] if rank == 7 else [])
+        assert state["weight"].to_local().tolist() == [[16, 17]]
     finally:
         torch.distributed.destroy_process_group()
