@@ -6,6 +6,7 @@ option(LOADSTONE_BUILD_CLI "Build the loadstone program" ${PROJECT_IS_TOP_LEVEL}
 option(LOADSTONE_BUILD_PYTHON "Build the Python package's module; pip turns this on" OFF)
 option(LOADSTONE_BUILD_TESTS "Build the tests and examples" OFF)
 option(LOADSTONE_BUILD_BENCH "Build the benchmark programs" OFF)
+option(LOADSTONE_REMOTE "Open hf, http, https and s3 URLs, with libcurl" ON)
 option(LOADSTONE_INSTALL "Make install rules" ${PROJECT_IS_TOP_LEVEL})
 option(LOADSTONE_WERROR "Treat compiler warnings as errors" OFF)
 set(LOADSTONE_JOIN_SOURCES LAYER CACHE STRING "What compiles as one unit: a FOLDER, a LAYER or OFF")

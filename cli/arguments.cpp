@@ -47,7 +47,7 @@ void add_operand(CLI::App& app, Text name, std::string& target, Text description
 }
 
 void add_source(CLI::App& app, std::string& source) {
-  add_operand(app, "SOURCE", source, "A file, a model folder or a shard index");
+  add_operand(app, "SOURCE", source, "A file, a model folder or a shard index: a path or a URL");
 }
 
 void add_open_flags(CLI::App& app, OpenOptions& open) {
@@ -90,7 +90,7 @@ void define(CLI::App& app, Print& command) {
 void define(CLI::App& app, Verify& command) { add_source(app, command.source); }
 
 void define(CLI::App& app, Diff& command) {
-  add_operand(app, "A", command.a, "A file, a model folder or a shard index");
+  add_operand(app, "A", command.a, "A file, a model folder or a shard index: a path or a URL");
   add_operand(app, "B", command.b, "Another, in any format");
   add_value(app, "--atol", "X", "Absolute tolerance (default: 0)",
             [&command](Text value) { command.atol = parse_tolerance(value); });
@@ -142,13 +142,18 @@ void define(CLI::App& app, Convert& command) {
   app.add_flag("--no-sync", command.no_sync, "Do not wait until the files are on the disk");
 }
 
+void define(CLI::App& app, Pull& command) {
+  add_operand(app, "SOURCE", command.source, "hf://owner/name[@revision][/path]");
+  add_repeatable(app, "--include", "GLOB", "Take these files instead", append_to(command.include));
+}
+
 /// If the user picks this command, its arguments end up in `chosen`.
 template <class Arguments>
 void add_command(CLI::App& program, Command& chosen, Text name, Text summary, Text footer) {
   const auto arguments = std::make_shared<Arguments>();
   CLI::App& app = *program.add_subcommand(name, summary)->group("Commands")->footer(footer);
   define(app, *arguments);
-  add_open_flags(app, arguments->open);
+  if constexpr (requires { arguments->open; }) add_open_flags(app, arguments->open);
   app.callback([arguments, &chosen] { chosen = *arguments; });
 }
 
@@ -174,6 +179,8 @@ Command parse_arguments(int argc, const char* const* argv) {
   add_command<Convert>(program, chosen, "convert",
                        "Change the format; cast, quantise, merge, filter or reshard",
                        help::kConvert);
+  add_command<Pull>(program, chosen, "pull", "Download from the Hugging Face Hub into its cache",
+                    help::kPull);
   program.footer(help::kProgram);
 
   try {

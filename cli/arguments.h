@@ -12,7 +12,7 @@ struct ShowText {
   std::string text;
 };
 
-using Command = std::variant<ShowText, Inspect, Load, Print, Verify, Diff, Convert>;
+using Command = std::variant<ShowText, Inspect, Load, Print, Verify, Diff, Convert, Pull>;
 
 /// Throws `ErrorCode::InvalidArgument` for wrong usage.
 Command parse_arguments(int argc, const char* const* argv);

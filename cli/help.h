@@ -6,12 +6,13 @@ namespace loadstone::cli::help {
 
 inline constexpr const char* kProgram =
     R"(A SOURCE is a file, a model folder or a shard index. Its content decides its format:
-safetensors, GGUF, PyTorch, npy, npz or ONNX.
+safetensors, GGUF, PyTorch, npy, npz or ONNX. It is a path, or hf://owner/name[@revision][/file],
+http(s)://... or s3://bucket/key, of which only what is needed is fetched.
 
 Exit status: 0 for success, 1 for a failure, 2 for wrong usage.
 
 Examples:
-  loadstone inspect gpt2
+  loadstone inspect hf://openai-community/gpt2
   loadstone convert model.pt model.safetensors
   loadstone convert gpt2 gpt2-half --dtype F16
   loadstone diff gpt2 gpt2-half --atol 1e-4 --rtol 1e-3
@@ -86,5 +87,14 @@ Examples:
   loadstone convert gpt2 gpt2-half --dtype F16 --keep '*ln_*'
   loadstone convert gpt2 sharded --max-shard-size 200MB
   loadstone convert gpt2 first.safetensors --include 'h.0.*' --rename '^h\.(\d+)=layers.\1')";
+
+inline constexpr const char* kPull =
+    R"(Takes the weights that the other commands would open, with the config and the tokenizer, and
+prints where they are. The cache is huggingface_hub's, so transformers finds them. Each file is
+checked against its hash, and a pull that was cut short goes on where it stopped.
+
+Examples:
+  loadstone pull hf://openai-community/gpt2
+  loadstone pull hf://openai-community/gpt2 --include '*.json')";
 
 }  // namespace loadstone::cli::help

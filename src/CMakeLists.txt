@@ -4,6 +4,9 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 if(NOT LOADSTONE_CUDA)
   list(FILTER sources EXCLUDE REGEX "/src/device/cuda/")
 endif()
+if(NOT LOADSTONE_REMOTE)
+  list(FILTER sources EXCLUDE REGEX "/src/remote/(http|hub|stores)/")
+endif()
 add_library(loadstone ${sources})
 add_library(loadstone::loadstone ALIAS loadstone)
 
@@ -16,6 +19,10 @@ target_include_directories(loadstone
 target_link_libraries(loadstone
   PRIVATE Threads::Threads fmt::fmt simdjson::simdjson hwy::hwy PkgConfig::loadstone_re2 ZLIB::ZLIB
           $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+if(LOADSTONE_REMOTE)
+  target_compile_definitions(loadstone PRIVATE LOADSTONE_REMOTE)
+  target_link_libraries(loadstone PRIVATE CURL::libcurl OpenSSL::Crypto)
+endif()
 if(LOADSTONE_CUDA)
   target_compile_definitions(loadstone PRIVATE LOADSTONE_CUDA)
   target_include_directories(loadstone SYSTEM PRIVATE ${LOADSTONE_CUDA_INCLUDE_DIR})

@@ -82,11 +82,17 @@ struct Convert {
   bool no_sync = false;
 };
 
+struct Pull {
+  std::string source;
+  std::vector<std::string> include;
+};
+
 int run(const Inspect& command);
 int run(const Load& command);
 int run(const Print& command);
 int run(const Verify& command);
 int run(const Diff& command);
 int run(const Convert& command);
+int run(const Pull& command);
 
 }  // namespace loadstone::cli

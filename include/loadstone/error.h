@@ -28,6 +28,8 @@ enum class ErrorCode : std::uint8_t {
   Cancelled = 16,
   TensorUnused = 17,  ///< A checkpoint holds tensors that its model did not ask for.
   Device = 18,        ///< A GPU or its driver is missing, or failed.
+  Network = 19,  ///< A server could not be reached, kept failing, or limits the rate of requests.
+  AccessDenied = 20,  ///< A server refused the credentials, or wants some.
 };
 
 /// The library's one exception type. `what()` gives the place, the fault, and the remedy if any.

@@ -15,6 +15,7 @@
 #include "loadstone/models.h"
 #include "loadstone/open.h"
 #include "loadstone/options.h"
+#include "loadstone/pull.h"
 #include "loadstone/quantization.h"
 #include "loadstone/save.h"
 #include "loadstone/scope.h"

@@ -26,7 +26,7 @@ namespace loadstone {
 /// unchanged while the checkpoint, a view of it or a stream over it lives.
 class LOADSTONE_API Input {
  public:
-  /// A file, a model folder or a shard index.
+  /// A file, a model folder or a shard index: a path, or a URL of `hf`, `http`, `https` or `s3`.
   Input(std::filesystem::path path) : parts_{std::move(path)} {}
   Input(const std::string& path) : Input(std::filesystem::path(path)) {}
   Input(std::string_view path) : Input(std::filesystem::path(path)) {}

@@ -14,6 +14,7 @@ from loadstone._info import Scaling, TensorInfo
 from loadstone._load import load, load_into, open
 from loadstone._memory import MemoryStats, memory, reset_peak
 from loadstone._named_savers import save_gguf, save_safetensors, savez, savez_compressed
+from loadstone._pull import pull
 from loadstone._save import Writer, save
 from loadstone._scope import Scope
 from loadstone._sharding import Segment
@@ -36,6 +37,7 @@ __all__ = [
     "memory",
     "open",
     "patch_transformers",
+    "pull",
     "reset_peak",
     "save",
     "save_gguf",

@@ -53,6 +53,8 @@ _BUILTIN_OF_CODE: dict[str, type[Exception]] = {
     "cancelled": RuntimeError,
     "tensor_unused": ValueError,
     "device": RuntimeError,
+    "network": ConnectionError,
+    "access_denied": PermissionError,
 }
 _WARNING_CODES = ("nonstandard", "ignored", "overflow")
 

@@ -11,7 +11,8 @@ from loadstone import _errors
 def encoded_path(path: str | bytes | os.PathLike[Any]) -> bytes:
     encoded = os.fsencode(path)
     if b"\0" in encoded:
-        raise _errors.error("invalid_argument", f"the path {os.fspath(path)!r} has a null byte")
+        shown = "URL" if b"://" in encoded else os.fspath(path)  # A URL may hold a secret.
+        raise _errors.error("invalid_argument", f"the path {shown!r} has a null byte")
     return encoded
 
 

@@ -121,8 +121,8 @@ def load(
     with its last axis in bytes.
 
     Args:
-        source: The path of a file, a model folder or a shard index; a file's bytes; a binary file
-            object; a mapping of arrays; or a list of these.
+        source: The path or URL (`hf`, `http`, `https`, `s3`) of a file, a model folder or a shard
+            index; a file's bytes; a binary file object; a mapping of arrays; or a list of these.
         format: `safetensors`, `gguf`, `pytorch`, `npy`, `npz` or `onnx`. By default the content
             decides.
         return_metadata: Gives `(tensors, metadata)`. Its numbers are numpy's, or with `mlx`, MLX's.

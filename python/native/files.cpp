@@ -128,6 +128,11 @@ Output to_output(nb::handle destination) {
 }
 
 void bind_files(nb::module_& module) {
+  module.def("pull", [](std::string_view url, std::vector<std::string> include, nb::handle given) {
+    const LoadOptions watching = load_options(given);
+    const PullOptions options{std::move(include), watching.progress, {}, watching.on_warning};
+    return nb::bytes(without_gil([&] { return pull(url, options); }).c_str());
+  });
   nb::class_<BytesOutput>(module, "BytesOutput")
       .def(nb::init<>())
       .def("value", [](const BytesOutput& output) { return output.sink->bytes(); });

@@ -6,7 +6,6 @@
 #include "core/messages.h"
 #include "engine/quantization/scaled_weight.h"
 #include "formats/sets/side_files.h"
-#include "io/folder.h"
 
 namespace loadstone::engine {
 
@@ -15,9 +14,9 @@ std::optional<SideFile> Origin::side_file(std::string_view name) const {
     return SideFile{fmt::format("{}: its {}", description.place, name), made->second};
   }
   if (description.model_folder.empty()) return std::nullopt;
-  const std::filesystem::path path = description.model_folder / name;
-  if (!io::entry_exists(path)) return std::nullopt;
-  return SideFile{path, formats::read_side_file(path, description.limits)};
+  const io::Place file = description.model_folder / name;
+  if (!file.exists()) return std::nullopt;
+  return SideFile{file.path, formats::read_side_file(file, description.limits)};
 }
 
 std::optional<formats::Settings> Origin::config() const {

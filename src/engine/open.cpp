@@ -6,10 +6,12 @@
 #include "core/messages.h"
 #include "device/accelerator.h"
 #include "engine/catalog.h"
+#include "engine/open_places.h"
 #include "engine/steps/steps.h"
 #include "formats/detect.h"
 #include "formats/sets/open_path.h"
 #include "io/stream_io.h"
+#include "remote/locate.h"
 
 namespace loadstone {
 namespace {
@@ -52,8 +54,10 @@ class Assembler {
  public:
   explicit Assembler(const OpenOptions& options) : options_(options), paths_(options) {}
 
-  void add(const std::filesystem::path& path) {
-    formats::Contents part = paths_.open(path);
+  void add(const std::filesystem::path& path) { add(remote::locate(path)); }
+
+  void add(const io::Place& place) {
+    formats::Contents part = paths_.open(place);
     if (!part.description.sources.empty()) add_stored(std::move(part));
   }
 
@@ -134,6 +138,12 @@ Input::Input(std::vector<std::byte>&& bytes) : Input(owning_buffer(std::move(byt
 Input::Input(Buffer bytes) : Input(device::buffer_source(std::move(bytes))) {}
 Input::Input(std::istream& stream) : Input(io::stream_source(stream)) {}
 Input::Input(const TensorMap& tensors) : Input(from_memory(tensors)) {}
+
+Checkpoint engine::open_places(std::span<const io::Place> places, const OpenOptions& options) {
+  Assembler assembler(options);
+  for (const io::Place& place : places) assembler.add(place);
+  return std::move(assembler).finish();
+}
 
 Checkpoint open(const Input& input, const OpenOptions& options) {
   if (!options.format.empty()) formats::format_named(options.format);

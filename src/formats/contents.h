@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "formats/format.h"
+#include "io/store.h"
 
 namespace loadstone::formats {
 
@@ -22,8 +23,8 @@ struct Description {
   std::vector<std::shared_ptr<const Source>> sources;
   Metadata metadata;
   std::vector<Warning> warnings;
-  std::filesystem::path model_folder;  ///< Absolute. Empty unless it is a model folder's weights.
-  std::string set_name{};              ///< The file's name, or the name that its shards share.
+  io::Place model_folder;  ///< Absolute. Empty unless it is a model folder's weights.
+  std::string set_name{};  ///< The file's name, or the name that its shards share.
   std::set<std::string> unknown_classes{};
   Limits limits{};
   /// By name, the side files that a view made. Each stands in for any in `model_folder`.

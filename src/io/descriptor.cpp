@@ -24,6 +24,22 @@ Descriptor Descriptor::open(const std::filesystem::path& path, int flags) {
   return opened;
 }
 
+void Descriptor::write(std::string_view place, std::uint64_t offset,
+                       std::span<const std::byte> bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t put = pwrite(fd_, bytes.data(), bytes.size(), static_cast<off_t>(offset));
+    const int code = put < 0 ? errno : ENOSPC;
+    if (code == EINTR) continue;
+    if (put <= 0) fail_system(place, fmt::format("write at byte {}", grouped(offset)), code);
+    offset += put;
+    bytes = bytes.subspan(put);
+  }
+}
+
+void Descriptor::sync(std::string_view place) const {
+  if (fsync(fd_) != 0) fail_system(place, "sync", errno);
+}
+
 bool Descriptor::close() noexcept {
   return fd_ < 0 || ::close(std::exchange(fd_, -1)) == 0 || errno == EINTR;
 }

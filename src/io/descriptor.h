@@ -1,6 +1,9 @@
 #pragma once
 
+#include <cstddef>
+#include <cstdint>
 #include <filesystem>
+#include <span>
 #include <string_view>
 #include <utility>
 
@@ -22,6 +25,9 @@ class Descriptor {
 
   int get() const noexcept { return fd_; }
   explicit operator bool() const noexcept { return fd_ >= 0; }
+  /// Both throw, naming `place`.
+  void write(std::string_view place, std::uint64_t offset, std::span<const std::byte> bytes) const;
+  void sync(std::string_view place) const;
   /// False if the system reports an error, as network file systems do for late writes.
   bool close() noexcept;
 

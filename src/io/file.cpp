@@ -28,7 +28,8 @@ constexpr int kReadFlags = O_RDONLY | O_NONBLOCK;
 
 }  // namespace
 
-File::File(const fs::path& path) : name_(path.string()), held_(Descriptor::open(path, kReadFlags)) {
+File::File(const fs::path& path, const std::string& name)
+    : name_(name.empty() ? path.string() : name), held_(Descriptor::open(path, kReadFlags)) {
   if (!held_) fail_to_open(path, errno);
   std::error_code ignored;
   path_ = fs::absolute(path, ignored);

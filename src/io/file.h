@@ -14,7 +14,8 @@ namespace loadstone::io {
 /// for each use, and must then be the same file.
 class File final : public Source {
  public:
-  explicit File(const std::filesystem::path& path);
+  /// Messages call it `name`, or by its path.
+  explicit File(const std::filesystem::path& path, const std::string& name = {});
 
   std::string name() const override { return name_; }
   std::uint64_t size() const override { return identity_.size; }

@@ -81,15 +81,8 @@ void FileSink::reserve([[maybe_unused]] std::uint64_t size) {
 
 void FileSink::write(std::uint64_t offset, std::span<const std::byte> bytes) {
   unsynced_ += bytes.size();
-  while (!bytes.empty()) {
-    const ssize_t put = pwrite(file_.get(), bytes.data(), bytes.size(), static_cast<off_t>(offset));
-    const int code = put < 0 ? errno : ENOSPC;
-    if (code == EINTR) continue;
-    if (put <= 0) fail_system(name(), fmt::format("write at byte {}", grouped(offset)), code);
-    offset += put;
-    bytes = bytes.subspan(put);
-  }
-  if (options_.sync) write_back_steadily(offset);
+  file_.write(options_.stands_for.native(), offset, bytes);
+  if (options_.sync) write_back_steadily(offset + bytes.size());
 }
 
 // The disk works while we write, and never falls far behind: the last sync, which nothing can
@@ -115,7 +108,7 @@ void FileSink::write_back_steadily([[maybe_unused]] std::uint64_t end) {
 
 void FileSink::commit() {
   const std::string place = name();
-  if (options_.sync && fsync(file_.get()) != 0) fail_system(place, "sync", errno);
+  if (options_.sync) file_.sync(place);
   if (temporary_.empty()) {
     const fs::path named = temporary_name();
     const std::string handle = fmt::format("/proc/self/fd/{}", file_.get());

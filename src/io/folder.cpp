@@ -92,6 +92,16 @@ bool try_link(const fs::path& from, const fs::path& to) {
   fail_system(to.native(), "create", errno);
 }
 
+bool try_symlink(const fs::path& target, const fs::path& link) {
+  const fs::path made = link.parent_path() / ("." + unique_suffix());
+  if (symlink(target.c_str(), made.c_str()) != 0) {
+    if (errno == EPERM || errno == ENOTSUP || errno == ENOSYS) return false;
+    fail_system(link.native(), "create", errno);
+  }
+  move_file(made, link, true);
+  return true;
+}
+
 void remove_file(const fs::path& path) {
   if (unlink(path.c_str()) != 0 && errno != ENOENT) fail_system(path.native(), "remove", errno);
 }
@@ -108,6 +118,13 @@ Descriptor lock_folder(const fs::path& folder, bool wait) {
   while (opened && flock(opened.get(), LOCK_EX | (wait ? 0 : LOCK_NB)) != 0) {
     if (errno != EINTR) return {};
   }
+  return opened;
+}
+
+std::optional<Descriptor> try_lock_file(const fs::path& file) {
+  Descriptor opened = Descriptor::open(file, O_RDWR | O_CREAT);
+  if (opened && flock(opened.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+    return std::nullopt;
   return opened;
 }
 

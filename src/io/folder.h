@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -34,6 +35,8 @@ void sync_folder(const std::filesystem::path& folder);
 void move_file(const std::filesystem::path& from, const std::filesystem::path& to, bool overwrite);
 /// False if the file system has no hard links.
 bool try_link(const std::filesystem::path& from, const std::filesystem::path& to);
+/// Replaces `link` atomically. False if the file system has no symbolic links.
+bool try_symlink(const std::filesystem::path& target, const std::filesystem::path& link);
 /// A file that is gone already is no error.
 void remove_file(const std::filesystem::path& path);
 /// For cleaning up: these do what they can, and report nothing.
@@ -43,6 +46,9 @@ void discard_if_empty(const std::filesystem::path& folder) noexcept;
 /// An advisory lock, held while the descriptor is open, and so never by a dead process. None if
 /// the file system has no locks, or if `wait` is off and someone holds it.
 Descriptor lock_folder(const std::filesystem::path& folder, bool wait);
+
+/// The same on a file, which it makes. Nothing if someone holds it.
+std::optional<Descriptor> try_lock_file(const std::filesystem::path& file);
 
 /// Random letters and digits, for a name that nobody else uses.
 std::string unique_suffix();

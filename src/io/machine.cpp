@@ -103,6 +103,14 @@ std::optional<std::uint64_t> available_memory(const fs::path& root) {
 
 std::optional<std::uint64_t> available_memory() { return available_memory("/"); }
 
+std::optional<std::string> variable(std::initializer_list<const char*> names) {
+  for (const char* name : names) {
+    const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): we never set one.
+    if (value != nullptr && *value != '\0') return value;
+  }
+  return std::nullopt;
+}
+
 std::int64_t process_id() { return getpid(); }
 
 }  // namespace loadstone::io

@@ -2,7 +2,9 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <initializer_list>
 #include <optional>
+#include <string>
 
 namespace loadstone::io {
 
@@ -16,6 +18,9 @@ std::optional<std::uint64_t> available_memory();
 /// What the two above read from `proc/` and `sys/fs/cgroup/` under `root`.
 std::optional<unsigned> cpu_quota(const std::filesystem::path& root);
 std::optional<std::uint64_t> available_memory(const std::filesystem::path& root);
+
+/// The first of these environment variables that is set and not empty.
+std::optional<std::string> variable(std::initializer_list<const char*> names);
 
 /// Differs in a forked child.
 std::int64_t process_id();

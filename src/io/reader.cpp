@@ -8,6 +8,7 @@
 
 #include "core/align.h"
 #include "io/memory_io.h"
+#include "io/remote_source.h"
 
 namespace loadstone::io {
 namespace {
@@ -37,7 +38,12 @@ void Reader::check_unchanged() const {
   if (file_ != nullptr) file_->check_unchanged(fd_);
 }
 
+bool Reader::is_far(const Source& source) const {
+  return is_direct(source) || RemoteSource::of(source) != nullptr;
+}
+
 std::uint64_t Reader::cheap_gap(const Source& source) const {
+  if (RemoteSource::of(source) != nullptr) return 256 * kKiB;
   // The page cache holds whole pages anyway. A direct read is a round trip to the device.
   return is_direct(source) ? 64 * kKiB : kSector - 1;
 }

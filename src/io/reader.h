@@ -36,7 +36,8 @@ class Reader {
   /// Throws if the bytes read so far may come from a file that has changed.
   void check_unchanged() const;
 
-  bool is_direct(const Source& source) const { return disk_files_->direct.contains(&source); }
+  /// Whether each read goes to a disk or a server, so that few large ones are best.
+  bool is_far(const Source& source) const;
   /// The longest gap that is cheaper to read through than to skip.
   std::uint64_t cheap_gap(const Source& source) const;
   /// Whether it is a file in the page cache, which a read reaches in about a microsecond.
@@ -44,6 +45,7 @@ class Reader {
   std::size_t window_size() const noexcept { return window_size_; }
 
  private:
+  bool is_direct(const Source& source) const { return disk_files_->direct.contains(&source); }
   void turn_to(const Source& source);
   /// Reads at most `window_size_` bytes to somewhere in `buffer`, and says where.
   const std::byte* fill(Pages& buffer, std::uint64_t offset, std::size_t size);

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "core/messages.h"
+#include "io/remote_source.h"
 
 namespace loadstone::engine {
 namespace {
@@ -18,6 +19,11 @@ static_assert(kJobCostBytes >= kTensorAlignment, "a task's jobs must fit one sla
 /// Never less than what is delivered, so that a task's output fits a slab.
 std::size_t widest_value(const Step& step) {
   return std::max(step.widest_value(), step.Step::widest_value());
+}
+
+/// Then it is read straight into its destination.
+bool is_one_request(const Extent& extent) {
+  return extent.verbatim && io::RemoteSource::of(*extent.source) != nullptr;
 }
 
 Tiling tiling_for(const Job& job, const Step& step, std::size_t task_bytes) {
@@ -128,7 +134,7 @@ std::uint64_t Batch::run_tile(const Task& task, Worker& worker, Staging staging)
   // Steps read in pieces that suit the cache, which are too small for a disk.
   if (const std::optional<Extent> extent = step.extent(box);
       extent && extent->dense && extent->size <= worker.reader.window_size() &&
-      worker.reader.is_direct(*extent->source)) {
+      worker.reader.is_far(*extent->source) && !is_one_request(*extent)) {
     worker.reader.prefetch(*extent->source, extent->offset, extent->size);
   }
   const Strides strides =
@@ -155,10 +161,10 @@ std::size_t Batch::prefetch_run(std::size_t first, std::size_t end, Worker& work
   io::Reader& reader = worker.reader;
   std::optional<Extent> run = step_of(jobs_[first]).extent(jobs_[first].box);
   if (!run) return first + 1;
-  const bool direct = reader.is_direct(*run->source);
-  const std::uint64_t longest = direct ? reader.window_size() : kCacheTileBytes;
+  const bool far = reader.is_far(*run->source);
+  const std::uint64_t longest = far ? reader.window_size() : kCacheTileBytes;
   const auto is_worth_it = [&](const Extent& extent) {
-    return extent.dense && extent.size <= (direct ? longest : kSmallRead);
+    return extent.dense && extent.size <= (far ? longest : kSmallRead);
   };
   if (!is_worth_it(*run)) return first + 1;
 
@@ -173,7 +179,7 @@ std::size_t Batch::prefetch_run(std::size_t first, std::size_t end, Worker& work
     }
     run->size = extent->offset + extent->size - run->offset;
   }
-  if (direct || next > first + 1) reader.prefetch(*run->source, run->offset, run->size);
+  if (far || next > first + 1) reader.prefetch(*run->source, run->offset, run->size);
   return next;
 }
 

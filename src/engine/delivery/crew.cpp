@@ -4,12 +4,15 @@
 #include <chrono>
 #include <system_error>
 
+#include "io/remote_source.h"
+
 namespace loadstone::engine {
 
 void Crew::submit(std::shared_ptr<Batch> batch) {
   tasks_submitted_ += batch->task_count();
   try {
-    while (threads_.size() + 1 < std::min<std::size_t>(plan_.threads, tasks_submitted_)) {
+    const std::size_t callers = plan_.is_remote ? 0 : 1;
+    while (threads_.size() + callers < std::min<std::size_t>(plan_.threads, tasks_submitted_)) {
       threads_.emplace_back([this] { serve(); });
     }
   } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): fewer threads will do.
@@ -26,7 +29,7 @@ void Crew::submit(std::shared_ptr<Batch> batch) {
 // thread takes long runs while there are plenty. Read-ahead pays only in very long ones, and
 // direct reads do better in file order.
 Range Crew::claim(Batch& batch) const noexcept {
-  if (!plan_.disk_files.direct.empty()) return batch.claim(0, 1);
+  if (plan_.is_remote || !plan_.disk_files.direct.empty()) return batch.claim(0, 1);
   if (!plan_.disk_files.buffered.empty()) return batch.claim(1.0 / plan_.threads, 256);
   return batch.claim(0.25 / plan_.threads, 32);
 }
@@ -46,11 +49,12 @@ bool Crew::wait_briefly(const Batch& batch) {
 }
 
 void Crew::serve() {
+  const io::StopScope scope(stopping_.get_token());
   Worker worker(plan_.disk_files, plan_.task_bytes);
   std::unique_lock lock(mutex_);
   while (true) {
-    work_arrived_.wait(lock, [this] { return stopping_ || !queue_.empty(); });
-    if (stopping_) return;
+    work_arrived_.wait(lock, [this] { return stopping_.stop_requested() || !queue_.empty(); });
+    if (stopping_.stop_requested()) return;
     const std::shared_ptr<Batch> batch = queue_.front();
     lock.unlock();
     work_on(*batch, worker, [] {});
@@ -62,7 +66,7 @@ void Crew::serve() {
 void Crew::stop() noexcept {
   {
     const std::lock_guard lock(mutex_);
-    stopping_ = true;
+    stopping_.request_stop();
   }
   work_arrived_.notify_all();
   for (std::thread& thread : threads_) thread.join();

@@ -6,6 +6,7 @@
 #include <list>
 #include <memory>
 #include <mutex>
+#include <stop_token>
 #include <thread>
 #include <vector>
 
@@ -26,13 +27,16 @@ class Crew {
   const IoPlan& plan() const noexcept { return plan_; }
   std::uint64_t bytes_done() const noexcept { return bytes_done_; }
 
+  /// Otherwise the calling thread only waits, since a server could keep it from its callbacks.
+  bool needs_caller() const noexcept { return !plan_.is_remote || threads_.empty(); }
+
   void submit(std::shared_ptr<Batch> batch);
   /// Runs unclaimed tasks of the batch on the calling thread, with `after_each` between them.
   template <class AfterEach>
   void work_on(Batch& batch, Worker& worker, AfterEach after_each) {
     for (Range tasks; (tasks = claim(batch)).count > 0;) {
       for (std::int64_t task = tasks.start; task <= tasks.last(); ++task) {
-        if (stopping_) return;
+        if (stopping_.stop_requested()) return;
         run(batch, task, worker);
         after_each();
       }
@@ -50,7 +54,7 @@ class Crew {
 
   const IoPlan plan_;
   std::atomic<std::uint64_t> bytes_done_ = 0;
-  std::atomic<bool> stopping_ = false;
+  std::stop_source stopping_;
   std::size_t tasks_submitted_ = 0;
 
   std::mutex mutex_;  // Taken once a batch, not once a task.

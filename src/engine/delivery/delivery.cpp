@@ -32,7 +32,7 @@ Delivery::Delivery(const Checkpoint& checkpoint, const LoadOptions& options)
     : checkpoint_(checkpoint),
       options_(options),
       crew_(std::make_unique<Crew>(plan_io(catalog(), options))),
-      process_(plan().threads > 1 ? io::process_id() : 0),
+      process_(plan().threads > 1 || plan().is_remote ? io::process_id() : 0),
       worker_(plan().disk_files, plan().task_bytes),
       meter_(options.progress, options.stop, plan().total_bytes) {
   device::require_supported(options.device);
@@ -68,7 +68,7 @@ std::shared_ptr<Batch> Delivery::start(std::vector<Job> jobs) {
 
 void Delivery::finish(Batch& batch) {
   require_same_process();
-  crew_->work_on(batch, worker_, [this] { advance(); });
+  if (crew_->needs_caller()) crew_->work_on(batch, worker_, [this] { advance(); });
   while (!batch.is_finished() && !crew_->wait_briefly(batch)) {
     meter_.report(bytes_without_jobs_ + crew_->bytes_done());
   }

@@ -6,6 +6,7 @@
 
 #include "device/accelerator.h"
 #include "io/machine.h"
+#include "io/remote_source.h"
 
 namespace loadstone::engine {
 namespace {
@@ -76,13 +77,18 @@ IoPlan plan_io(const Catalog& catalog, const LoadOptions& options) {
     plan.disk_files = find_uncached(catalog, options, uploads ? 0 : plan.total_bytes);
   }
   const bool uses_disk = !plan.disk_files.direct.empty() || !plan.disk_files.buffered.empty();
+  plan.is_remote = std::ranges::any_of(
+      catalog.origin().description.sources,
+      [](const auto& source) { return io::RemoteSource::of(*source) != nullptr; });
   if (options.threads != 0) {
     plan.threads = options.threads;
+  } else if (plan.is_remote) {
+    plan.threads = io::kConnections;
   } else if (plan.total_bytes > kCacheTileBytes) {
     plan.threads = std::max(io::usable_cpus(), uses_disk ? kDiskDepth : 1);
     if (uploads) plan.threads = std::min(plan.threads, kMostUploadingThreads);
   }
-  plan.task_bytes = uploads
+  plan.task_bytes = uploads || plan.is_remote
                         ? device::kSlabBytes
                         : std::clamp(kAllBuffersBytes / plan.threads, kCacheTileBytes, kHugePage);
   return plan;

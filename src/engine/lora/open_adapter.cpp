@@ -3,10 +3,10 @@
 
 #include "core/messages.h"
 #include "engine/lora/layouts.h"
+#include "engine/open_places.h"
 #include "engine/quantization/scaled_weight.h"
 #include "formats/sets/side_files.h"
-#include "io/folder.h"
-#include "loadstone/open.h"
+#include "remote/locate.h"
 
 namespace loadstone {
 namespace {
@@ -34,13 +34,12 @@ AdapterLayout layout_for(const AdapterConfig& config) {
   return {"go-mlx", {}, engine::read_go_mlx};
 }
 
-std::vector<std::filesystem::path> weights_in(const std::filesystem::path& folder,
-                                              const AdapterLayout& layout) {
+std::vector<io::Place> weights_in(const io::Place& folder, const AdapterLayout& layout) {
   for (const std::string& file : layout.files) {
-    if (io::entry_exists(folder / file)) return {folder / file};
+    if ((folder / file).exists()) return {folder / file};
   }
-  std::vector<std::filesystem::path> found;
-  for (const std::string& file : io::list_folder(folder).files) {
+  std::vector<io::Place> found;
+  for (const std::string& file : folder.list().files) {
     if (layout.files.empty() && file.ends_with(".safetensors") && !file.starts_with('.')) {
       found.push_back(folder / file);
     }
@@ -48,22 +47,22 @@ std::vector<std::filesystem::path> weights_in(const std::filesystem::path& folde
   if (!found.empty()) return found;
   fail(ErrorCode::FileNotFound,
        "{}: the config is {}'s, but there is no {}; give the path of the weights file",
-       folder.native(), layout.name,
+       folder.path.native(), layout.name,
        layout.files.empty() ? "adapter.safetensors" : layout.files.front());
 }
 
-AdapterConfig config_in(const std::filesystem::path& folder, const std::filesystem::path& given,
-                        const Limits& limits) {
-  if (!io::entry_exists(given)) {
-    fail(ErrorCode::FileNotFound, "{}: there is no such adapter folder or file", given.native());
+AdapterConfig config_in(const io::Place& folder, const io::Place& given, const Limits& limits) {
+  if (!given.is_folder() && !given.exists()) {
+    fail(ErrorCode::FileNotFound, "{}: there is no such adapter folder or file",
+         given.path.native());
   }
-  const std::filesystem::path file = folder / kAdapterConfig;
-  if (!io::entry_exists(file)) {
+  const io::Place file = folder / kAdapterConfig;
+  if (!file.exists()) {
     fail(ErrorCode::FileNotFound,
-         "{}: there is no {} {} it, to give the adapter's layout and scale", given.native(),
-         kAdapterConfig, folder == given ? "in" : "beside");
+         "{}: there is no {} {} it, to give the adapter's layout and scale", given.path.native(),
+         kAdapterConfig, folder.path == given.path ? "in" : "beside");
   }
-  return {formats::read_side_file(file, limits), file};
+  return {formats::read_side_file(file, limits), file.path};
 }
 
 void require_plain_tensors(const engine::Catalog& tensors) {
@@ -96,13 +95,14 @@ std::vector<std::string> Adapter::modules() const {
 std::vector<Warning> Adapter::warnings() const { return contents_->warnings; }
 
 Adapter open_adapter(const std::filesystem::path& path, const OpenOptions& options) {
-  const bool is_folder = io::is_folder(path);
-  const std::filesystem::path folder = is_folder ? path : path.parent_path();
-  const AdapterConfig config = config_in(folder, path, options.limits);
+  const io::Place given = remote::locate(path);
+  const bool is_folder = given.is_folder();
+  const io::Place folder = is_folder ? given : given.parent();
+  const AdapterConfig config = config_in(folder, given, options.limits);
   const AdapterLayout layout = layout_for(config);
-  const bool is_weights = !is_folder && path.filename() != kAdapterConfig;
+  const bool is_weights = !is_folder && given.path.filename() != kAdapterConfig;
   const Checkpoint weights =
-      open(is_weights ? std::vector{path} : weights_in(folder, layout), options);
+      engine::open_places(is_weights ? std::vector{given} : weights_in(folder, layout), options);
   require_plain_tensors(engine::Catalog::of(weights));
 
   const auto contents = std::make_shared<AdapterContents>();

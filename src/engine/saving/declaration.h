@@ -19,7 +19,7 @@ struct Declaration {
   std::string source_format;                     ///< Empty unless it comes from a file.
   std::vector<std::string> sources;
   std::string source_set;
-  std::filesystem::path model_folder;
+  io::Place model_folder;
   std::optional<Checkpoint> model;  ///< Whose side files a model folder gets.
 };
 

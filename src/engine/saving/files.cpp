@@ -145,15 +145,15 @@ void OutputFiles::plan_set(formats::Destination destination, const Declaration& 
     }
   }
   formats::require_whole_set_replaced(destination, declaration.sources);
-  const fs::path& from = declaration.model_folder;
-  const bool in_place =
-      destination.set == declaration.source_set && io::is_same_folder(from, destination.folder);
+  const io::Place& from = declaration.model_folder;
+  const bool in_place = destination.set == declaration.source_set &&
+                        io::is_same_folder(from.path, destination.folder);
   if (declaration.model && (destination.is_model_folder || (!from.empty() && in_place))) {
     plan.side_files = formats::find_side_files(from, declaration.source_set, destination.folder,
                                                true_side_files(Catalog::of(*declaration.model)));
   }
   if (!plan.side_files.left_out.empty() && options.on_warning) {
-    options.on_warning({WarningCode::Ignored, fmt::format("{}: not copied: {}", from.native(),
+    options.on_warning({WarningCode::Ignored, fmt::format("{}: not copied: {}", from.path.native(),
                                                           listed(plan.side_files.left_out))});
   }
   plan.destination = std::move(destination);

@@ -2,6 +2,7 @@
 #include <span>
 
 #include "engine/steps/steps.h"
+#include "io/remote_source.h"
 
 namespace loadstone::engine {
 namespace {
@@ -12,7 +13,12 @@ using kernels::CopyAxis;
 class Gather {
  public:
   Gather(const Source& source, std::vector<CopyAxis> axes, std::int64_t unit, Worker& worker)
-      : source_(source), axes_(std::move(axes)), unit_(unit), worker_(worker), scratch_(worker) {
+      : source_(source),
+        axes_(std::move(axes)),
+        unit_(unit),
+        longest_read_(io::RemoteSource::of(source) != nullptr ? kHugePage : kCacheTileBytes),
+        worker_(worker),
+        scratch_(worker) {
     while (!axes_.empty() && axes_.back().in_stride == unit_) {
       unit_ *= axes_.back().count;
       axes_.pop_back();
@@ -72,7 +78,7 @@ class Gather {
   std::int64_t unit_;
   std::vector<std::int64_t> reach_;  // The bytes that the axes from each one on stretch over.
   std::size_t merged_from_ = 0;      // The axes from this one on are read with their gaps.
-  std::int64_t longest_read_ = kCacheTileBytes;
+  std::int64_t longest_read_;
   Worker& worker_;
   Scratch scratch_;
 };

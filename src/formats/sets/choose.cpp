@@ -96,6 +96,8 @@ std::optional<WeightSet> choose_set(std::string_view folder,
        folder, sets.size(), listed(choices));
 }
 
+std::span<const std::string_view> standard_set_names() { return kStandardNames; }
+
 bool is_standard_set_name(std::string_view name) {
   return std::ranges::find(kStandardNames, name) != kStandardNames.end();
 }

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -28,6 +29,8 @@ std::vector<WeightSet> find_sets(const std::vector<std::string>& files);
 /// Throws, listing the choices, if the rule cannot decide.
 std::optional<WeightSet> choose_set(std::string_view folder, const std::vector<std::string>& files);
 
+/// Best first.
+std::span<const std::string_view> standard_set_names();
 /// Whether loaders look for a model's weights under this name.
 bool is_standard_set_name(std::string_view name);
 

@@ -6,7 +6,7 @@
 #include "core/strings.h"
 #include "formats/sets/choose.h"
 #include "formats/sets/names.h"
-#include "io/folder.h"
+#include "io/store.h"
 
 namespace loadstone::formats {
 namespace {
@@ -50,6 +50,10 @@ std::string name_in_folder(const Format& format, std::string_view source_set) {
 Destination resolve_destination(const std::filesystem::path& path, std::string_view named_format,
                                 std::string_view source_set) {
   if (path.empty()) fail(ErrorCode::InvalidArgument, "the path to save to is empty");
+  if (const std::string scheme = io::scheme_of(path); !scheme.empty()) {
+    fail(ErrorCode::InvalidArgument,
+         "nothing can be saved to {}://; save to a path, and upload that", scheme);
+  }
   const Format* format = named_format.empty() ? nullptr : &format_named(named_format);
   if (path.has_filename() && !io::is_folder(path)) {
     if (format == nullptr) format = format_by_extension(path);

@@ -7,8 +7,6 @@
 #include "core/messages.h"
 #include "formats/quantization.h"
 #include "formats/sets/names.h"
-#include "io/file.h"
-#include "io/folder.h"
 
 namespace loadstone::formats {
 namespace {
@@ -93,20 +91,20 @@ Contents open_indexed(const std::filesystem::path& path, const ShardIndex& index
   return whole;
 }
 
-void mark_scales_in_other_shards(const std::filesystem::path& shard,
-                                 std::vector<TensorInfo>& tensors, const Limits& limits) {
+void mark_scales_in_other_shards(const io::Place& shard, std::vector<TensorInfo>& tensors,
+                                 const Limits& limits) {
   const auto is_narrow_float = [](const TensorInfo& tensor) {
     const DTypeInfo& type = dtype_info(tensor.dtype);
     return type.kind == DTypeKind::Float && type.block_bytes <= type.block_elements;
   };
   if (std::ranges::none_of(tensors, is_narrow_float)) return;
-  const std::optional<ShardNumber> number = number_of_shard(shard.filename());
+  const std::optional<ShardNumber> number = number_of_shard(shard.path.filename());
   if (!number) return;
-  const std::filesystem::path index_path = shard.parent_path() / index_name(number->set);
-  if (!io::entry_exists(index_path)) return;
+  const io::Place index = shard.parent() / index_name(number->set);
+  if (!index.exists()) return;
 
   const std::size_t own = tensors.size();
-  for (const auto& [name, place] : read_shard_index(io::File(index_path), "{", limits).shard_of) {
+  for (const auto& [name, place] : read_shard_index(*index.open(), "{", limits).shard_of) {
     tensors.push_back({name});
   }
   std::map<std::string_view, TensorInfo*> by_name;

@@ -16,7 +16,7 @@ Contents open_indexed(const std::filesystem::path& path, const ShardIndex& index
 
 /// For a shard that is opened alone: marks the FP8 weights whose scales the index beside it gives
 /// to another shard, so that they are not cast without them.
-void mark_scales_in_other_shards(const std::filesystem::path& shard,
-                                 std::vector<TensorInfo>& tensors, const Limits& limits);
+void mark_scales_in_other_shards(const io::Place& shard, std::vector<TensorInfo>& tensors,
+                                 const Limits& limits);
 
 }  // namespace loadstone::formats

@@ -8,7 +8,7 @@
 #include "formats/sets/names.h"
 #include "formats/sets/open_indexed.h"
 #include "formats/sets/replaced_files.h"
-#include "io/folder.h"
+#include "io/file.h"
 
 namespace loadstone::formats {
 namespace {
@@ -32,20 +32,28 @@ Contents then_check(Work work, Check check) {
   return contents;
 }
 
-bool has_known_content(const fs::path& path) {
+/// A file on a server says for itself, at each read, whether it has changed.
+bool is_replaced(const Source& source) {
+  const auto* file = dynamic_cast<const io::File*>(&source);
+  return file != nullptr && !file->is_at_its_path();
+}
+
+bool has_known_content(const io::Place& place) {
   try {
-    const io::File file(path);
-    return recognize(file, read_head(file)) != nullptr;
-  } catch (const Error&) {
+    const std::shared_ptr<const Source> file = place.open();
+    return recognize(*file, read_head(*file)) != nullptr;
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::Network || error.code() == ErrorCode::AccessDenied) throw;
     return false;  // What cannot be read is no candidate.
   }
 }
 
 /// For a folder in which no file is named as weights are.
-WeightSet choose_by_content(const fs::path& folder, const io::FolderListing& listing) {
+WeightSet choose_by_content(const io::Place& place, const io::FolderListing& listing) {
+  const fs::path& folder = place.path;
   std::vector<std::string> found;
   std::ranges::copy_if(listing.files, std::back_inserter(found), [&](const std::string& file) {
-    return !file.starts_with('.') && has_known_content(folder / file);
+    return !file.starts_with('.') && has_known_content(place / file);
   });
   if (found.size() == 1) return {found.front(), WeightSet::Kind::Single, found, {}};
   if (!found.empty()) {
@@ -56,6 +64,13 @@ WeightSet choose_by_content(const fs::path& folder, const io::FolderListing& lis
                        [](const std::string& name) { return !name.starts_with('.'); });
   fail(ErrorCode::FileNotFound, "{}: the folder holds no file of weights{}", folder.native(),
        found.empty() ? "" : "; its subfolders are not searched: " + listed(found));
+}
+
+std::vector<fs::path> paths_in(const fs::path& folder, const std::vector<std::string>& names) {
+  std::vector<fs::path> paths;
+  paths.reserve(names.size());
+  for (const std::string& name : names) paths.push_back(folder / name);
+  return paths;
 }
 
 void warn_of_ignored(const fs::path& folder, const std::vector<std::string>& files,
@@ -75,7 +90,9 @@ void warn_of_ignored(const fs::path& folder, const std::vector<std::string>& fil
 
 }  // namespace
 
-Contents PathOpener::open(const fs::path& path) {
+Contents PathOpener::open(const io::Place& place) {
+  store_ = place.store;
+  const fs::path& path = place.path;
   const std::size_t opened_before = files_opened_;
   for (int attempt = 0; attempt < kAttempts; ++attempt) {
     files_opened_ = opened_before;
@@ -84,6 +101,7 @@ Contents PathOpener::open(const fs::path& path) {
       Contents contents = open_once(path);
       if (replaced_meanwhile_) continue;
       sets_opened_.insert(std::exchange(set_being_opened_, {}));
+      std::ranges::move(store_->warnings(), std::back_inserter(contents.description.warnings));
       return contents;
     } catch (const Error&) {
       if (!replaced_meanwhile_) throw;
@@ -95,14 +113,14 @@ Contents PathOpener::open(const fs::path& path) {
 
 Contents PathOpener::open_once(const fs::path& path) {
   if (path.empty()) fail(ErrorCode::FileNotFound, "the path to open is empty");
-  if (io::is_folder(path)) return open_folder(path);
+  if (store_->is_folder(path)) return open_folder(path);
   // A save to this name that needed shards has left them, or their index, in its place.
   const fs::path index = index_name(path.native());
   const auto choose = [&] {
-    if (io::entry_exists(path)) return path;
-    if (io::entry_exists(index)) return fs::path(index);
+    if (store_->exists(path)) return path;
+    if (store_->exists(index)) return fs::path(index);
     const std::vector<std::string> shards =
-        has_no_index(path.native()) ? numbered_shards(path.parent_path(), path.filename())
+        has_no_index(path.native()) ? numbered_shards(place_of(path.parent_path()), path.filename())
                                     : std::vector<std::string>();
     return shards.empty() ? path : path.parent_path() / shards.front();
   };
@@ -112,21 +130,21 @@ Contents PathOpener::open_once(const fs::path& path) {
 }
 
 Contents PathOpener::open_folder(const fs::path& folder) {
-  const io::FolderListing listing = io::list_folder(folder);
+  const io::FolderListing listing = store_->list(folder);
   const std::optional<WeightSet> named = choose_set(folder.native(), listing.files);
   Contents contents = then_check(
       [&] {
-        const WeightSet set = named ? *named : choose_by_content(folder, listing);
+        const WeightSet set = named ? *named : choose_by_content(place_of(folder), listing);
         Contents opened = open_set(folder, set);
         opened.description.set_name = set.name;
         warn_of_ignored(folder, listing.files, set, opened.description);
         return opened;
       },
       [&] {
-        replaced_meanwhile_ |= choose_set(folder.native(), io::list_folder(folder).files) != named;
+        replaced_meanwhile_ |= choose_set(folder.native(), store_->list(folder).files) != named;
       });
   contents.description.place = folder;
-  contents.description.model_folder = io::absolute_path(folder);
+  contents.description.model_folder = place_of(store_->absolute(folder));
   return contents;
 }
 
@@ -141,12 +159,13 @@ Contents PathOpener::open_set(const fs::path& folder, const WeightSet& set) {
   whole.description.set_name = set.name;
   check_limit(folder.native(), "the number of files", set.files.size(), options_.limits.files,
               "files");
-  for (const std::string& file : set.files)
-    append(whole, open_shard(folder / file), options_.limits);
+  const std::vector<fs::path> shards = paths_in(folder, set.files);
+  store_->expect(shards);
+  for (const fs::path& shard : shards) append(whole, open_shard(shard), options_.limits);
   // In this order: with no save under way, files that are still at their paths belong together.
-  replaced_meanwhile_ |= has_no_index(set.name) && io::entry_exists(folder / index_name(set.name));
+  replaced_meanwhile_ |= has_no_index(set.name) && store_->exists(folder / index_name(set.name));
   for (const auto& source : whole.description.sources) {
-    replaced_meanwhile_ |= !static_cast<const io::File&>(*source).is_at_its_path();
+    replaced_meanwhile_ |= is_replaced(*source);
   }
   if (const ShardNumber last = *number_of_shard(set.files.back()); last.number < last.count) {
     whole.description.warnings.push_back(
@@ -161,7 +180,7 @@ Contents PathOpener::open_set(const fs::path& folder, const WeightSet& set) {
 Contents PathOpener::open_file_or_index(const fs::path& path) {
   // The folder of the path as given: in the Hub's cache, a link's target has no siblings.
   const fs::path folder = path.parent_path();
-  const auto file = std::make_shared<io::File>(path);
+  const auto file = store_->open(path);
   const std::string head = read_head(*file);
   const bool is_index = starts_as_json_object(head);
   Contents contents;
@@ -169,52 +188,53 @@ Contents PathOpener::open_file_or_index(const fs::path& path) {
     // Replacing a set switches its index before it touches any shard.
     contents = then_check(
         [&] {
+          const ShardIndex index = read_shard_index(*file, head, options_.limits);
+          store_->expect(paths_in(folder, index.shards));
           return open_indexed(
-              path, read_shard_index(*file, head, options_.limits),
-              [&](const fs::path& shard) { return open_listed_shard(path, shard); },
+              path, index, [&](const fs::path& shard) { return open_listed_shard(path, shard); },
               options_.limits);
         },
-        [&] { replaced_meanwhile_ |= !file->is_at_its_path(); });
+        [&] { replaced_meanwhile_ |= is_replaced(*file); });
   } else {
     contents = open_weights(path, file, head);
     const std::optional<ShardNumber> shard = number_of_shard(path.filename());
     if (!contents.parts.empty() && shard) {
       return then_check([&] { return open_all_parts(folder, *shard); },
-                        [&] { replaced_meanwhile_ |= !file->is_at_its_path(); });
+                        [&] { replaced_meanwhile_ |= is_replaced(*file); });
     }
-    mark_scales_in_other_shards(path, contents.tensors, options_.limits);
+    mark_scales_in_other_shards(place_of(path), contents.tensors, options_.limits);
   }
   contents.description.set_name = set_of_index(path.filename()).value_or(path.filename());
   if ((is_index || is_standard_set_name(without_variant(path.filename().native()))) &&
-      io::entry_exists(folder / "config.json")) {
-    contents.description.model_folder = io::absolute_path(folder);
+      store_->exists(folder / "config.json")) {
+    contents.description.model_folder = place_of(store_->absolute(folder));
   }
   return contents;
 }
 
 Contents PathOpener::open_all_parts(const fs::path& folder, const ShardNumber& part) {
-  const fs::path key = io::absolute_path(folder) / shard_name(part.set, 1, part.count);
+  const fs::path key = store_->absolute(folder) / shard_name(part.set, 1, part.count);
   if (sets_opened_.contains(key)) return {};
   set_being_opened_ = key;
   const fs::path index = folder / index_name(part.set);  // Only while the set is being replaced.
-  if (io::entry_exists(index)) {
+  if (store_->exists(index)) {
     return then_check([&] { return open_file_or_index(index); },
-                      [&] { replaced_meanwhile_ |= !io::entry_exists(index); });
+                      [&] { replaced_meanwhile_ |= !store_->exists(index); });
   }
-  for (const WeightSet& set : find_sets(io::list_folder(folder).files)) {
+  for (const WeightSet& set : find_sets(store_->list(folder).files)) {
     if (set.kind != WeightSet::Kind::Numbered || set.name != part.set ||
         number_of_shard(set.files.front())->count != part.count) {
       continue;
     }
     return then_check([&] { return open_set(folder, set); },
-                      [&] { replaced_meanwhile_ |= io::entry_exists(index); });
+                      [&] { replaced_meanwhile_ |= store_->exists(index); });
   }
   fail(ErrorCode::FileNotFound, "{}: the other parts of {} cannot be found", folder.native(),
        in_quotes(part.set));
 }
 
 Contents PathOpener::open_shard(const fs::path& path) {
-  const auto file = std::make_shared<io::File>(path);
+  const auto file = store_->open(path);
   return open_weights(path, file, read_head(*file));
 }
 
@@ -228,19 +248,19 @@ Contents PathOpener::open_listed_shard(const fs::path& index, const fs::path& sh
     const std::string prefix = staging_prefix(set_of_index(index.filename()).value_or(""));
     if (error.code() != ErrorCode::FileNotFound ||
         !staging.filename().native().starts_with(prefix) ||
-        !io::is_folder(staging / kStagedLinks)) {
+        !store_->is_folder(staging / kStagedLinks)) {
       throw;
     }
     return open_shard(index.parent_path() / shard.filename());
   }
 }
 
-Contents PathOpener::open_weights(const fs::path& path, const std::shared_ptr<io::File>& file,
+Contents PathOpener::open_weights(const fs::path& path, const std::shared_ptr<Source>& file,
                                   const std::string& head) {
   const auto open_sibling = [&](const std::string& relative) {
-    const auto sibling = std::make_shared<io::File>(
-        path.parent_path() /
-        checked_relative_path(file->name(), "the external data's path", relative));
+    const auto sibling =
+        store_->open(path.parent_path() /
+                     checked_relative_path(file->name(), "the external data's path", relative));
     count_as_open(*sibling);
     return sibling;
   };
@@ -249,8 +269,9 @@ Contents PathOpener::open_weights(const fs::path& path, const std::shared_ptr<io
   return contents;
 }
 
-void PathOpener::count_as_open(io::File& file) {
-  if (++files_opened_ > kFilesKeptOpen) file.release_descriptor();
+void PathOpener::count_as_open(Source& source) {
+  auto* file = dynamic_cast<io::File*>(&source);
+  if (file != nullptr && ++files_opened_ > kFilesKeptOpen) file->release_descriptor();
 }
 
 }  // namespace loadstone::formats

@@ -10,7 +10,7 @@
 #include "formats/contents.h"
 #include "formats/sets/choose.h"
 #include "formats/sets/names.h"
-#include "io/file.h"
+#include "io/store.h"
 
 namespace loadstone::formats {
 
@@ -22,7 +22,7 @@ class PathOpener {
 
   /// A set that is being replaced opens as the whole old one or the whole new one. A part of a
   /// split file opens as all its parts, or as nothing if an earlier call has opened them.
-  Contents open(const std::filesystem::path& path);
+  Contents open(const io::Place& place);
 
  private:
   Contents open_once(const std::filesystem::path& path);
@@ -30,14 +30,16 @@ class PathOpener {
   Contents open_set(const std::filesystem::path& folder, const WeightSet& set);
   Contents open_file_or_index(const std::filesystem::path& path);
   Contents open_all_parts(const std::filesystem::path& folder, const ShardNumber& part);
-  Contents open_weights(const std::filesystem::path& path, const std::shared_ptr<io::File>& file,
+  Contents open_weights(const std::filesystem::path& path, const std::shared_ptr<Source>& file,
                         const std::string& head);
   Contents open_listed_shard(const std::filesystem::path& index,
                              const std::filesystem::path& shard);
   Contents open_shard(const std::filesystem::path& path);
-  void count_as_open(io::File& file);
+  void count_as_open(Source& source);
+  io::Place place_of(const std::filesystem::path& path) const { return {store_, path}; }
 
   const OpenOptions& options_;
+  std::shared_ptr<const io::Store> store_;  // Of the path that is being opened.
   std::size_t files_opened_ = 0;
   std::set<std::filesystem::path> sets_opened_;
   std::filesystem::path set_being_opened_;

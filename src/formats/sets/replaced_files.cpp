@@ -60,11 +60,10 @@ void require_whole_set_replaced(const Destination& destination,
        (destination.folder / destination.set).native(), listed(lost));
 }
 
-std::vector<std::string> numbered_shards(const std::filesystem::path& folder,
-                                         const std::string& set) {
+std::vector<std::string> numbered_shards(const io::Place& folder, const std::string& set) {
   std::vector<std::string> files;
-  if (!io::is_folder(folder)) return files;
-  for (const WeightSet& found : find_sets(io::list_folder(folder).files)) {
+  if (!folder.is_folder()) return files;
+  for (const WeightSet& found : find_sets(folder.list().files)) {
     if (found.name != set || found.kind != WeightSet::Kind::Numbered) continue;
     files.insert(files.end(), found.files.begin(), found.files.end());
   }
@@ -82,7 +81,7 @@ std::vector<std::string> replaced_files(const std::filesystem::path& folder,
   // Listing the folder for every name would make saving many small files quadratic.
   const bool may_be_numbered =
       has_index || has_no_index(set) || (!has_single && is_standard_set_name(set));
-  if (files.empty() && may_be_numbered) files = numbered_shards(folder, set);
+  if (files.empty() && may_be_numbered) files = numbered_shards(io::local_place(folder), set);
   if (has_index) spare_shards_of_other_sets(folder, index, files);
   if (has_single) files.insert(files.begin(), set);
   if (has_index) files.push_back(index);

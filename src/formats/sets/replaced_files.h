@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "formats/sets/destination.h"
+#include "io/store.h"
 
 namespace loadstone::formats {
 
@@ -19,7 +20,6 @@ void require_whole_set_replaced(const Destination& destination,
                                 const std::vector<std::string>& sources);
 
 /// The files in `folder` that are named as the set's shards are, of any count.
-std::vector<std::string> numbered_shards(const std::filesystem::path& folder,
-                                         const std::string& set);
+std::vector<std::string> numbered_shards(const io::Place& folder, const std::string& set);
 
 }  // namespace loadstone::formats

@@ -121,7 +121,7 @@ void SetSaver::commit() {
   // A save that was cut short after its switch has left shards that no index names.
   if (std::ranges::any_of(abandoned,
                           [](auto& each) { return io::is_folder(each / kStagedLinks); })) {
-    const std::vector<std::string> orphans = numbered_shards(folder_, set);
+    const std::vector<std::string> orphans = numbered_shards(io::local_place(folder_), set);
     replaced.insert(replaced.begin(), orphans.begin(), orphans.end());
   }
   check_destination();

@@ -7,7 +7,6 @@
 #include "core/align.h"
 #include "core/messages.h"
 #include "formats/sets/names.h"
-#include "io/file.h"
 #include "io/folder.h"
 #include "loadstone/options.h"
 
@@ -32,17 +31,17 @@ bool is_side_folder(const std::string& name) {
 
 }  // namespace
 
-SideFiles find_side_files(const fs::path& from, std::string_view set, const fs::path& to,
+SideFiles find_side_files(const io::Place& from, std::string_view set, const fs::path& to,
                           MadeFiles made) {
   SideFiles files{from, {}, std::move(made)};
   for (const auto& [name, content] : files.made) files.names.emplace_back(name);
-  if (from.empty() || io::is_same_folder(from, to)) return files;
+  if (from.empty() || io::is_same_folder(from.path, to)) return files;
   const auto leave_out = [&](const std::string& name) {
-    if (!name.starts_with('.') && !io::is_same_folder(from / name, to)) {
+    if (!name.starts_with('.') && !io::is_same_folder(from.path / name, to)) {
       files.left_out.push_back(name);
     }
   };
-  const io::FolderListing listing = io::list_folder(from);
+  const io::FolderListing listing = from.list();
   for (const std::string& name : listing.files) {
     if (files.made.contains(name)) continue;
     // transformers takes a folder with this file for an adapter.
@@ -58,19 +57,19 @@ SideFiles find_side_files(const fs::path& from, std::string_view set, const fs::
       leave_out(folder);
       continue;
     }
-    for (const std::string& name : io::list_folder(from / folder).files) {
+    for (const std::string& name : (from / folder).list().files) {
       if (!name.starts_with('.')) files.names.push_back(fs::path(folder) / name);
     }
   }
   return files;
 }
 
-std::string read_side_file(const fs::path& path, const Limits& limits) {
-  const io::File file(path);
-  check_limit(file.name(), "its size in bytes", file.size(), limits.metadata_bytes,
+std::string read_side_file(const io::Place& place, const Limits& limits) {
+  const std::shared_ptr<const Source> file = place.open();
+  check_limit(file->name(), "its size in bytes", file->size(), limits.metadata_bytes,
               "metadata_bytes");
-  std::string content(file.size(), '\0');
-  file.read(0, std::as_writable_bytes(std::span(content)));
+  std::string content(file->size(), '\0');
+  file->read(0, std::as_writable_bytes(std::span(content)));
   return content;
 }
 
@@ -78,11 +77,11 @@ void copy_side_file(const SideFiles& files, const fs::path& name, Sink& sink) {
   if (const auto made = files.made.find(name.native()); made != files.made.end()) {
     sink.write(0, std::as_bytes(std::span(made->second)));
   } else {
-    const io::File file(files.folder / name);
+    const std::shared_ptr<const Source> file = (files.folder / name).open();
     std::vector<std::byte> piece;
-    for (std::uint64_t offset = 0; offset < file.size(); offset += piece.size()) {
-      piece.resize(std::min<std::uint64_t>(kMiB, file.size() - offset));
-      file.read(offset, piece);
+    for (std::uint64_t offset = 0; offset < file->size(); offset += piece.size()) {
+      piece.resize(std::min<std::uint64_t>(kMiB, file->size() - offset));
+      file->read(offset, piece);
       sink.write(offset, piece);
     }
   }

@@ -14,7 +14,7 @@ inline constexpr std::string_view kConfigFile = "config.json";
 
 /// The config, tokenizer and other small files that go with a model folder's weights.
 struct SideFiles {
-  std::filesystem::path folder;
+  io::Place folder;
   std::vector<std::filesystem::path> names;  ///< Relative to `folder`.
   MadeFiles made;                            ///< Those of `names` that are not copied.
   std::vector<std::string> left_out{};       ///< Other files and folders, apart from weights.
@@ -22,10 +22,10 @@ struct SideFiles {
 
 /// The `made` files, and what to carry to `to` with the weights called `set` in the model folder
 /// `from`, which may be empty.
-SideFiles find_side_files(const std::filesystem::path& from, std::string_view set,
+SideFiles find_side_files(const io::Place& from, std::string_view set,
                           const std::filesystem::path& to, MadeFiles made);
 
-std::string read_side_file(const std::filesystem::path& path, const Limits& limits);
+std::string read_side_file(const io::Place& place, const Limits& limits);
 
 /// Writes and commits one of them.
 void copy_side_file(const SideFiles& files, const std::filesystem::path& name, Sink& sink);

@@ -5,6 +5,7 @@
 #include "formats/byte_reader.h"
 #include "formats/validate.h"
 #include "io/inflated.h"
+#include "io/remote_source.h"
 
 namespace loadstone::formats::zip {
 namespace {
@@ -111,6 +112,16 @@ void require_readable(const Source& source, const Member& member) {
   }
 }
 
+/// What opening reads of each member: its own header, and an array's.
+std::vector<io::ByteRange> member_headers(const std::vector<Member>& members) {
+  std::vector<io::ByteRange> ranges;
+  for (const Member& member : members) {
+    const std::uint64_t beyond = member.name.ends_with(".npy") ? 6 * kKiB : 0;
+    ranges.push_back({member.header_offset, kLocalHeaderBytes + member.name.size() + beyond});
+  }
+  return ranges;
+}
+
 }  // namespace
 
 bool starts_as_zip(std::string_view head) {
@@ -140,6 +151,7 @@ std::vector<Member> read_directory(const Source& source, const Limits& limits) {
          source.name(), grouped(directory.count), grouped(directory.record_offset), grouped(count),
          grouped(reader.position()));
   }
+  if (const auto* remote = io::RemoteSource::of(source)) remote->expect(member_headers(members));
   return members;
 }
 

@@ -18,7 +18,7 @@ using engine::Catalog;
 formats::Description described_as_folder(const Checkpoint& model) {
   formats::Description description = Catalog::of(model).origin().description;
   description.gguf_metadata = std::make_shared<Metadata>(std::exchange(description.metadata, {}));
-  description.model_folder.clear();
+  description.model_folder = {};
   description.made_files = {{std::string(formats::kConfigFile), gguf::config_json(model)}};
   description.warnings.push_back(gguf::no_tokenizer_files(model));
   return description;

@@ -111,7 +111,7 @@ Metadata metadata_from_folder(const Checkpoint& model, const Config& config) {
   Metadata metadata = gguf::hyperparameters(config, model.side_file(formats::kConfigFile)->name);
   metadata.merge(gguf::tokenizer_metadata(model, config.vocab_size));
   metadata["general.type"] = "model";
-  if (const auto name = model_name(Catalog::of(model).origin().description.model_folder)) {
+  if (const auto name = model_name(Catalog::of(model).origin().description.model_folder.path)) {
     metadata["general.name"] = *name;
   }
   return metadata;
@@ -153,7 +153,7 @@ Checkpoint to_gguf(const Checkpoint& model) {
   engine::set_plain_file_type(metadata, entries.infos);
 
   description.metadata = std::move(metadata);
-  description.model_folder.clear();
+  description.model_folder = {};
   description.made_files.clear();
   std::erase(description.warnings, gguf::no_tokenizer_files(model));
   return Catalog::of(text).view(std::move(description), std::move(entries));

@@ -19,10 +19,9 @@ Templates templates_in_files(const Checkpoint& model) {
     templates[kDefault] = std::move(file->content);
   }
   const std::filesystem::path more = "additional_chat_templates";
-  const std::filesystem::path& folder =
-      engine::Catalog::of(model).origin().description.model_folder;
-  if (folder.empty() || !io::is_folder(folder / more)) return templates;
-  for (const std::filesystem::path name : io::list_folder(folder / more).files) {
+  const io::Place& folder = engine::Catalog::of(model).origin().description.model_folder;
+  if (folder.empty() || !(folder / more).is_folder()) return templates;
+  for (const std::filesystem::path name : (folder / more).list().files) {
     if (name.extension() != ".jinja") continue;
     if (auto file = model.side_file((more / name).native())) {
       templates[name.stem()] = std::move(file->content);

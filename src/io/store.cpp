@@ -1,0 +1,36 @@
+#include "io/store.h"
+
+#include <re2/re2.h>
+
+#include "core/strings.h"
+#include "io/file.h"
+
+namespace loadstone::io {
+namespace {
+
+namespace fs = std::filesystem;
+
+class LocalStore final : public Store {
+ public:
+  std::shared_ptr<Source> open(const fs::path& path) const override {
+    return std::make_shared<File>(path);
+  }
+  bool exists(const fs::path& path) const override { return entry_exists(path); }
+  bool is_folder(const fs::path& path) const override { return io::is_folder(path); }
+  FolderListing list(const fs::path& folder) const override { return list_folder(folder); }
+  fs::path absolute(const fs::path& path) const override { return absolute_path(path); }
+};
+
+}  // namespace
+
+Place local_place(fs::path path) { return {std::make_shared<LocalStore>(), std::move(path)}; }
+
+std::string scheme_of(const fs::path& path) {
+  if (path.native().find("://") == std::string::npos) return {};
+  static const RE2 start("^([A-Za-z][A-Za-z0-9+]+)://", RE2::Latin1);
+  std::string scheme;
+  RE2::PartialMatch(path.native(), start, &scheme);
+  return to_lower(scheme);
+}
+
+}  // namespace loadstone::io

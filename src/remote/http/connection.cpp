@@ -1,0 +1,207 @@
+#include "remote/http/connection.h"
+
+#include <re2/re2.h>
+
+#include <array>
+#include <exception>
+#include <new>
+
+#include "core/align.h"
+#include "core/messages.h"
+#include "core/strings.h"
+#include "remote/http/url.h"
+
+namespace loadstone::remote {
+namespace {
+
+constexpr std::size_t kLongestRefusal = 16 * kKiB;
+constexpr std::size_t kMostHeaders = 256;
+
+CURL* new_handle() {
+  [[maybe_unused]] static const CURLcode started = curl_global_init(CURL_GLOBAL_DEFAULT);
+  CURL* handle = curl_easy_init();
+  if (handle == nullptr) throw std::bad_alloc();
+  return handle;
+}
+
+/// What libcurl's callbacks work on. No exception passes through libcurl.
+class Transfer {
+ public:
+  explicit Transfer(const Receiver& receiver) : receiver_(receiver) {}
+
+  template <bool (Transfer::*kHandle)(std::string_view)>
+  static std::size_t callback(char* bytes, std::size_t /*one*/, std::size_t size, void* self) {
+    auto& transfer = *static_cast<Transfer*>(self);
+    try {
+      if ((transfer.*kHandle)({bytes, size})) return size;
+      transfer.had_enough = true;
+    } catch (...) {
+      transfer.failure = std::current_exception();
+    }
+    return 0;
+  }
+
+  bool take_header(std::string_view line) {
+    static const RE2 status(R"(^HTTP/\S+ +(\d{3}))", RE2::Latin1);
+    static const RE2 field(R"(([^:\s]+):[ \t]*(.*?)\s*)", RE2::Latin1);
+    std::string name;
+    std::string value;
+    if (RE2::PartialMatch({line.data(), line.size()}, status, &response.status)) {
+      response.headers.clear();
+    } else if (RE2::FullMatch({line.data(), line.size()}, field, &name, &value) &&
+               response.headers.size() < kMostHeaders) {
+      response.headers.emplace(to_lower(name), std::move(value));
+    }
+    return true;
+  }
+
+  bool take_body(std::string_view bytes) {
+    if (!response.is_success() || !receiver_.take) {
+      return response.body.append(bytes).size() < kLongestRefusal;
+    }
+    begin();
+    return receiver_.take(bytes);
+  }
+
+  void begin() {
+    if (!std::exchange(has_begun_, true) && receiver_.begin) receiver_.begin(response);
+  }
+
+  Response response;
+  std::exception_ptr failure;
+  bool had_enough = false;
+
+ private:
+  const Receiver& receiver_;
+  bool has_begun_ = false;
+};
+
+int should_stop(void* /*unused*/, curl_off_t, curl_off_t, curl_off_t,
+                curl_off_t) {  // NOLINT(readability-named-parameter)
+  return io::StopScope::current().stop_requested() ? 1 : 0;
+}
+
+class Options {
+ public:
+  explicit Options(CURL* handle) : handle_(handle) { curl_easy_reset(handle); }
+
+  template <class Value>
+  void set(CURLoption option, Value value) {
+    const CURLcode code = curl_easy_setopt(handle_, option, value);
+    if (code == CURLE_OK) return;
+    fail(ErrorCode::Unsupported, "libcurl refuses its option {}: {}", static_cast<int>(option),
+         curl_easy_strerror(code));
+  }
+
+  void add_header(std::string_view name, const std::string& value) {
+    if (value.find_first_of("\r\n") != std::string::npos) {
+      fail(ErrorCode::InvalidArgument, "the token for {} holds a line break", name);
+    }
+    curl_slist* longer =
+        curl_slist_append(headers_.get(), fmt::format("{}: {}", name, value).c_str());
+    if (longer == nullptr) throw std::bad_alloc();
+    if (!headers_) headers_.reset(longer);
+    set(CURLOPT_HTTPHEADER, longer);
+  }
+
+ private:
+  CURL* handle_;
+  std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers_{nullptr,
+                                                                       curl_slist_free_all};
+};
+
+void apply(const HttpSettings& settings, Options& options) {
+  options.set(CURLOPT_NOSIGNAL, 1L);
+  options.set(CURLOPT_USERAGENT, "loadstone/" LOADSTONE_VERSION);
+  // Each connection carries one transfer at a time, so HTTP/2 would add only its flow control.
+  options.set(CURLOPT_HTTP_VERSION, static_cast<long>(CURL_HTTP_VERSION_1_1));
+  options.set(CURLOPT_BUFFERSIZE, static_cast<long>(256 * kKiB));
+  options.set(CURLOPT_PATH_AS_IS, 1L);
+  options.set(CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
+  options.set(CURLOPT_CONNECTTIMEOUT, settings.timeout);
+  options.set(CURLOPT_LOW_SPEED_TIME, settings.timeout);
+  options.set(CURLOPT_LOW_SPEED_LIMIT, static_cast<long>(kKiB));
+  if (!settings.trusted_file.empty()) options.set(CURLOPT_CAINFO, settings.trusted_file.c_str());
+  if (!settings.trusted_folder.empty())
+    options.set(CURLOPT_CAPATH, settings.trusted_folder.c_str());
+}
+
+void apply(const Credentials& credentials, Options& options) {
+  if (!credentials.bearer.empty())
+    options.add_header("Authorization", "Bearer " + credentials.bearer);
+  if (credentials.user.empty()) return;
+  options.set(CURLOPT_USERNAME, credentials.user.c_str());
+  options.set(CURLOPT_PASSWORD, credentials.password.c_str());
+  if (credentials.aws_region.empty()) return;
+  options.set(CURLOPT_AWS_SIGV4, fmt::format("aws:amz:{}:s3", credentials.aws_region).c_str());
+  // S3 needs the hash of the request's body, which is empty. libcurl adds it only from 8.0 on.
+  options.add_header("x-amz-content-sha256",
+                     "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855");
+  if (!credentials.aws_token.empty())
+    options.add_header("x-amz-security-token", credentials.aws_token);
+}
+
+[[noreturn]] void fail_transfer(std::string_view place, CURLcode code, std::string cause) {
+  switch (code) {
+    case CURLE_ABORTED_BY_CALLBACK:
+      fail(ErrorCode::Cancelled, "cancelled");
+    case CURLE_OUT_OF_MEMORY:
+      throw std::bad_alloc();
+    case CURLE_PEER_FAILED_VERIFICATION:
+    case CURLE_SSL_CACERT_BADFILE:
+      fail(ErrorCode::Network,
+           "{}: the server's certificate cannot be verified: {}; to trust another authority, set "
+           "SSL_CERT_FILE",
+           place, cause);
+    default:
+      throw Setback{std::move(cause)};
+  }
+}
+
+}  // namespace
+
+Connection::Connection() : handle_(new_handle(), curl_easy_cleanup) {}
+
+Response Connection::exchange(std::string_view place, const Request& request,
+                              const HttpSettings& settings, const Receiver& receiver) {
+  const Url url = Url::parse(request.url, "the URL");
+  Transfer transfer(receiver);
+  transfer.response.url = request.url;
+  std::array<char, CURL_ERROR_SIZE> cause{};
+
+  Options options(handle_.get());
+  apply(settings, options);
+  if (url.origin == request.credentials.origin) apply(request.credentials, options);
+  options.set(CURLOPT_URL, (url.origin + url.path + url.query).c_str());
+  options.set(CURLOPT_NOBODY, request.headers_only ? 1L : 0L);
+  options.add_header("Accept-Encoding", "identity");
+  if (const auto& range = request.range) {
+    options.set(CURLOPT_RANGE, fmt::format("{}-{}", range->offset, range->end() - 1).c_str());
+  }
+  options.set(CURLOPT_HEADERFUNCTION, &Transfer::callback<&Transfer::take_header>);
+  options.set(CURLOPT_HEADERDATA, &transfer);
+  options.set(CURLOPT_WRITEFUNCTION, &Transfer::callback<&Transfer::take_body>);
+  options.set(CURLOPT_WRITEDATA, &transfer);
+  options.set(CURLOPT_XFERINFOFUNCTION, &should_stop);
+  options.set(CURLOPT_NOPROGRESS, 0L);
+  options.set(CURLOPT_ERRORBUFFER, cause.data());
+
+  const CURLcode code = curl_easy_perform(handle_.get());
+  char* target = nullptr;
+  curl_off_t asked_wait = 0;
+  curl_easy_getinfo(handle_.get(), CURLINFO_REDIRECT_URL, &target);
+  curl_easy_getinfo(handle_.get(), CURLINFO_RETRY_AFTER, &asked_wait);
+  Response& response = transfer.response;
+  if (target != nullptr) response.url = target;
+  response.asked_wait = std::chrono::seconds(asked_wait);
+  curl_easy_reset(handle_.get());  // It points at this frame.
+
+  if (transfer.failure) std::rethrow_exception(transfer.failure);
+  if (code != CURLE_OK && !transfer.had_enough) {
+    fail_transfer(place, code, cause[0] != '\0' ? cause.data() : curl_easy_strerror(code));
+  }
+  if (response.is_success()) transfer.begin();
+  return std::move(response);
+}
+
+}  // namespace loadstone::remote

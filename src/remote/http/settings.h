@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+
+namespace loadstone::remote {
+
+/// What the environment says about all requests.
+struct HttpSettings {
+  /// Each argument names a service's own variable, which may be null.
+  static HttpSettings from_environment(const char* timeout_variable = nullptr,
+                                       const char* trust_variable = nullptr);
+
+  long timeout = 0;  ///< In seconds, to connect and then between signs of life.
+  long retries = 0;
+  std::string trusted_file{};  ///< If empty, libcurl's own.
+  std::string trusted_folder{};
+};
+
+}  // namespace loadstone::remote

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace loadstone::remote {
+
+/// An http or https URL, taken apart.
+struct Url {
+  /// Throws, without showing the text, which may hold a secret. `what` names it.
+  static Url parse(const std::string& text, std::string_view what);
+
+  std::string origin;  ///< `https://host`, with a port unless it is the usual one.
+  std::string path;    ///< Still encoded.
+  std::string query;   ///< With its `?`, or empty.
+  std::string user;
+  std::string password;
+};
+
+/// Percent-encodes all but letters, digits and `-._~`.
+std::string encoded(std::string_view text);
+/// The same, but for slashes.
+std::string encoded_path(std::string_view path);
+std::string decoded(std::string_view text);
+
+std::string without_last_slashes(std::string text);
+
+}  // namespace loadstone::remote

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+// What huggingface_hub takes from the environment, taken in the same way.
+
+namespace loadstone::remote {
+
+/// Empty if there is none.
+std::string hub_token();
+bool is_hub_offline();
+std::filesystem::path hub_cache_root();
+
+/// A small file's text without the blanks around it. Empty if there is no such file.
+std::string word_in(const std::filesystem::path& file);
+
+}  // namespace loadstone::remote

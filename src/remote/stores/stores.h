@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+
+#include "io/store.h"
+
+namespace loadstone::remote {
+
+/// From what follows `hf://`.
+io::Place hub_place(const std::string& location);
+/// From what follows `s3://`.
+io::Place s3_place(const std::string& location);
+/// From a whole http or https URL.
+io::Place web_place(const std::string& url);
+
+}  // namespace loadstone::remote

@@ -1,0 +1,87 @@
+// Plain web servers, which cannot list a folder.
+
+#include <algorithm>
+#include <array>
+
+#include "core/messages.h"
+#include "formats/sets/choose.h"
+#include "formats/sets/names.h"
+#include "loadstone/options.h"
+#include "remote/http/url.h"
+#include "remote/stores/remote_store.h"
+#include "remote/stores/stores.h"
+
+namespace loadstone::remote {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr auto kUsualSideFiles = std::to_array<std::string_view>(
+    {"config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json",
+     "tokenizer.model", "special_tokens_map.json", "added_tokens.json", "vocab.json", "vocab.txt",
+     "merges.txt", "spiece.model", "chat_template.jinja", "preprocessor_config.json",
+     "adapter_config.json"});
+
+class WebStore final : public RemoteStore {
+ public:
+  explicit WebStore(Url url)
+      : RemoteStore(url.origin, HttpSettings::from_environment()), url_(std::move(url)) {}
+
+  fs::path given() const { return url_.origin + decoded(url_.path); }
+
+  bool is_folder(const fs::path& path) const override {
+    return path.native().ends_with('/') || path == given().parent_path();
+  }
+
+  io::FolderListing list(const fs::path& folder) const override {
+    std::vector<fs::path> candidates;
+    for (const std::string_view name : kUsualSideFiles) candidates.push_back(folder / name);
+    for (const std::string_view name : formats::standard_set_names()) {
+      candidates.push_back(folder / name);
+      candidates.push_back(folder / formats::index_name(name));
+    }
+    if (const auto shard = formats::number_of_shard(given().filename())) {
+      for (std::size_t i = 1; i <= std::min(shard->count, Limits{}.files); ++i) {
+        candidates.push_back(folder / formats::shard_name(shard->set, i, shard->count));
+      }
+    }
+    expect(candidates);
+    std::vector<std::string> names;
+    for (const fs::path& path : candidates) {
+      if (exists(path)) names.push_back(path.filename());
+    }
+    if (names.empty()) require_access(candidates.front());
+    return listing_under("", names);
+  }
+
+ private:
+  void require_access(const fs::path& path) const {
+    try {
+      open(path);
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::FileNotFound) throw;
+    }
+  }
+
+  // What was given goes as it was spelled, since it may be signed. Its query may grant the folder.
+  Route route_to(const fs::path& path) const override {
+    const std::string folder = url_.path.substr(0, url_.path.rfind('/') + 1);
+    const std::string name = path.native().substr(
+        std::min(root().size() + decoded(folder).size(), path.native().size()));
+    const Request request{
+        url_.origin + (path == given() ? url_.path : folder + encoded_path(name)) + url_.query,
+        {.origin = url_.origin, .user = url_.user, .password = url_.password}};
+    return {[request](const std::string&) { return request; }};
+  }
+
+  Url url_;
+};
+
+}  // namespace
+
+io::Place web_place(const std::string& url) {
+  const auto store = std::make_shared<WebStore>(Url::parse(url, "the URL"));
+  return {store, store->given()};
+}
+
+}  // namespace loadstone::remote
