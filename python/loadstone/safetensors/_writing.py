@@ -75,7 +75,7 @@ def _open_specs(specs: Mapping[str, TensorSpec]) -> _native.Checkpoint:
     for name, spec in specs.items():
         if not isinstance(spec, TensorSpec):
             raise _errors.type_error(f"tensor {name!r}: expected a TensorSpec, not {spec!r}")
-        tensor = _native.Tensor.from_address(spec, spec.data_ptr, spec.dtype, spec.shape, [])
+        tensor = _native.Tensor.from_address(spec, spec.data_ptr, spec.dtype, spec.shape, [], "cpu")
         if tensor.bytes != spec.data_len or (spec.data_len and not spec.data_ptr):
             raise SafetensorError(f"tensor {name!r} takes {tensor.bytes} bytes, but is {spec!r}")
         tensors.append(tensor)
