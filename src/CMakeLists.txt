@@ -1,6 +1,6 @@
 find_package(nlohmann_json 3.10 REQUIRED)
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp ${PROJECT_SOURCE_DIR}/capi/*.cpp)
 if(NOT LOADSTONE_CUDA)
   list(FILTER sources EXCLUDE REGEX "/src/device/cuda/")
 endif()

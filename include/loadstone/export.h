@@ -1,4 +1,4 @@
 #pragma once
 
-/// Marks the symbols that a shared build exports. Everything else is hidden.
+/* Marks the symbols that a shared build exports. Everything else is hidden. */
 #define LOADSTONE_API __attribute__((visibility("default")))

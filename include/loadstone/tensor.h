@@ -60,6 +60,10 @@ class LOADSTONE_API Tensor {
   static Tensor wrap(Buffer buffer, DType dtype, Shape shape, Strides strides = {},
                      std::size_t byte_offset = 0);
 
+  /// A view of memory whose extent only the shape and the strides tell. `owner` is as a `Buffer`'s.
+  static Tensor wrap(const void* first, DType dtype, Shape shape, Strides strides,
+                     std::shared_ptr<const void> owner, Device device = {});
+
   /// A row-major view of the caller's `values`, which must outlive it.
   template <std::ranges::contiguous_range Range>
     requires std::ranges::borrowed_range<Range> && Element<std::ranges::range_value_t<Range>>

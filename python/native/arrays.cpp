@@ -95,22 +95,9 @@ unsigned bits_of(const DTypeInfo& type) { return 8 * type.block_bytes / type.blo
 /// Strides are in elements. `owner` keeps the memory valid.
 Tensor from_address(nb::object owner, std::uintptr_t address, DType dtype, Shape shape,
                     Strides strides, Device device = {}) {
-  const DTypeInfo& type = dtype_info(dtype);
   // NOLINTNEXTLINE(performance-no-int-to-ptr): frameworks give addresses as integers.
-  const auto* first = reinterpret_cast<const std::byte*>(address);
-  std::uint64_t before = 0;
-  std::uint64_t size = byte_count(dtype, shape);
-  if (size != 0 && !strides.empty()) {
-    std::int64_t lowest = 0;
-    std::int64_t highest = 0;
-    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-      (strides.at(axis) < 0 ? lowest : highest) += (shape[axis] - 1) * strides[axis];
-    }
-    before = -lowest / type.block_elements * type.block_bytes;
-    size = (highest - lowest + 1) / type.block_elements * type.block_bytes;
-  }
-  return Tensor::wrap(Buffer(first - before, size, share(std::move(owner)), device), dtype,
-                      std::move(shape), std::move(strides), before);
+  return Tensor::wrap(reinterpret_cast<const void*>(address), dtype, std::move(shape),
+                      std::move(strides), share(std::move(owner)), device);
 }
 
 /// The array's strides are multiples of its item size.

@@ -9,22 +9,33 @@
 namespace loadstone {
 namespace {
 
+/// In elements, from the first.
+struct Reach {
+  std::int64_t lowest = 0;
+  std::int64_t highest = 0;
+};
+
+/// Of a shape that has values. Nothing if it is more than any memory.
+std::optional<Reach> reach_of(const Shape& shape, const Strides& strides) {
+  constexpr std::int64_t kFarthest = std::int64_t{1} << 57;
+  Reach all;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    std::int64_t reach = 0;
+    if (__builtin_mul_overflow(shape[axis] - 1, strides[axis], &reach)) return std::nullopt;
+    if (reach > kFarthest - all.highest || reach < -kFarthest - all.lowest) return std::nullopt;
+    (reach < 0 ? all.lowest : all.highest) += reach;
+  }
+  return all;
+}
+
 /// Whether every element lies within `size` bytes, when the first is `first` bytes in.
 bool fits(const DTypeInfo& type, const Shape& shape, const Strides& strides, std::uint64_t first,
           std::uint64_t size) {
-  constexpr std::int64_t kFarthest = std::int64_t{1} << 58;
   if (first > size) return false;
   if (element_count(shape) == 0) return true;
-  std::int64_t lowest = 0;
-  std::int64_t highest = 0;
-  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-    std::int64_t reach = 0;
-    if (__builtin_mul_overflow(shape[axis] - 1, strides[axis], &reach)) return false;
-    if (reach > kFarthest - highest || reach < -kFarthest - lowest) return false;
-    (reach < 0 ? lowest : highest) += reach;
-  }
-  return std::cmp_less_equal(bytes_of(type, -lowest), first) &&
-         std::cmp_less_equal(bytes_of(type, highest + 1), size - first);
+  const std::optional<Reach> reach = reach_of(shape, strides);
+  return reach && std::cmp_less_equal(bytes_of(type, -reach->lowest), first) &&
+         std::cmp_less_equal(bytes_of(type, reach->highest + 1), size - first);
 }
 
 void require_whole_blocks(const Tensor& tensor) {
@@ -66,6 +77,21 @@ Tensor Tensor::wrap(Buffer buffer, DType dtype, Shape shape, Strides strides,
          grouped(buffer.size()));
   }
   return {std::move(buffer), dtype, std::move(shape), std::move(strides), byte_offset};
+}
+
+Tensor Tensor::wrap(const void* first, DType dtype, Shape shape, Strides strides,
+                    std::shared_ptr<const void> owner, Device device) {
+  const DTypeInfo& type = dtype_info(dtype);
+  std::uint64_t before = 0;
+  std::uint64_t size = byte_count(dtype, shape);
+  const std::optional<Reach> reach =
+      size != 0 && strides.size() == shape.size() ? reach_of(shape, strides) : std::nullopt;
+  if (reach) {
+    before = bytes_of(type, -reach->lowest);
+    size = bytes_of(type, reach->highest - reach->lowest + 1);
+  }
+  return wrap(Buffer(static_cast<const std::byte*>(first) - before, size, std::move(owner), device),
+              dtype, std::move(shape), std::move(strides), before);
 }
 
 Tensor Tensor::wrap_exactly(Buffer buffer, DType dtype, Shape shape) {

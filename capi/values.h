@@ -1,0 +1,58 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "boundary.h"
+#include "loadstone/loadstone.h"
+
+// The handles that several files use, and C's values as the library's.
+
+// NOLINTBEGIN(readability-identifier-naming): c.h names them.
+
+struct loadstone_checkpoint {
+  explicit loadstone_checkpoint(loadstone::Checkpoint opened);
+
+  const loadstone::Checkpoint checkpoint;
+  const std::string format;
+  std::vector<const loadstone::Metadata::value_type*> metadata;
+};
+
+struct loadstone_tensor {
+  const loadstone::Tensor tensor;
+};
+
+struct loadstone_iterator {
+  loadstone::Stream<loadstone::NamedTensor> stream;
+  std::string name{};  ///< Of the last that was handed over.
+};
+
+// NOLINTEND(readability-identifier-naming)
+
+namespace loadstone::capi {
+
+inline const Checkpoint& inside(const loadstone_checkpoint* handle) {
+  return required(handle, "checkpoint").checkpoint;
+}
+inline const Tensor& inside(const loadstone_tensor* handle) {
+  return required(handle, "tensor").tensor;
+}
+
+DType to_dtype(loadstone_dtype dtype);
+/// Nothing for `LOADSTONE_DTYPE_UNKNOWN`.
+std::optional<DType> to_optional_dtype(loadstone_dtype dtype);
+Device to_device(loadstone_device device);
+Shape to_shape(const std::int64_t* lengths, std::int32_t rank);
+Slices to_slices(const loadstone_range* ranges, std::size_t count);
+TensorMap to_tensors(const char* const* names, const loadstone_tensor* const* tensors,
+                     std::size_t count);
+OpenOptions to_options(const loadstone_open_options* given);
+LoadOptions to_options(const loadstone_load_options* given);
+SaveOptions to_options(const loadstone_save_options* given, const Checkpoint& checkpoint);
+
+/// Hands the tensors over one by one, keeping none.
+Stream<NamedTensor> draining(TensorMap tensors);
+
+}  // namespace loadstone::capi

@@ -1,0 +1,119 @@
+// The views of a checkpoint.
+
+#include "values.h"
+
+namespace loadstone::capi {
+namespace {
+
+std::vector<ShardRule> to_rules(std::span<const loadstone_shard_rule> given) {
+  std::vector<ShardRule> rules;
+  for (const loadstone_shard_rule& rule : given) {
+    const auto axis = static_cast<int>(std::clamp<std::int64_t>(rule.axis, INT16_MIN, INT16_MAX));
+    rules.push_back({text(rule.glob, "a rule's glob"), axis});
+    for (const auto& [length, heads] : items(rule.segments, rule.segment_count, "segments")) {
+      rules.back().segments.push_back({length, heads});
+    }
+  }
+  return rules;
+}
+
+}  // namespace
+}  // namespace loadstone::capi
+
+using namespace loadstone;
+using namespace loadstone::capi;
+
+loadstone_status loadstone_filter(const loadstone_checkpoint* checkpoint, const char* const* globs,
+                                  size_t count, int exclude, loadstone_checkpoint** out,
+                                  loadstone_error* error) {
+  return giving(out, error, [&] {
+    const Selector matches(texts(globs, count, "a glob"));
+    return inside(checkpoint).filter(exclude != 0 ? !matches : matches);
+  });
+}
+
+loadstone_status loadstone_rename(const loadstone_checkpoint* checkpoint, const char* pattern,
+                                  const char* replacement, loadstone_checkpoint** out,
+                                  loadstone_error* error) {
+  return giving(out, error, [&] {
+    const RenameRule rule{text(pattern, "pattern"), text(replacement, "replacement")};
+    return inside(checkpoint).rename(std::vector{rule});
+  });
+}
+
+loadstone_status loadstone_slice(const loadstone_checkpoint* checkpoint, const char* glob,
+                                 const loadstone_range* ranges, size_t count,
+                                 loadstone_checkpoint** out, loadstone_error* error) {
+  return giving(out, error, [&] {
+    return inside(checkpoint).slice(text(glob, "glob"), to_slices(ranges, count));
+  });
+}
+
+loadstone_status loadstone_transpose(const loadstone_checkpoint* checkpoint, const char* glob,
+                                     int axis_a, int axis_b, loadstone_checkpoint** out,
+                                     loadstone_error* error) {
+  return giving(out, error,
+                [&] { return inside(checkpoint).transpose(text(glob, "glob"), axis_a, axis_b); });
+}
+
+loadstone_status loadstone_concat(const loadstone_checkpoint* checkpoint, const char* name,
+                                  const char* const* parts, size_t count, int axis,
+                                  loadstone_checkpoint** out, loadstone_error* error) {
+  return giving(out, error, [&] {
+    return inside(checkpoint).concat(text(name, "name"), texts(parts, count, "a part"), axis);
+  });
+}
+
+loadstone_status loadstone_shard(const loadstone_checkpoint* checkpoint, int rank, int world_size,
+                                 const loadstone_shard_rule* rules, size_t count,
+                                 loadstone_checkpoint** out, loadstone_error* error) {
+  return giving(out, error, [&] {
+    const Checkpoint& whole = inside(checkpoint);
+    return whole.shard(rank, world_size,
+                       rules != nullptr ? to_rules({rules, count})
+                                        : models::tensor_parallel_rules(whole, world_size));
+  });
+}
+
+loadstone_status loadstone_cast(const loadstone_checkpoint* checkpoint, loadstone_dtype dtype,
+                                const char* glob, loadstone_checkpoint** out,
+                                loadstone_error* error) {
+  return giving(out, error, [&] {
+    return glob == nullptr ? inside(checkpoint).cast(to_dtype(dtype))
+                           : inside(checkpoint).cast(to_dtype(dtype), glob);
+  });
+}
+
+loadstone_status loadstone_dequantize(const loadstone_checkpoint* checkpoint, loadstone_dtype dtype,
+                                      loadstone_checkpoint** out, loadstone_error* error) {
+  return giving(out, error, [&] {
+    return inside(checkpoint).dequantize({.dtype = to_optional_dtype(dtype).value_or(DType::F32)});
+  });
+}
+
+loadstone_status loadstone_quantize(const loadstone_checkpoint* checkpoint, const char* type,
+                                    const char* const* keep, size_t count,
+                                    loadstone_checkpoint** out, loadstone_error* error) {
+  return giving(out, error, [&] {
+    return inside(checkpoint).quantize(text(type, "type"), {.keep = texts(keep, count, "a glob")});
+  });
+}
+
+loadstone_status loadstone_merge_lora(const loadstone_checkpoint* checkpoint,
+                                      const char* adapter_path, loadstone_dtype dtype,
+                                      loadstone_checkpoint** out, loadstone_error* error) {
+  return giving(out, error, [&] {
+    return inside(checkpoint)
+        .merge_lora(open_adapter(text(adapter_path, "adapter_path")), to_optional_dtype(dtype));
+  });
+}
+
+loadstone_status loadstone_to_gguf(const loadstone_checkpoint* checkpoint,
+                                   loadstone_checkpoint** out, loadstone_error* error) {
+  return giving(out, error, [&] { return models::to_gguf(inside(checkpoint)); });
+}
+
+loadstone_status loadstone_from_gguf(const loadstone_checkpoint* checkpoint,
+                                     loadstone_checkpoint** out, loadstone_error* error) {
+  return giving(out, error, [&] { return models::from_gguf(inside(checkpoint)); });
+}
