@@ -14,7 +14,6 @@ target_compile_features(loadstone PUBLIC cxx_std_20)
 target_compile_definitions(loadstone PRIVATE LOADSTONE_VERSION="${PROJECT_VERSION}")
 target_include_directories(loadstone
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
-         $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
   PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(loadstone
   PRIVATE Threads::Threads fmt::fmt simdjson::simdjson hwy::hwy PkgConfig::loadstone_re2 ZLIB::ZLIB
@@ -28,8 +27,6 @@ if(LOADSTONE_CUDA)
   target_include_directories(loadstone SYSTEM PRIVATE ${LOADSTONE_CUDA_INCLUDE_DIR})
   target_link_libraries(loadstone PRIVATE ${CMAKE_DL_LIBS})
 endif()
-set_target_properties(loadstone PROPERTIES
-  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 loadstone_join_sources(loadstone)
 if(LOADSTONE_SANITIZE)
   # Only the kernels run for long enough to repay the optimiser.
