@@ -4,7 +4,7 @@
 
 #include "values.h"
 
-struct loadstone_model {  // NOLINT(readability-identifier-naming): c.h names it.
+struct loadstone_model {
   explicit loadstone_model(const loadstone::models::Decoder& decoder)
       : config(decoder.config), tensors(std::make_shared<loadstone::TensorMap>(decoder.tensors())) {
     for (const loadstone::models::LayerConfig& layer : config.layers) {

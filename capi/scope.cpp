@@ -4,7 +4,7 @@
 
 #include "values.h"
 
-struct loadstone_scope {  // NOLINT(readability-identifier-naming): c.h names it.
+struct loadstone_scope {
   const loadstone::Scope scope;
 };
 

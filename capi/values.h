@@ -10,8 +10,6 @@
 
 // The handles that several files use, and C's values as the library's.
 
-// NOLINTBEGIN(readability-identifier-naming): c.h names them.
-
 struct loadstone_checkpoint {
   explicit loadstone_checkpoint(loadstone::Checkpoint opened);
 
@@ -28,8 +26,6 @@ struct loadstone_iterator {
   loadstone::Stream<loadstone::NamedTensor> stream;
   std::string name{};  ///< Of the last that was handed over.
 };
-
-// NOLINTEND(readability-identifier-naming)
 
 namespace loadstone::capi {
 

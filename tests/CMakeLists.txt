@@ -57,6 +57,7 @@ if(LOADSTONE_SANITIZE)
   loadstone_precompile_headers(io_test <random> <gmock/gmock.h>)
 endif()
 
+add_subdirectory(capi)
 if(LOADSTONE_CUDA)
   add_subdirectory(cuda)
 else()

@@ -23,7 +23,7 @@
 #ifndef LOADSTONE_C_H
 #define LOADSTONE_C_H
 
-/* NOLINTBEGIN(modernize-*, readability-identifier-naming, performance-enum-size): this is C. */
+/* NOLINTBEGIN(performance-enum-size): this is C. */
 
 #include <stddef.h>
 #include <stdint.h>
@@ -575,6 +575,6 @@ LOADSTONE_API void loadstone_model_close(loadstone_model* model);
 }
 #endif
 
-/* NOLINTEND(modernize-*, readability-identifier-naming, performance-enum-size) */
+/* NOLINTEND(performance-enum-size) */
 
 #endif

@@ -200,14 +200,7 @@ class Views:
         if not isinstance(adapter, str | os.PathLike):
             raise _errors.type_error(f"an adapter is a path, not {adapter!r}")
         name = None if dtype is None else _dtypes.name_of(dtype)
-
-        def merged(view: _native.Checkpoint) -> _native.Checkpoint:
-            view, warnings = view.merge_lora(_files.encoded_path(adapter), name)
-            for each in warnings:
-                _errors.warn_from_native(*each)
-            return view
-
-        return self._made_by(merged)
+        return self._made_by(lambda view: view.merge_lora(_files.encoded_path(adapter), name))
 
     def to_gguf(self) -> Self:
         """A view of a Gemma 3, Qwen3, Qwen2 or Llama folder as llama.cpp wants it."""

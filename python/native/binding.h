@@ -43,7 +43,7 @@ Allocator to_allocator(nb::object allocate);
 nb::tuple to_fields(const TensorInfo& info);
 /// Each warning's code and message.
 nb::list to_list(const std::vector<Warning>& warnings);
-/// From a list of globs, or a predicate on a tensor's fields, which needs the GIL when it is used.
+/// From a list of globs, or a predicate on a tensor's fields.
 Selector to_selector(const nb::object& which);
 
 /// From a list of names and a list of native tensors.

@@ -185,7 +185,10 @@ nb::list to_list(const std::vector<Warning>& warnings) {
 
 Selector to_selector(const nb::object& which) {
   if (nb::isinstance<nb::list>(which)) return nb::cast<Names>(which);
-  return [which](const TensorInfo& info) { return nb::cast<bool>(call(which, to_fields(info))); };
+  return [predicate = share(which)](const TensorInfo& info) {
+    const Gil gil;
+    return nb::cast<bool>(call(predicate.get(), to_fields(info)));
+  };
 }
 
 void bind_checkpoint(nb::module_& module) {

@@ -15,14 +15,11 @@ nb::object scaling_fields(const Checkpoint& self, std::string_view name) {
                         nb::tuple(nb::cast(found->others)));
 }
 
-/// The view, and the warnings from opening the adapter.
-nb::tuple merge_lora(const Checkpoint& self, const nb::bytes& path,
-                     const std::optional<std::string>& dtype) {
+Checkpoint merge_lora(const Checkpoint& self, const nb::bytes& path,
+                      const std::optional<std::string>& dtype) {
   const std::string name(path.c_str(), path.size());
-  const Adapter adapter = without_gil([&] { return open_adapter(name); });
   const auto wanted = dtype ? std::optional(parse_dtype(*dtype)) : std::nullopt;
-  return nb::make_tuple(without_gil([&] { return self.merge_lora(adapter, wanted); }),
-                        to_list(adapter.warnings()));
+  return without_gil([&] { return self.merge_lora(open_adapter(name), wanted); });
 }
 
 /// A glob, an axis, and each segment's length and heads.
@@ -55,7 +52,8 @@ void bind_model_views(nb::class_<Checkpoint>& checkpoint) {
       .def("quantize",
            [](const Checkpoint& self, std::string_view type, const nb::object& keep,
               std::int64_t group_size) {
-             return self.quantize(type, {to_selector(keep), group_size});
+             const QuantizeOptions options{to_selector(keep), group_size};
+             return without_gil([&] { return self.quantize(type, options); });
            })
       .def("merge_lora", merge_lora)
       .def("shard", shard)

@@ -124,10 +124,6 @@ void require_float(DType dtype) {
   }
 }
 
-bool is_part(const Catalog& catalog, std::size_t index) {
-  return parts_of(catalog, {}).all.contains(catalog.step(index).get());
-}
-
 Scaling with_part_names(const Catalog& catalog, std::size_t index, const ScaledWeight& weight) {
   Scaling scaling = layout_of(weight);
   for (const auto& [role, step] : weight.recipe().parts) {
@@ -162,7 +158,7 @@ Checkpoint Checkpoint::cast(DType dtype, const Selector& which) const {
 Checkpoint Checkpoint::cast(std::string_view name, DType dtype) const {
   const std::size_t index = catalog_->index_of(name);
   if (catalog_->info(index).dtype == dtype) return *this;
-  if (!catalog_->info(index).quantization.empty() && is_part(*catalog_, index)) {
+  if (!catalog_->info(index).quantization.empty() && catalog_->is_part(index)) {
     fail(ErrorCode::Unsupported,
          "{}: it is part of a quantised weight ({}), and is not cast alone; cast the weight",
          catalog_->describe(index), catalog_->info(index).quantization);
@@ -183,7 +179,7 @@ std::optional<Scaling> Checkpoint::scaling(std::string_view name) const {
   const std::size_t index = catalog_->index_of(name);
   if (catalog_->info(index).quantization.empty()) return std::nullopt;
   const ScaledWeight* weight = ScaledWeight::of(catalog_->step(index));
-  if (weight == nullptr && is_part(*catalog_, index)) return std::nullopt;
+  if (weight == nullptr && catalog_->is_part(index)) return std::nullopt;
   try {
     if (weight == nullptr) fail_undecodable(catalog_->info(index));
     return with_part_names(*catalog_, index, *weight);

@@ -69,7 +69,11 @@ void Catalog::find_scaled_weights() {
   attach_scales(groups, origin_, entries_);
   for (const formats::ScaledGroup& group : groups) group.mark();
   for (std::size_t i = 0; i < size(); ++i) {
-    if (!info(i).quantization.empty()) quantized_by_step_.emplace(step(i).get(), i);
+    if (info(i).quantization.empty()) continue;
+    quantized_by_step_.emplace(step(i).get(), i);
+    if (const ScaledWeight* weight = ScaledWeight::of(step(i))) {
+      for (const ScaledWeight::Part& part : weight->recipe().parts) parts_.insert(part.step.get());
+    }
   }
 }
 

@@ -97,6 +97,8 @@ class Catalog {
   std::optional<std::size_t> find(std::string_view name) const noexcept;
   /// The entry that holds a part of the quantised weight at `weight`, under whatever name.
   std::optional<std::size_t> find_part(std::size_t weight, const Step& part) const;
+  /// Whether the entry holds a part of a weight that has its scales.
+  bool is_part(std::size_t index) const { return parts_.contains(step(index).get()); }
   /// Throws `TensorNotFound`.
   std::size_t index_of(std::string_view name) const;
   /// `model.safetensors: tensor "x"`, to begin a message.
@@ -112,6 +114,7 @@ class Catalog {
   Entries entries_;
   std::vector<std::size_t> by_name_;  // Unlike a hash table, no choice of names makes it slow.
   std::unordered_multimap<const Step*, std::size_t> quantized_by_step_;
+  std::unordered_set<const Step*> parts_;
 };
 
 }  // namespace loadstone::engine

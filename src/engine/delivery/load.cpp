@@ -70,8 +70,9 @@ Tensor Checkpoint::load(std::string_view name, const LoadOptions& options) const
   Checkpoint one = select(names);
   if (options.dtype) {
     // Only the whole checkpoint knows which weight some scales belong to.
-    const bool has_scales = !one.info(name).quantization.empty();
-    one = (has_scales ? *this : one).cast(name, *options.dtype).select(names);
+    one = (catalog_->is_part(catalog_->index_of(name)) ? *this : one)
+              .cast(name, *options.dtype)
+              .select(names);
   }
   return std::move(load_all(one, options).front());
 }

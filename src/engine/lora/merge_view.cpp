@@ -82,6 +82,7 @@ Checkpoint Checkpoint::merge_lora(const Adapter& adapter, std::optional<DType> d
   const Catalog& model = Catalog::of(decoded);
   const engine::Fit fit = fit_adapter(model, contents, matches);
   engine::Entries entries = merged_entries(model, fit, dtype);
+  for (const Warning& warning : contents.warnings) model.origin().warn(warning);
 
   if (fit.new_vocabulary_size) {
     model.origin().warn(
