@@ -69,7 +69,6 @@ Checkpoint without_scales(const Checkpoint& view, const Convert& command) {
 
 Checkpoint merged(const Checkpoint& view, const std::string& path, const Convert& command) {
   const Adapter adapter = open_adapter(path, {.limits = command.open.limits});
-  for (const Warning& warning : adapter.warnings()) report_warning(warning.message);
   // Without a config, only `dequantize` can be told the group size.
   const bool decodes_first = command.dequantize && command.group_size != 0;
   return (decodes_first ? without_scales(view, command) : view)

@@ -429,7 +429,7 @@ static void test_models(const char* folder) {
   OK(loadstone_model_layer_config(model, 1, &layer, &error));
   CHECK(strcmp(config.architecture, "qwen3") == 0 && config.num_hidden_layers == 2 &&
         config.qk_norm);
-  CHECK(fabs(layer.rope_frequencies[1] - pow(1e6, -2.0 / (double)config.head_dim)) < 1e-6);
+  CHECK(fabs(layer.rope_frequencies[1] - pow(1e4, -2.0 / (double)config.head_dim)) < 1e-6);
   FAILS(loadstone_model_layer_config(model, 2, &layer, &error), INVALID_ARGUMENT, "layer 2");
 
   OK(loadstone_shard(checkpoint, 1, 2, NULL, 0, &view, &error));
