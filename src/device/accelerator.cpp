@@ -2,14 +2,15 @@
 
 #include "core/messages.h"
 #include "device/cuda/gpu.h"
+#include "io/device_source.h"
 #include "io/memory_io.h"
 
 namespace loadstone::device {
 namespace {
 
-class DeviceSource final : public Source {
+class DeviceBytes final : public io::DeviceSource {
  public:
-  DeviceSource(const Accelerator& holder, Buffer buffer)
+  DeviceBytes(const Accelerator& holder, Buffer buffer)
       : holder_(holder), buffer_(std::move(buffer)) {}
 
   std::string name() const override { return fmt::format("<{}>", to_string(buffer_.device())); }
@@ -45,7 +46,7 @@ std::shared_ptr<const Source> buffer_source(Buffer buffer) {
   const Accelerator* holder = accelerator(buffer.device());
   if (holder == nullptr) return std::make_shared<io::MemorySource>(std::move(buffer));
   holder->synchronize();
-  return std::make_shared<DeviceSource>(*holder, std::move(buffer));
+  return std::make_shared<DeviceBytes>(*holder, std::move(buffer));
 }
 
 }  // namespace loadstone::device

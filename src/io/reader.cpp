@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "core/align.h"
+#include "io/device_source.h"
 #include "io/memory_io.h"
 #include "io/remote_source.h"
 
@@ -44,6 +45,7 @@ bool Reader::is_far(const Source& source) const {
 
 std::uint64_t Reader::cheap_gap(const Source& source) const {
   if (RemoteSource::of(source) != nullptr) return 256 * kKiB;
+  if (dynamic_cast<const DeviceSource*>(&source) != nullptr) return 64 * kKiB;
   // The page cache holds whole pages anyway. A direct read is a round trip to the device.
   return is_direct(source) ? 64 * kKiB : kSector - 1;
 }

@@ -79,7 +79,7 @@ class QueuedZeros {
   explicit QueuedZeros(const Tensor& target)
       : context_(context_of(target.device())), zeros_(target.bytes()) {
     const InContext current(context_);
-    stream_ = device::cuda::make_stream();
+    stream_ = device::cuda::make_stream(context_);
     check(driver().cuMemHostRegister(zeros_.data(), zeros_.size(), CU_MEMHOSTREGISTER_PORTABLE),
           "pin");
     check(driver().cuMemcpyHtoDAsync(address_of(target.data()), zeros_.data(), zeros_.size(),
@@ -321,6 +321,18 @@ TEST_F(StandIn, NoticesASourceThatIsReusedTooEarly) {
   const Tensor target = Tensor::empty(U8, {64}, kGpu);
   QueuedZeros(target).spoil();
   EXPECT_EQ(take_counts().faults, 1);
+}
+
+TEST_F(StandIn, FetchesAStridedTensorInFewCopies) {
+  const Tensor on_cpu = filled({512, 2048});
+  const Tensor on_gpu = on_cpu.to(kGpu);
+  const auto views = [](const Tensor& all) {
+    return TensorMap{{"turned", all.transpose()}, {"columns", all.slice({{}, {0, 100}})}};
+  };
+  EXPECT_EQ(take_counts().faults, 0);
+  const TensorMap fetched = load(views(on_gpu));
+  EXPECT_LT(take_counts().copies, 200) << "each of the 512 rows had a copy of its own";
+  expect_same(fetched, views(on_cpu), {});
 }
 
 TEST_F(StandIn, ServesSeveralDevicesAtOnce) {

@@ -332,6 +332,7 @@ CUresult cuMemcpyDtoH(void* out, CUdeviceptr in, std::size_t size) {
     }
     drain(resolved(nullptr));  // And no other: they are all non-blocking.
     std::memcpy(out, from.bytes, size);
+    ++state().counts.copies;
     return CUDA_SUCCESS;
   });
 }
@@ -345,7 +346,7 @@ CUresult cuStreamCreate(CUstream* stream, unsigned flags) {
 }
 
 CUresult cuStreamDestroy(CUstream stream) {
-  return locked([&] {
+  return in_context([&] {
     if (state().streams.erase(stream) == 0) return fault("an unknown stream is destroyed");
     const std::unique_ptr<CUstream_st> destroyed(stream);
     return stream->queue->work.empty() ? CUDA_SUCCESS : fault("a stream goes with work unfinished");
@@ -370,7 +371,7 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned /*flags*/) {
 }
 
 CUresult cuStreamSynchronize(CUstream stream) {
-  return locked([&] {
+  return in_context([&] {
     if (resolved(stream) == nullptr) return fault("an unknown stream is waited for");
     drain(resolved(stream));
     return CUDA_SUCCESS;
@@ -385,7 +386,7 @@ CUresult cuEventCreate(CUevent* event, unsigned /*flags*/) {
 }
 
 CUresult cuEventDestroy(CUevent event) {
-  return locked([&] {
+  return in_context([&] {
     if (state().events.erase(event) == 0) return fault("an unknown event is destroyed");
     delete event;
     return CUDA_SUCCESS;

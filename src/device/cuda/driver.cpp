@@ -48,16 +48,16 @@ const Driver& driver() {
 
 void check(CUresult result, const char* action) { check_with(driver(), result, action); }
 
-Event make_event() {
+Event make_event(CUcontext context) {
   CUevent event = nullptr;
   check(driver().cuEventCreate(&event, CU_EVENT_DISABLE_TIMING), "make an event");
-  return Event(event);
+  return {event, Destroy{context}};
 }
 
-OwnedStream make_stream() {
+OwnedStream make_stream(CUcontext context) {
   CUstream stream = nullptr;
   check(driver().cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING), "make a stream");
-  return OwnedStream(stream);
+  return {stream, Destroy{context}};
 }
 
 }  // namespace loadstone::device::cuda

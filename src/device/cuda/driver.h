@@ -9,15 +9,16 @@
 namespace loadstone::device::cuda {
 
 // cuda.h turns some of these names into those of their versions, here as at each call.
-#define LOADSTONE_DRIVER_CALLS(X)                                                                \
-  X(cuInit)                                                                                      \
-  X(cuGetErrorString)                                                                            \
-  X(cuDeviceGetCount) X(cuDeviceGet) X(cuDevicePrimaryCtxRetain) X(cuCtxPushCurrent)             \
-      X(cuCtxPopCurrent) X(cuCtxSynchronize) X(cuMemGetInfo) X(cuMemAlloc) X(cuMemFree)          \
-          X(cuMemHostRegister) X(cuMemHostUnregister) X(cuMemcpyHtoDAsync) X(cuMemcpy2DAsync)    \
-              X(cuMemcpyDtoH) X(cuStreamCreate) X(cuStreamDestroy) X(cuStreamGetCtx)             \
-                  X(cuStreamWaitEvent) X(cuStreamSynchronize) X(cuEventCreate) X(cuEventDestroy) \
-                      X(cuEventRecord) X(cuEventQuery) X(cuEventSynchronize)
+#define LOADSTONE_DRIVER_CALLS(X)                                                            \
+  X(cuInit)                                                                                  \
+  X(cuGetErrorString)                                                                        \
+  X(cuDeviceGetCount)                                                                        \
+  X(cuDeviceGet) X(cuDevicePrimaryCtxRetain) X(cuCtxPushCurrent) X(cuCtxPopCurrent)          \
+      X(cuCtxSynchronize) X(cuMemGetInfo) X(cuMemAlloc) X(cuMemFree) X(cuMemHostRegister)    \
+          X(cuMemHostUnregister) X(cuMemcpyHtoDAsync) X(cuMemcpy2DAsync) X(cuMemcpyDtoH)     \
+              X(cuStreamCreate) X(cuStreamDestroy) X(cuStreamGetCtx) X(cuStreamWaitEvent)    \
+                  X(cuStreamSynchronize) X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord) \
+                      X(cuEventQuery) X(cuEventSynchronize)
 
 /// The driver's functions, found at run time so that one build serves machines without it.
 struct Driver {
@@ -56,18 +57,24 @@ void release_in(CUcontext context, Release release) noexcept {
 }
 
 struct Destroy {
-  void operator()(CUevent event) const noexcept { driver().cuEventDestroy(event); }
+  CUcontext context = nullptr;
+
+  void operator()(CUevent event) const noexcept {
+    release_in(context, [event] { driver().cuEventDestroy(event); });
+  }
   void operator()(CUstream stream) const noexcept {
-    driver().cuStreamSynchronize(stream);
-    driver().cuStreamDestroy(stream);
+    release_in(context, [stream] {
+      driver().cuStreamSynchronize(stream);
+      driver().cuStreamDestroy(stream);
+    });
   }
 };
 using Event = std::unique_ptr<CUevent_st, Destroy>;
 using OwnedStream = std::unique_ptr<CUstream_st, Destroy>;
 
-/// Both belong to the thread's context.
-Event make_event();
-OwnedStream make_stream();
+/// The context is the thread's. What these give may go on any thread.
+Event make_event(CUcontext context);
+OwnedStream make_stream(CUcontext context);
 
 inline CUdeviceptr address_of(const std::byte* bytes) {
   return reinterpret_cast<std::uintptr_t>(bytes);

@@ -27,7 +27,7 @@ Pinned::~Pinned() {
 
 void Pinned::mark_busy(CUcontext context, CUstream stream) {
   Event& event = events_[context];
-  if (!event) event = make_event();
+  if (!event) event = make_event(context);
   check(driver().cuEventRecord(event.get(), stream), "follow a copy");
   busy_until_ = event.get();
 }

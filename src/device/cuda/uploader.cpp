@@ -73,7 +73,7 @@ class StreamUploader final : public Uploader {
  public:
   explicit StreamUploader(CUcontext context) : context_(context) {
     const InContext current(context_);
-    for (OwnedStream& stream : streams_) stream = make_stream();
+    for (OwnedStream& stream : streams_) stream = make_stream(context_);
   }
 
   void follow(void* stream) override {
@@ -115,7 +115,7 @@ class StreamUploader final : public Uploader {
     CUcontext owner = nullptr;
     check(driver().cuStreamGetCtx(stream, &owner), "use the caller's stream");
     const InContext current(owner);
-    Event event = make_event();
+    Event event = make_event(owner);
     check(driver().cuEventRecord(event.get(), stream), "use the caller's stream");
     return event;
   }
