@@ -17,6 +17,11 @@ def _may_hold_dtensors() -> bool:
 
 def failing_together(destinations: Mapping[str, Any]) -> contextlib.AbstractContextManager[None]:
     """If the block raises on one rank that holds a part of these, it raises on all."""
+    if not isinstance(destinations, Mapping):
+        raise _errors.type_error(
+            "destinations are a mapping from names to arrays, such as model.state_dict(), "
+            f"not {type(destinations).__name__}"
+        )
     if not _may_hold_dtensors():
         return contextlib.nullcontext()
     from loadstone import _distributed

@@ -1,8 +1,8 @@
 """torch tensors on a GPU. Without one, the stand-in driver adopts torch's host memory."""
 
+import contextlib
 import ctypes
 import gc
-import types
 import weakref
 
 import pytest
@@ -25,11 +25,15 @@ class StandIn:
         self.allocated = 0
         self.room = float("inf")
         self._empty = torch.empty
-        stream = types.SimpleNamespace(synchronize=lambda: None)
+        self.queued = []
         monkeypatch.setattr(torch, "empty", self.empty)
         monkeypatch.setattr(torch.version, "cuda", "stand-in")
-        monkeypatch.setattr(torch.cuda, "current_stream", lambda device: stream)
+        monkeypatch.setattr(torch.cuda, "current_stream", lambda device: self)
         monkeypatch.setattr(torch.cuda, "memory_allocated", lambda: self.allocated)
+
+    def synchronize(self):
+        while self.queued:
+            self.queued.pop(0)()
 
     def empty(self, *size, device="cpu", **options):
         tensor = self._empty(*size, **options)
@@ -128,6 +132,34 @@ def test_parameters_are_filled_in_place_and_saved(path, tensors, tmp_path):
     assert_on_gpu(state, expected)
     loadstone.save(tmp_path / "saved.safetensors", state)
     assert_on_gpu(state, load_file(tmp_path / "saved.safetensors"))
+
+
+@contextlib.contextmanager
+def queued_on_a_side_stream(work, stand_in):
+    if stand_in:
+        stand_in.queued.append(work)
+        yield
+        stand_in.synchronize()
+        return
+    work()  # The first launch of a kernel may wait for the device.
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(10**9)
+        work()
+        yield
+    torch.cuda.synchronize()
+
+
+def test_copies_begin_after_the_work_on_torchs_current_stream(path, tensors, stand_in):
+    state = {"ids": torch.empty(7, dtype=torch.int64, device="cuda:0")}
+    with queued_on_a_side_stream(state["ids"].zero_, stand_in):
+        loadstone.load_into(path, state)
+    assert_on_gpu(state, {"ids": tensors["ids"]})
+
+
+def test_a_rank_loads_its_shard(path, tensors):
+    checkpoint = loadstone.open(path, framework="torch", device="cuda:0").select(["large", "ids"])
+    expected = {"large": tensors["large"].chunk(8, 1)[7], "ids": tensors["ids"][:0]}
+    assert_on_gpu(checkpoint.shard(7, 8, {"*": -1}).load(), expected)
 
 
 def test_a_missing_device_and_another_framework_are_refused(path):

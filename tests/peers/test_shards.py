@@ -217,6 +217,20 @@ def test_load_into_fills_tied_entries_once(tmp_path):
         loadstone.load_into({"a": values, "b": -values}, {"a": memory, "b": memory})
 
 
+def test_load_into_fills_a_model_from_the_meta_device(tmp_path):
+    source = tiny_model("llama", tie_word_embeddings=True)
+    source.save_pretrained(tmp_path)
+    with torch.device("meta"):
+        model = transformers.AutoModelForCausalLM.from_config(source.config)
+    with pytest.raises(TypeError, match="state_dict"):
+        loadstone.load_into(tmp_path, model)
+    with pytest.raises(ValueError, match="to_empty"):
+        loadstone.load_into(tmp_path, model.state_dict())
+    model.to_empty(device="cpu").init_weights()
+    loadstone.load_into(tmp_path, model.state_dict())
+    assert torch.equal(model(TOKENS).logits, source(TOKENS).logits)
+
+
 def test_fsdp_keeps_its_part_of_the_tensor_parallel_part():
     """On 4 by 2 ranks, cutting 9 rows in the mesh's order would give the last row to rank 6."""
     torch.distributed.init_process_group("fake", store=FakeStore(), rank=7, world_size=8)

@@ -105,6 +105,10 @@ def lend(array: torch.Tensor) -> Lent:
 
 
 def lend_writable(array: torch.Tensor) -> _native.Tensor:
+    if array.is_meta:
+        raise _errors.error(
+            "invalid_argument", "it is on the meta device; give it memory first, with to_empty"
+        )
     _require_plain(array)
     if array.device.type == "cuda":
         cuda_device(str(array.device))
