@@ -9,16 +9,17 @@
 namespace loadstone::device::cuda {
 
 // cuda.h turns some of these names into those of their versions, here as at each call.
-#define LOADSTONE_DRIVER_CALLS(X)                                                            \
-  X(cuInit)                                                                                  \
-  X(cuGetErrorString)                                                                        \
-  X(cuDeviceGetCount)                                                                        \
-  X(cuDeviceGet) X(cuDevicePrimaryCtxRetain) X(cuCtxPushCurrent) X(cuCtxPopCurrent)          \
-      X(cuCtxSynchronize) X(cuMemGetInfo) X(cuMemAlloc) X(cuMemFree) X(cuMemHostRegister)    \
-          X(cuMemHostUnregister) X(cuMemcpyHtoDAsync) X(cuMemcpy2DAsync) X(cuMemcpyDtoH)     \
-              X(cuStreamCreate) X(cuStreamDestroy) X(cuStreamGetCtx) X(cuStreamWaitEvent)    \
-                  X(cuStreamSynchronize) X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord) \
-                      X(cuEventQuery) X(cuEventSynchronize)
+// clang-format off
+#define LOADSTONE_DRIVER_CALLS(X)                                                           \
+  X(cuInit) X(cuGetErrorString)                                                             \
+  X(cuDeviceGetCount) X(cuDeviceGet) X(cuDevicePrimaryCtxRetain)                            \
+  X(cuCtxPushCurrent) X(cuCtxPopCurrent) X(cuCtxSynchronize)                                \
+  X(cuMemGetInfo) X(cuMemAlloc) X(cuMemFree) X(cuMemHostRegister) X(cuMemHostUnregister)    \
+  X(cuMemcpyHtoDAsync) X(cuMemcpy2DAsync) X(cuMemcpyDtoH)                                   \
+  X(cuStreamCreate) X(cuStreamDestroy) X(cuStreamGetCtx)                                    \
+  X(cuStreamWaitEvent) X(cuStreamSynchronize)                                               \
+  X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord) X(cuEventQuery) X(cuEventSynchronize)
+// clang-format on
 
 /// The driver's functions, found at run time so that one build serves machines without it.
 struct Driver {
