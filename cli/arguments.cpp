@@ -8,6 +8,7 @@
 #include <functional>
 #include <utility>
 
+#include "completion.h"
 #include "fail.h"
 #include "flag_values.h"
 #include "help.h"
@@ -157,6 +158,32 @@ void add_command(CLI::App& program, Command& chosen, Text name, Text summary, Te
   app.callback([arguments, &chosen] { chosen = *arguments; });
 }
 
+Usage usage_of(const CLI::App& app) {
+  Usage usage{app.get_name(), app.get_description(), {}, {}};
+  for (const CLI::Option* option : app.get_options()) {
+    FlagUsage::Value value = FlagUsage::Value::Text;
+    if (option->get_items_expected_max() == 0) value = FlagUsage::Value::None;
+    if (option->get_type_name() == "ADAPTER") value = FlagUsage::Value::Path;
+    for (Text name : option->get_lnames()) {
+      usage.flags.push_back({name, option->get_description(), value});
+    }
+  }
+  for (const CLI::App* command : app.get_subcommands({})) {
+    if (!command->get_group().empty()) usage.commands.push_back(usage_of(*command));
+  }
+  return usage;
+}
+
+/// With no group, it is left out of the help.
+void add_completion(CLI::App& program, Command& chosen) {
+  const auto shell = std::make_shared<std::string>();
+  CLI::App& app = *program.add_subcommand("completion", "Print a shell's completion")->group("");
+  add_operand(app, "SHELL", *shell, "bash, zsh or fish");
+  app.callback([shell, &program, &chosen] {
+    chosen = ShowText{completion_script(*shell, usage_of(program))};
+  });
+}
+
 }  // namespace
 
 Command parse_arguments(int argc, const char* const* argv) {
@@ -181,6 +208,7 @@ Command parse_arguments(int argc, const char* const* argv) {
                        help::kConvert);
   add_command<Pull>(program, chosen, "pull", "Download from the Hugging Face Hub into its cache",
                     help::kPull);
+  add_completion(program, chosen);
   program.footer(help::kProgram);
 
   try {

@@ -7,7 +7,7 @@
 
 namespace loadstone::cli {
 
-/// `--help` and `--version`.
+/// `--help`, `--version` and `completion`.
 struct ShowText {
   std::string text;
 };

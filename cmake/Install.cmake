@@ -49,3 +49,21 @@ if(LOADSTONE_BUILD_CLI)
   set_target_properties(loadstone_cli PROPERTIES INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
   install(TARGETS loadstone_cli)
 endif()
+
+# The program writes its own completion, from the flags that it parses.
+if(LOADSTONE_BUILD_CLI AND NOT CMAKE_CROSSCOMPILING)
+  set(shells bash zsh fish)
+  set(places bash-completion/completions/loadstone zsh/site-functions/_loadstone
+             fish/vendor_completions.d/loadstone.fish)
+  set(scripts "")
+  foreach(shell place IN ZIP_LISTS shells places)
+    set(script ${PROJECT_BINARY_DIR}/completion.${shell})
+    add_custom_command(OUTPUT ${script} DEPENDS loadstone_cli VERBATIM
+                       COMMAND loadstone_cli completion ${shell} > ${script})
+    list(APPEND scripts ${script})
+    cmake_path(GET place PARENT_PATH folder)
+    cmake_path(GET place FILENAME name)
+    install(FILES ${script} DESTINATION ${CMAKE_INSTALL_DATADIR}/${folder} RENAME ${name})
+  endforeach()
+  add_custom_target(loadstone_completion ALL DEPENDS ${scripts})
+endif()
