@@ -1,7 +1,7 @@
 # The shared library's name and symbols.
 
 # The name follows the C ABI, which only grows, so it does not change with the version.
-set_target_properties(loadstone PROPERTIES SOVERSION 0 VERSION 0.${PROJECT_VERSION}
+set_target_properties(loadstone PROPERTIES SOVERSION 0 VERSION ${PROJECT_VERSION}
                       DEFINE_SYMBOL "") # Static and shared then compile alike.
 
 if(BUILD_SHARED_LIBS AND NOT APPLE)

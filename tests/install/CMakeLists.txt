@@ -1,9 +1,13 @@
-# A stranger's project, which knows Loadstone only as an installed package. See scripts/test-install.
+# A stranger's project in one language, CXX or C. scripts/test-install builds it outside the checkout.
 cmake_minimum_required(VERSION 3.22)
-project(consumer LANGUAGES CXX)
+project(consumer VERSION 1.0 LANGUAGES ${LANGUAGE})
 
-find_package(loadstone 0.1 REQUIRED)
+if(WAY STREQUAL "find_package")
+  find_package(loadstone 0.1 REQUIRED)
+else()
+  include(Subproject.cmake)
+endif()
 
-add_executable(consumer consumer.cpp)
+add_executable(consumer $<IF:$<STREQUAL:${LANGUAGE},C>,consumer.c,consumer.cpp>)
 target_link_libraries(consumer PRIVATE loadstone::loadstone)
-target_compile_options(consumer PRIVATE -Wall -Wextra -Werror)
+target_compile_options(consumer PRIVATE -O0 -Wall -Wextra -Werror)
