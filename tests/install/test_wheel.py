@@ -1,0 +1,150 @@
+"""The self-contained wheel, which scripts/test-pip has installed in LOADSTONE_WHEEL_ENV."""
+
+import os
+import re
+import shutil
+import signal
+import ssl
+import subprocess
+import sys
+import sysconfig
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import pytest
+
+MODEL = Path(__file__).parents[2] / "examples/tiny-model"
+# Of the libraries that manylinux lets a wheel take from the system, those that need no desktop.
+MANYLINUX = re.compile(r"(ld-linux.*|lib(c|m|dl|rt|pthread|resolv|gcc_s|stdc\+\+|z))\.so.*")
+LOAD = "import sys, loadstone; assert 'model.norm.weight' in loadstone.load(sys.argv[1])"
+
+
+def run(*command, status=0, env=None):
+    result = subprocess.run(command, capture_output=True, text=True, env=env or {}, timeout=120)
+    assert result.returncode == status, result.stderr
+    return result
+
+
+def libraries_of(program):
+    return {Path(path) for path in re.findall(r"(/\S+) \(0x", run("/usr/bin/ldd", program).stdout)}
+
+
+def mapped_by(venv, code, *arguments):
+    code += "; print(open('/proc/self/maps').read())"
+    maps = run(venv / "bin/python", "-c", code, *arguments).stdout
+    return {Path(path) for path in re.findall(r" (/.*\.so.*)", maps)}
+
+
+@pytest.fixture(scope="module")
+def venv():
+    return Path(os.environ["LOADSTONE_WHEEL_ENV"]).resolve()
+
+
+@pytest.fixture(scope="module")
+def site(venv):
+    return next(venv.glob("lib/python*/site-packages"))
+
+
+@pytest.fixture
+def in_bare_root(venv, tmp_path):
+    """Runs a command in tmp_path as its root, which has only Python and manylinux's libraries."""
+    probe = subprocess.run(["unshare", "-rm", "true"], capture_output=True, text=True)
+    if probe.returncode != 0:
+        pytest.skip(f"this system allows no mount namespace: {probe.stderr}")
+
+    python = Path(sys.executable).resolve()
+    allowed = list(libraries_of(python))
+    folder = next(path.parent for path in allowed if path.name == "libc.so.6")
+    allowed += [path for path in folder.glob("*.so.?") if MANYLINUX.fullmatch(path.name)]
+    for path in [python, *allowed]:
+        (tmp_path / path.parent.relative_to("/")).mkdir(parents=True, exist_ok=True)
+        shutil.copy(path, tmp_path / path.relative_to("/"))
+
+    folders = f"{venv}:{MODEL}:{sysconfig.get_path('stdlib')}:/proc"
+    script = """IFS=:; root=$1; folders=$2; shift 2
+        for f in $folders; do mkdir -p "$root$f" && mount --rbind "$f" "$root$f" || exit; done
+        exec chroot "$root" "$@" """
+    enter = ["unshare", "-rm", "sh", "-c", script, "sh", tmp_path, folders]
+    return lambda *command: run(*enter, *command, env={"PATH": "/usr/sbin:/usr/bin"})
+
+
+@pytest.fixture(scope="module")
+def certificate(tmp_path_factory):
+    """Its key is beside it."""
+    path = tmp_path_factory.mktemp("tls") / "server.crt"
+    request = "req -x509 -noenc -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=test"
+    names = ["-addext", "subjectAltName=IP:127.0.0.1"]
+    run("openssl", *request.split(), *names, "-out", path, "-keyout", path.with_suffix(".key"))
+    return path
+
+
+class Weights(BaseHTTPRequestHandler):
+    def do_GET(self):
+        content = (MODEL / "model.safetensors").read_bytes()
+        first, last = map(int, re.findall(r"\d+", self.headers["Range"]))
+        part = content[first : last + 1]
+        self.send_response(206)
+        self.send_header("Content-Range", f"bytes {first}-{first + len(part) - 1}/{len(content)}")
+        self.send_header("Content-Length", len(part))
+        self.end_headers()
+        self.wfile.write(part)
+
+
+@pytest.fixture(scope="module")
+def url(certificate):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, certificate.with_suffix(".key"))
+    with ThreadingHTTPServer(("127.0.0.1", 0), Weights) as server:
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield f"https://127.0.0.1:{server.server_port}/model.safetensors"
+        server.shutdown()
+
+
+def test_it_loads_a_model_where_the_build_libraries_are_absent(venv, in_bare_root):
+    in_bare_root(venv / "bin/python", "-c", LOAD, MODEL)
+    in_bare_root(venv / "bin/loadstone", "verify", MODEL)
+
+
+def test_it_maps_no_library_of_the_system_beyond_manylinux(venv, site):
+    ours = mapped_by(venv, LOAD, MODEL) - mapped_by(venv, "import numpy, ml_dtypes")
+    assert any(path.name.startswith("libfmt-") for path in ours)
+    program = {path.resolve() for path in libraries_of(site / "loadstone.scripts/loadstone")}
+    python = Path(sysconfig.get_path("platstdlib", vars={"platbase": sys.base_prefix}))
+    for path in ours | program:
+        is_bundled = path.parent in (site / "loadstone", site / "loadstone.libs")
+        assert is_bundled or path.is_relative_to(python) or MANYLINUX.fullmatch(path.name), path
+
+
+def test_each_bundled_library_is_there_once_and_has_a_licence(site):
+    licences = next(site.glob("loadstone-*.dist-info")) / "licenses/bundled"
+    for library, package in [("fmt", "libfmt"), ("curl", "libcurl"), ("crypto", "libssl")]:
+        assert len(list(site.rglob(f"lib{library}-*"))) == 1
+        assert "Copyright" in next(licences.glob(f"{package}*")).read_text()
+    assert "TERMS AND CONDITIONS" in (licences / "Apache-2.0").read_text()
+
+
+def test_the_command_ends_quietly_when_its_reader_has_left(venv):
+    reader, writer = os.pipe()
+    os.close(reader)
+    result = subprocess.run([venv / "bin/loadstone", "inspect", MODEL], stdout=writer)
+    os.close(writer)
+    assert result.returncode == -signal.SIGPIPE
+
+
+def test_https_needs_a_trusted_certificate(venv, url, certificate):
+    for command in [(venv / "bin/python", "-c", LOAD), (venv / "bin/loadstone", "verify")]:
+        run(*command, url, env={"SSL_CERT_FILE": str(certificate)})
+        assert "certificate" in run(*command, url, status=1).stderr
+
+
+@pytest.mark.parametrize(
+    "store", ["etc/ssl/certs/ca-certificates.crt", "etc/pki/tls/certs/ca-bundle.crt"]
+)
+def test_https_trusts_the_store_of_debian_and_of_fedora(
+    venv, url, certificate, in_bare_root, tmp_path, store
+):
+    (tmp_path / store).parent.mkdir(parents=True)
+    shutil.copy(certificate, tmp_path / store)
+    in_bare_root(venv / "bin/python", "-c", LOAD, url)
