@@ -70,9 +70,10 @@ def start(program: str, folder: Path) -> Iterator[SeaweedFS]:
         "ip.bind": "127.0.0.1",
         "master.telemetry": "false",
         "master.peers": "none",  # So there is no election to wait for.
-        "master.volumeSizeLimitMB": 1024,
-        "volume.max": 64,
+        "volume.max": 32,
         "volume.minFreeSpace": 0,
+        # Smaller files then need no volume, which cannot be had in the first 15 seconds.
+        "filer.saveToFilerLimit": 4_000_000,
         "filer.localSocket": "filer.sock",
         "s3": "true",
         "s3.config": "s3.json",
@@ -81,5 +82,10 @@ def start(program: str, folder: Path) -> Iterator[SeaweedFS]:
     }
     command = [program, "server", *(f"-{name}={value}" for name, value in flags.items())]
     server = SeaweedFS(ports["s3.port"], ports["filer.port"])
-    with running(command, folder, server.probe):
-        yield server
+    try:
+        with running(command, folder, server.probe):
+            yield server
+    finally:
+        for part in parts:  # No flag moves these.
+            socket = f"/tmp/seaweedfs-{part}-grpc-{ports[f'{part}.port.grpc']}.sock"
+            Path(socket).unlink(missing_ok=True)
