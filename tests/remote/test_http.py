@@ -66,15 +66,15 @@ def test_some_columns_do_not_cost_a_request_for_each_row(nginx, gigabyte):
 
 
 @pytest.mark.parametrize("name", ["many.gguf", "many.pt", "many.npz"])
-def test_opening_takes_few_requests_however_many_tensors(nginx, name):
+def test_opening_many_tensors_reads_little(nginx, name):
     tensors = {f"t{index}": np.full(1 << 15, index, np.float32) for index in range(200)}
     metadata = {"tokens": [f"token {n}" for n in range(20_000)]} if "gguf" in name else None
     loadstone.save(nginx.root / name, tensors, metadata, sync=False)
     nginx.traffic()
     checkpoint = loadstone.open(f"{nginx.url}/{name}")
     traffic = nginx.traffic()
-    print(traffic)
-    assert traffic.bytes < 3e6
+    # A zip archive says only beside each member where its data begins.
+    assert traffic.bytes < 3e6 and traffic.requests < (20 if metadata else 220)
     assert_same(checkpoint.load(), tensors)
 
 

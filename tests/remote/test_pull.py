@@ -148,7 +148,7 @@ def test_pull_resumes_after_a_signal(program, hub, cache, setenv, how):
 def test_a_wrong_sha256_leaves_nothing_that_would_be_used(hub, cache):
     hub.commit("owner/model", FILES)
     hub.cdn.put(f"/{ETAG}", OTHER_MODEL)
-    with pytest.raises(loadstone.Error, match=r"model\.safetensors.*SHA-256"):
+    with pytest.raises(loadstone.Error, match=r"model\.safetensors.*checksum"):
         pull()
     assert [*cache.glob(f"blobs/{ETAG}*"), *cache.glob("snapshots/*/*.safetensors")] == []
     hub.cdn.put(f"/{ETAG}", MODEL)
@@ -160,7 +160,7 @@ def test_a_small_file_is_checked_too(hub, cache):
     commit = hub.repositories["owner/model"].commits[sha]
     content, etag = commit["config.json"]
     commit["config.json"] = content.upper(), etag
-    with pytest.raises(loadstone.Error, match=r"config\.json.*SHA-1"):
+    with pytest.raises(loadstone.Error, match=r"config\.json.*checksum"):
         pull()
     assert list(cache.glob("snapshots/*/config.json")) == []
 

@@ -9,11 +9,12 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+_PREFIX = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "loadstone/servers")
+
 
 def find_program(name: str) -> str | None:
     """The one that scripts/setup installs, or else the system's."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "loadstone/servers")
-    folders = [cache / "sbin", cache / "bin", os.environ.get("PATH", os.defpath), "/usr/sbin"]
+    folders = [_PREFIX / "sbin", _PREFIX / "bin", os.environ.get("PATH", os.defpath), "/usr/sbin"]
     return shutil.which(name, path=os.pathsep.join(map(str, folders)))
 
 
