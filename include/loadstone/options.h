@@ -64,6 +64,7 @@ struct OpenOptions {
   /// Reads every member of a zip archive while opening, and checks its CRC. Without this, an npz
   /// array is checked once it has been read whole, and a PyTorch storage is not, as in torch.
   bool verify_checksums = false;
+  std::stop_token stop{};  ///< A request ends a wait for a server with `ErrorCode::Cancelled`.
 };
 
 struct LoadOptions {

@@ -17,7 +17,7 @@ from loadstone import (
     _options,
 )
 from loadstone._checkpoint import Checkpoint
-from loadstone._progress import Progress
+from loadstone._progress import Progress, Watcher
 
 if TYPE_CHECKING:
     from typing_extensions import Buffer
@@ -74,19 +74,22 @@ def open(
     threads: int | None = None,
     limits: Mapping[str, int | str] | None = None,
     verify_checksums: bool = False,
+    stop: threading.Event | None = None,
 ) -> Checkpoint:
     """Reads and validates a checkpoint's headers, and no tensor.
 
-    The arguments are those of `load`. `dtype` is applied as a `cast`, and the other options
-    become the defaults of every delivery. Bytes, arrays and file objects are borrowed, so keep
-    them open and unchanged while the checkpoint is in use.
+    The arguments are those of `load`. `dtype` is applied as a `cast`, `stop` ends only the opening
+    of a URL, and the other options become the defaults of every delivery. Bytes, arrays and file
+    objects are borrowed, so keep them open and unchanged while the checkpoint is in use.
     """
     _frameworks.named(framework)
     if not isinstance(format, str | None):
         raise _errors.type_error(f"format is a str, not {format!r}")
     inputs = list(_inputs(source))
     raised = {name: _options.size(name, value) for name, value in (limits or {}).items()}
-    opened = _native.open(inputs, format or "", raised, bool(verify_checksums))
+    has_url = any(isinstance(each, bytes) and b"://" in each for each in inputs)
+    check_stop = Watcher("Opening", False, stop).check_stop if has_url else None
+    opened = _native.open(inputs, format or "", raised, bool(verify_checksums), check_stop)
     for each in opened.warnings():
         _errors.warn_from_native(*each)
     # A file object serves one read at a time, and a compressed one only forwards.
@@ -150,6 +153,7 @@ def load(
         threads=threads,
         limits=limits,
         verify_checksums=verify_checksums,
+        stop=stop,
     ) as checkpoint:
         tensors = checkpoint.load(
             dtype=dtype, progress=progress, stop=stop, memory_limit=memory_limit
@@ -182,7 +186,13 @@ def load_into(
     with (
         _destinations.failing_together(destinations),
         open(
-            source, format, io=io, threads=threads, limits=limits, verify_checksums=verify_checksums
+            source,
+            format,
+            io=io,
+            threads=threads,
+            limits=limits,
+            verify_checksums=verify_checksums,
+            stop=stop,
         ) as checkpoint,
     ):
         checkpoint._fill(destinations, progress, stop)

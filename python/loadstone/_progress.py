@@ -29,9 +29,9 @@ class Watcher:
             self._progress(done, total)
         elif self._progress:
             self._draw(done, total)
-        self._check_stop()
+        self.check_stop()
 
-    def _check_stop(self) -> None:
+    def check_stop(self) -> None:
         if self._stop is not None and self._stop.is_set():
             raise _errors.error("cancelled", "cancelled")
 
@@ -48,7 +48,7 @@ class Watcher:
             self._bar = None
 
     def __enter__(self) -> Self:
-        self._check_stop()
+        self.check_stop()
         return self
 
     def __exit__(self, *_exception: object) -> None:

@@ -24,5 +24,7 @@ def pull(
     if not all(isinstance(text, str) for text in (url, *globs)):
         raise _errors.type_error("the URL and each glob must be a str")
     with Watcher("Pulling", progress, stop) as watcher:
-        path = _native.pull(url, globs, _options.Load(progress=watcher.callback))
+        path = _native.pull(
+            url, globs, _options.Load(progress=watcher.callback), watcher.check_stop
+        )
     return Path(os.fsdecode(path))

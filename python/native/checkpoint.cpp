@@ -1,6 +1,7 @@
 #include <map>
 
 #include "binding.h"
+#include "stoppable.h"
 
 namespace loadstone::python {
 namespace {
@@ -29,12 +30,18 @@ Limits to_limits(const nb::dict& given) {
   return limits;
 }
 
+/// `check_stop` is None if no source is a URL.
 Checkpoint open_sources(const nb::list& sources, std::string format, const nb::dict& limits,
-                        bool verify_checksums) {
+                        bool verify_checksums, nb::handle check_stop) {
   std::vector<Input> inputs;
   for (const nb::handle source : sources) inputs.push_back(to_input(source));
-  const OpenOptions options{std::move(format), to_limits(limits), verify_checksums};
-  return without_gil([&] { return open(inputs, options); });
+  OpenOptions options{std::move(format), to_limits(limits), verify_checksums};
+  if (check_stop.is_none()) return without_gil([&] { return open(inputs, options); });
+  const auto work = [&](std::stop_token stop) {
+    options.stop = std::move(stop);
+    return open(inputs, options);
+  };
+  return run_stoppably(work, [&] { call(check_stop); });
 }
 
 void bind_contents(nb::class_<Checkpoint>& type) {
@@ -199,7 +206,7 @@ void bind_checkpoint(nb::module_& module) {
   bind_loads(type);
   bind_model_views(type);
   bind_streams(type, module);
-  module.def("open", open_sources);
+  module.def("open", open_sources, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
   module.def("open_tensors", [](const Names& names, nb::handle tensors) {
     return open(to_tensor_map(names, tensors)).select(names);
   });

@@ -2,7 +2,10 @@
 
 #include <cstring>
 
+#include <mutex>
+
 #include "binding.h"
+#include "stoppable.h"
 
 namespace loadstone::python {
 namespace {
@@ -108,6 +111,33 @@ struct FileOutput {
   bool sync;
 };
 
+nb::bytes pull_into_cache(std::string_view url, std::vector<std::string> include, nb::handle given,
+                          nb::handle check_stop) {
+  const LoadOptions watching = load_options(given);
+  // The callbacks are for this thread, so the pull's own only leave their arguments here.
+  std::mutex mutex;
+  std::optional<Progress> latest;
+  std::vector<Warning> warnings;
+  const auto note = [&](std::optional<Progress> progress) {
+    const std::lock_guard lock(mutex);
+    return std::exchange(latest, progress);
+  };
+  const auto work = [&](std::stop_token stop) {
+    return pull(url, {std::move(include), note, std::move(stop),
+                      [&](const Warning& warning) { warnings.push_back(warning); }});
+  };
+  const auto report = [&] {
+    if (const std::optional<Progress> progress = note(std::nullopt)) watching.progress(*progress);
+  };
+  const std::filesystem::path path = run_stoppably(work, [&] {
+    report();
+    call(check_stop);
+  });
+  report();
+  for (const Warning& warning : warnings) watching.on_warning(warning);
+  return nb::bytes(path.c_str());
+}
+
 }  // namespace
 
 Input to_input(nb::handle source) {
@@ -128,11 +158,7 @@ Output to_output(nb::handle destination) {
 }
 
 void bind_files(nb::module_& module) {
-  module.def("pull", [](std::string_view url, std::vector<std::string> include, nb::handle given) {
-    const LoadOptions watching = load_options(given);
-    const PullOptions options{std::move(include), watching.progress, {}, watching.on_warning};
-    return nb::bytes(without_gil([&] { return pull(url, options); }).c_str());
-  });
+  module.def("pull", pull_into_cache);
   nb::class_<BytesOutput>(module, "BytesOutput")
       .def(nb::init<>())
       .def("value", [](const BytesOutput& output) { return output.sink->bytes(); });

@@ -10,6 +10,7 @@
 #include "engine/steps/steps.h"
 #include "formats/detect.h"
 #include "formats/sets/open_path.h"
+#include "io/remote_source.h"
 #include "io/stream_io.h"
 #include "remote/locate.h"
 
@@ -150,6 +151,7 @@ Checkpoint open(const Input& input, const OpenOptions& options) {
   if (input.parts_.size() == 1) {
     if (const auto* ready = std::get_if<Checkpoint>(&input.parts_.front())) return *ready;
   }
+  const io::StopScope scope(options.stop);
   Assembler assembler(options);
   for (const auto& part : input.parts_) {
     std::visit([&](const auto& each) { assembler.add(each); }, part);
@@ -158,7 +160,7 @@ Checkpoint open(const Input& input, const OpenOptions& options) {
 }
 
 TensorMap load(const Input& input, const LoadOptions& options) {
-  const Checkpoint checkpoint = open(input);
+  const Checkpoint checkpoint = open(input, {.stop = options.stop});
   if (options.on_warning) {
     for (const Warning& warning : checkpoint.warnings()) options.on_warning(warning);
   }

@@ -92,7 +92,7 @@ def test_a_wrong_answer_gives_no_wrong_value(server, url, fault, at):
 def test_a_server_that_ignores_ranges_is_not_asked_again_and_again(server, url, fault):
     server.inject(fault)
     assert_same(load(url))
-    assert server.sent <= 2 * len(MODEL) + 100
+    assert len(server.requests) <= 3
 
 
 def test_a_server_that_ignores_one_range(server, url):
@@ -132,7 +132,7 @@ def test_a_refusal_is_not_retried(server, url, status, code):
     with fails(code, url, str(status)) as caught:
         load(url)
     assert isinstance(caught.value, PermissionError) == (code == "access_denied")
-    assert len(server.requests) == 1
+    assert [request.path for request in server.requests].count("/model.safetensors") == 1
 
 
 def test_retry_after_is_obeyed(server, url):

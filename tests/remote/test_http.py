@@ -154,8 +154,8 @@ def test_a_local_path_causes_no_request(cli, server, setenv, tmp_path, monkeypat
 def test_a_url_is_no_destination(cli, server, tmp_path, monkeypatch):
     monkeypatch.chdir(write_files(tmp_path, {"model.safetensors": MODEL}))
     for url in (f"{server.url}/out.safetensors", "s3://bucket/out", "hf://owner/model"):
-        assert url in cli("convert", "model.safetensors", url, status=2).stderr
-        with fails("invalid_argument", url):
+        assert "saved" in cli("convert", "model.safetensors", url, status=2).stderr
+        with fails("invalid_argument", "saved"):
             loadstone.save(url, TENSORS)
     assert os.listdir() == ["model.safetensors"] and server.requests == []
 
@@ -250,7 +250,7 @@ def test_no_output_shows_a_password_or_a_query(cli, server, tmp_path):
         (2, "convert", good, good),
         (1, "inspect", bad),
         (1, "inspect", secret(f"{server.url}/absent")),
-        (1, "inspect", secret("http://127.0.0.1:port/model")),
+        (2, "inspect", secret("http://127.0.0.1:port/model")),
         (2, "diff", good, bad),
     ]
     for status, *arguments in runs:

@@ -64,7 +64,7 @@ def test_revisions_files_and_datasets(hub):
 
 @pytest.mark.parametrize("url", ["hf://", "hf://owner/", "hf://owner/..", f"{URL}@", f"{URL}/../x"])
 def test_a_bad_url_causes_no_request(hub, url):
-    with fails("invalid_argument", "hf://"):
+    with pytest.raises(ValueError, match="hf://"):
         load(url)
     assert hub.requests == []
 
@@ -130,7 +130,8 @@ def test_a_cdn_that_always_refuses(hub):
     assert len(hub.resolved()) < 10
 
 
-def test_a_hub_that_falters(hub):
+def test_a_hub_that_falters(hub, setenv):
+    setenv(LOADSTONE_HTTP_RETRIES=2)  # One for a redirect, and one for where it leads.
     hub.commit("owner/model", sharded(TENSORS))
     seen = set()
 

@@ -82,7 +82,7 @@ def test_an_object_that_is_replaced(put):
 def test_the_region_and_the_session_token_are_signed(server, plain, setenv, variables, region):
     setenv(AWS_SESSION_TOKEN="SecretSession", **variables)
     assert_same(load(plain))
-    for request in server.requests:
+    for request in server.requests[-3:]:  # The first may only ask for the bucket's region.
         assert request.headers["x-amz-security-token"] == "SecretSession"
         signed = request.headers["Authorization"]
         assert f"/{region}/s3/aws4_request" in signed and "x-amz-security-token" in signed

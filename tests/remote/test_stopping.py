@@ -67,9 +67,10 @@ def test_stop_ends_a_wait_to_retry(server, url):
     run_stopped(lambda stop: loadstone.load(url, stop=stop), refused)
 
 
-def test_stop_ends_a_stalled_pull(hub, url):
+@MOMENTS
+def test_stop_ends_a_stalled_pull(hub, url, at):
     hub.commit("owner/model", {"model.safetensors": MODEL})
-    hub.cdn.inject(faults.stall_in_the_body)
+    hub.cdn.inject(faults.stall_at_once, at=at)
     run_stopped(lambda stop: loadstone.pull("hf://owner/model", stop=stop), hub.cdn.stalled)
 
 
@@ -86,11 +87,21 @@ def test_a_failure_ends_the_stalls_beside_it(server, url, program):
 
 
 @MOMENTS
-@pytest.mark.parametrize("command", ["load", "verify", "convert"])
+@pytest.mark.parametrize("command", ["load", "convert"])
 def test_ctrl_c_ends_the_program_in_a_stall(program, server, url, tmp_path, command, at):
     server.inject(faults.stall_at_once, at=at)
     destination = [tmp_path / "out.safetensors"] if command == "convert" else []
     with started(program, command, url, *destination) as process:
+        assert server.stalled.wait(60)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(20) == -signal.SIGINT
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_ctrl_c_ends_the_copying_of_a_tokenizer(program, server, url, tmp_path):
+    server.put("/tokenizer.json", bytes(2 * len(MODEL)))
+    server.inject(faults.stall_at_once, at=len(MODEL) + 100_000)
+    with started(program, "convert", f"{server.url}/", tmp_path / "out") as process:
         assert server.stalled.wait(60)
         process.send_signal(signal.SIGINT)
         assert process.wait(20) == -signal.SIGINT

@@ -105,6 +105,7 @@ std::uint64_t Batch::run(std::int64_t task, Worker& worker) noexcept {
   } catch (...) {
     const std::lock_guard lock(mutex_);
     if (!failed_.exchange(true)) failure_ = std::current_exception();
+    abandoning_.request_stop();
   }
   worker.reader.drop_window();
   return bytes;

@@ -7,6 +7,7 @@
 #include <forward_list>
 #include <mutex>
 #include <optional>
+#include <stop_token>
 #include <vector>
 
 #include "device/accelerator.h"
@@ -40,6 +41,8 @@ class Batch {
   /// True for the last task.
   bool finish_task() noexcept { return --unfinished_ == 0; }
   bool is_finished() const noexcept { return unfinished_ == 0; }
+  /// A failure requests it, so that the other tasks wait for no server.
+  std::stop_source& abandoning() noexcept { return abandoning_; }
 
   // Once it is finished:
 
@@ -86,6 +89,7 @@ class Batch {
   std::atomic<std::int64_t> claimed_ = 0;
   std::atomic<std::size_t> unfinished_ = 0;
   std::atomic<bool> failed_ = false;
+  std::stop_source abandoning_;
   std::mutex mutex_;  // For the two below, which are rarely written.
   std::exception_ptr failure_;
   std::vector<Overflow> overflows_;

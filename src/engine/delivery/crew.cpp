@@ -49,7 +49,6 @@ bool Crew::wait_briefly(const Batch& batch) {
 }
 
 void Crew::serve() {
-  const io::StopScope scope(stopping_.get_token());
   Worker worker(plan_.disk_files, plan_.task_bytes);
   std::unique_lock lock(mutex_);
   while (true) {
@@ -57,7 +56,12 @@ void Crew::serve() {
     if (stopping_.stop_requested()) return;
     const std::shared_ptr<Batch> batch = queue_.front();
     lock.unlock();
-    work_on(*batch, worker, [] {});
+    {
+      const std::stop_callback link(stopping_.get_token(),
+                                    [&] { batch->abandoning().request_stop(); });
+      const io::StopScope scope(batch->abandoning().get_token());
+      work_on(*batch, worker, [] {});
+    }
     lock.lock();
     if (!queue_.empty() && queue_.front() == batch) queue_.pop_front();
   }

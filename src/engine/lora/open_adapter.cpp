@@ -6,6 +6,7 @@
 #include "engine/open_places.h"
 #include "engine/quantization/scaled_weight.h"
 #include "formats/sets/side_files.h"
+#include "io/remote_source.h"
 #include "remote/locate.h"
 
 namespace loadstone {
@@ -95,6 +96,7 @@ std::vector<std::string> Adapter::modules() const {
 std::vector<Warning> Adapter::warnings() const { return contents_->warnings; }
 
 Adapter open_adapter(const std::filesystem::path& path, const OpenOptions& options) {
+  const io::StopScope scope(options.stop);
   const io::Place given = remote::locate(path);
   const bool is_folder = given.is_folder();
   const io::Place folder = is_folder ? given : given.parent();

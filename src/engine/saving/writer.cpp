@@ -5,6 +5,7 @@
 #include "engine/delivery/meter.h"
 #include "engine/saving/files.h"
 #include "io/memory_io.h"
+#include "io/remote_source.h"
 #include "io/stream_io.h"
 #include "loadstone/open.h"
 #include "loadstone/save.h"
@@ -94,6 +95,7 @@ class Writer::State {
 
   void commit() {
     meter_.advance_to(bytes_written_);
+    const io::StopScope scope(options_.stop);  // The side files may come from a server.
     files_.commit();
   }
 
@@ -159,9 +161,10 @@ Writer::Writer(const Output& output, std::vector<TensorInfo> tensors, const Save
     : state_(std::make_unique<State>(output.target_, engine::declare(std::move(tensors), options),
                                      options)) {}
 
-Writer::Writer(const Output& output, const Checkpoint& checkpoint, const SaveOptions& options)
-    : state_(
-          std::make_unique<State>(output.target_, engine::declare(checkpoint, options), options)) {}
+Writer::Writer(const Output& output, const Checkpoint& checkpoint, const SaveOptions& options) {
+  const io::StopScope scope(options.stop);  // The config may come from a server.
+  state_ = std::make_unique<State>(output.target_, engine::declare(checkpoint, options), options);
+}
 
 Writer::Writer(Writer&&) noexcept = default;
 Writer& Writer::operator=(Writer&&) noexcept = default;

@@ -3,6 +3,7 @@
 #include <re2/re2.h>
 
 #include <array>
+#include <chrono>
 #include <exception>
 #include <new>
 
@@ -76,10 +77,37 @@ class Transfer {
   bool has_begun_ = false;
 };
 
-int should_stop(void* /*unused*/, curl_off_t, curl_off_t, curl_off_t,
-                curl_off_t) {  // NOLINT(readability-named-parameter)
-  return io::StopScope::current().stop_requested() ? 1 : 0;
-}
+/// Ends a transfer that is cancelled or too slow. libcurl's own limit is on an average, which hides
+/// a stall for seconds after a burst.
+class Watchdog {
+ public:
+  explicit Watchdog(long seconds) : seconds_(seconds) {}
+
+  static int callback(void* self, curl_off_t /*total*/, curl_off_t received, curl_off_t /*to_send*/,
+                      curl_off_t /*sent*/) {
+    return static_cast<Watchdog*>(self)->objects_to(received) ? 1 : 0;
+  }
+
+  [[noreturn]] void explain() const {
+    if (io::StopScope::current().stop_requested()) fail(ErrorCode::Cancelled, "cancelled");
+    throw Setback{fmt::format("timed out: under 1 KiB a second came for {} s", seconds_)};
+  }
+
+ private:
+  bool objects_to(curl_off_t received) noexcept {
+    const auto now = std::chrono::steady_clock::now();
+    if (received - marked_bytes_ >= seconds_ * static_cast<curl_off_t>(kKiB)) {
+      marked_bytes_ = received;
+      marked_at_ = now;
+    }
+    return io::StopScope::current().stop_requested() ||
+           now - marked_at_ >= std::chrono::seconds(seconds_);
+  }
+
+  long seconds_;
+  curl_off_t marked_bytes_ = 0;
+  std::chrono::steady_clock::time_point marked_at_ = std::chrono::steady_clock::now();
+};
 
 class Options {
  public:
@@ -119,8 +147,6 @@ void apply(const HttpSettings& settings, Options& options) {
   options.set(CURLOPT_PATH_AS_IS, 1L);
   options.set(CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
   options.set(CURLOPT_CONNECTTIMEOUT, settings.timeout);
-  options.set(CURLOPT_LOW_SPEED_TIME, settings.timeout);
-  options.set(CURLOPT_LOW_SPEED_LIMIT, static_cast<long>(kKiB));
   if (!settings.trusted_file.empty()) options.set(CURLOPT_CAINFO, settings.trusted_file.c_str());
   if (!settings.trusted_folder.empty())
     options.set(CURLOPT_CAPATH, settings.trusted_folder.c_str());
@@ -143,8 +169,6 @@ void apply(const Credentials& credentials, Options& options) {
 
 [[noreturn]] void fail_transfer(std::string_view place, CURLcode code, std::string cause) {
   switch (code) {
-    case CURLE_ABORTED_BY_CALLBACK:
-      fail(ErrorCode::Cancelled, "cancelled");
     case CURLE_OUT_OF_MEMORY:
       throw std::bad_alloc();
     case CURLE_PEER_FAILED_VERIFICATION:
@@ -167,6 +191,7 @@ Response Connection::exchange(std::string_view place, const Request& request,
   const Url url = Url::parse(request.url, "the URL");
   Transfer transfer(receiver);
   transfer.response.url = request.url;
+  Watchdog watchdog(settings.timeout);
   std::array<char, CURL_ERROR_SIZE> cause{};
 
   Options options(handle_.get());
@@ -182,7 +207,8 @@ Response Connection::exchange(std::string_view place, const Request& request,
   options.set(CURLOPT_HEADERDATA, &transfer);
   options.set(CURLOPT_WRITEFUNCTION, &Transfer::callback<&Transfer::take_body>);
   options.set(CURLOPT_WRITEDATA, &transfer);
-  options.set(CURLOPT_XFERINFOFUNCTION, &should_stop);
+  options.set(CURLOPT_XFERINFOFUNCTION, &Watchdog::callback);
+  options.set(CURLOPT_XFERINFODATA, &watchdog);
   options.set(CURLOPT_NOPROGRESS, 0L);
   options.set(CURLOPT_ERRORBUFFER, cause.data());
 
@@ -197,6 +223,7 @@ Response Connection::exchange(std::string_view place, const Request& request,
   curl_easy_reset(handle_.get());  // It points at this frame.
 
   if (transfer.failure) std::rethrow_exception(transfer.failure);
+  if (code == CURLE_ABORTED_BY_CALLBACK) watchdog.explain();
   if (code != CURLE_OK && !transfer.had_enough) {
     fail_transfer(place, code, cause[0] != '\0' ? cause.data() : curl_easy_strerror(code));
   }
