@@ -91,8 +91,10 @@ def test_a_wrong_answer_gives_no_wrong_value(server, url, fault, at):
 )
 def test_a_server_that_ignores_ranges_is_not_asked_again_and_again(server, url, fault):
     server.inject(fault)
-    assert_same(load(url))
-    assert len(server.requests) <= 3
+    checkpoint = loadstone.open(url)
+    for _ in range(3):
+        assert_same(dict(checkpoint))
+    assert len(server.requests) <= 5
 
 
 def test_a_server_that_ignores_one_range(server, url):
