@@ -40,12 +40,17 @@ class SeaweedFS:
 
     def put(self, place: str, file: Path) -> str:
         """Stores a file as `bucket/key`, and returns its URL. The filer needs no signature."""
-        with file.open("rb") as body, self._connect(self.filer_port) as filer:
-            length = {"Content-Length": str(file.stat().st_size)}
-            filer.request("PUT", f"/buckets/{quote(place)}", body, length)
-            if (reply := filer.getresponse()).status != 201:
-                raise OSError(f"cannot store {place}: {reply.status} {reply.read()!r}")
-        return f"s3://{place}"
+        length = {"Content-Length": str(file.stat().st_size)}
+        for _ in range(3):  # A large file can fail while the first volumes are being made.
+            with (
+                file.open("rb") as body,
+                self._connect(self.filer_port) as filer,
+                contextlib.suppress(ConnectionResetError, BrokenPipeError),
+            ):
+                filer.request("PUT", f"/buckets/{quote(place)}", body, length)
+                if filer.getresponse().status == 201:
+                    return f"s3://{place}"
+        raise OSError(f"SeaweedFS does not store {place}")
 
     def probe(self) -> None:
         with self._connect(self.s3_port) as s3:
