@@ -1,0 +1,3 @@
+module loadstone
+
+go 1.24

@@ -1,0 +1,141 @@
+package loadstone
+
+// #include "bridge.h"
+import "C"
+
+import (
+	"cmp"
+	"math"
+)
+
+// A view is a new checkpoint that reads nothing until it is loaded. It is closed on its own. In a
+// glob, * matches dots too.
+
+// A Range is Python's start:stop:step: a negative bound counts from the end, and one past an end is
+// clamped. A Step of 0 is 1. The whole axis is Range{Stop: End}.
+type Range struct{ Start, Stop, Step int }
+
+// End is the Stop of a [Range] that runs to the end of its axis.
+const End = math.MaxInt
+
+func cRanges(k *call, ranges []Range) *C.loadstone_range {
+	return pinned(k, each(ranges, func(r Range) C.loadstone_range {
+		return C.loadstone_range{start: C.int64_t(r.Start), stop: C.int64_t(r.Stop), step: C.int64_t(cmp.Or(r.Step, 1))}
+	}))
+}
+
+// Filter is a view of the tensors that match a glob.
+func (c *Checkpoint) Filter(globs ...string) (*Checkpoint, error) { return c.filter(globs, 0) }
+
+// Exclude is a view of the tensors that match none of the globs.
+func (c *Checkpoint) Exclude(globs ...string) (*Checkpoint, error) { return c.filter(globs, 1) }
+
+func (c *Checkpoint) filter(globs []string, exclude C.int) (*Checkpoint, error) {
+	return newCheckpoint(func(k *call, out *checkpointHandle) C.loadstone_status {
+		return C.loadstone_filter(c.in(k), pinned(k, k.texts(globs)), sizeOf(globs), exclude, out, k.error)
+	})
+}
+
+// Rename is a view with every match of an RE2 pattern replaced. \1 to \9 stand for its groups.
+func (c *Checkpoint) Rename(pattern, replacement string) (*Checkpoint, error) {
+	return newCheckpoint(func(k *call, out *checkpointHandle) C.loadstone_status {
+		return C.loadstone_rename(c.in(k), k.text(pattern), k.text(replacement), out, k.error)
+	})
+}
+
+// Slice is a view with the tensors that match cut to one range for each leading axis.
+func (c *Checkpoint) Slice(glob string, ranges ...Range) (*Checkpoint, error) {
+	return newCheckpoint(func(k *call, out *checkpointHandle) C.loadstone_status {
+		return C.loadstone_slice(c.in(k), k.text(glob), cRanges(k, ranges), sizeOf(ranges), out, k.error)
+	})
+}
+
+// Transpose is a view with two axes swapped in the tensors that match.
+func (c *Checkpoint) Transpose(glob string, axisA, axisB int) (*Checkpoint, error) {
+	return newCheckpoint(func(k *call, out *checkpointHandle) C.loadstone_status {
+		return C.loadstone_transpose(c.in(k), k.text(glob), k.int("an axis", axisA), k.int("an axis", axisB), out, k.error)
+	})
+}
+
+// Concat is a view with the parts joined along an axis, under a new name.
+func (c *Checkpoint) Concat(name string, axis int, parts ...string) (*Checkpoint, error) {
+	return newCheckpoint(func(k *call, out *checkpointHandle) C.loadstone_status {
+		return C.loadstone_concat(c.in(k), k.text(name), pinned(k, k.texts(parts)), sizeOf(parts),
+			k.int("the axis", axis), out, k.error)
+	})
+}
+
+// A ShardRule splits the tensors that match among the ranks, along an axis.
+type ShardRule struct {
+	Glob     string
+	Axis     int
+	Segments []Segment // The parts of a fused tensor, which are each split.
+}
+
+// A Segment is a stretch of an axis, and the number of heads in it, which are never cut.
+type Segment struct{ Length, Heads int }
+
+// Shard is a view of one rank's part. With no rules, a known model's own for tensor parallelism.
+func (c *Checkpoint) Shard(rank, worldSize int, rules ...ShardRule) (*Checkpoint, error) {
+	return newCheckpoint(func(k *call, out *checkpointHandle) C.loadstone_status {
+		given := each(rules, func(rule ShardRule) C.loadstone_shard_rule {
+			segments := each(rule.Segments, func(s Segment) C.loadstone_segment {
+				return C.loadstone_segment{length: C.int64_t(s.Length), heads: C.int64_t(s.Heads)}
+			})
+			return C.loadstone_shard_rule{glob: k.text(rule.Glob), axis: C.int64_t(rule.Axis),
+				segments: pinned(k, segments), segment_count: sizeOf(segments)}
+		})
+		return C.loadstone_shard(c.in(k), k.int("the rank", rank), k.int("the world's size", worldSize),
+			pinned(k, given), sizeOf(given), out, k.error)
+	})
+}
+
+// Cast is a view with the floating-point tensors converted, and the quantised ones decoded.
+func (c *Checkpoint) Cast(dtype DType) (*Checkpoint, error) {
+	return newCheckpoint(func(k *call, out *checkpointHandle) C.loadstone_status {
+		return C.loadstone_cast(c.in(k), C.loadstone_dtype(dtype), nil, out, k.error)
+	})
+}
+
+// CastMatching is [Checkpoint.Cast] for only the tensors that match.
+func (c *Checkpoint) CastMatching(glob string, dtype DType) (*Checkpoint, error) {
+	return newCheckpoint(func(k *call, out *checkpointHandle) C.loadstone_status {
+		return C.loadstone_cast(c.in(k), C.loadstone_dtype(dtype), k.text(glob), out, k.error)
+	})
+}
+
+// Dequantize is a view with the quantised weights decoded to dtype, or with 0 to F32.
+func (c *Checkpoint) Dequantize(dtype DType) (*Checkpoint, error) {
+	return newCheckpoint(func(k *call, out *checkpointHandle) C.loadstone_status {
+		return C.loadstone_dequantize(c.in(k), C.loadstone_dtype(dtype), out, k.error)
+	})
+}
+
+// Quantize is a view with the weights encoded as "Q8_0", "Q4_K_M", "mlx-4" or the like. Those that
+// match a glob of keep stay as they are.
+func (c *Checkpoint) Quantize(scheme string, keep ...string) (*Checkpoint, error) {
+	return newCheckpoint(func(k *call, out *checkpointHandle) C.loadstone_status {
+		return C.loadstone_quantize(c.in(k), k.text(scheme), pinned(k, k.texts(keep)), sizeOf(keep), out, k.error)
+	})
+}
+
+// MergeLoRA is a view with an adapter added into the weights, in dtype, or with 0 in their own.
+func (c *Checkpoint) MergeLoRA(adapterPath string, dtype DType) (*Checkpoint, error) {
+	return newCheckpoint(func(k *call, out *checkpointHandle) C.loadstone_status {
+		return C.loadstone_merge_lora(c.in(k), k.text(adapterPath), C.loadstone_dtype(dtype), out, k.error)
+	})
+}
+
+// ToGGUF is a view of a model folder with llama.cpp's names, layouts and metadata.
+func (c *Checkpoint) ToGGUF() (*Checkpoint, error) {
+	return newCheckpoint(func(k *call, out *checkpointHandle) C.loadstone_status {
+		return C.loadstone_to_gguf(c.in(k), out, k.error)
+	})
+}
+
+// FromGGUF is the reverse of [Checkpoint.ToGGUF].
+func (c *Checkpoint) FromGGUF() (*Checkpoint, error) {
+	return newCheckpoint(func(k *call, out *checkpointHandle) C.loadstone_status {
+		return C.loadstone_from_gguf(c.in(k), out, k.error)
+	})
+}
