@@ -51,7 +51,11 @@ func (c *Checkpoint) LoadModel(ctx context.Context, options *LoadOptions) (*Mode
 	return get(func(k *call) *Model {
 		k.listen(ctx, options.hooks())
 		var handle modelHandle
-		k.check(C.loadstone_load_model(c.withRoom(k), options.in(k), &handle, k.error))
+		status := C.loadstone_load_model(c.withRoom(k), options.in(k), &handle, k.error)
+		if k.panicked != nil {
+			C.loadstone_model_release(handle)
+		}
+		k.check(status)
 		return &Model{newRef(handle, func() { C.loadstone_model_release(handle) })}
 	})
 }
