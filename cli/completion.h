@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -8,7 +9,7 @@ namespace loadstone::cli {
 
 /// What a shell needs to know of a flag.
 struct FlagUsage {
-  enum class Value { None, Text, Path };
+  enum class Value : std::uint8_t { None, Text, Path };
 
   std::string name;  ///< Without its two dashes.
   std::string summary;

@@ -116,7 +116,8 @@ StepPtr portion_step(const StepPtr& input, std::size_t axis, const Portion& port
   Box box = whole(input->shape());
   if (box[axis].count == 0 || portion == Portion{{0, box[axis].count}}) return input;
   std::vector<StepPtr> slices;
-  for (const auto& [start, end] : portion.empty() ? Portion(1) : portion) {
+  const Portion nothing(1);
+  for (const auto& [start, end] : portion.empty() ? nothing : portion) {
     box[axis] = {start, end - start};
     slices.push_back(std::make_shared<RankSlice>(slice_step(input, box), axis));
   }
