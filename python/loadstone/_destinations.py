@@ -24,9 +24,9 @@ def failing_together(destinations: Mapping[str, Any]) -> contextlib.AbstractCont
         )
     if not _may_hold_dtensors():
         return contextlib.nullcontext()
-    from loadstone import _distributed
+    from loadstone import _ranks
 
-    return _distributed.failing_together(destinations)
+    return _ranks.failing_together(destinations)
 
 
 def _memory_of(array: Any) -> tuple[Hashable, ...]:

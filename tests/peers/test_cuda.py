@@ -7,6 +7,8 @@ import weakref
 
 import pytest
 import torch
+import torch.distributed as dist
+import torch.distributed.tensor as dtensor
 from safetensors.torch import load_file, save_file
 
 import loadstone
@@ -181,3 +183,18 @@ def test_a_load_that_does_not_fit_holds_nothing(path, stand_in):
 def test_the_command_line(cli, program, path, stand_in):
     environment = {"LD_LIBRARY_PATH": str(program.parent.parent / "stand-in")} if stand_in else None
     assert "on cuda:0" in cli("load", path, "--device", "cuda", env=environment).stdout
+
+
+@pytest.mark.skipif(not HAS_GPU, reason="NCCL needs a GPU")
+def test_a_dtensor_on_nccl(path, tensors, monkeypatch):
+    monkeypatch.setenv("NCCL_SOCKET_IFNAME", "lo")
+    dist.init_process_group("nccl", store=dist.HashStore(), rank=0, world_size=1)
+    try:
+        mesh = dtensor.init_device_mesh("cuda", (1,))
+        large = dtensor.zeros(1500, 1024, device_mesh=mesh, placements=[dtensor.Shard(0)])
+        loadstone.load_into(path, {"large": large})
+        assert_on_gpu({"large": large.full_tensor()}, {"large": tensors["large"].float()})
+        with pytest.raises(KeyError, match="rank 0 failed"):
+            loadstone.load_into(path, {"absent": large})
+    finally:
+        dist.destroy_process_group()
