@@ -20,7 +20,7 @@ target_link_libraries(loadstone
           $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 if(LOADSTONE_REMOTE)
   target_compile_definitions(loadstone PRIVATE LOADSTONE_REMOTE)
-  target_link_libraries(loadstone PRIVATE CURL::libcurl OpenSSL::Crypto)
+  target_link_libraries(loadstone PRIVATE CURL::libcurl OpenSSL::SSL OpenSSL::Crypto)
 endif()
 if(LOADSTONE_CUDA)
   target_compile_definitions(loadstone PRIVATE LOADSTONE_CUDA)

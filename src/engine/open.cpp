@@ -55,7 +55,7 @@ class Assembler {
  public:
   explicit Assembler(const OpenOptions& options) : options_(options), paths_(options) {}
 
-  void add(const std::filesystem::path& path) { add(remote::locate(path)); }
+  void add(const std::filesystem::path& path) { add(remote::locate(path, &repositories_)); }
 
   void add(const io::Place& place) {
     formats::Contents part = paths_.open(place);
@@ -122,6 +122,7 @@ class Assembler {
 
   const OpenOptions& options_;
   formats::PathOpener paths_;
+  remote::Repositories repositories_;
   formats::Contents whole_;
   Entries entries_;
   std::map<std::tuple<const Source*, std::uint64_t, DType, Shape>, engine::StepPtr> shared_steps_;

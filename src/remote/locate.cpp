@@ -5,12 +5,12 @@
 
 namespace loadstone::remote {
 
-io::Place locate(const std::filesystem::path& path_or_url) {
+io::Place locate(const std::filesystem::path& path_or_url, [[maybe_unused]] Repositories* known) {
   const std::string scheme = io::scheme_of(path_or_url);
   if (scheme.empty()) return io::local_place(path_or_url);
 #ifdef LOADSTONE_REMOTE
   const std::string rest = path_or_url.native().substr(scheme.size() + 3);
-  if (scheme == "hf") return hub_place(rest);
+  if (scheme == "hf") return hub_place(rest, known);
   if (scheme == "s3") return s3_place(rest);
   if (scheme == "http" || scheme == "https") return web_place(path_or_url);
   fail(ErrorCode::Unsupported, "{}:// is not supported; a URL begins with hf, http, https or s3",

@@ -1,12 +1,18 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
+#include <memory>
+#include <string>
 
 #include "io/store.h"
 
 namespace loadstone::remote {
 
+/// The Hub's repositories that have been met, so that each is pinned to one commit.
+using Repositories = std::map<std::string, std::shared_ptr<const io::Store>>;
+
 /// What a path or a URL means. It makes no request, and nor does anything that follows from a path.
-io::Place locate(const std::filesystem::path& path_or_url);
+io::Place locate(const std::filesystem::path& path_or_url, Repositories* known = nullptr);
 
 }  // namespace loadstone::remote

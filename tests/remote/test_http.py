@@ -186,6 +186,21 @@ def test_a_certificate_for_another_name_is_refused(nginx, model, setenv):
         load(f"https://localhost:{nginx.tls_port}/{model}")
 
 
+def test_a_kept_connection_does_not_outlive_the_trust_in_it(nginx, model, setenv):
+    setenv(CURL_CA_BUNDLE=nginx.ca_file)
+    with loadstone.open(f"{nginx.tls_url}/{model}"):
+        setenv(CURL_CA_BUNDLE=None)
+        with fails("network", "certificate"):
+            load(f"{nginx.tls_url}/{model}")
+
+
+def test_many_urls_share_their_connections(nginx, model):
+    before = len(os.listdir("/proc/self/fd"))
+    opened = [loadstone.open(f"{nginx.url}/{model}") for _ in range(300)]
+    assert_same(opened[-1].load())
+    assert len(os.listdir("/proc/self/fd")) - before < 150
+
+
 def test_proxies(nginx, model, setenv):
     with Proxy(nginx.port, nginx.tls_port) as proxy:
         setenv(http_proxy=proxy.url, HTTPS_PROXY=proxy.url, CURL_CA_BUNDLE=nginx.ca_file)

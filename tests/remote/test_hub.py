@@ -45,6 +45,18 @@ def test_one_commit_serves_all_the_files_and_each_is_resolved_once(hub, tmp_path
     assert sum(map(len, read_files(tmp_path).values())) < 10_000  # No copy of the weights.
 
 
+def test_one_commit_serves_a_list_of_urls(hub):
+    shards = sharded(TENSORS)
+    hub.commit("owner/model", shards)
+
+    def move_the_branch(_, request):
+        if "/resolve/" in request.path:
+            hub.commit("owner/model", sharded(OTHER_TENSORS))
+
+    hub.before = move_the_branch
+    assert_same(load([f"{URL}/{name}" for name in shards if name.endswith(".safetensors")]))
+
+
 def test_revisions_files_and_datasets(hub):
     first = hub.commit("owner/model", FILES, ref="v1.0")
     hub.commit("owner/model", {"a folder/é+#%.safetensors": MODEL}, ref="refs/pr/7")

@@ -2,11 +2,8 @@
 
 #include <re2/re2.h>
 
-#include <tuple>
-
 #include "core/align.h"
 #include "core/messages.h"
-#include "io/machine.h"
 #include "remote/http/url.h"
 
 namespace loadstone::remote {
@@ -44,40 +41,10 @@ std::string origin_of_target(std::string_view place, const std::string& from,
 
 }  // namespace
 
-Client::Client(HttpSettings settings)
-    : settings_(std::move(settings)), process_(io::process_id()) {}
-
-Client::~Client() { leave_parents_connections(); }
-
-// Using them would mix two processes' bytes, and closing them would end the parent's TLS sessions.
-void Client::leave_parents_connections() {
-  if (std::exchange(process_, io::process_id()) == io::process_id()) return;
-  for (std::unique_ptr<Connection>& connection : idle_) std::ignore = connection.release();
-  idle_.clear();
-}
-
-Response Client::exchange(std::string_view place, const Request& request,
-                          const Receiver& receiver) {
-  std::unique_ptr<Connection> connection;
-  {
-    const std::lock_guard lock(mutex_);
-    leave_parents_connections();
-    if (!idle_.empty()) {
-      connection = std::move(idle_.back());
-      idle_.pop_back();
-    }
-  }
-  if (!connection) connection = std::make_unique<Connection>();
-  Response response = connection->exchange(place, request, settings_, receiver);
-  const std::lock_guard lock(mutex_);
-  idle_.push_back(std::move(connection));
-  return response;
-}
-
 Response Client::send(std::string_view place, Request request, const Receiver& receiver) {
   decltype(Response::headers) on_the_way;  // The Hub describes a file in its redirects.
   for (int redirects = 0; redirects <= kMostRedirects; ++redirects) {
-    Response response = exchange(place, request, receiver);
+    Response response = pool_->exchange(place, request, settings_, receiver);
     throw_if_passing(response);
     response.headers.merge(on_the_way);
     if (response.status / 100 != 3 || response.header("location").empty()) return response;

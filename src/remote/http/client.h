@@ -1,24 +1,18 @@
 #pragma once
 
-#include <cstdint>
 #include <memory>
-#include <mutex>
 #include <string_view>
-#include <vector>
+#include <utility>
 
-#include "remote/http/connection.h"
-#include "remote/http/read_ahead.h"
+#include "remote/http/pool.h"
 #include "remote/http/retrier.h"
 
 namespace loadstone::remote {
 
-/// The connections of one opened URL. Safe to share between threads, and with a forked child.
+/// Makes the requests of one opened URL. Safe to share between threads.
 class Client {
  public:
-  explicit Client(HttpSettings settings);
-  Client(const Client&) = delete;
-  Client& operator=(const Client&) = delete;
-  ~Client();
+  explicit Client(HttpSettings settings) : settings_(std::move(settings)) {}
 
   /// One attempt, through its redirects. Throws `Setback` also for a status that asks for another.
   Response send(std::string_view place, Request request, const Receiver& receiver = {});
@@ -26,17 +20,11 @@ class Client {
   Response ask(std::string_view place, const Request& request);
 
   Retrier retrier(std::string_view place) const { return {place, settings_.retries}; }
-  ReadAhead& read_ahead() noexcept { return read_ahead_; }
+  ReadAhead& read_ahead() noexcept { return pool_->read_ahead(); }
 
  private:
-  Response exchange(std::string_view place, const Request& request, const Receiver& receiver);
-  void leave_parents_connections();
-
   const HttpSettings settings_;
-  ReadAhead read_ahead_;
-  std::mutex mutex_;
-  std::vector<std::unique_ptr<Connection>> idle_;
-  std::int64_t process_;
+  const std::shared_ptr<Pool> pool_ = Pool::shared();
 };
 
 /// Throws the error for a response that is no success, where its service has no better words.

@@ -1,5 +1,6 @@
 #include "remote/http/connection.h"
 
+#include <openssl/ssl.h>
 #include <re2/re2.h>
 
 #include <array>
@@ -144,12 +145,26 @@ void apply(const HttpSettings& settings, Options& options) {
   // Each connection carries one transfer at a time, so HTTP/2 would add only its flow control.
   options.set(CURLOPT_HTTP_VERSION, static_cast<long>(CURL_HTTP_VERSION_1_1));
   options.set(CURLOPT_BUFFERSIZE, static_cast<long>(256 * kKiB));
+  options.set(CURLOPT_MAXCONNECTS, 2L);
   options.set(CURLOPT_PATH_AS_IS, 1L);
   options.set(CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
   options.set(CURLOPT_CONNECTTIMEOUT, settings.timeout);
   if (!settings.trusted_file.empty()) options.set(CURLOPT_CAINFO, settings.trusted_file.c_str());
   if (!settings.trusted_folder.empty())
     options.set(CURLOPT_CAPATH, settings.trusted_folder.c_str());
+}
+
+CURLcode use_store(CURL* /*handle*/, void* context, void* store) {
+  SSL_CTX_set1_cert_store(static_cast<SSL_CTX*>(context), static_cast<X509_STORE*>(store));
+  return CURLE_OK;
+}
+
+void apply(X509_STORE* trusted, Options& options) {
+  if (trusted == nullptr) return;
+  options.set(CURLOPT_CAINFO, nullptr);
+  options.set(CURLOPT_CAPATH, nullptr);
+  options.set(CURLOPT_SSL_CTX_FUNCTION, &use_store);
+  options.set(CURLOPT_SSL_CTX_DATA, trusted);
 }
 
 void apply(const Credentials& credentials, Options& options) {
@@ -184,7 +199,7 @@ void apply(const Credentials& credentials, Options& options) {
 
 }  // namespace
 
-Connection::Connection() : handle_(new_handle(), curl_easy_cleanup) {}
+Connection::Connection(Trust& trust) : trust_(trust), handle_(new_handle(), curl_easy_cleanup) {}
 
 Response Connection::exchange(std::string_view place, const Request& request,
                               const HttpSettings& settings, const Receiver& receiver) {
@@ -194,8 +209,15 @@ Response Connection::exchange(std::string_view place, const Request& request,
   Watchdog watchdog(settings.timeout);
   std::array<char, CURL_ERROR_SIZE> cause{};
 
+  // libcurl cannot tell that a connection that it keeps was verified against another store.
+  const std::string trusted = settings.trusted_file + '\0' + settings.trusted_folder;
+  if (!last_trusted_.empty() && last_trusted_ != trusted) handle_.reset(new_handle());
+  last_trusted_ = trusted;
   Options options(handle_.get());
   apply(settings, options);
+  if (url.origin.starts_with("https:")) {
+    apply(trust_.store_for(settings), options);
+  }
   if (url.origin == request.credentials.origin) apply(request.credentials, options);
   options.set(CURLOPT_URL, (url.origin + url.path + url.query).c_str());
   options.set(CURLOPT_NOBODY, request.headers_only ? 1L : 0L);

@@ -8,6 +8,7 @@
 
 #include "remote/http/messages.h"
 #include "remote/http/settings.h"
+#include "remote/http/trust.h"
 
 namespace loadstone::remote {
 
@@ -21,7 +22,7 @@ struct Receiver {
 /// One of libcurl's handles, which keeps its connections open from request to request.
 class Connection {
  public:
-  Connection();
+  explicit Connection(Trust& trust);
 
   /// One request and its response, whatever its status. For a redirect, `url` is its target.
   /// Throws `Setback`, or an `Error` that begins with `place`.
@@ -29,6 +30,8 @@ class Connection {
                     const Receiver& receiver);
 
  private:
+  Trust& trust_;
+  std::string last_trusted_;
   std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> handle_;
 };
 

@@ -141,10 +141,11 @@ std::set<std::string> HubStore::files_opened() const {
   return opened_;
 }
 
-io::Place hub_place(const std::string& location) {
+io::Place hub_place(const std::string& location, Repositories* known) {
   const HubLocation parts = HubLocation::parse(location);
-  return {std::make_shared<HubStore>(parts),
-          parts.file.empty() ? parts.root : parts.root + '/' + parts.file};
+  std::shared_ptr<const io::Store> store = std::make_shared<HubStore>(parts);
+  if (known != nullptr) store = known->try_emplace(parts.root, store).first->second;
+  return {store, parts.file.empty() ? parts.root : parts.root + '/' + parts.file};
 }
 
 }  // namespace loadstone::remote
