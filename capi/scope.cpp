@@ -6,6 +6,7 @@
 
 struct loadstone_scope {
   const loadstone::Scope scope;
+  const std::optional<bool> is_real{};  ///< Set within a bind, whose pass a nested one shares.
 };
 
 namespace loadstone::capi {
@@ -14,7 +15,7 @@ namespace {
 const Scope& scope_in(const loadstone_scope* handle) { return required(handle, "scope").scope; }
 
 void run_make(loadstone_make_fn make, void* user, const Scope& scope, bool is_real) {
-  const loadstone_scope lent{scope};
+  const loadstone_scope lent{scope, is_real};
   loadstone_error error{};
   const loadstone_status status = make(user, &lent, is_real ? 1 : 0, &error);
   if (status == LOADSTONE_OK) return;
@@ -41,7 +42,9 @@ void loadstone_scope_release(loadstone_scope* scope) { delete scope; }
 
 loadstone_status loadstone_scope_child(const loadstone_scope* scope, const char* part,
                                        loadstone_scope** out, loadstone_error* error) {
-  return giving(out, error, [&] { return scope_in(scope) / text(part, "part"); });
+  return giving(out, error, [&] {
+    return loadstone_scope{scope_in(scope) / text(part, "part"), scope->is_real};
+  });
 }
 
 loadstone_status loadstone_scope_contains(const loadstone_scope* scope, const char* name, int* out,
@@ -76,7 +79,8 @@ loadstone_status loadstone_scope_bind(const loadstone_scope* scope, loadstone_ma
   return guarded(error, [&] {
     required(make, "make");
     bool is_real = false;
-    scope_in(scope).bind(
-        [&](const Scope& each) { run_make(make, user, each, std::exchange(is_real, true)); });
+    scope_in(scope).bind([&](const Scope& each) {
+      run_make(make, user, each, scope->is_real.value_or(std::exchange(is_real, true)));
+    });
   });
 }

@@ -32,7 +32,7 @@ func TestWhatIsForgottenIsFreed(t *testing.T) {
 	leavesNothing(t)
 	data, reader := bytes.Clone(sample), bytes.NewReader(sample)
 	weakData, weakReader := weak.Make(&data[0]), weak.Make(reader)
-	must(must(must(loadstone.OpenBytes(data, nil)).Load(t.Context(), "a.weight", nil)).Values())
+	must(collect(must(must(loadstone.OpenBytes(data, nil)).Load(t.Context(), "a.weight", nil))))
 	must(must(loadstone.OpenReaderAt(reader, reader.Size(), nil)).Scope(nil))
 	must(loadstone.LoadModel(t.Context(), tinyModel, nil))
 	eventually(t, func() bool { return inUse() == 0 && weakData.Value() == nil && weakReader.Value() == nil })

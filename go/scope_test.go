@@ -43,7 +43,7 @@ func TestBind(t *testing.T) {
 		})
 	}))
 	equal(t, len(biases), 2)
-	is(t, errorOf(biases[0].Values()), fs.ErrClosed)
+	is(t, errorOf(collect(biases[0])), fs.ErrClosed)
 	is(t, errorOf(children[0].Get(ctx, "bias")), fs.ErrClosed)
 	equal(t, consume(biases[1], nil), []float32{1, -2})
 }

@@ -66,7 +66,13 @@ func leavesNothing(t *testing.T) {
 // consume closes the tensor, and gives its values.
 func consume(tensor *loadstone.Tensor, err error) []float32 {
 	defer must(tensor, err).Close()
-	return slices.Collect(must(tensor.Values()))
+	return must(collect(tensor))
+}
+
+func collect(tensor *loadstone.Tensor) ([]float32, error) {
+	values, failure := tensor.Values()
+	all := slices.Collect(values)
+	return all, failure()
 }
 
 func little(values ...any) (data []byte) {

@@ -5,9 +5,8 @@ import "C"
 
 import (
 	"iter"
-	"runtime"
 	"slices"
-	"sync"
+	"sync/atomic"
 	"unsafe"
 )
 
@@ -141,62 +140,45 @@ func (t *Tensor) WithBytes(use func(data []byte) error) error {
 	})
 }
 
-const (
-	largestBlock = 256 // Every dtype's block divides it.
-	valuesBatch  = 64 * largestBlock
-)
+const valuesBatch = 64 * 256 // Every dtype's block divides it.
 
-// Values gives the values in row-major order, over any strides and in any real dtype. Whatever can
-// go wrong with the tensor is found here, so a loop always sees every value.
+// Values gives the values in row-major order, over any strides and in any real dtype. As with a
+// bufio.Scanner, call failure after the loop: it gives what kept a loop from seeing every value.
 //
-// The sequence keeps the memory until its first loop ends or is left, even if the tensor is closed
-// before or during that. It can be looped over again while the tensor is open. To begin another loop
-// after Close, when the memory has gone, panics: a sequence has no way to return the error.
-func (t *Tensor) Values() (iter.Seq[float32], error) {
-	r := orZero(t).ref
-	handle, isOpen := r.acquire().(tensorHandle)
-	if !isOpen {
-		return nil, closed("tensor")
-	}
-	count := 1
-	for _, length := range t.shape {
+// The sequence keeps the memory only during a loop, which a Close meanwhile does not disturb.
+func (t *Tensor) Values() (values iter.Seq[float32], failure func() error) {
+	r, count := orZero(t).ref, 1
+	for _, length := range orZero(t).shape {
 		count *= length
 	}
-	if err := readFloats(handle, 0, make([]float32, min(count, largestBlock))); err != nil {
-		r.done()
-		return nil, err
+	var first atomic.Pointer[error]
+	values = func(yield func(float32) bool) {
+		if err := yieldFloats(r, count, yield); err != nil {
+			first.CompareAndSwap(nil, &err)
+		}
 	}
+	return values, func() error { return *orZero(first.Load()) }
+}
 
-	// The first loop takes this use of r over. If there is no loop, the collector ends it.
-	first := &struct {
-		once    sync.Once
-		cleanup runtime.Cleanup
-	}{}
-	first.cleanup = runtime.AddCleanup(first, (*ref).done, r)
-	return func(yield func(float32) bool) {
-		isFirst := false
-		first.once.Do(func() {
-			isFirst = true
-			first.cleanup.Stop()
-		})
-		runtime.KeepAlive(first)
-		if !isFirst && r.acquire() == nil {
-			panic(closed("tensor"))
+func yieldFloats(r *ref, count int, yield func(float32) bool) error {
+	handle, isOpen := r.acquire().(tensorHandle)
+	if !isOpen {
+		return closed("tensor")
+	}
+	defer r.done()
+	batch := make([]float32, min(count, valuesBatch))
+	for at := 0; at < count; at += len(batch) {
+		batch = batch[:min(len(batch), count-at)]
+		if err := readFloats(handle, at, batch); err != nil {
+			return err
 		}
-		defer r.done()
-		batch := make([]float32, min(count, valuesBatch))
-		for at := 0; at < count; at += len(batch) {
-			batch = batch[:min(len(batch), count-at)]
-			if err := readFloats(handle, at, batch); err != nil {
-				panic(err) // The system refused a few bytes of memory, which Go cannot survive either.
-			}
-			for _, value := range batch {
-				if !yield(value) {
-					return
-				}
+		for _, value := range batch {
+			if !yield(value) {
+				return nil
 			}
 		}
-	}, nil
+	}
+	return nil
 }
 
 func readFloats(handle tensorHandle, first int, out []float32) error {

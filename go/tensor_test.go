@@ -24,7 +24,7 @@ func TestValuesOverAnyStrides(t *testing.T) {
 	const rows, columns = 131, 301 // More than two batches.
 	whole := must(loadstone.NewTensor(counting(rows*columns), rows, columns))
 	defer whole.Close()
-	equal(t, slices.Collect(must(whole.Values())), counting(rows*columns))
+	equal(t, must(collect(whole)), counting(rows*columns))
 
 	turned := must(whole.Transpose(-2, -1))
 	defer turned.Close()
@@ -33,7 +33,7 @@ func TestValuesOverAnyStrides(t *testing.T) {
 	for i := range rows * columns {
 		want = append(want, float32(i%rows*columns+i/rows))
 	}
-	equal(t, slices.Collect(must(turned.Values())), want)
+	equal(t, must(collect(turned)), want)
 	equal(t, must(turned.Bytes()), little(want))
 	equal(t, consume(turned.Copy(loadstone.F64)), want)
 	is(t, turned.WithBytes(func([]byte) error { return nil }), loadstone.ErrInvalidArgument)
@@ -56,7 +56,7 @@ func TestValuesOfEveryKind(t *testing.T) {
 
 	notReal := must(loadstone.NewTensor([]complex64{1i}))
 	defer notReal.Close()
-	is(t, errorOf(notReal.Values()), loadstone.ErrUnsupported)
+	is(t, errorOf(collect(notReal)), loadstone.ErrUnsupported)
 	is(t, errorOf(loadstone.NewTensor([]int8{1, 2}, 3)), loadstone.ErrInvalidArgument)
 	is(t, errorOf(loadstone.NewTensor([]int8{1}, -1)), loadstone.ErrInvalidArgument)
 }
@@ -65,19 +65,20 @@ func TestValuesAndClose(t *testing.T) {
 	leavesNothing(t)
 	want := counting(50_000)
 	tensor := must(loadstone.NewTensor(want, len(want)))
-	spent, unstarted := must(tensor.Values()), must(tensor.Values())
-	for range spent {
+	values, failure := tensor.Values()
+	for range values {
 		break
 	}
 	var got []float32
-	for value := range spent {
+	for value := range values {
 		tensor.Close()
 		got = append(got, value)
 	}
 	equal(t, got, want)
-	equal(t, slices.Collect(unstarted), want)
+	equal(t, failure(), nil)
 	equal(t, inUse(), 0)
-	is(t, panicOf(func() { _ = slices.Collect(spent) }).(error), fs.ErrClosed)
+	equal(t, len(slices.Collect(values)), 0)
+	is(t, failure(), fs.ErrClosed)
 }
 
 func TestWithBytesKeepsTheMemory(t *testing.T) {
@@ -104,7 +105,7 @@ func TestUseAfterCloseIsAnError(t *testing.T) {
 			errorOf(c.Scope(nil)), errorOf(c.LoadModel(ctx, nil)), c.Save(ctx, t.TempDir(), nil),
 			errorOf(s.Child("")), errorOf(s.Get(ctx, "")), errorOf(s.Contains("")), s.Ignore(""),
 			s.CheckAllUsed(), s.Bind(ctx, nil),
-			errorOf(x.Values()), errorOf(x.Bytes()), errorOf(x.Copy(0)), errorOf(x.Slice()),
+			errorOf(collect(x)), errorOf(x.Bytes()), errorOf(x.Copy(0)), errorOf(x.Slice()),
 			errorOf(x.Transpose(0, 0)), x.WithBytes(nil),
 			errorOf(m.Config()), errorOf(m.Tensor("")), errorOf(m.Tensors()),
 		} {
@@ -131,8 +132,8 @@ func TestCloseDuringUse(t *testing.T) {
 					t.Error(err)
 				}
 				for _, tensor := range []*loadstone.Tensor{own, shared} {
-					values, err := tensor.Values()
-					if !errors.Is(err, fs.ErrClosed) && !slices.Equal(slices.Collect(values), []float32{1, 2, 3, 4, 5, 6}) {
+					values, err := collect(tensor)
+					if !errors.Is(err, fs.ErrClosed) && !slices.Equal(values, []float32{1, 2, 3, 4, 5, 6}) {
 						t.Error("wrong values")
 					}
 					tensor.Close()

@@ -378,6 +378,12 @@ static loadstone_status make_model(void* kept, const loadstone_scope* scope, int
   return LOADSTONE_ERROR_UNSUPPORTED;
 }
 
+static loadstone_status make_nested(void* kept, const loadstone_scope* scope, int is_real,
+                                    loadstone_error* cause) {
+  (void)is_real;
+  return loadstone_scope_bind(scope, make_model, kept, cause);
+}
+
 static void test_scopes(void) {
   loadstone_checkpoint* checkpoint = opened();
   loadstone_checkpoint* nested = NULL;
@@ -400,6 +406,9 @@ static void test_scopes(void) {
   OK(loadstone_scope_ignore(layer, others, &error));
   FAILS(loadstone_scope_bind(layer, make_model, NULL, &error), UNSUPPORTED, "my engine refuses");
   OK(loadstone_scope_bind(layer, make_model, &tensor, &error));
+  CHECK(holds(tensor, "012345"));
+  tensor = NULL;
+  OK(loadstone_scope_bind(layer, make_nested, &tensor, &error));
   CHECK(holds(tensor, "012345"));
   OK(loadstone_scope_check_all_used(layer, NULL, 0, &error));
   OK(loadstone_scope_get(layer, "w", NULL, LOADSTONE_ANY, LOADSTONE_DTYPE_I32, &tensor, &error));

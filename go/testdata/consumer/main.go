@@ -29,14 +29,11 @@ func run(ctx context.Context, path string) error {
 		return err
 	}
 	defer embedding.Close()
-	values, err := embedding.Values()
-	if err != nil {
-		return err
-	}
+	values, failure := embedding.Values()
 	var squares float64
 	for value := range values {
 		squares += float64(value * value)
 	}
 	fmt.Printf("%v %v, norm %.3f\n", embedding.DType(), embedding.Shape(), math.Sqrt(squares))
-	return nil
+	return failure()
 }
