@@ -109,7 +109,7 @@ CUresult in_context(const std::function<CUresult()>& call) {
 
 CUresult fallible(const std::function<CUresult()>& call) {
   return in_context([&] {
-    if (state().calls_left < 0 || state().calls_left-- > 0) return call();
+    if (state().calls_left-- != 0) return call();
     state().has_failed = true;
     return CUDA_ERROR_UNKNOWN;
   });
@@ -307,7 +307,7 @@ CUresult cuMemHostUnregister(void* bytes) {
 }
 
 CUresult cuMemcpyHtoDAsync(CUdeviceptr out, const void* in, std::size_t size, CUstream stream) {
-  CUDA_MEMCPY2D row{};
+  CUDA_MEMCPY2D row{};  // NOLINT(*-enum-default-initialization): its types are not read.
   row.srcHost = in;
   row.dstDevice = out;
   row.srcPitch = row.dstPitch = row.WidthInBytes = size;

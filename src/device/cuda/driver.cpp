@@ -7,6 +7,8 @@
 namespace loadstone::device::cuda {
 namespace {
 
+constinit Driver started_driver;
+
 template <class Function>
 void find(void* library, const char* name, Function& function) {
   function = reinterpret_cast<Function>(dlsym(library, name));
@@ -41,10 +43,11 @@ Driver open_driver() {
 
 }  // namespace
 
-const Driver& driver() {
-  static const Driver calls = open_driver();
-  return calls;
+void start_driver() {
+  [[maybe_unused]] static const bool is_started = (started_driver = open_driver(), true);
 }
+
+const Driver& driver() noexcept { return started_driver; }
 
 void check(CUresult result, const char* action) { check_with(driver(), result, action); }
 

@@ -28,8 +28,10 @@ struct Driver {
 #undef LOADSTONE_DECLARE
 };
 
-/// Opens and starts the driver at the first call that succeeds.
-const Driver& driver();
+/// Opens and starts the driver, unless that has been done. Throws if it cannot.
+void start_driver();
+/// Once it has been started.
+const Driver& driver() noexcept;
 
 /// Throws unless it is success. `action` completes "the CUDA driver could not".
 void check(CUresult result, const char* action);

@@ -43,6 +43,7 @@ class Gpu final : public Accelerator {
  public:
   /// The context is never released: making it again takes a large part of a second.
   explicit Gpu(int index) : device_{DeviceKind::Cuda, index} {
+    start_driver();
     int count = 0;
     check(driver().cuDeviceGetCount(&count), "count the devices");
     if (index < 0 || index >= count) {

@@ -47,7 +47,7 @@ class Sender final : public Slab {
     if (axes.size() == 1) {
       check(driver().cuMemcpyHtoDAsync(address_of(out), in, run, stream_), "copy to the device");
     } else if (axes.size() == 2 && outer.out_stride >= run && outer.out_stride <= kLongestPitch) {
-      CUDA_MEMCPY2D rows{};
+      CUDA_MEMCPY2D rows{};  // NOLINT(*-enum-default-initialization): both are set below.
       rows.srcMemoryType = CU_MEMORYTYPE_HOST;
       rows.srcHost = in;
       rows.srcPitch = outer.in_stride;

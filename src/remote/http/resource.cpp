@@ -73,7 +73,7 @@ Response Resource::send(std::optional<io::ByteRange> range, const Receiver& rece
     if (!may_have_expired(response)) {
       request.url = response.url;
       lock.lock();
-      last_good_ = std::move(request);
+      last_good_ = request;
       lock.unlock();
     }
     if (response.is_success() || response.status == 416) return response;

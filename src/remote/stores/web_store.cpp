@@ -35,6 +35,7 @@ class WebStore final : public RemoteStore {
 
   io::FolderListing list(const fs::path& folder) const override {
     std::vector<fs::path> candidates;
+    candidates.reserve(kUsualSideFiles.size());
     for (const std::string_view name : kUsualSideFiles) candidates.push_back(folder / name);
     for (const std::string_view name : formats::standard_set_names()) {
       candidates.push_back(folder / name);
@@ -71,7 +72,7 @@ class WebStore final : public RemoteStore {
     const Request request{
         url_.origin + (path == given() ? url_.path : folder + encoded_path(name)) + url_.query,
         {.origin = url_.origin, .user = url_.user, .password = url_.password}};
-    return {[request](const std::string&) { return request; }};
+    return {[request](const std::string&) { return Request(request); }};
   }
 
   Url url_;
