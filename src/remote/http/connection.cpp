@@ -183,6 +183,12 @@ void apply(const Credentials& credentials, Options& options) {
 }
 
 [[noreturn]] void fail_transfer(std::string_view place, CURLcode code, std::string cause) {
+  if (cause.starts_with("Unsupported proxy")) {  // libcurl quotes it, with its password.
+    fail(ErrorCode::InvalidArgument,
+         "{}: the proxy's URL is not valid; check https_proxy, http_proxy and all_proxy, and "
+         "percent-encode any password",
+         place);
+  }
   switch (code) {
     case CURLE_OUT_OF_MEMORY:
       throw std::bad_alloc();
