@@ -2,7 +2,9 @@
 
 import time
 
+import numpy as np
 import pytest
+from safetensors.numpy import save
 
 import loadstone
 from samples import LATE, MODEL, OTHER_MODEL, assert_same, fails, load
@@ -95,6 +97,17 @@ def test_a_server_that_ignores_ranges_is_not_asked_again_and_again(server, url, 
     for _ in range(3):
         assert_same(dict(checkpoint))
     assert len(server.requests) <= 5
+
+
+def test_a_range_that_is_refused_for_passing_the_end_is_no_empty_file(server):
+    def refuse(exchange, reply):
+        if (asked := exchange.request_seen.range) and asked.stop > len(reply.content):
+            reply.give_range(0, 0)
+        reply.send(exchange)
+
+    server.inject(refuse)
+    small = {"w": np.arange(6, dtype=np.float32)}
+    assert_same(load(server.put("/small.safetensors", save(small))), small)
 
 
 def test_a_server_that_ignores_one_range(server, url):

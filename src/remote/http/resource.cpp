@@ -139,9 +139,10 @@ std::optional<std::size_t> Resource::fetch_range(std::uint64_t offset, std::span
       return count == bytes.size();
     };
     const Response response = send(io::ByteRange{offset + done, out.size() - done}, {begin, take});
-    if (response.status == 416) {  // The file ends at or before this offset.
-      check_version({}, 0);
-      out = {};
+    if (response.status == 416) {
+      // At opening the file is empty, or else its server refuses a range that passes the end.
+      if (size()) check_version({}, 0);
+      ignores_ranges = true;
     }
     if (!ignores_ranges && done < out.size() && done - before < kProgressBytes) {
       throw Setback{"the server's body ends early"};
