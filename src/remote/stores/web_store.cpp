@@ -22,6 +22,18 @@ constexpr auto kUsualSideFiles = std::to_array<std::string_view>(
      "merges.txt", "spiece.model", "chat_template.jinja", "preprocessor_config.json",
      "adapter_config.json"});
 
+bool names_weights(const std::string& name) {
+  return formats::has_weights_extension(name) || formats::set_of_index(name);
+}
+
+void refuse_possible_folder(std::string_view place, const Response& response) {
+  try {
+    fail_refused(place, response);
+  } catch (const Error& error) {
+    fail(error.code(), "{}; if it is a folder, end the URL with /", error.what());
+  }
+}
+
 class WebStore final : public RemoteStore {
  public:
   explicit WebStore(Url url)
@@ -52,6 +64,12 @@ class WebStore final : public RemoteStore {
       if (exists(path)) names.push_back(path.filename());
     }
     if (names.empty()) require_access(candidates.front());
+    if (folder == given() && std::ranges::none_of(names, names_weights)) {
+      fail(ErrorCode::FileNotFound,
+           "{}: it has no weights by a usual name, such as model.safetensors, and a web server's "
+           "folder cannot be listed; name the file to open",
+           folder.native());
+    }
     return listing_under("", names);
   }
 
@@ -72,7 +90,8 @@ class WebStore final : public RemoteStore {
     const Request request{
         url_.origin + (path == given() ? url_.path : folder + encoded_path(name)) + url_.query,
         {.origin = url_.origin, .user = url_.user, .password = url_.password}};
-    return {[request](const std::string&) { return Request(request); }};
+    return {[request](const std::string&) { return Request(request); },
+            path == given() && !names_weights(name) ? refuse_possible_folder : fail_refused};
   }
 
   Url url_;
