@@ -58,6 +58,17 @@ def test_some_rows_cost_little_more_than_their_bytes(nginx, gigabyte):
     assert nginx.traffic().bytes < 1.1 * SIZE / 4
 
 
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_reordered_values_are_fetched_once(nginx, order):
+    rows = np.arange(SIZE // 4, dtype=np.float32).reshape(256, -1)
+    np.save(nginx.root / f"{order}.npy", rows if order == "C" else rows.T)
+    checkpoint = loadstone.open(f"{nginx.url}/{order}.npy")
+    nginx.traffic()
+    [loaded] = (checkpoint.transpose("*") if order == "C" else checkpoint).load().values()
+    assert np.array_equal(loaded, rows.T)
+    assert nginx.traffic().bytes < 1.1 * SIZE
+
+
 def test_some_columns_do_not_cost_a_request_for_each_row(nginx, gigabyte):
     columns = loadstone.open(gigabyte).slice("t77", np.s_[:, 256:512])
     nginx.traffic()
@@ -118,6 +129,15 @@ def test_what_is_missing_is_named(server):
         server.put(f"/{name}", content)
     with fails("file_not_found", "model-00003-of-00003.safetensors"):
         load(f"{server.url}/")
+
+
+def test_a_folder_that_does_not_open_says_what_to_write(server):
+    server.put("/Model-0.6B/weights.safetensors", MODEL)
+    server.put("/Model-0.6B/config.json", b"{}")
+    with fails("file_not_found", "end the URL with /"):
+        load(f"{server.url}/Model-0.6B")
+    with fails("file_not_found", "cannot be listed; name the file"):
+        load(f"{server.url}/Model-0.6B/")
 
 
 def test_shards_with_odd_names(server):
@@ -218,6 +238,13 @@ def test_a_proxy_that_refuses(nginx, model, setenv):
         setenv(https_proxy=proxy.url.replace("//", "//me:Secret@"))
         with fails("network", model):
             load(f"{nginx.tls_url}/{model}")
+
+
+@pytest.mark.parametrize("start", ["http://me:Secret#1@", "ftp://me:Secret@"])
+def test_a_proxy_that_is_misspelt_is_not_shown(server, setenv, closed_url, start):
+    setenv(http_proxy=closed_url.replace("http://", start))
+    with fails("invalid_argument", "http_proxy"):
+        load(server.put("/model.safetensors", MODEL))
 
 
 @pytest.mark.parametrize("code", [301, 302, 303, 307, 308])

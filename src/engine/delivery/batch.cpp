@@ -38,7 +38,12 @@ Tiling tiling_for(const Job& job, const Step& step, std::size_t task_bytes) {
   if (step.is_sequential()) {
     return Tiling::as_stored(shape_of(job.box), values_in(kCacheTileBytes), block, storage);
   }
-  // A tile that is reordered passes through buffers of its own size.
+  // A tile that is reordered passes through buffers of its own size. From a server a square one
+  // would fetch the gaps between its rows too, and so each byte many times.
+  if (const std::optional<Extent> extent = step.extent(job.box);
+      extent && io::RemoteSource::of(*extent->source) != nullptr) {
+    return Tiling::as_stored(shape_of(job.box), values_in(task_bytes / 4), block, storage);
+  }
   return {shape_of(job.box), values_in(task_bytes / 4), block, storage};
 }
 
