@@ -70,8 +70,9 @@ loadstone_status loadstone_shard(const loadstone_checkpoint* checkpoint, int ran
   return giving(out, error, [&] {
     const Checkpoint& whole = inside(checkpoint);
     return whole.shard(rank, world_size,
-                       rules != nullptr ? to_rules({rules, count})
-                                        : models::tensor_parallel_rules(whole, world_size));
+                       rules != nullptr || count != 0
+                           ? to_rules(items(rules, count, "rules"))
+                           : models::tensor_parallel_rules(whole, world_size));
   });
 }
 

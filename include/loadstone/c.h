@@ -1,9 +1,10 @@
 /* Loadstone's C ABI, for C99 and for every language that calls C. It only ever grows.
  *
- * Errors   A function that can fail returns a status, 0 for success, and fills the caller's
- *          `error` unless that is NULL. On failure its handle outputs are NULL. No function throws,
- *          prints or exits. A NULL where a value is needed is LOADSTONE_ERROR_INVALID_ARGUMENT; the
- *          few functions that return no status then give 0 or NULL.
+ * Errors   A function that can fail returns a status, 0 for success. Only on failure does it fill
+ *          the caller's `error`, unless that is NULL, and its handle outputs are then NULL. No
+ *          function throws, prints or exits. A NULL where a value is needed is
+ *          LOADSTONE_ERROR_INVALID_ARGUMENT; the few functions that return no status then give 0 or
+ *          NULL. Expect statuses, dtypes, kinds and warnings that this header does not name.
  * Handles  Each that you are given is yours to release, once, in any order and from any thread,
  *          but not during a call on it. Releasing NULL is harmless. A handle keeps what it needs:
  *          a tensor outlives its checkpoint, iterator, scope and model. Threads may share a handle,
@@ -14,11 +15,15 @@
  * Pointers What you pass in is not kept past the call, unless it comes with a `release` function.
  *          That is called exactly once, on any thread, even if the call fails. If it is NULL, the
  *          memory must outlive every handle that is made from it. What you get back is borrowed
- *          from the handle that you asked, and is valid until that is released.
- * Text     UTF-8. Inputs end with a NUL. Outputs do too, and give their size, since a file may put
- *          a NUL within a name.
+ *          from the handle that you asked, and is valid until that is released. An array of no
+ *          items may be NULL, going in or coming out: a scalar's shape, an empty tensor's data.
+ * Text     Ends with a NUL. The names in a file are UTF-8, but its metadata, a path and so a
+ *          message may be any bytes. A loadstone_text gives its size, since a file may put a NUL
+ *          within a name; load such a tensor through an iterator.
  * Callbacks get their `user` pointer, and run on the calling thread unless they say otherwise. They
- *          must return, and not unwind. A stream and a scope keep those of their options.
+ *          must return, and not unwind. Their arguments last for that call. A stream, and a scope
+ *          with its children, keep those of their options, and `user` and `stream` too, until they
+ *          are released; threads that share a scope may run them at once.
  */
 #ifndef LOADSTONE_C_H
 #define LOADSTONE_C_H
@@ -240,8 +245,8 @@ typedef struct loadstone_tensor_info {
   int32_t rank;
   const int64_t* shape; /* Outermost first. */
   uint64_t bytes;
-  loadstone_text
-      quantization; /* The scheme, for a weight with scales beside it, or one of those. */
+  /* The scheme, for a weight with scales beside it, or one of those. Else empty. */
+  loadstone_text quantization;
 } loadstone_tensor_info;
 
 /* "safetensors", "gguf", "pytorch", "npy", "npz", "onnx", "memory" or "mixed". */
@@ -292,8 +297,7 @@ LOADSTONE_API loadstone_status loadstone_value_describe(const loadstone_value* v
 LOADSTONE_API const loadstone_value* loadstone_value_item(const loadstone_value* list,
                                                           size_t index);
 
-/* ---- Views: new checkpoints that read nothing, as in checkpoint.h. A glob's * matches dots ----
- */
+/* ---- Views: checkpoints that read nothing, as in checkpoint.h. A glob's * matches dots ---- */
 
 /* Python's start:stop:step. INT64_MAX stops at the end, and `step` is positive. */
 typedef struct loadstone_range {
@@ -302,9 +306,10 @@ typedef struct loadstone_range {
   int64_t step;
 } loadstone_range;
 
+/* A stretch of an axis that is shared out by itself. */
 typedef struct loadstone_segment {
-  int64_t length;
-  int64_t heads;
+  int64_t length; /* If 0, what the other segments leave. */
+  int64_t heads;  /* Equal parts that stay whole. If 0, it is cut anywhere. */
 } loadstone_segment;
 
 typedef struct loadstone_shard_rule {
@@ -335,7 +340,7 @@ LOADSTONE_API loadstone_status loadstone_concat(const loadstone_checkpoint* chec
                                                 const char* name, const char* const* parts,
                                                 size_t count, int axis, loadstone_checkpoint** out,
                                                 loadstone_error* error);
-/* With NULL for `rules`, a known model's own for tensor parallelism. */
+/* With NULL and 0 for `rules`, a known model's own for tensor parallelism. */
 LOADSTONE_API loadstone_status loadstone_shard(const loadstone_checkpoint* checkpoint, int rank,
                                                int world_size, const loadstone_shard_rule* rules,
                                                size_t count, loadstone_checkpoint** out,
@@ -344,6 +349,7 @@ LOADSTONE_API loadstone_status loadstone_shard(const loadstone_checkpoint* check
 LOADSTONE_API loadstone_status loadstone_cast(const loadstone_checkpoint* checkpoint,
                                               loadstone_dtype dtype, const char* glob,
                                               loadstone_checkpoint** out, loadstone_error* error);
+/* Decodes only the quantised tensors: with no dtype, to F32. */
 LOADSTONE_API loadstone_status loadstone_dequantize(const loadstone_checkpoint* checkpoint,
                                                     loadstone_dtype dtype,
                                                     loadstone_checkpoint** out,
@@ -353,6 +359,7 @@ LOADSTONE_API loadstone_status loadstone_quantize(const loadstone_checkpoint* ch
                                                   const char* type, const char* const* keep,
                                                   size_t count, loadstone_checkpoint** out,
                                                   loadstone_error* error);
+/* With no dtype, each weight keeps its own, and a quantised one becomes F32. */
 LOADSTONE_API loadstone_status loadstone_merge_lora(const loadstone_checkpoint* checkpoint,
                                                     const char* adapter_path, loadstone_dtype dtype,
                                                     loadstone_checkpoint** out,
@@ -399,7 +406,8 @@ LOADSTONE_API loadstone_status loadstone_load_into(const loadstone_checkpoint* c
                                                    loadstone_tensor* const* tensors, size_t count,
                                                    const loadstone_load_options* options,
                                                    loadstone_error* error);
-/* At the end, and after a failure, the tensor is NULL. The name is valid until the next call. */
+/* At the end it succeeds, with NULL for the tensor. A failure is given once, and is the end. The
+ * name is valid until the next call. */
 LOADSTONE_API loadstone_status loadstone_iterator_next(loadstone_iterator* iterator,
                                                        loadstone_text* name, loadstone_tensor** out,
                                                        loadstone_error* error);
@@ -412,7 +420,8 @@ typedef struct loadstone_layout {
   loadstone_dtype dtype;
   int32_t rank;
   const int64_t* shape;
-  const int64_t* strides; /* In elements. As an input, NULL is row-major. */
+  /* In elements. They may be 0 or negative. As an input, NULL is row-major. */
+  const int64_t* strides;
   loadstone_device device;
   /* Outputs only. */
   uint64_t bytes; /* Of the values, were they contiguous. */
@@ -491,7 +500,8 @@ LOADSTONE_API loadstone_status loadstone_scope_child(const loadstone_scope* scop
 LOADSTONE_API loadstone_status loadstone_scope_contains(const loadstone_scope* scope,
                                                         const char* name, int* out,
                                                         loadstone_error* error);
-/* Loads a tensor and marks it as used. With no dtype, in the scope's. */
+/* Loads a tensor and marks it as used. With no dtype, in the scope's. While it lives, asking for it
+ * again shares its memory. */
 LOADSTONE_API loadstone_status loadstone_scope_get(const loadstone_scope* scope, const char* name,
                                                    const int64_t* shape, int32_t rank,
                                                    loadstone_dtype dtype, loadstone_tensor** out,
@@ -545,8 +555,8 @@ typedef struct loadstone_layer_config {
   size_t size;
   int64_t sliding_window; /* 0 if it sees every position. */
   double rope_attention_factor;
-  const float*
-      rope_frequencies; /* head_dim / 2 of them. NULL for a kind of rope that is unknown. */
+  /* head_dim / 2 of them. NULL for a kind of rope that is unknown. */
+  const float* rope_frequencies;
 } loadstone_layer_config;
 
 LOADSTONE_API loadstone_status loadstone_load_model(const loadstone_checkpoint* checkpoint,

@@ -223,6 +223,7 @@ static void test_views(void) {
   CHECK(delivers(view, "w", "031425"));
   OK(loadstone_rename(checkpoint, "^(w)", "\\1x", &view, &error));
   CHECK(delivers(view, "wx", "012345"));
+  FAILS(loadstone_shard(checkpoint, 1, 2, NULL, 1, &view, &error), INVALID_ARGUMENT, "rules");
   OK(loadstone_shard(checkpoint, 1, 2, &rule, 1, &view, &error));
   CHECK(delivers(view, "w", "0235"));
   OK(loadstone_concat(checkpoint, "c", twice, 1, 0, &view, &error));
