@@ -101,6 +101,11 @@ OpenOptions to_options(const loadstone_open_options* given) {
   return options;
 }
 
+QuantizeOptions to_options(const loadstone_quantize_options* given) {
+  const loadstone_quantize_options c = taken(given);
+  return {texts(c.keep, c.keep_count, "a glob"), c.group_size};
+}
+
 LoadOptions to_options(const loadstone_load_options* given) {
   const loadstone_load_options c = taken(given);
   return {.dtype = to_optional_dtype(c.dtype),

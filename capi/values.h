@@ -45,6 +45,7 @@ Slices to_slices(const loadstone_range* ranges, std::size_t count);
 TensorMap to_tensors(const char* const* names, const loadstone_tensor* const* tensors,
                      std::size_t count);
 OpenOptions to_options(const loadstone_open_options* given);
+QuantizeOptions to_options(const loadstone_quantize_options* given);
 LoadOptions to_options(const loadstone_load_options* given);
 SaveOptions to_options(const loadstone_save_options* given, const Checkpoint& checkpoint);
 

@@ -86,17 +86,20 @@ loadstone_status loadstone_cast(const loadstone_checkpoint* checkpoint, loadston
 }
 
 loadstone_status loadstone_dequantize(const loadstone_checkpoint* checkpoint, loadstone_dtype dtype,
+                                      const loadstone_quantize_options* options,
                                       loadstone_checkpoint** out, loadstone_error* error) {
   return giving(out, error, [&] {
-    return inside(checkpoint).dequantize({.dtype = to_optional_dtype(dtype).value_or(DType::F32)});
+    const QuantizeOptions given = to_options(options);
+    return inside(checkpoint)
+        .dequantize({to_optional_dtype(dtype).value_or(DType::F32), given.keep, given.group_size});
   });
 }
 
 loadstone_status loadstone_quantize(const loadstone_checkpoint* checkpoint, const char* type,
-                                    const char* const* keep, size_t count,
+                                    const loadstone_quantize_options* options,
                                     loadstone_checkpoint** out, loadstone_error* error) {
   return giving(out, error, [&] {
-    return inside(checkpoint).quantize(text(type, "type"), {.keep = texts(keep, count, "a glob")});
+    return inside(checkpoint).quantize(text(type, "type"), to_options(options));
   });
 }
 

@@ -26,7 +26,7 @@ func TestContents(t *testing.T) {
 	is(t, errorOf(c.Info("b")), loadstone.ErrTensorNotFound)
 	is(t, errorOf(c.SideFile("config.json")), fs.ErrNotExist)
 
-	folder := must(loadstone.Open(tinyModel, nil))
+	folder := must(loadstone.Open(t.Context(), tinyModel, nil))
 	defer folder.Close()
 	equal(t, must(folder.SideFile("config.json")), must(os.ReadFile(tinyModel+"/config.json")))
 	equal(t, must(loadstone.ParseDType("bfloat16")).String(), "BF16")
@@ -49,7 +49,7 @@ func TestMetadataHasGoTypes(t *testing.T) {
 
 func TestErrors(t *testing.T) {
 	c, missing := openSample(t), filepath.Join(t.TempDir(), "missing.safetensors")
-	_, err := loadstone.Open(missing, nil)
+	_, err := loadstone.Open(t.Context(), missing, nil)
 	is(t, err, fs.ErrNotExist, loadstone.ErrFileNotFound)
 	var failure *loadstone.Error
 	equal(t, errors.As(err, &failure) && strings.Contains(failure.Message, missing), true)
@@ -59,7 +59,7 @@ func TestErrors(t *testing.T) {
 	is(t, errorOf(loadstone.OpenBytes(sample, &loadstone.OpenOptions{Limits: loadstone.Limits{Tensors: 2}})),
 		loadstone.ErrLimitExceeded)
 	for _, err := range []error{
-		errorOf(loadstone.Open(tinyModel+"\x00x", nil)),
+		errorOf(loadstone.Open(t.Context(), tinyModel+"\x00x", nil)),
 		errorOf(loadstone.OpenReaderAt(nil, 1, nil)),
 		errorOf(c.Load(t.Context(), "steps\x00x", nil)),
 		errorOf(c.Filter("a*", "\x00")),
@@ -97,11 +97,11 @@ func TestViews(t *testing.T) {
 	parts.Close()
 	equal(t, load(must(both.Concat("yx", 0, "y", "x")), "yx"), []float32{2, 3, 1})
 
-	model, up := must(loadstone.Open(tinyModel, nil)), "model.layers.0.mlp.up_proj.weight"
+	model, up := must(loadstone.Open(t.Context(), tinyModel, nil)), "model.layers.0.mlp.up_proj.weight"
 	equal(t, must(must(model.Shard(0, 2)).Info(up)).Shape, []int{32, 32})
-	quantized := must(model.Quantize("Q8_0"))
+	quantized := must(model.Quantize("Q8_0", nil))
 	equal(t, must(quantized.Info(up)).DType, loadstone.Q8_0)
-	equal(t, must(must(quantized.Dequantize(0)).Info(up)).DType, loadstone.F32)
+	equal(t, must(must(quantized.Dequantize(0, nil)).Info(up)).DType, loadstone.F32)
 }
 
 type readerFunc func(out []byte, offset int64) (int, error)
@@ -163,7 +163,7 @@ func TestCallsThatFailAtOnceGetTheirOwnErrors(t *testing.T) {
 
 func TestTensorsIsLazyAndCanBeLeft(t *testing.T) {
 	leavesNothing(t)
-	c := must(loadstone.Open(zeros(t, 200, 1<<20), nil))
+	c := must(loadstone.Open(t.Context(), zeros(t, 200, 1<<20), nil))
 	loadstone.ResetPeak()
 	all := c.Tensors(t.Context(), nil)
 	equal(t, loadstone.Memory().Peak, 0)
@@ -193,7 +193,7 @@ func TestTensorsIsLazyAndCanBeLeft(t *testing.T) {
 
 func TestCancellingAndPanickingCallbacks(t *testing.T) {
 	leavesNothing(t)
-	c, out := must(loadstone.Open(zeros(t, 2, 16<<20), nil)), filepath.Join(t.TempDir(), "out.safetensors")
+	c, out := must(loadstone.Open(t.Context(), zeros(t, 2, 16<<20), nil)), filepath.Join(t.TempDir(), "out.safetensors")
 	defer c.Close()
 	for _, work := range []func(context.Context, *loadstone.LoadOptions) error{
 		func(ctx context.Context, o *loadstone.LoadOptions) error { return errorOf(c.Load(ctx, "000", o)) },
@@ -249,6 +249,6 @@ func TestSave(t *testing.T) {
 
 	is(t, c.Save(t.Context(), path, &loadstone.SaveOptions{NoOverwrite: true}), fs.ErrExist)
 	is(t, c.Save(t.Context(), path, &loadstone.SaveOptions{Metadata: map[string]string{"new": "y"}, DropMetadata: []string{"old"}}))
-	equal(t, must(must(loadstone.Open(path, nil)).Metadata()), map[string]any{"by": "hand", "new": "y"})
+	equal(t, must(must(loadstone.Open(t.Context(), path, nil)).Metadata()), map[string]any{"by": "hand", "new": "y"})
 	is(t, loadstone.Save(t.Context(), path, loadstone.TensorMap{"w": nil}, nil), fs.ErrClosed)
 }

@@ -20,7 +20,7 @@ func Version() string { return C.GoString(C.loadstone_version()) }
 
 // Load loads one tensor of the file, model folder or URL at path.
 func Load(ctx context.Context, path, name string, options *LoadOptions) (*Tensor, error) {
-	checkpoint, err := Open(path, nil)
+	checkpoint, err := Open(ctx, path, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -30,7 +30,7 @@ func Load(ctx context.Context, path, name string, options *LoadOptions) (*Tensor
 
 // LoadAll loads every tensor of the file, model folder or URL at path.
 func LoadAll(ctx context.Context, path string, options *LoadOptions) (TensorMap, error) {
-	checkpoint, err := Open(path, nil)
+	checkpoint, err := Open(ctx, path, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -40,7 +40,7 @@ func LoadAll(ctx context.Context, path string, options *LoadOptions) (TensorMap,
 
 // LoadModel loads the model at path, as [Checkpoint.LoadModel] does.
 func LoadModel(ctx context.Context, path string, options *LoadOptions) (*Model, error) {
-	checkpoint, err := Open(path, nil)
+	checkpoint, err := Open(ctx, path, nil)
 	if err != nil {
 		return nil, err
 	}

@@ -71,7 +71,7 @@ func TestRequestsThatCloseNeedNoCollection(t *testing.T) {
 
 func TestMappedMemoryPromptsFewCollections(t *testing.T) {
 	leavesNothing(t)
-	c, options := must(loadstone.Open(zeros(t, 1, 32<<20), nil)), &loadstone.LoadOptions{IO: loadstone.IOMap}
+	c, options := must(loadstone.Open(t.Context(), zeros(t, 1, 32<<20), nil)), &loadstone.LoadOptions{IO: loadstone.IOMap}
 	defer c.Close()
 	for range 100 {
 		must(c.Load(t.Context(), "000", options))

@@ -5,6 +5,7 @@ import "C"
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"io"
 	"maps"
@@ -45,9 +46,12 @@ func (o *OpenOptions) in(k *call) *C.loadstone_open_options {
 
 // Open reads and validates the headers of a file, a model folder or a shard index, by its path or
 // its URL. It reads no tensor.
-func Open(path string, options *OpenOptions) (*Checkpoint, error) {
+func Open(ctx context.Context, path string, options *OpenOptions) (*Checkpoint, error) {
 	return newCheckpoint(func(k *call, out *checkpointHandle) C.loadstone_status {
-		return C.loadstone_open(k.text(path), options.in(k), out, k.error)
+		k.listen(ctx, hooks{})
+		given := options.in(k)
+		given.progress = C.loadstone_progress_fn(C.loadstone_go_progress)
+		return C.loadstone_open(k.text(path), given, out, k.error)
 	})
 }
 

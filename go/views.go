@@ -104,18 +104,33 @@ func (c *Checkpoint) CastMatching(glob string, dtype DType) (*Checkpoint, error)
 	})
 }
 
+// QuantizeOptions serve both Quantize and Dequantize.
+type QuantizeOptions struct {
+	Keep      []string // Globs for the weights that stay as they are.
+	GroupSize int      // How many of MLX's values share a scale, where no config says.
+}
+
+func (o *QuantizeOptions) in(k *call) *C.loadstone_quantize_options {
+	o = orZero(o)
+	return &C.loadstone_quantize_options{
+		size:       C.sizeof_loadstone_quantize_options,
+		keep:       pinned(k, k.texts(o.Keep)),
+		keep_count: sizeOf(o.Keep),
+		group_size: C.int64_t(o.GroupSize),
+	}
+}
+
 // Dequantize is a view with the quantised weights decoded to dtype, or with 0 to F32.
-func (c *Checkpoint) Dequantize(dtype DType) (*Checkpoint, error) {
+func (c *Checkpoint) Dequantize(dtype DType, options *QuantizeOptions) (*Checkpoint, error) {
 	return newCheckpoint(func(k *call, out *checkpointHandle) C.loadstone_status {
-		return C.loadstone_dequantize(c.in(k), C.loadstone_dtype(dtype), out, k.error)
+		return C.loadstone_dequantize(c.in(k), C.loadstone_dtype(dtype), options.in(k), out, k.error)
 	})
 }
 
-// Quantize is a view with the weights encoded as "Q8_0", "Q4_K_M", "mlx-4" or the like. Those that
-// match a glob of keep stay as they are.
-func (c *Checkpoint) Quantize(scheme string, keep ...string) (*Checkpoint, error) {
+// Quantize is a view with the weights encoded as "Q8_0", "Q4_K_M", "mlx-4" or the like.
+func (c *Checkpoint) Quantize(scheme string, options *QuantizeOptions) (*Checkpoint, error) {
 	return newCheckpoint(func(k *call, out *checkpointHandle) C.loadstone_status {
-		return C.loadstone_quantize(c.in(k), k.text(scheme), pinned(k, k.texts(keep)), sizeOf(keep), out, k.error)
+		return C.loadstone_quantize(c.in(k), k.text(scheme), options.in(k), out, k.error)
 	})
 }
 

@@ -11,7 +11,7 @@
  *          except an iterator, which serves one at a time.
  * Structs  One that starts with `size` may gain fields at its end. Zero it, and set `size` to its
  *          sizeof, also where it is an output. A field that is 0 has its default, and NULL options
- *          are all defaults.
+ *          are all defaults. The other structs never change.
  * Pointers What you pass in is not kept past the call, unless it comes with a `release` function.
  *          That is called exactly once, on any thread, even if the call fails. If it is NULL, the
  *          memory must outlive every handle that is made from it. What you get back is borrowed
@@ -203,6 +203,9 @@ typedef struct loadstone_open_options {
   uint64_t rank;
   uint64_t nesting;
   int64_t verify_checksums;
+  /* Called with two zeros, many times a second, while a URL is being opened. */
+  loadstone_progress_fn progress;
+  void* user;
 } loadstone_open_options;
 
 /* A file's bytes, which do not change while they are in use. */
@@ -319,6 +322,14 @@ typedef struct loadstone_shard_rule {
   size_t segment_count;
 } loadstone_shard_rule;
 
+/* For both directions, as in quantization.h. */
+typedef struct loadstone_quantize_options {
+  size_t size;
+  const char* const* keep; /* Globs for the weights that stay as they are. */
+  size_t keep_count;
+  int64_t group_size;
+} loadstone_quantize_options;
+
 /* Keeps what matches a glob, or with `exclude` what matches none. */
 LOADSTONE_API loadstone_status loadstone_filter(const loadstone_checkpoint* checkpoint,
                                                 const char* const* globs, size_t count, int exclude,
@@ -352,12 +363,14 @@ LOADSTONE_API loadstone_status loadstone_cast(const loadstone_checkpoint* checkp
 /* Decodes only the quantised tensors: with no dtype, to F32. */
 LOADSTONE_API loadstone_status loadstone_dequantize(const loadstone_checkpoint* checkpoint,
                                                     loadstone_dtype dtype,
+                                                    const loadstone_quantize_options* options,
                                                     loadstone_checkpoint** out,
                                                     loadstone_error* error);
-/* "Q8_0", "Q4_K_M", "mlx-4" and the like. Weights that match `keep` stay as they are. */
+/* "Q8_0", "Q4_K_M", "mlx-4" and the like. */
 LOADSTONE_API loadstone_status loadstone_quantize(const loadstone_checkpoint* checkpoint,
-                                                  const char* type, const char* const* keep,
-                                                  size_t count, loadstone_checkpoint** out,
+                                                  const char* type,
+                                                  const loadstone_quantize_options* options,
+                                                  loadstone_checkpoint** out,
                                                   loadstone_error* error);
 /* With no dtype, each weight keeps its own, and a quantised one becomes F32. */
 LOADSTONE_API loadstone_status loadstone_merge_lora(const loadstone_checkpoint* checkpoint,

@@ -69,6 +69,12 @@ class Puller {
         formats::has_weights_extension(asked_) || formats::set_of_index(asked.path.filename());
     if (!asked.is_folder() && !is_weights) return {asked_};
 
+    if (asked.is_folder() && formats::find_sets(asked.list().files).empty()) {
+      fail(ErrorCode::FileNotFound,
+           "{}: it has no weights of its own; pull one of its folders, or include '*' for "
+           "everything",
+           asked.path.native());
+    }
     const OpenOptions defaults;
     const formats::Description model = formats::PathOpener(defaults).open(asked).description;
     std::set<std::string> files = hub_->files_opened();

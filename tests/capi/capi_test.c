@@ -446,9 +446,15 @@ static void test_models(const char* folder) {
   OK(loadstone_checkpoint_find(view, "model.layers.0.mlp.down_proj.weight", &info, &error));
   CHECK(info.shape[1] == config.intermediate_size / 2);
   loadstone_checkpoint_release(view);
-  OK(loadstone_quantize(checkpoint, "Q8_0", NULL, 0, &view, &error));
+  const char* const kept = "*.up_proj.weight";
+  const loadstone_quantize_options small_groups = {sizeof small_groups, &kept, 1, 32};
+  OK(loadstone_quantize(checkpoint, "mlx-4", &small_groups, &view, &error));
+  OK(loadstone_checkpoint_find(view, "model.layers.0.mlp.down_proj.scales", &info, &error));
+  CHECK(info.shape[1] == config.intermediate_size / 32);
+  FAILS(loadstone_checkpoint_find(view, "model.layers.0.mlp.up_proj.scales", &info, &error),
+        TENSOR_NOT_FOUND, "");
   loadstone_checkpoint_release(checkpoint);
-  OK(loadstone_dequantize(view, 0, &checkpoint, &error));
+  OK(loadstone_dequantize(view, 0, NULL, &checkpoint, &error));
   OK(loadstone_checkpoint_find(checkpoint, "model.layers.0.mlp.down_proj.weight", &info, &error));
   CHECK(info.dtype == LOADSTONE_DTYPE_F32);
   loadstone_checkpoint_release(checkpoint);

@@ -28,7 +28,7 @@ FIELD(loadstone_memory_stats, active, 8, 8);
 FIELD(loadstone_memory_stats, mapped, 16, 8);
 FIELD(loadstone_memory_stats, peak, 24, 8);
 
-SIZE(loadstone_open_options, 72);
+SIZE(loadstone_open_options, 88);
 FIELD(loadstone_open_options, size, 0, 8);
 FIELD(loadstone_open_options, format, 8, 8);
 FIELD(loadstone_open_options, header_bytes, 16, 8);
@@ -38,6 +38,8 @@ FIELD(loadstone_open_options, files, 40, 8);
 FIELD(loadstone_open_options, rank, 48, 8);
 FIELD(loadstone_open_options, nesting, 56, 8);
 FIELD(loadstone_open_options, verify_checksums, 64, 8);
+FIELD(loadstone_open_options, progress, 72, 8);
+FIELD(loadstone_open_options, user, 80, 8);
 
 SIZE(loadstone_source, 48);
 FIELD(loadstone_source, size, 0, 8);
@@ -80,6 +82,12 @@ FIELD(loadstone_shard_rule, glob, 0, 8);
 FIELD(loadstone_shard_rule, axis, 8, 8);
 FIELD(loadstone_shard_rule, segments, 16, 8);
 FIELD(loadstone_shard_rule, segment_count, 24, 8);
+
+SIZE(loadstone_quantize_options, 32);
+FIELD(loadstone_quantize_options, size, 0, 8);
+FIELD(loadstone_quantize_options, keep, 8, 8);
+FIELD(loadstone_quantize_options, keep_count, 16, 8);
+FIELD(loadstone_quantize_options, group_size, 24, 8);
 
 SIZE(loadstone_load_options, 72);
 FIELD(loadstone_load_options, size, 0, 8);
@@ -303,10 +311,11 @@ TYPE(&loadstone_shard,
 TYPE(&loadstone_cast, loadstone_status (*)(const loadstone_checkpoint*, loadstone_dtype,
                                            const char*, loadstone_checkpoint**, loadstone_error*));
 TYPE(&loadstone_dequantize, loadstone_status (*)(const loadstone_checkpoint*, loadstone_dtype,
+                                                 const loadstone_quantize_options*,
                                                  loadstone_checkpoint**, loadstone_error*));
-TYPE(&loadstone_quantize,
-     loadstone_status (*)(const loadstone_checkpoint*, const char*, const char* const*, size_t,
-                          loadstone_checkpoint**, loadstone_error*));
+TYPE(&loadstone_quantize, loadstone_status (*)(const loadstone_checkpoint*, const char*,
+                                               const loadstone_quantize_options*,
+                                               loadstone_checkpoint**, loadstone_error*));
 TYPE(&loadstone_merge_lora,
      loadstone_status (*)(const loadstone_checkpoint*, const char*, loadstone_dtype,
                           loadstone_checkpoint**, loadstone_error*));

@@ -196,3 +196,10 @@ def test_an_etag_cannot_lead_out_of_the_cache(hub, tmp_path):
     with pytest.raises(loadstone.Error, match=r"config\.json"):
         pull()
     assert list(tmp_path.rglob("outside*")) == []
+
+
+def test_a_repository_with_its_weights_in_folders_says_how_to_pull_it(hub):
+    hub.commit("owner/model", {"unet/model.safetensors": MODEL, "model_index.json": b"{}"})
+    with fails("file_not_found", "include '*'"):
+        loadstone.pull(URL)
+    assert (loadstone.pull(URL, include="*") / "unet/model.safetensors").read_bytes() == MODEL
