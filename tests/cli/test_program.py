@@ -31,7 +31,7 @@ def test_version(cli):
 
 
 def test_help_lists_the_commands(cli):
-    assert re.findall(r"^  (\w+)  ", cli("--help").stdout, re.MULTILINE) == COMMANDS
+    assert re.findall(r"^  (\w+)  ", cli("--help").stdout, re.MULTILINE) == [*COMMANDS, "pull"]
 
 
 @pytest.mark.parametrize("command", COMMANDS)
