@@ -1,10 +1,14 @@
 """Fixtures for the tests that run the program, whose path is in LOADSTONE_BIN."""
 
 import os
+import signal
 import subprocess
 from pathlib import Path
 
 import pytest
+
+# A shell starts a background job with Ctrl-C ignored, which the tests' processes would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
