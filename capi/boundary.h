@@ -85,6 +85,11 @@ inline loadstone_text borrowed(std::string_view view) {
           view.size()};  // NOLINT(bugprone-suspicious-stringview-data-usage)
 }
 
+/// What a callback left in its error, which it need not have ended with a NUL.
+inline std::string message_in(const loadstone_error& error) {
+  return {error.message, strnlen(error.message, sizeof error.message)};
+}
+
 /// Calls the caller's release function once, when the last that needs its memory has gone.
 class Lease {
  public:

@@ -84,9 +84,7 @@ loadstone_status loadstone_checkpoint_warnings(const loadstone_checkpoint* check
                                                loadstone_error* error) {
   return guarded(error, [&] {
     required(report, "report");
-    for (const Warning& warning : inside(checkpoint).warnings()) {
-      report(user, static_cast<std::int32_t>(warning.code), warning.message.c_str());
-    }
+    std::ranges::for_each(inside(checkpoint).warnings(), to_callback(report, user));
   });
 }
 

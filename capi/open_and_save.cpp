@@ -1,7 +1,6 @@
 // Making checkpoints, and writing them.
 
 #include <chrono>
-#include <cstring>
 #include <future>
 #include <system_error>
 
@@ -26,7 +25,7 @@ class CallbackSource final : public Source {
     loadstone_error error{};
     const int code = given_.read(given_.user, offset, out.data(), out.size(), &error);
     if (code == 0) return;
-    const std::string cause(error.message, strnlen(error.message, sizeof error.message));
+    const std::string cause = message_in(error);
     throw Error(ErrorCode::Io,
                 name_ + ": cannot read at byte " + std::to_string(offset) + ": " +
                     (cause.empty() ? std::generic_category().message(code) : cause),

@@ -1,7 +1,5 @@
 // Scopes, and planned binds.
 
-#include <cstring>
-
 #include "values.h"
 
 struct loadstone_scope {
@@ -19,7 +17,7 @@ void run_make(loadstone_make_fn make, void* user, const Scope& scope, bool is_re
   loadstone_error error{};
   const loadstone_status status = make(user, &lent, is_real ? 1 : 0, &error);
   if (status == LOADSTONE_OK) return;
-  const std::string cause(error.message, strnlen(error.message, sizeof error.message));
+  const std::string cause = message_in(error);
   const loadstone_status code =
       status > 0 && status < LOADSTONE_ERROR_INTERNAL ? status : LOADSTONE_ERROR_INTERNAL;
   throw Error(static_cast<ErrorCode>(code),

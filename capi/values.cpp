@@ -18,17 +18,10 @@ unsigned to_threads(std::uint64_t threads) {
   return static_cast<unsigned>(within<std::uint64_t>(threads, 0, UINT16_MAX, "threads"));
 }
 
-ProgressCallback to_callback(loadstone_progress_fn progress, void* user) {
+ProgressCallback to_progress(loadstone_progress_fn progress, void* user) {
   if (progress == nullptr) return {};
   return [=](const Progress& now) {
     if (progress(user, now.done, now.total) != 0) throw Error(ErrorCode::Cancelled, "cancelled");
-  };
-}
-
-WarningCallback to_callback(loadstone_warning_fn report, void* user) {
-  if (report == nullptr) return {};
-  return [=](const Warning& warning) {
-    report(user, static_cast<std::int32_t>(warning.code), warning.message.c_str());
   };
 }
 
@@ -86,6 +79,13 @@ TensorMap to_tensors(const char* const* names, const loadstone_tensor* const* te
   return map;
 }
 
+WarningCallback to_callback(loadstone_warning_fn report, void* user) {
+  if (report == nullptr) return {};
+  return [=](const Warning& warning) {
+    report(user, static_cast<std::int32_t>(warning.code), warning.message.c_str());
+  };
+}
+
 OpenOptions to_options(const loadstone_open_options* given) {
   const loadstone_open_options c = taken(given);
   OpenOptions options{.format = c.format != nullptr ? c.format : "",
@@ -113,7 +113,7 @@ LoadOptions to_options(const loadstone_load_options* given) {
           .io = static_cast<IoMode>(
               within<std::int32_t>(c.io, LOADSTONE_IO_AUTO, LOADSTONE_IO_MAP, "io")),
           .threads = to_threads(c.threads),
-          .progress = to_callback(c.progress, c.user),
+          .progress = to_progress(c.progress, c.user),
           .on_warning = to_callback(c.on_warning, c.user),
           .memory_limit = c.memory_limit,
           .stream = c.stream};
@@ -127,7 +127,7 @@ SaveOptions to_options(const loadstone_save_options* given, const Checkpoint& ch
                       .overwrite = c.no_overwrite == 0,
                       .write_tied_once = c.write_tied_once != 0,
                       .threads = to_threads(c.threads),
-                      .progress = to_callback(c.progress, c.user),
+                      .progress = to_progress(c.progress, c.user),
                       .on_warning = to_callback(c.on_warning, c.user),
                       .compress = c.compress != 0};
   if (c.metadata_count == 0) return options;

@@ -44,6 +44,7 @@ Shape to_shape(const std::int64_t* lengths, std::int32_t rank);
 Slices to_slices(const loadstone_range* ranges, std::size_t count);
 TensorMap to_tensors(const char* const* names, const loadstone_tensor* const* tensors,
                      std::size_t count);
+WarningCallback to_callback(loadstone_warning_fn report, void* user);
 OpenOptions to_options(const loadstone_open_options* given);
 QuantizeOptions to_options(const loadstone_quantize_options* given);
 LoadOptions to_options(const loadstone_load_options* given);

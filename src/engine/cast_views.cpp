@@ -46,7 +46,7 @@ engine::Remade converted(const TensorInfo& info, const StepPtr& step, DType dtyp
 
 /// The parts of quantised weights. They follow their weight, whatever was chosen.
 struct Parts {
-  std::unordered_set<const engine::Step*> all;
+  bool any = false;
   std::unordered_set<const engine::Step*> needed;  ///< By a weight that is not decoded.
   std::unordered_set<const engine::Step*> unapplied;
 };
@@ -59,7 +59,7 @@ Parts parts_of(const Catalog& catalog, const Selector& decoded) {
     if (weight == nullptr) continue;
     const bool stays = !decoded(catalog.info(i));
     for (const auto& [role, step] : weight->recipe().parts) {
-      parts.all.insert(step.get());
+      parts.any = true;
       if (stays) parts.needed.insert(step.get());
       if (role == Role::Activations) parts.unapplied.insert(step.get());
     }
@@ -74,7 +74,7 @@ Entries without_spent_parts(const Catalog& catalog, Entries remade, const Parts&
   for (std::size_t i = 0; i < catalog.size(); ++i) {
     TensorInfo& info = remade.infos[i];
     const engine::Step* step = catalog.step(i).get();
-    if (!info.quantization.empty() && parts.all.contains(step) && !parts.needed.contains(step)) {
+    if (!info.quantization.empty() && catalog.is_part(i) && !parts.needed.contains(step)) {
       if (parts.unapplied.contains(step)) dropped.push_back(info.name);
       continue;
     }
@@ -98,14 +98,13 @@ Checkpoint cast_view(const Catalog& catalog, const Selector& which, DType dtype,
                      std::int64_t group_size = 0) {
   const Parts parts = parts_of(catalog, which);
   const auto changes = [&](const TensorInfo& info) {
-    const bool follows = !info.quantization.empty() &&
-                         parts.all.contains(catalog.step(catalog.index_of(info.name)).get());
+    const bool follows = !info.quantization.empty() && catalog.is_part(catalog.index_of(info.name));
     return !follows && which(info);
   };
   Entries entries = remake_each(catalog, changes, [&](const auto& info, const auto& step) {
     return converted(info, step, dtype, group_size);
   });
-  if (!parts.all.empty()) entries = without_spent_parts(catalog, std::move(entries), parts);
+  if (parts.any) entries = without_spent_parts(catalog, std::move(entries), parts);
   entries.was_cast = true;
   return catalog.view(std::move(entries));
 }

@@ -1,5 +1,6 @@
 #include "device/cuda/ring.h"
 
+#include "core/shared_instance.h"
 #include "device/accelerator.h"
 
 namespace loadstone::device::cuda {
@@ -40,14 +41,7 @@ void Pinned::wait() const {
   if (busy_until_ != nullptr) check(driver().cuEventSynchronize(busy_until_), "finish a copy");
 }
 
-std::shared_ptr<Ring> Ring::shared() {
-  static std::mutex mutex;
-  static std::weak_ptr<Ring> current;
-  const std::lock_guard lock(mutex);
-  std::shared_ptr<Ring> ring = current.lock();
-  if (!ring) current = ring = std::make_shared<Ring>();
-  return ring;
-}
+std::shared_ptr<Ring> Ring::shared() { return shared_instance<Ring>(); }
 
 Ring::Loan Ring::take(CUcontext context) {
   Loan loan;

@@ -3,18 +3,12 @@
 #include <tuple>
 #include <utility>
 
+#include "core/shared_instance.h"
 #include "io/machine.h"
 
 namespace loadstone::remote {
 
-std::shared_ptr<Pool> Pool::shared() {
-  static std::mutex mutex;
-  static std::weak_ptr<Pool> current;
-  const std::lock_guard lock(mutex);
-  std::shared_ptr<Pool> pool = current.lock();
-  if (!pool) current = pool = std::make_shared<Pool>();
-  return pool;
-}
+std::shared_ptr<Pool> Pool::shared() { return shared_instance<Pool>(); }
 
 Pool::Pool() : process_(io::process_id()) {}
 
