@@ -28,7 +28,7 @@ if(LOADSTONE_CUDA)
   target_link_libraries(loadstone PRIVATE ${CMAKE_DL_LIBS})
 endif()
 loadstone_join_sources(loadstone)
-if(LOADSTONE_SANITIZE)
+if(LOADSTONE_SANITIZE AND NOT LOADSTONE_BUILD_FUZZER)
   # Only the kernels run for long enough to repay the optimiser.
   loadstone_compile_quickly(loadstone)
   list(FILTER sources INCLUDE REGEX "/src/kernels/")

@@ -1,0 +1,69 @@
+// Runs the fuzzers' targets on their seeds and on what they have found, with no libFuzzer.
+
+#include <gtest/gtest.h>
+
+#include <filesystem>
+#include <fstream>
+#include <map>
+#include <sstream>
+
+#include "bundle.h"
+#include "targets.h"
+
+namespace loadstone::fuzz {
+namespace replay_test {
+
+/// The contents of the files in a folder below this one, by name.
+std::map<std::string, std::string> inputs_in(const std::filesystem::path& folder) {
+  std::map<std::string, std::string> inputs;
+  for (const auto& entry : std::filesystem::directory_iterator(LOADSTONE_FUZZ_FOLDER / folder)) {
+    std::ostringstream content;
+    content << std::ifstream(entry.path(), std::ios::binary).rdbuf();
+    inputs[entry.path().filename()] = content.str();
+  }
+  return inputs;
+}
+
+const Target& target_named(std::string_view name) {
+  for (const Target& target : targets()) {
+    if (target.name == name) return target;
+  }
+  throw std::out_of_range("there is no target " + std::string(name));
+}
+
+TEST(Fuzzing, EverySeedOpens) {
+  for (const Target& target : targets()) {
+    const auto seeds = inputs_in("seeds" / std::filesystem::path(target.name));
+    EXPECT_FALSE(seeds.empty()) << target.name;
+    for (const auto& [name, input] : seeds) {
+      EXPECT_TRUE(target.run(input)) << target.name << '/' << name;
+    }
+  }
+}
+
+TEST(Fuzzing, NoFindingComesBack) {
+  for (const auto& [name, input] : inputs_in("findings")) {
+    const Target& target = target_named(name.substr(0, name.find('-')));
+    EXPECT_NO_THROW(target.run(input)) << name;
+  }
+}
+
+// The formats of weights have such a sweep in tests/formats.
+TEST(Fuzzing, AnIndexThatIsCutOrAlteredAtAnyByteGivesAnErrorOrACheckpoint) {
+  const Target& target = target_named("shard_index");
+  std::vector<File> files = unbundle(inputs_in("seeds/shard_index").at("safetensors"));
+  std::string& index = files.front().content;
+  const std::string whole = index;
+  for (std::size_t at = 0; at < whole.size(); ++at) {
+    index = whole.substr(0, at);
+    EXPECT_FALSE(target.run(bundle(files))) << "cut at byte " << at;
+    for (const int flipped : {0x01, 0x40, 0xFF}) {
+      index = whole;
+      index[at] = static_cast<char>(index[at] ^ flipped);
+      EXPECT_NO_THROW(target.run(bundle(files))) << "byte " << at;
+    }
+  }
+}
+
+}  // namespace replay_test
+}  // namespace loadstone::fuzz

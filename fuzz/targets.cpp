@@ -1,0 +1,147 @@
+#include "targets.h"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <cstdlib>
+#include <fstream>
+#include <stdexcept>
+
+#include "bundle.h"
+#include "checks.h"
+
+namespace loadstone::fuzz {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// A temporary folder with the files of a bundle. Those with any but a plain name are left out.
+class Folder {
+ public:
+  explicit Folder(std::string_view input) {
+    std::string pattern = fs::temp_directory_path() / "loadstone-fuzz-XXXXXX";
+    if (mkdtemp(pattern.data()) == nullptr) throw std::runtime_error("cannot make " + pattern);
+    path_ = pattern;
+    const auto is_plain = [](unsigned char c) { return std::isgraph(c) != 0 && c != '/'; };
+    for (const File& file : unbundle(input)) {
+      if (!std::ranges::all_of(file.name, is_plain)) continue;
+      std::ofstream(path_ / file.name, std::ios::binary) << file.content;
+    }
+  }
+  Folder(const Folder&) = delete;
+  Folder& operator=(const Folder&) = delete;
+  ~Folder() {
+    std::error_code ignored;
+    fs::remove_all(path_, ignored);
+  }
+
+  const fs::path& path() const { return path_; }
+
+ private:
+  fs::path path_;
+};
+
+std::optional<Checkpoint> opened(const Input& input, const OpenOptions& options = {}) {
+  std::optional<Checkpoint> checkpoint;
+  succeeds([&] { checkpoint = open(input, options); });
+  return checkpoint;
+}
+
+/// As an unknown file, or as `format` where the content is not recognised.
+std::optional<Checkpoint> read_file(std::string_view input, const char* format) {
+  const auto bytes = std::as_bytes(std::span(input));
+  std::optional<Checkpoint> checkpoint = opened(bytes);
+  if (!checkpoint) checkpoint = opened(bytes, {.format = format});
+  if (!checkpoint) return std::nullopt;
+  read_every_tensor(*checkpoint);
+  constexpr std::array kWritten{"safetensors", "gguf", "npz", "pytorch"};
+  check_round_trip(*checkpoint, kWritten.at(input.size() % kWritten.size()));
+  return checkpoint;
+}
+
+bool safetensors(std::string_view input) { return read_file(input, "safetensors").has_value(); }
+bool npy(std::string_view input) { return read_file(input, "npy").has_value(); }
+bool pickle(std::string_view input) { return read_file(input, "pytorch").has_value(); }
+
+bool zip(std::string_view input) {
+  opened(std::as_bytes(std::span(input)), {.verify_checksums = true});
+  return read_file(input, "npz").has_value();
+}
+
+bool gguf(std::string_view input) {
+  const std::optional<Checkpoint> checkpoint = read_file(input, "gguf");
+  if (!checkpoint) return false;
+  is_granted([&] { models::load_decoder(*checkpoint, kSmallLoad); });
+  std::optional<Checkpoint> model;
+  if (is_granted([&] { model = models::from_gguf(*checkpoint); })) read_every_tensor(*model);
+  return true;
+}
+
+/// A bundle, if the tensors are in other files.
+bool onnx(std::string_view input) {
+  if (!input.starts_with(kFileMark)) return read_file(input, "onnx").has_value();
+  const Folder folder(input);
+  const std::optional<Checkpoint> checkpoint = opened(folder.path() / "model.onnx");
+  if (checkpoint) read_every_tensor(*checkpoint);
+  return checkpoint.has_value();
+}
+
+bool shard_index(std::string_view input) {
+  const Folder folder(input);
+  std::optional<Checkpoint> checkpoint;
+  // A folder with several sets is the caller's to choose from.
+  if (!is_granted([&] { checkpoint = open(folder.path()); })) return false;
+  read_every_tensor(*checkpoint);
+  return true;
+}
+
+bool model_config(std::string_view input) {
+  const Folder folder(input);
+  const std::optional<Checkpoint> model = opened(folder.path() / "model.safetensors");
+  if (!model) return false;
+  is_granted([&] { model->dequantize().load(kSmallLoad); });
+  is_granted([&] { save(folder.path() / "half", model->cast(DType::F16), {.sync = false}); });
+  is_granted(
+      [&] { model->shard(1, 2, models::tensor_parallel_rules(*model, 2)).load(kSmallLoad); });
+  return is_granted([&] {
+    const models::Config config = models::load_decoder(*model, kSmallLoad).config;
+    for (const models::LayerConfig& layer : config.layers) layer.rope.frequencies(config.head_dim);
+  });
+}
+
+bool tokenizer(std::string_view input) {
+  const Folder folder(input);
+  const std::optional<Checkpoint> model = opened(folder.path() / "model.safetensors");
+  std::optional<Checkpoint> converted;
+  if (!model || !is_granted([&] { converted = models::to_gguf(*model); })) return false;
+  check_round_trip(*converted, "gguf");
+  return true;
+}
+
+bool adapter_config(std::string_view input) {
+  const Folder folder(input);
+  const std::optional<Checkpoint> model = opened(folder.path() / "model.safetensors");
+  std::optional<Adapter> adapter;
+  if (!model || !succeeds([&] { adapter = open_adapter(folder.path()); })) return false;
+  is_granted([&] { models::load_decoder(*model, kSmallLoad).attach(*adapter, kSmallLoad); });
+  return is_granted([&] { model->merge_lora(*adapter).load(kSmallLoad); });
+}
+
+constexpr std::array kTargets{
+    Target{"safetensors", safetensors},
+    Target{"npy", npy},
+    Target{"zip", zip},
+    Target{"pickle", pickle},
+    Target{"gguf", gguf},
+    Target{"onnx", onnx},
+    Target{"shard_index", shard_index},
+    Target{"model_config", model_config},
+    Target{"adapter_config", adapter_config},
+    Target{"tokenizer", tokenizer},
+};
+
+}  // namespace
+
+std::span<const Target> targets() { return kTargets; }
+
+}  // namespace loadstone::fuzz
