@@ -12,6 +12,9 @@ option(LOADSTONE_INSTALL "Make install rules" ${PROJECT_IS_TOP_LEVEL})
 option(LOADSTONE_WERROR "Treat compiler warnings as errors" OFF)
 set(LOADSTONE_JOIN_SOURCES LAYER CACHE STRING "What compiles as one unit: a FOLDER, a LAYER or OFF")
 set(LOADSTONE_SANITIZE "" CACHE STRING "The value for -fsanitize=, such as address,undefined")
+# For work on Loadstone itself. They may change in any release.
+mark_as_advanced(LOADSTONE_BUILD_BENCH LOADSTONE_BUILD_FUZZER LOADSTONE_WERROR
+                 LOADSTONE_JOIN_SOURCES LOADSTONE_SANITIZE)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)

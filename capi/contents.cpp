@@ -66,15 +66,15 @@ size_t loadstone_checkpoint_size(const loadstone_checkpoint* checkpoint) {
   return checkpoint == nullptr ? 0 : checkpoint->checkpoint.size();
 }
 
-loadstone_status loadstone_checkpoint_info(const loadstone_checkpoint* checkpoint, size_t index,
-                                           loadstone_tensor_info* out, loadstone_error* error) {
+loadstone_status loadstone_checkpoint_info_at(const loadstone_checkpoint* checkpoint, size_t index,
+                                              loadstone_tensor_info* out, loadstone_error* error) {
   return guarded(error, [&] {
     check_index(index, inside(checkpoint).size());
     give(described(inside(checkpoint).infos()[index]), out);
   });
 }
 
-loadstone_status loadstone_checkpoint_find(const loadstone_checkpoint* checkpoint, const char* name,
+loadstone_status loadstone_checkpoint_info(const loadstone_checkpoint* checkpoint, const char* name,
                                            loadstone_tensor_info* out, loadstone_error* error) {
   return guarded(error, [&] { give(described(inside(checkpoint).info(text(name, "name"))), out); });
 }

@@ -25,7 +25,7 @@ struct loadstone_model {
 namespace loadstone::capi {
 namespace {
 
-std::uint8_t flag(bool value) { return value ? 1 : 0; }
+std::int32_t flag(bool value) { return value ? 1 : 0; }
 
 loadstone_config described(const models::Config& config) {
   return {.size = 0,

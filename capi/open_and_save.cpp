@@ -1,9 +1,8 @@
 // Making checkpoints, and writing them.
 
-#include <chrono>
-#include <future>
 #include <system_error>
 
+#include "stoppable.h"
 #include "values.h"
 
 namespace loadstone::capi {
@@ -38,21 +37,6 @@ class CallbackSource final : public Source {
   std::string name_;
 };
 
-/// A URL is opened on another thread, so that this one can call back while a server stalls.
-Checkpoint open_path(const std::string& path, const loadstone_open_options* given) {
-  const loadstone_open_options c = taken(given);
-  OpenOptions options = to_options(given);
-  if (c.progress == nullptr || path.find("://") == std::string::npos) return open(path, options);
-  std::stop_source stop;
-  options.stop = stop.get_token();
-  auto opening = std::async(std::launch::async, [&] { return open(path, options); });
-  while (opening.wait_for(std::chrono::milliseconds(25)) != std::future_status::ready) {
-    if (!stop.stop_requested() && c.progress(c.user, 0, 0) != 0) stop.request_stop();
-  }
-  if (stop.stop_requested()) throw Error(ErrorCode::Cancelled, "cancelled");
-  return opening.get();
-}
-
 }  // namespace
 }  // namespace loadstone::capi
 
@@ -63,7 +47,8 @@ void loadstone_checkpoint_release(loadstone_checkpoint* checkpoint) { delete che
 
 loadstone_status loadstone_open(const char* path, const loadstone_open_options* options,
                                 loadstone_checkpoint** out, loadstone_error* error) {
-  return giving(out, error, [&] { return open_path(text(path, "path"), options); });
+  return giving(out, error,
+                [&] { return open_stoppably(text(path, "path"), options, loadstone::open); });
 }
 
 loadstone_status loadstone_open_bytes(const void* data, size_t count, loadstone_release_fn release,

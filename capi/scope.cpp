@@ -45,19 +45,21 @@ loadstone_status loadstone_scope_child(const loadstone_scope* scope, const char*
   });
 }
 
-loadstone_status loadstone_scope_contains(const loadstone_scope* scope, const char* name, int* out,
-                                          loadstone_error* error) {
+loadstone_status loadstone_scope_contains(const loadstone_scope* scope, const char* name,
+                                          int32_t* out, loadstone_error* error) {
   return guarded(
       error, [&] { required(out, "out") = scope_in(scope).contains(text(name, "name")) ? 1 : 0; });
 }
 
 loadstone_status loadstone_scope_get(const loadstone_scope* scope, const char* name,
-                                     const int64_t* shape, int32_t rank, loadstone_dtype dtype,
-                                     loadstone_tensor** out, loadstone_error* error) {
+                                     const int64_t* shape, int32_t rank,
+                                     const loadstone_get_options* options, loadstone_tensor** out,
+                                     loadstone_error* error) {
   return giving(out, error, [&] {
     const ExpectedShape expected =
         rank == LOADSTONE_ANY ? ExpectedShape(std::nullopt) : to_shape(shape, rank);
-    return scope_in(scope).get(text(name, "name"), expected, {.dtype = to_optional_dtype(dtype)});
+    return scope_in(scope).get(text(name, "name"), expected,
+                               {.dtype = to_optional_dtype(taken(options).dtype)});
   });
 }
 

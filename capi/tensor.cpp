@@ -46,7 +46,8 @@ loadstone_status loadstone_tensor_layout(const loadstone_tensor* tensor, loadsto
           .strides = held.strides().data(),
           .device = {static_cast<std::int32_t>(held.device().kind), held.device().index},
           .bytes = held.bytes(),
-          .is_contiguous = held.is_contiguous() ? 1 : 0},
+          .is_contiguous = held.is_contiguous() ? 1 : 0,
+          .reserved = 0},
          out);
   });
 }

@@ -25,7 +25,7 @@ ProgressCallback to_progress(loadstone_progress_fn progress, void* user) {
   };
 }
 
-class Drain final : public Stream<NamedTensor>::Producer {
+class Drain final : public detail::Producer<NamedTensor> {
  public:
   explicit Drain(TensorMap tensors) : tensors_(std::move(tensors)) {}
 
@@ -92,13 +92,19 @@ OpenOptions to_options(const loadstone_open_options* given) {
                       .verify_checksums = c.verify_checksums != 0};
   Limits& limits = options.limits;
   for (const auto& [limit, value] :
-       {std::pair(&limits.header_bytes, c.header_bytes),
-        std::pair(&limits.metadata_bytes, c.metadata_bytes), std::pair(&limits.tensors, c.tensors),
-        std::pair(&limits.files, c.files), std::pair(&limits.rank, c.rank),
-        std::pair(&limits.nesting, c.nesting)}) {
+       {std::pair(&limits.header_bytes, c.limit_header_bytes),
+        std::pair(&limits.metadata_bytes, c.limit_metadata_bytes),
+        std::pair(&limits.tensors, c.limit_tensors), std::pair(&limits.files, c.limit_files),
+        std::pair(&limits.rank, c.limit_rank), std::pair(&limits.nesting, c.limit_nesting)}) {
     if (value != 0) *limit = value;
   }
   return options;
+}
+
+DequantizeOptions to_options(const loadstone_dequantize_options* given) {
+  const loadstone_dequantize_options c = taken(given);
+  return {to_optional_dtype(c.dtype).value_or(DType::F32), texts(c.keep, c.keep_count, "a glob"),
+          c.group_size};
 }
 
 QuantizeOptions to_options(const loadstone_quantize_options* given) {
@@ -116,7 +122,7 @@ LoadOptions to_options(const loadstone_load_options* given) {
           .progress = to_progress(c.progress, c.user),
           .on_warning = to_callback(c.on_warning, c.user),
           .memory_limit = c.memory_limit,
-          .stream = c.stream};
+          .device_stream = c.device_stream};
 }
 
 SaveOptions to_options(const loadstone_save_options* given, const Checkpoint& checkpoint) {
@@ -130,10 +136,11 @@ SaveOptions to_options(const loadstone_save_options* given, const Checkpoint& ch
                       .progress = to_progress(c.progress, c.user),
                       .on_warning = to_callback(c.on_warning, c.user),
                       .compress = c.compress != 0};
-  if (c.metadata_count == 0) return options;
+  if (c.set_metadata_count == 0) return options;
   Metadata& metadata = options.metadata.emplace(checkpoint.metadata());
-  auto value = items(c.metadata_values, c.metadata_count, "metadata_values").begin();
-  for (const std::string& key : texts(c.metadata_keys, c.metadata_count, "a metadata key")) {
+  auto value = items(c.set_metadata_values, c.set_metadata_count, "set_metadata_values").begin();
+  for (const std::string& key :
+       texts(c.set_metadata_keys, c.set_metadata_count, "a metadata key")) {
     metadata.erase(key);
     if (const char* given_text = *value++) metadata.emplace(key, given_text);
   }

@@ -46,6 +46,7 @@ TensorMap to_tensors(const char* const* names, const loadstone_tensor* const* te
                      std::size_t count);
 WarningCallback to_callback(loadstone_warning_fn report, void* user);
 OpenOptions to_options(const loadstone_open_options* given);
+DequantizeOptions to_options(const loadstone_dequantize_options* given);
 QuantizeOptions to_options(const loadstone_quantize_options* given);
 LoadOptions to_options(const loadstone_load_options* given);
 SaveOptions to_options(const loadstone_save_options* given, const Checkpoint& checkpoint);

@@ -1,15 +1,19 @@
 // The views of a checkpoint.
 
+#include "stoppable.h"
 #include "values.h"
 
 namespace loadstone::capi {
 namespace {
 
-std::vector<ShardRule> to_rules(std::span<const loadstone_shard_rule> given) {
+/// The items are as far apart as the caller's version of the struct is long.
+std::vector<ShardRule> to_rules(const loadstone_shard_rule* first, std::size_t count) {
   std::vector<ShardRule> rules;
-  for (const loadstone_shard_rule& rule : given) {
-    const auto axis = static_cast<int>(std::clamp<std::int64_t>(rule.axis, INT16_MIN, INT16_MAX));
-    rules.push_back({text(rule.glob, "a rule's glob"), axis});
+  for (std::size_t i = 0; i < count; ++i) {
+    const std::size_t stride = size_of(&required(first, "rules"));
+    const char* item = reinterpret_cast<const char*>(first) + i * stride;
+    const loadstone_shard_rule rule = taken(reinterpret_cast<const loadstone_shard_rule*>(item));
+    rules.push_back({text(rule.glob, "a rule's glob"), rule.axis});
     for (const auto& [length, heads] : items(rule.segments, rule.segment_count, "segments")) {
       rules.back().segments.push_back({length, heads});
     }
@@ -24,7 +28,7 @@ using namespace loadstone;
 using namespace loadstone::capi;
 
 loadstone_status loadstone_filter(const loadstone_checkpoint* checkpoint, const char* const* globs,
-                                  size_t count, int exclude, loadstone_checkpoint** out,
+                                  size_t count, int32_t exclude, loadstone_checkpoint** out,
                                   loadstone_error* error) {
   return giving(out, error, [&] {
     const Selector matches(texts(globs, count, "a glob"));
@@ -67,12 +71,16 @@ loadstone_status loadstone_concat(const loadstone_checkpoint* checkpoint, const 
 loadstone_status loadstone_shard(const loadstone_checkpoint* checkpoint, int rank, int world_size,
                                  const loadstone_shard_rule* rules, size_t count,
                                  loadstone_checkpoint** out, loadstone_error* error) {
+  return giving(out, error,
+                [&] { return inside(checkpoint).shard(rank, world_size, to_rules(rules, count)); });
+}
+
+loadstone_status loadstone_shard_tensor_parallel(const loadstone_checkpoint* checkpoint, int rank,
+                                                 int world_size, loadstone_checkpoint** out,
+                                                 loadstone_error* error) {
   return giving(out, error, [&] {
     const Checkpoint& whole = inside(checkpoint);
-    return whole.shard(rank, world_size,
-                       rules != nullptr || count != 0
-                           ? to_rules(items(rules, count, "rules"))
-                           : models::tensor_parallel_rules(whole, world_size));
+    return whole.shard(rank, world_size, models::tensor_parallel_rules(whole, world_size));
   });
 }
 
@@ -85,14 +93,10 @@ loadstone_status loadstone_cast(const loadstone_checkpoint* checkpoint, loadston
   });
 }
 
-loadstone_status loadstone_dequantize(const loadstone_checkpoint* checkpoint, loadstone_dtype dtype,
-                                      const loadstone_quantize_options* options,
+loadstone_status loadstone_dequantize(const loadstone_checkpoint* checkpoint,
+                                      const loadstone_dequantize_options* options,
                                       loadstone_checkpoint** out, loadstone_error* error) {
-  return giving(out, error, [&] {
-    const QuantizeOptions given = to_options(options);
-    return inside(checkpoint)
-        .dequantize({to_optional_dtype(dtype).value_or(DType::F32), given.keep, given.group_size});
-  });
+  return giving(out, error, [&] { return inside(checkpoint).dequantize(to_options(options)); });
 }
 
 loadstone_status loadstone_quantize(const loadstone_checkpoint* checkpoint, const char* type,
@@ -105,10 +109,12 @@ loadstone_status loadstone_quantize(const loadstone_checkpoint* checkpoint, cons
 
 loadstone_status loadstone_merge_lora(const loadstone_checkpoint* checkpoint,
                                       const char* adapter_path, loadstone_dtype dtype,
+                                      const loadstone_open_options* options,
                                       loadstone_checkpoint** out, loadstone_error* error) {
   return giving(out, error, [&] {
-    return inside(checkpoint)
-        .merge_lora(open_adapter(text(adapter_path, "adapter_path")), to_optional_dtype(dtype));
+    const Adapter adapter =
+        open_stoppably(text(adapter_path, "adapter_path"), options, open_adapter);
+    return inside(checkpoint).merge_lora(adapter, to_optional_dtype(dtype));
   });
 }
 

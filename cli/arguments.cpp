@@ -109,8 +109,8 @@ void define(CLI::App& app, Convert& command) {
   add_value(app, "--lora", "ADAPTER", "Merge this LoRA adapter into the weights",
             [&command](Text value) { command.lora = value; });
   app.add_flag("--plain", command.plain, "Keep a model's names and values, to or from GGUF");
-  CLI::Option* dequantize =
-      app.add_flag("--dequantize", command.dequantize, "Decode the quantised weights");
+  CLI::Option* dequantize = app.add_flag("--dequantize", command.dequantize,
+                                         "Decode quantised weights to --dtype, or the model's own");
   add_value(app, "--dtype", "DTYPE", "Convert floating-point tensors to this, such as F16",
             [&command](Text value) { command.dtype = parse_dtype(value); });
   add_value(app, "--quantize", "TYPE", "Quantise the matrices: Q8_0, Q4_K_M, mlx-4 and others",

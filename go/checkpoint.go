@@ -57,7 +57,7 @@ func goInfo(info *C.loadstone_tensor_info) TensorInfo {
 func eachInfo(k *call, handle checkpointHandle, visit func(*C.loadstone_tensor_info)) {
 	info := C.loadstone_tensor_info{size: C.sizeof_loadstone_tensor_info}
 	for i := range C.loadstone_checkpoint_size(handle) {
-		k.check(C.loadstone_checkpoint_info(handle, i, &info, k.error))
+		k.check(C.loadstone_checkpoint_info_at(handle, i, &info, k.error))
 		visit(&info)
 	}
 }
@@ -74,7 +74,7 @@ func (c *Checkpoint) Infos() ([]TensorInfo, error) {
 func (c *Checkpoint) Info(name string) (TensorInfo, error) {
 	return get(func(k *call) TensorInfo {
 		info := C.loadstone_tensor_info{size: C.sizeof_loadstone_tensor_info}
-		k.check(C.loadstone_checkpoint_find(c.in(k), k.text(name), &info, k.error))
+		k.check(C.loadstone_checkpoint_info(c.in(k), k.text(name), &info, k.error))
 		return goInfo(&info)
 	})
 }
@@ -145,8 +145,9 @@ func (c *Checkpoint) Warnings() ([]Warning, error) {
 }
 
 // SideFile reads a file of the model folder, such as "config.json", or gives [ErrFileNotFound].
-func (c *Checkpoint) SideFile(name string) ([]byte, error) {
+func (c *Checkpoint) SideFile(ctx context.Context, name string) ([]byte, error) {
 	return get(func(k *call) []byte {
+		k.listen(ctx, hooks{})
 		var file tensorHandle
 		k.check(C.loadstone_checkpoint_side_file(c.in(k), k.text(name), &file, k.error))
 		if file == nil {

@@ -24,11 +24,11 @@ func TestContents(t *testing.T) {
 		loadstone.TensorInfo{Name: "a.weight", DType: loadstone.F32, Shape: []int{2, 3}, Bytes: 24})
 	equal(t, must(c.Metadata()), map[string]any{"by": "hand", "old": "x"})
 	is(t, errorOf(c.Info("b")), loadstone.ErrTensorNotFound)
-	is(t, errorOf(c.SideFile("config.json")), fs.ErrNotExist)
+	is(t, errorOf(c.SideFile(t.Context(), "config.json")), fs.ErrNotExist)
 
 	folder := must(loadstone.Open(t.Context(), tinyModel, nil))
 	defer folder.Close()
-	equal(t, must(folder.SideFile("config.json")), must(os.ReadFile(tinyModel+"/config.json")))
+	equal(t, must(folder.SideFile(t.Context(), "config.json")), must(os.ReadFile(tinyModel+"/config.json")))
 	equal(t, must(loadstone.ParseDType("bfloat16")).String(), "BF16")
 }
 
@@ -60,13 +60,13 @@ func TestErrors(t *testing.T) {
 		loadstone.ErrLimitExceeded)
 	for _, err := range []error{
 		errorOf(loadstone.Open(t.Context(), tinyModel+"\x00x", nil)),
-		errorOf(loadstone.OpenReaderAt(nil, 1, nil)),
+		errorOf(loadstone.OpenReaderAt(t.Context(), nil, 1, nil)),
 		errorOf(c.Load(t.Context(), "steps\x00x", nil)),
 		errorOf(c.Filter("a*", "\x00")),
 		errorOf(c.LoadAll(t.Context(), &loadstone.LoadOptions{MemoryLimit: -1})),
 		errorOf(c.LoadAll(t.Context(), &loadstone.LoadOptions{DType: 999})),
 		errorOf(c.Transpose("a.weight", 1<<32, 1)),
-		c.Save(t.Context(), missing, &loadstone.SaveOptions{Metadata: map[string]string{"k": "\x00"}}),
+		c.Save(t.Context(), missing, &loadstone.SaveOptions{SetMetadata: map[string]string{"k": "\x00"}}),
 	} {
 		is(t, err, loadstone.ErrInvalidArgument)
 	}
@@ -88,8 +88,8 @@ func TestViews(t *testing.T) {
 	rule := loadstone.ShardRule{Glob: "*weight", Axis: 1, Segments: []loadstone.Segment{{Length: 1, Heads: 1}, {Length: 2}}}
 	equal(t, load(must(c.Shard(1, 2, rule)), "a.weight"), []float32{1, 3, 4, 6})
 	equal(t, must(must(c.Cast(loadstone.F16)).Info("a.bias")).DType, loadstone.F16)
-	equal(t, must(must(c.CastMatching("*weight", loadstone.F16)).Info("a.bias")).DType, loadstone.BF16)
-	is(t, errorOf(c.MergeLoRA(filepath.Join(t.TempDir(), "none"), 0)), fs.ErrNotExist)
+	equal(t, must(must(c.CastMatching(loadstone.F16, "*weight")).Info("a.bias")).DType, loadstone.BF16)
+	is(t, errorOf(c.MergeLoRA(t.Context(), filepath.Join(t.TempDir(), "none"), 0, nil)), fs.ErrNotExist)
 
 	parts := loadstone.TensorMap{"x": must(loadstone.NewTensor([]int8{1}, 1)), "y": must(loadstone.NewTensor([]int8{2, 3}, 2))}
 	both := must(loadstone.OpenTensors(parts))
@@ -98,10 +98,10 @@ func TestViews(t *testing.T) {
 	equal(t, load(must(both.Concat("yx", 0, "y", "x")), "yx"), []float32{2, 3, 1})
 
 	model, up := must(loadstone.Open(t.Context(), tinyModel, nil)), "model.layers.0.mlp.up_proj.weight"
-	equal(t, must(must(model.Shard(0, 2)).Info(up)).Shape, []int{32, 32})
+	equal(t, must(must(model.ShardTensorParallel(t.Context(), 0, 2)).Info(up)).Shape, []int{32, 32})
 	quantized := must(model.Quantize("Q8_0", nil))
 	equal(t, must(quantized.Info(up)).DType, loadstone.Q8_0)
-	equal(t, must(must(quantized.Dequantize(0, nil)).Info(up)).DType, loadstone.F32)
+	equal(t, must(must(quantized.Dequantize(nil)).Info(up)).DType, loadstone.F32)
 }
 
 type readerFunc func(out []byte, offset int64) (int, error)
@@ -120,23 +120,23 @@ func TestReaderGivesItsOwnErrorBack(t *testing.T) {
 		{func([]byte, int64) (int, error) { panic("text") }, loadstone.ErrIO},
 		{func(out []byte, _ int64) (int, error) { return len(out) - 1, io.EOF }, io.ErrUnexpectedEOF},
 	} {
-		is(t, errorOf(loadstone.OpenReaderAt(test.read, 100, nil)), test.want, loadstone.ErrIO)
+		is(t, errorOf(loadstone.OpenReaderAt(t.Context(), test.read, 100, nil)), test.want, loadstone.ErrIO)
 
 		read := readerFunc(bytes.NewReader(file).ReadAt)
-		c := must(loadstone.OpenReaderAt(&read, int64(len(file)), nil))
+		c := must(loadstone.OpenReaderAt(t.Context(), &read, int64(len(file)), nil))
 		read = test.read
 		is(t, errorOf(must(c.Filter("007")).LoadAll(t.Context(), nil)), test.want)
 		is(t, errorOf(must(c.Scope(nil)).Get(t.Context(), "007")), test.want)
 		is(t, c.Save(t.Context(), filepath.Join(t.TempDir(), "out.safetensors"), nil), test.want)
 		var last error
-		for item, err := range c.Tensors(t.Context(), nil) {
+		for item, err := range c.Stream(t.Context(), nil) {
 			item.Tensor.Close()
 			last = err
 		}
 		is(t, last, test.want)
 	}
 
-	c := must(loadstone.OpenReaderAt(bytes.NewReader(sample), int64(len(sample)), nil))
+	c := must(loadstone.OpenReaderAt(t.Context(), bytes.NewReader(sample), int64(len(sample)), nil))
 	equal(t, consume(c.Load(t.Context(), "a.bias", nil)), []float32{1, -2})
 }
 
@@ -144,7 +144,7 @@ func TestCallsThatFailAtOnceGetTheirOwnErrors(t *testing.T) {
 	file, names := must(os.ReadFile(zeros(t, 2, 1<<20))), []string{"000", "001"}
 	failures := []error{errors.New("first"), errors.New("second")}
 	read := readerFunc(bytes.NewReader(file).ReadAt)
-	c := must(loadstone.OpenReaderAt(&read, int64(len(file)), nil))
+	c := must(loadstone.OpenReaderAt(t.Context(), &read, int64(len(file)), nil))
 	read = func(_ []byte, offset int64) (int, error) { return 0, failures[offset>>20] }
 	var group sync.WaitGroup
 	for i, name := range names {
@@ -165,7 +165,7 @@ func TestTensorsIsLazyAndCanBeLeft(t *testing.T) {
 	leavesNothing(t)
 	c := must(loadstone.Open(t.Context(), zeros(t, 200, 1<<20), nil))
 	loadstone.ResetPeak()
-	all := c.Tensors(t.Context(), nil)
+	all := c.Stream(t.Context(), nil)
 	equal(t, loadstone.Memory().Peak, 0)
 	for item, err := range all {
 		is(t, err)
@@ -205,7 +205,7 @@ func TestCancellingAndPanickingCallbacks(t *testing.T) {
 			return c.Save(ctx, out, &loadstone.SaveOptions{Progress: o.Progress})
 		},
 		func(ctx context.Context, o *loadstone.LoadOptions) (err error) {
-			for _, err = range c.Tensors(ctx, o) {
+			for _, err = range c.Stream(ctx, o) {
 			}
 			return err
 		},
@@ -248,7 +248,7 @@ func TestSave(t *testing.T) {
 	equal(t, consume(loadstone.Load(t.Context(), path, "w", nil)), []float32{1, -2})
 
 	is(t, c.Save(t.Context(), path, &loadstone.SaveOptions{NoOverwrite: true}), fs.ErrExist)
-	is(t, c.Save(t.Context(), path, &loadstone.SaveOptions{Metadata: map[string]string{"new": "y"}, DropMetadata: []string{"old"}}))
+	is(t, c.Save(t.Context(), path, &loadstone.SaveOptions{SetMetadata: map[string]string{"new": "y"}, DropMetadata: []string{"old"}}))
 	equal(t, must(must(loadstone.Open(t.Context(), path, nil)).Metadata()), map[string]any{"by": "hand", "new": "y"})
 	is(t, loadstone.Save(t.Context(), path, loadstone.TensorMap{"w": nil}, nil), fs.ErrClosed)
 }

@@ -54,7 +54,7 @@ func (m TensorMap) Close() error {
 	return nil
 }
 
-// A NamedTensor is an item of [Checkpoint.Tensors].
+// A NamedTensor is an item of [Checkpoint.Stream].
 type NamedTensor struct {
 	Name   string
 	Tensor *Tensor
@@ -86,10 +86,10 @@ func (c *Checkpoint) withRoom(k *call) checkpointHandle {
 	return handle
 }
 
-// Tensors loads the tensors in order as the loop advances, a little ahead of it. Each is the
+// Stream loads the tensors in order as the loop advances, a little ahead of it. Each is the
 // caller's to close. A failure is the last item, and has no tensor. Leaving the loop early frees
 // what was read ahead. Each loop starts anew.
-func (c *Checkpoint) Tensors(ctx context.Context, options *LoadOptions) iter.Seq2[NamedTensor, error] {
+func (c *Checkpoint) Stream(ctx context.Context, options *LoadOptions) iter.Seq2[NamedTensor, error] {
 	given := *orZero(options)
 	return func(yield func(NamedTensor, error) bool) {
 		var iterator iteratorHandle

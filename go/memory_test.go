@@ -33,7 +33,7 @@ func TestWhatIsForgottenIsFreed(t *testing.T) {
 	data, reader := bytes.Clone(sample), bytes.NewReader(sample)
 	weakData, weakReader := weak.Make(&data[0]), weak.Make(reader)
 	must(collect(must(must(loadstone.OpenBytes(data, nil)).Load(t.Context(), "a.weight", nil))))
-	must(must(loadstone.OpenReaderAt(reader, reader.Size(), nil)).Scope(nil))
+	must(must(loadstone.OpenReaderAt(t.Context(), reader, reader.Size(), nil)).Scope(nil))
 	must(loadstone.LoadModel(t.Context(), tinyModel, nil))
 	eventually(t, func() bool { return inUse() == 0 && weakData.Value() == nil && weakReader.Value() == nil })
 }

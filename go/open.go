@@ -29,18 +29,20 @@ type Limits struct {
 	HeaderBytes, MetadataBytes, Tensors, Files, Rank, Nesting int64
 }
 
-func (o *OpenOptions) in(k *call) *C.loadstone_open_options {
+func (o *OpenOptions) in(ctx context.Context, k *call) *C.loadstone_open_options {
+	k.listen(ctx, hooks{})
 	o = orZero(o)
 	return &C.loadstone_open_options{
-		size:             C.sizeof_loadstone_open_options,
-		format:           k.text(o.Format),
-		header_bytes:     k.count("HeaderBytes", o.Limits.HeaderBytes),
-		metadata_bytes:   k.count("MetadataBytes", o.Limits.MetadataBytes),
-		tensors:          k.count("Tensors", o.Limits.Tensors),
-		files:            k.count("Files", o.Limits.Files),
-		rank:             k.count("Rank", o.Limits.Rank),
-		nesting:          k.count("Nesting", o.Limits.Nesting),
-		verify_checksums: C.int64_t(flag(o.VerifyChecksums)),
+		size:                 C.sizeof_loadstone_open_options,
+		format:               k.text(o.Format),
+		limit_header_bytes:   k.count("HeaderBytes", o.Limits.HeaderBytes),
+		limit_metadata_bytes: k.count("MetadataBytes", o.Limits.MetadataBytes),
+		limit_tensors:        k.count("Tensors", o.Limits.Tensors),
+		limit_files:          k.count("Files", o.Limits.Files),
+		limit_rank:           k.count("Rank", o.Limits.Rank),
+		limit_nesting:        k.count("Nesting", o.Limits.Nesting),
+		verify_checksums:     flag(o.VerifyChecksums),
+		progress:             C.loadstone_progress_fn(C.loadstone_go_progress),
 	}
 }
 
@@ -48,10 +50,7 @@ func (o *OpenOptions) in(k *call) *C.loadstone_open_options {
 // its URL. It reads no tensor.
 func Open(ctx context.Context, path string, options *OpenOptions) (*Checkpoint, error) {
 	return newCheckpoint(func(k *call, out *checkpointHandle) C.loadstone_status {
-		k.listen(ctx, hooks{})
-		given := options.in(k)
-		given.progress = C.loadstone_progress_fn(C.loadstone_go_progress)
-		return C.loadstone_open(k.text(path), given, out, k.error)
+		return C.loadstone_open(k.text(path), options.in(ctx, k), out, k.error)
 	})
 }
 
@@ -59,7 +58,7 @@ func Open(ctx context.Context, path string, options *OpenOptions) (*Checkpoint, 
 // or a view, scope or iterator of it, is in use.
 func OpenBytes(data []byte, options *OpenOptions) (*Checkpoint, error) {
 	return newCheckpoint(func(k *call, out *checkpointHandle) C.loadstone_status {
-		given := options.in(k)
+		given := options.in(context.Background(), k)
 		pinner := new(runtime.Pinner)
 		var first unsafe.Pointer
 		if len(data) > 0 {
@@ -73,13 +72,13 @@ func OpenBytes(data []byte, options *OpenOptions) (*Checkpoint, error) {
 
 // OpenReaderAt opens a file of this size that is read through r, from many threads at once. If r
 // fails or panics, the call that needed the bytes gives an [ErrIO] that wraps r's error.
-func OpenReaderAt(r io.ReaderAt, size int64, options *OpenOptions) (*Checkpoint, error) {
+func OpenReaderAt(ctx context.Context, r io.ReaderAt, size int64, options *OpenOptions) (*Checkpoint, error) {
 	return newCheckpoint(func(k *call, out *checkpointHandle) C.loadstone_status {
 		if r == nil {
 			k.fail(invalid("the reader is nil"))
 		}
 		name := k.text(cmp.Or(orZero(options).Name, "<reader>"))
-		bytes, given := k.count("the size", size), options.in(k)
+		bytes, given := k.count("the size", size), options.in(ctx, k)
 		k.reads = new(readFailures)
 		handle := cgo.NewHandle(reader{r, k.reads})
 		return C.loadstone_go_open_reader(name, bytes, C.uintptr_t(handle), given, out, k.error)

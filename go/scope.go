@@ -68,7 +68,7 @@ func (s *Scope) child(k *call, parent scopeHandle, part string) *Scope {
 // Contains tells whether there is such a tensor below the prefix.
 func (s *Scope) Contains(name string) (bool, error) {
 	return get(func(k *call) bool {
-		var found C.int
+		var found C.int32_t
 		k.check(C.loadstone_scope_contains(s.in(k), k.text(name), &found, k.error))
 		return found != 0
 	})
@@ -88,7 +88,8 @@ func (s *Scope) GetAs(ctx context.Context, name string, dtype DType, shape ...in
 	tensor, err := newTensor(func(k *call, out *tensorHandle) C.loadstone_status {
 		handle := s.inContext(ctx, k)
 		makeRoom(0)
-		return C.loadstone_scope_get(handle, k.text(name), cInts(shape), rank, C.loadstone_dtype(dtype), out, k.error)
+		options := C.loadstone_get_options{size: C.sizeof_loadstone_get_options, dtype: C.loadstone_dtype(dtype)}
+		return C.loadstone_scope_get(handle, k.text(name), cInts(shape), rank, &options, out, k.error)
 	})
 	if err == nil {
 		s.pass.add(tensor.ref, true)

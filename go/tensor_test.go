@@ -101,7 +101,7 @@ func TestUseAfterCloseIsAnError(t *testing.T) {
 		}
 		for _, err := range []error{
 			errorOf(c.Infos()), errorOf(c.Info("")), errorOf(c.Metadata()), errorOf(c.Warnings()),
-			errorOf(c.SideFile("")), errorOf(c.Filter()), errorOf(c.Load(ctx, "", nil)), errorOf(c.LoadAll(ctx, nil)),
+			errorOf(c.SideFile(t.Context(), "")), errorOf(c.Filter()), errorOf(c.Load(ctx, "", nil)), errorOf(c.LoadAll(ctx, nil)),
 			errorOf(c.Scope(nil)), errorOf(c.LoadModel(ctx, nil)), c.Save(ctx, t.TempDir(), nil),
 			errorOf(s.Child("")), errorOf(s.Get(ctx, "")), errorOf(s.Contains("")), s.Ignore(""),
 			s.CheckAllUsed(), s.Bind(ctx, nil),

@@ -5,6 +5,7 @@ import "C"
 
 import (
 	"cmp"
+	"context"
 	"math"
 )
 
@@ -30,7 +31,7 @@ func (c *Checkpoint) Filter(globs ...string) (*Checkpoint, error) { return c.fil
 // Exclude is a view of the tensors that match none of the globs.
 func (c *Checkpoint) Exclude(globs ...string) (*Checkpoint, error) { return c.filter(globs, 1) }
 
-func (c *Checkpoint) filter(globs []string, exclude C.int) (*Checkpoint, error) {
+func (c *Checkpoint) filter(globs []string, exclude C.int32_t) (*Checkpoint, error) {
 	return newCheckpoint(func(k *call, out *checkpointHandle) C.loadstone_status {
 		return C.loadstone_filter(c.in(k), pinned(k, k.texts(globs)), sizeOf(globs), exclude, out, k.error)
 	})
@@ -75,18 +76,27 @@ type ShardRule struct {
 // A Segment is a stretch of an axis, and the number of heads in it, which are never cut.
 type Segment struct{ Length, Heads int }
 
-// Shard is a view of one rank's part. With no rules, a known model's own for tensor parallelism.
+// Shard is a view of one rank's part. Tensors that no rule matches stay whole.
 func (c *Checkpoint) Shard(rank, worldSize int, rules ...ShardRule) (*Checkpoint, error) {
 	return newCheckpoint(func(k *call, out *checkpointHandle) C.loadstone_status {
 		given := each(rules, func(rule ShardRule) C.loadstone_shard_rule {
 			segments := each(rule.Segments, func(s Segment) C.loadstone_segment {
 				return C.loadstone_segment{length: C.int64_t(s.Length), heads: C.int64_t(s.Heads)}
 			})
-			return C.loadstone_shard_rule{glob: k.text(rule.Glob), axis: C.int64_t(rule.Axis),
-				segments: pinned(k, segments), segment_count: sizeOf(segments)}
+			return C.loadstone_shard_rule{size: C.sizeof_loadstone_shard_rule, glob: k.text(rule.Glob),
+				axis: C.int32_t(k.int("an axis", rule.Axis)), segments: pinned(k, segments), segment_count: sizeOf(segments)}
 		})
 		return C.loadstone_shard(c.in(k), k.int("the rank", rank), k.int("the world's size", worldSize),
 			pinned(k, given), sizeOf(given), out, k.error)
+	})
+}
+
+// ShardTensorParallel is [Checkpoint.Shard] by a known model's own rules.
+func (c *Checkpoint) ShardTensorParallel(ctx context.Context, rank, worldSize int) (*Checkpoint, error) {
+	return newCheckpoint(func(k *call, out *checkpointHandle) C.loadstone_status {
+		k.listen(ctx, hooks{})
+		return C.loadstone_shard_tensor_parallel(c.in(k), k.int("the rank", rank),
+			k.int("the world's size", worldSize), out, k.error)
 	})
 }
 
@@ -98,59 +108,73 @@ func (c *Checkpoint) Cast(dtype DType) (*Checkpoint, error) {
 }
 
 // CastMatching is [Checkpoint.Cast] for only the tensors that match.
-func (c *Checkpoint) CastMatching(glob string, dtype DType) (*Checkpoint, error) {
+func (c *Checkpoint) CastMatching(dtype DType, glob string) (*Checkpoint, error) {
 	return newCheckpoint(func(k *call, out *checkpointHandle) C.loadstone_status {
 		return C.loadstone_cast(c.in(k), C.loadstone_dtype(dtype), k.text(glob), out, k.error)
 	})
 }
 
-// QuantizeOptions serve both Quantize and Dequantize.
-type QuantizeOptions struct {
+// DequantizeOptions say how to decode.
+type DequantizeOptions struct {
+	DType     DType    // By default F32.
 	Keep      []string // Globs for the weights that stay as they are.
 	GroupSize int      // How many of MLX's values share a scale, where no config says.
 }
 
-func (o *QuantizeOptions) in(k *call) *C.loadstone_quantize_options {
-	o = orZero(o)
-	return &C.loadstone_quantize_options{
-		size:       C.sizeof_loadstone_quantize_options,
-		keep:       pinned(k, k.texts(o.Keep)),
-		keep_count: sizeOf(o.Keep),
-		group_size: C.int64_t(o.GroupSize),
-	}
+// Dequantize is a view with the quantised weights decoded.
+func (c *Checkpoint) Dequantize(options *DequantizeOptions) (*Checkpoint, error) {
+	o := orZero(options)
+	return newCheckpoint(func(k *call, out *checkpointHandle) C.loadstone_status {
+		return C.loadstone_dequantize(c.in(k), &C.loadstone_dequantize_options{
+			size:       C.sizeof_loadstone_dequantize_options,
+			dtype:      C.loadstone_dtype(o.DType),
+			keep:       pinned(k, k.texts(o.Keep)),
+			keep_count: sizeOf(o.Keep),
+			group_size: C.int64_t(o.GroupSize),
+		}, out, k.error)
+	})
 }
 
-// Dequantize is a view with the quantised weights decoded to dtype, or with 0 to F32.
-func (c *Checkpoint) Dequantize(dtype DType, options *QuantizeOptions) (*Checkpoint, error) {
-	return newCheckpoint(func(k *call, out *checkpointHandle) C.loadstone_status {
-		return C.loadstone_dequantize(c.in(k), C.loadstone_dtype(dtype), options.in(k), out, k.error)
-	})
+// QuantizeOptions say how to encode.
+type QuantizeOptions struct {
+	Keep      []string // Globs for the weights that stay as they are.
+	GroupSize int      // For MLX: 32, 64 or 128. By default 64.
 }
 
 // Quantize is a view with the weights encoded as "Q8_0", "Q4_K_M", "mlx-4" or the like.
 func (c *Checkpoint) Quantize(scheme string, options *QuantizeOptions) (*Checkpoint, error) {
+	o := orZero(options)
 	return newCheckpoint(func(k *call, out *checkpointHandle) C.loadstone_status {
-		return C.loadstone_quantize(c.in(k), k.text(scheme), options.in(k), out, k.error)
+		return C.loadstone_quantize(c.in(k), k.text(scheme), &C.loadstone_quantize_options{
+			size:       C.sizeof_loadstone_quantize_options,
+			keep:       pinned(k, k.texts(o.Keep)),
+			keep_count: sizeOf(o.Keep),
+			group_size: C.int64_t(o.GroupSize),
+		}, out, k.error)
 	})
 }
 
 // MergeLoRA is a view with an adapter added into the weights, in dtype, or with 0 in their own.
-func (c *Checkpoint) MergeLoRA(adapterPath string, dtype DType) (*Checkpoint, error) {
+// The options are for opening the adapter.
+func (c *Checkpoint) MergeLoRA(ctx context.Context, adapterPath string, dtype DType, options *OpenOptions) (*Checkpoint, error) {
 	return newCheckpoint(func(k *call, out *checkpointHandle) C.loadstone_status {
-		return C.loadstone_merge_lora(c.in(k), k.text(adapterPath), C.loadstone_dtype(dtype), out, k.error)
+		return C.loadstone_merge_lora(c.in(k), k.text(adapterPath), C.loadstone_dtype(dtype),
+			options.in(ctx, k), out, k.error)
 	})
 }
 
 // ToGGUF is a view of a model folder with llama.cpp's names, layouts and metadata.
-func (c *Checkpoint) ToGGUF() (*Checkpoint, error) {
+func (c *Checkpoint) ToGGUF(ctx context.Context) (*Checkpoint, error) {
 	return newCheckpoint(func(k *call, out *checkpointHandle) C.loadstone_status {
+		k.listen(ctx, hooks{})
 		return C.loadstone_to_gguf(c.in(k), out, k.error)
 	})
 }
 
 // FromGGUF is the reverse of [Checkpoint.ToGGUF].
-func (c *Checkpoint) FromGGUF() (*Checkpoint, error) {
+func (c *Checkpoint) FromGGUF(ctx context.Context) (*Checkpoint, error) {
 	return newCheckpoint(func(k *call, out *checkpointHandle) C.loadstone_status {
+		k.listen(ctx, hooks{})
 		return C.loadstone_from_gguf(c.in(k), out, k.error)
 	})
 }

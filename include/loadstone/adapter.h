@@ -2,7 +2,6 @@
 
 #include <filesystem>
 #include <memory>
-#include <string>
 #include <vector>
 
 #include "loadstone/error.h"
@@ -19,18 +18,13 @@ class AdapterContents;
 /// `Decoder::attach`. Cheap to copy and safe to share between threads.
 class LOADSTONE_API Adapter {
  public:
-  /// Use `open_adapter`.
-  explicit Adapter(std::shared_ptr<const engine::AdapterContents> contents);
-
-  /// `peft`, `mlx-lm` or `go-mlx`.
-  std::string layout() const;
-  /// The modules that it changes, as it names them, sorted.
-  std::vector<std::string> modules() const;
   /// From opening.
   std::vector<Warning> warnings() const;
 
  private:
   friend class engine::AdapterContents;
+
+  explicit Adapter(std::shared_ptr<const engine::AdapterContents> contents);
 
   std::shared_ptr<const engine::AdapterContents> contents_;
 };

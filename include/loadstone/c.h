@@ -11,7 +11,8 @@
  *          except an iterator, which serves one at a time.
  * Structs  One that starts with `size` may gain fields at its end. Zero it, and set `size` to its
  *          sizeof, also where it is an output. A field that is 0 has its default, and NULL options
- *          are all defaults. The other structs never change.
+ *          are all defaults. In an array, every item has the same size. A `reserved` field stays 0,
+ *          and a flag is an int32_t. The other structs never change.
  * Pointers What you pass in is not kept past the call, unless it comes with a `release` function.
  *          That is called exactly once, on any thread, even if the call fails. If it is NULL, the
  *          memory must outlive every handle that is made from it. What you get back is borrowed
@@ -22,8 +23,8 @@
  *          within a name; load such a tensor through an iterator.
  * Callbacks get their `user` pointer, and run on the calling thread unless they say otherwise. They
  *          must return, and not unwind. Their arguments last for that call. A stream, and a scope
- *          with its children, keep those of their options, and `user` and `stream` too, until they
- *          are released; threads that share a scope may run them at once.
+ *          with its children, keep those of their options, with `user` and `device_stream`, until
+ *          they are released; threads that share a scope may run them at once.
  */
 #ifndef LOADSTONE_C_H
 #define LOADSTONE_C_H
@@ -196,13 +197,14 @@ typedef struct loadstone_open_options {
   size_t size;
   const char* format; /* By default the content decides. */
   /* The limits of options.h. */
-  uint64_t header_bytes;
-  uint64_t metadata_bytes;
-  uint64_t tensors;
-  uint64_t files;
-  uint64_t rank;
-  uint64_t nesting;
-  int64_t verify_checksums;
+  uint64_t limit_header_bytes;
+  uint64_t limit_metadata_bytes;
+  uint64_t limit_tensors;
+  uint64_t limit_files;
+  uint64_t limit_rank;
+  uint64_t limit_nesting;
+  int32_t verify_checksums;
+  int32_t reserved;
   /* Called with two zeros, many times a second, while a URL is being opened. */
   loadstone_progress_fn progress;
   void* user;
@@ -255,10 +257,11 @@ typedef struct loadstone_tensor_info {
 /* "safetensors", "gguf", "pytorch", "npy", "npz", "onnx", "memory" or "mixed". */
 LOADSTONE_API const char* loadstone_checkpoint_format(const loadstone_checkpoint* checkpoint);
 LOADSTONE_API size_t loadstone_checkpoint_size(const loadstone_checkpoint* checkpoint);
+LOADSTONE_API loadstone_status loadstone_checkpoint_info_at(const loadstone_checkpoint* checkpoint,
+                                                            size_t index,
+                                                            loadstone_tensor_info* out,
+                                                            loadstone_error* error);
 LOADSTONE_API loadstone_status loadstone_checkpoint_info(const loadstone_checkpoint* checkpoint,
-                                                         size_t index, loadstone_tensor_info* out,
-                                                         loadstone_error* error);
-LOADSTONE_API loadstone_status loadstone_checkpoint_find(const loadstone_checkpoint* checkpoint,
                                                          const char* name,
                                                          loadstone_tensor_info* out,
                                                          loadstone_error* error);
@@ -316,24 +319,36 @@ typedef struct loadstone_segment {
 } loadstone_segment;
 
 typedef struct loadstone_shard_rule {
+  size_t size;
   const char* glob;
-  int64_t axis;
+  int32_t axis;
+  int32_t reserved;
   const loadstone_segment* segments;
   size_t segment_count;
 } loadstone_shard_rule;
 
-/* For both directions, as in quantization.h. */
+/* These two are as in quantization.h. */
+typedef struct loadstone_dequantize_options {
+  size_t size;
+  loadstone_dtype dtype; /* By default F32. */
+  int32_t reserved;
+  const char* const* keep; /* Globs for the weights that stay as they are. */
+  size_t keep_count;
+  int64_t group_size;
+} loadstone_dequantize_options;
+
 typedef struct loadstone_quantize_options {
   size_t size;
-  const char* const* keep; /* Globs for the weights that stay as they are. */
+  const char* const* keep;
   size_t keep_count;
   int64_t group_size;
 } loadstone_quantize_options;
 
 /* Keeps what matches a glob, or with `exclude` what matches none. */
 LOADSTONE_API loadstone_status loadstone_filter(const loadstone_checkpoint* checkpoint,
-                                                const char* const* globs, size_t count, int exclude,
-                                                loadstone_checkpoint** out, loadstone_error* error);
+                                                const char* const* globs, size_t count,
+                                                int32_t exclude, loadstone_checkpoint** out,
+                                                loadstone_error* error);
 /* Replaces every match of an RE2 pattern. \1 to \9 stand for its groups. */
 LOADSTONE_API loadstone_status loadstone_rename(const loadstone_checkpoint* checkpoint,
                                                 const char* pattern, const char* replacement,
@@ -351,19 +366,22 @@ LOADSTONE_API loadstone_status loadstone_concat(const loadstone_checkpoint* chec
                                                 const char* name, const char* const* parts,
                                                 size_t count, int axis, loadstone_checkpoint** out,
                                                 loadstone_error* error);
-/* With NULL and 0 for `rules`, a known model's own for tensor parallelism. */
+/* One rank's part. Tensors that no rule matches stay whole. */
 LOADSTONE_API loadstone_status loadstone_shard(const loadstone_checkpoint* checkpoint, int rank,
                                                int world_size, const loadstone_shard_rule* rules,
                                                size_t count, loadstone_checkpoint** out,
                                                loadstone_error* error);
+/* The same by a known model's own rules, as in tensor_parallel.h. */
+LOADSTONE_API loadstone_status
+loadstone_shard_tensor_parallel(const loadstone_checkpoint* checkpoint, int rank, int world_size,
+                                loadstone_checkpoint** out, loadstone_error* error);
 /* Converts the floating-point tensors that match, or with NULL all, and decodes quantised ones. */
 LOADSTONE_API loadstone_status loadstone_cast(const loadstone_checkpoint* checkpoint,
                                               loadstone_dtype dtype, const char* glob,
                                               loadstone_checkpoint** out, loadstone_error* error);
-/* Decodes only the quantised tensors: with no dtype, to F32. */
+/* Decodes only the quantised tensors. */
 LOADSTONE_API loadstone_status loadstone_dequantize(const loadstone_checkpoint* checkpoint,
-                                                    loadstone_dtype dtype,
-                                                    const loadstone_quantize_options* options,
+                                                    const loadstone_dequantize_options* options,
                                                     loadstone_checkpoint** out,
                                                     loadstone_error* error);
 /* "Q8_0", "Q4_K_M", "mlx-4" and the like. */
@@ -372,9 +390,11 @@ LOADSTONE_API loadstone_status loadstone_quantize(const loadstone_checkpoint* ch
                                                   const loadstone_quantize_options* options,
                                                   loadstone_checkpoint** out,
                                                   loadstone_error* error);
-/* With no dtype, each weight keeps its own, and a quantised one becomes F32. */
+/* With no dtype, each weight keeps its own, and a quantised one becomes F32. The options are for
+ * opening the adapter. */
 LOADSTONE_API loadstone_status loadstone_merge_lora(const loadstone_checkpoint* checkpoint,
                                                     const char* adapter_path, loadstone_dtype dtype,
+                                                    const loadstone_open_options* options,
                                                     loadstone_checkpoint** out,
                                                     loadstone_error* error);
 LOADSTONE_API loadstone_status loadstone_to_gguf(const loadstone_checkpoint* checkpoint,
@@ -394,7 +414,7 @@ typedef struct loadstone_load_options {
   loadstone_device device;
   uint64_t threads;
   uint64_t memory_limit;
-  void* stream; /* A cudaStream_t. */
+  void* device_stream; /* A cudaStream_t. */
   loadstone_progress_fn progress;
   loadstone_warning_fn on_warning;
   void* user;
@@ -438,7 +458,8 @@ typedef struct loadstone_layout {
   loadstone_device device;
   /* Outputs only. */
   uint64_t bytes; /* Of the values, were they contiguous. */
-  int64_t is_contiguous;
+  int32_t is_contiguous;
+  int32_t reserved;
 } loadstone_layout;
 
 LOADSTONE_API loadstone_status loadstone_tensor_layout(const loadstone_tensor* tensor,
@@ -480,9 +501,9 @@ typedef struct loadstone_save_options {
   size_t size;
   const char* format;
   /* Texts that are set over the checkpoint's own metadata. A value of NULL removes its key. */
-  const char* const* metadata_keys;
-  const char* const* metadata_values;
-  size_t metadata_count;
+  const char* const* set_metadata_keys;
+  const char* const* set_metadata_values;
+  size_t set_metadata_count;
   uint64_t max_shard_size;
   int32_t no_sync;
   int32_t no_overwrite;
@@ -504,6 +525,12 @@ LOADSTONE_API loadstone_status loadstone_save(const char* path,
 
 enum { LOADSTONE_ANY = -1 }; /* As a rank it accepts any shape, and as a dimension any length. */
 
+typedef struct loadstone_get_options {
+  size_t size;
+  loadstone_dtype dtype; /* By default the scope's. This one converts integers and booleans too. */
+  int32_t reserved;
+} loadstone_get_options;
+
 LOADSTONE_API loadstone_status loadstone_scope_new(const loadstone_checkpoint* checkpoint,
                                                    const loadstone_load_options* options,
                                                    loadstone_scope** out, loadstone_error* error);
@@ -511,14 +538,13 @@ LOADSTONE_API loadstone_status loadstone_scope_new(const loadstone_checkpoint* c
 LOADSTONE_API loadstone_status loadstone_scope_child(const loadstone_scope* scope, const char* part,
                                                      loadstone_scope** out, loadstone_error* error);
 LOADSTONE_API loadstone_status loadstone_scope_contains(const loadstone_scope* scope,
-                                                        const char* name, int* out,
+                                                        const char* name, int32_t* out,
                                                         loadstone_error* error);
-/* Loads a tensor and marks it as used. With no dtype, in the scope's. While it lives, asking for it
- * again shares its memory. */
+/* Loads a tensor and marks it as used. While it lives, asking for it again shares its memory. */
 LOADSTONE_API loadstone_status loadstone_scope_get(const loadstone_scope* scope, const char* name,
                                                    const int64_t* shape, int32_t rank,
-                                                   loadstone_dtype dtype, loadstone_tensor** out,
-                                                   loadstone_error* error);
+                                                   const loadstone_get_options* options,
+                                                   loadstone_tensor** out, loadstone_error* error);
 /* Fails, naming them, if tensors below the prefix are unused and match none of the globs. */
 LOADSTONE_API loadstone_status loadstone_scope_check_all_used(const loadstone_scope* scope,
                                                               const char* const* ignored,
@@ -529,8 +555,8 @@ LOADSTONE_API loadstone_status loadstone_scope_ignore(const loadstone_scope* sco
 /* Calls `make` on stand-ins, reports every mismatch at once, loads all that it asked for in one
  * parallel pass, and calls it again on the real tensors. Its scope is borrowed for that call. To
  * fail, it returns a status, which is passed on with the error that it filled. */
-typedef loadstone_status (*loadstone_make_fn)(void* user, const loadstone_scope* scope, int is_real,
-                                              loadstone_error* error);
+typedef loadstone_status (*loadstone_make_fn)(void* user, const loadstone_scope* scope,
+                                              int32_t is_real, loadstone_error* error);
 LOADSTONE_API loadstone_status loadstone_scope_bind(const loadstone_scope* scope,
                                                     loadstone_make_fn make, void* user,
                                                     loadstone_error* error);
@@ -554,14 +580,14 @@ typedef struct loadstone_config {
   double embedding_scale;
   double query_pre_attn_scalar;
   double final_logit_softcapping;
-  uint8_t tie_word_embeddings;
-  uint8_t qkv_bias;
-  uint8_t o_proj_bias;
-  uint8_t mlp_bias;
-  uint8_t qk_norm;
-  uint8_t sandwich_norms;
-  uint8_t norms_add_one;
-  uint8_t reserved;
+  int32_t tie_word_embeddings;
+  int32_t qkv_bias;
+  int32_t o_proj_bias;
+  int32_t mlp_bias;
+  int32_t qk_norm;
+  int32_t sandwich_norms;
+  int32_t norms_add_one;
+  int32_t reserved;
 } loadstone_config;
 
 typedef struct loadstone_layer_config {

@@ -51,13 +51,10 @@ struct SideFile {
   std::string content{};
 };
 
-/// An immutable, ordered index of tensors. Cheap to copy and safe to share between threads. Its
-/// files close when its last copy, view and stream are gone; delivered tensors stay valid.
+/// An immutable, ordered index of tensors, from `open`. Cheap to copy and safe to share between
+/// threads. Its files close when its last copy, view and stream are gone; delivered tensors stay.
 class LOADSTONE_API Checkpoint {
  public:
-  /// Use `open`.
-  explicit Checkpoint(std::shared_ptr<const engine::Catalog> catalog);
-
   // What is inside. References stay valid while any copy of this checkpoint lives.
 
   /// In the order of the files, and within each of its list, or for safetensors of its data.
@@ -90,7 +87,7 @@ class LOADSTONE_API Checkpoint {
   // Views. They read nothing, and compose. Where one changes chosen tensors (`slice`, `transpose`),
   // a glob that matches none is an error.
 
-  Checkpoint filter(const Selector& keep) const;
+  Checkpoint filter(const Selector& which) const;
   /// These tensors, in this order. Its cost does not depend on the checkpoint's size.
   Checkpoint select(const std::vector<std::string>& names) const;
   Checkpoint rename(const Renamer& renamer) const;
@@ -113,7 +110,7 @@ class LOADSTONE_API Checkpoint {
   Checkpoint cast(DType dtype, const Selector& which) const;
   /// Converts this tensor, whatever its kind. A value that an integer `dtype` cannot hold is an
   /// error at delivery.
-  Checkpoint cast(std::string_view name, DType dtype) const;
+  Checkpoint cast_tensor(std::string_view name, DType dtype) const;
 
   /// Decodes the quantised weights alone. Throws, naming the scheme, for one that is not decoded.
   Checkpoint dequantize(const DequantizeOptions& options = {}) const;
@@ -141,6 +138,8 @@ class LOADSTONE_API Checkpoint {
 
  private:
   friend class engine::Catalog;
+
+  explicit Checkpoint(std::shared_ptr<const engine::Catalog> catalog);
 
   std::shared_ptr<const engine::Catalog> catalog_;
 };

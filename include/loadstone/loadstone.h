@@ -1,6 +1,9 @@
 #pragma once
 
-// The whole public API.
+// The whole public API. Source that is written against a release compiles with every later one:
+// - A struct only gains fields, at its end, and an enum only gains values. `NamedTensor` and
+//   `MetadataValue::Variant` never change.
+// - The namespaces `detail`, `engine` and `binding`, and whatever takes their types, are no API.
 
 #include "loadstone/adapter.h"
 #include "loadstone/checkpoint.h"

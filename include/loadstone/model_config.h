@@ -9,7 +9,7 @@
 #include "loadstone/checkpoint.h"
 #include "loadstone/export.h"
 
-// These structs only ever grow at the end. Fields are named as transformers names them.
+// Fields are named as transformers names them.
 
 namespace loadstone::models {
 

@@ -15,7 +15,7 @@
 #include "loadstone/tensor.h"
 
 // Weights in the shape of their model, with no arithmetic. A module holds its tensors and nothing
-// else: no scope, no file and no other module. These structs only ever grow at the end.
+// else: no scope, no file and no other module.
 
 namespace loadstone::models {
 
@@ -149,8 +149,9 @@ struct LOADSTONE_API Decoder {
   RmsNorm norm;
   Linear lm_head;  ///< If tied, its weight is the memory of `embed_tokens`.
 
+ private:
   struct Displaced;
-  std::shared_ptr<const Displaced> displaced;  ///< For `detach`.
+  std::shared_ptr<const Displaced> displaced_;  // For `detach`.
 };
 
 /// Checks all the tensors against the config, and then loads them in one parallel pass. With no

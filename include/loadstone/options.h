@@ -15,7 +15,7 @@
 #include "loadstone/metadata.h"
 #include "loadstone/tensor_info.h"
 
-// Option structs are meant for designated initialisers, and only ever grow at the end.
+// Option structs are meant for designated initialisers.
 
 namespace loadstone {
 
@@ -81,7 +81,7 @@ struct LoadOptions {
   /// A `cudaStream_t` or `CUstream`, by default the null one. Copies to a device begin after the
   /// work that is queued on it. They have ended when a tensor is handed over, so any stream can
   /// use it.
-  void* stream = nullptr;
+  void* device_stream = nullptr;
 };
 
 struct SaveOptions {

@@ -11,7 +11,6 @@
 
 namespace loadstone {
 
-/// It only ever grows at the end.
 struct PullOptions {
   /// Globs for the paths of the files. If none, the weights that `open` would choose, with their
   /// config and tokenizer.

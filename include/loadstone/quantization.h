@@ -7,8 +7,6 @@
 #include "loadstone/dtype.h"
 #include "loadstone/selector.h"
 
-// These structs only ever grow at the end.
-
 namespace loadstone {
 
 /// How a weight with scales beside it stands for its values. ggml's blocks hold their own scales,

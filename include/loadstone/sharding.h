@@ -4,8 +4,6 @@
 #include <string>
 #include <vector>
 
-// These structs only ever grow at the end.
-
 namespace loadstone {
 
 /// A stretch of an axis that is shared out by itself, such as the keys of a fused `qkv_proj`.

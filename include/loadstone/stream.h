@@ -14,6 +14,20 @@
 
 namespace loadstone {
 
+namespace detail {
+
+template <class Item>
+class Producer {
+ public:
+  Producer() = default;
+  Producer(const Producer&) = delete;
+  Producer& operator=(const Producer&) = delete;
+  virtual ~Producer() = default;
+  virtual std::optional<Item> next() = 0;
+};
+
+}  // namespace detail
+
 struct NamedTensor {
   std::string name;
   Tensor tensor;
@@ -35,22 +49,12 @@ struct Chunk {
 template <class Item>
 class Stream {
  public:
-  class Producer {
-   public:
-    Producer() = default;
-    Producer(const Producer&) = delete;
-    Producer& operator=(const Producer&) = delete;
-    virtual ~Producer() = default;
-    virtual std::optional<Item> next() = 0;
-  };
-
   class Iterator {
    public:
     using value_type = Item;
     using difference_type = std::ptrdiff_t;
 
     Iterator() = default;
-    explicit Iterator(Stream* stream) : stream_(stream) { ++*this; }
 
     Item& operator*() const { return stream_->current_.value(); }
     Item* operator->() const { return &**this; }
@@ -63,14 +67,19 @@ class Stream {
     bool operator==(std::default_sentinel_t /*end*/) const { return !stream_->current_; }
 
    private:
+    friend class Stream;
+
+    explicit Iterator(Stream* stream) : stream_(stream) { ++*this; }
+
     Stream* stream_ = nullptr;
   };
 
-  explicit Stream(std::unique_ptr<Producer> producer) : producer_(std::move(producer)) {}
+  explicit Stream(std::unique_ptr<detail::Producer<Item>> producer)
+      : producer_(std::move(producer)) {}
 
   /// The next item, or nothing at the end.
   std::optional<Item> next() {
-    std::unique_ptr<Producer> producer = std::move(producer_);
+    std::unique_ptr<detail::Producer<Item>> producer = std::move(producer_);
     std::optional<Item> item = producer ? producer->next() : std::nullopt;
     if (item) producer_ = std::move(producer);
     return item;
@@ -81,7 +90,7 @@ class Stream {
   std::default_sentinel_t end() const noexcept { return {}; }
 
  private:
-  std::unique_ptr<Producer> producer_;
+  std::unique_ptr<detail::Producer<Item>> producer_;
   std::optional<Item> current_;
 };
 

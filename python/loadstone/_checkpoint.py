@@ -17,7 +17,7 @@ class Checkpoint(Views, Mapping[str, Any]):
     nothing until they deliver. Arrays that it has delivered outlive it.
 
     The methods that deliver take the options of `loadstone.load`. One that is left out is as
-    `open` was given it.
+    `open` was given it. Only `open` and the views make one: the constructor is no API.
     """
 
     __module__ = "loadstone"

@@ -9,6 +9,8 @@ from loadstone import _errors
 class TensorInfo:
     """What is known of a tensor without reading it. A view reports what it will deliver."""
 
+    __module__ = "loadstone"
+
     name: str
     dtype: str
     """As safetensors spells it: `BF16`."""
@@ -25,6 +27,8 @@ class TensorInfo:
 @dataclass(frozen=True, slots=True)
 class Scaling:
     """How a weight with scales beside it stands for its values."""
+
+    __module__ = "loadstone"
 
     mode: str
     """MLX's `affine`, `mxfp4`, `nvfp4` or `mxfp8`, whose codes are packed into U32; or `fp8`."""

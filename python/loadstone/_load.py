@@ -144,6 +144,8 @@ def load(
         verify_checksums: Checks the CRC of every member of an npz or PyTorch archive, on opening.
         stream: Accepted for MLX's callers, and not used: the arrays are complete on return.
     """
+    if hasattr(stream, "cuda_stream"):
+        raise _errors.type_error("stream is MLX's; for torch's, load in `with torch.cuda.stream()`")
     with open(
         source,
         format,

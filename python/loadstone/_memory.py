@@ -7,6 +7,8 @@ from loadstone import _native
 class MemoryStats:
     """Bytes of the tensors that Loadstone made, in the whole process."""
 
+    __module__ = "loadstone"
+
     active: int
     """In memory of their own."""
     mapped: int

@@ -164,12 +164,24 @@ class Writer:
         self._writer = _native.Writer.declare(_output(destination), declared, options)
         self._lock = threading.RLock()
         self._ended = False
-        self.order: list[str] = self._writer.order()
+        self._order = self._writer.order()
+        self._needs_order = self._writer.needs_order()
+        self._files = self._writer.files()
+
+    @property
+    def order(self) -> list[str]:
         """The names in the order of their data."""
-        self.needs_order: bool = self._writer.needs_order()
+        return list(self._order)
+
+    @property
+    def needs_order(self) -> bool:
         """Whether tensors must be supplied in `order`, as for a file object."""
-        self.files: list[Path] = [Path(os.fsdecode(path)) for path in self._writer.files()]
+        return self._needs_order
+
+    @property
+    def files(self) -> list[Path]:
         """The files that the commit will create or replace."""
+        return [Path(os.fsdecode(path)) for path in self._files]
 
     def write(self, name: str, array: Any) -> None:
         """Supplies one tensor, in its declared dtype and shape."""

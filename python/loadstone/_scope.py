@@ -159,9 +159,9 @@ class Scope:
         """The full names of the tensors below the prefix that have not been used, sorted."""
         return self._scope.unused()
 
-    def check_all_used(self, ignore: Selector = ()) -> None:
-        """Raises, naming them, if any tensor below the prefix but those of `ignore` is unused."""
-        self._scope.check_all_used(_info.native_selector(ignore))
+    def check_all_used(self, ignored: Selector = ()) -> None:
+        """Raises, naming them, if any tensor below the prefix but those of `ignored` is unused."""
+        self._scope.check_all_used(_info.native_selector(ignored))
 
     def plan(
         self,

@@ -80,9 +80,9 @@ class Views:
         """From opening, and from every delivery so far, of this checkpoint or any view of it."""
         return [_errors.warning_from_native(*each) for each in self._handle.warnings()]
 
-    def filter(self, keep: Selector) -> Self:
+    def filter(self, which: Selector) -> Self:
         """A view of the tensors that a glob, any of several, or a predicate on `info` picks."""
-        return self._view(self._handle.filter(_info.native_selector(keep)))
+        return self._view(self._handle.filter(_info.native_selector(which)))
 
     def select(self, names: str | Iterable[str]) -> Self:
         """A view of these tensors, in this order."""
@@ -151,10 +151,6 @@ class Views:
         place = _sharding.integer("rank", rank), _sharding.integer("world_size", world_size)
         native = None if rules is None else _sharding.native_rules(rules)
         return self._view(self._handle.shard(*place, native))
-
-    def byteswap(self, which: Selector) -> Self:
-        """A view in which the bytes of each value of the chosen tensors are reversed."""
-        return self._view(self._handle.byteswap(_info.native_selector(which)))
 
     def cast(self, dtype: Any, which: Selector | None = None) -> Self:
         """A view in which the floating-point tensors, or the chosen ones among them, are `dtype`.

@@ -136,7 +136,7 @@ void bind_value_views(nb::class_<Checkpoint>& type) {
              return self.cast(parse_dtype(dtype), to_selector(which));
            })
       .def("cast_one", [](const Checkpoint& self, std::string_view name, std::string_view dtype) {
-        return self.cast(name, parse_dtype(dtype));
+        return self.cast_tensor(name, parse_dtype(dtype));
       });
 }
 

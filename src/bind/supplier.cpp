@@ -67,7 +67,7 @@ Order Supplier::make_order(std::size_t index, const Ask& ask) const {
   Order order{index, checkpoint_.select({ask.name}), ask.options.device.value_or(options_.device)};
   device::require_supported(order.device);
   if (ask.options.dtype) {
-    order.view = order.view.cast(ask.name, *ask.options.dtype);
+    order.view = order.view.cast_tensor(ask.name, *ask.options.dtype);
   } else if (options_.dtype && !ask.raw) {
     order.view = order.view.cast(*options_.dtype);
   }

@@ -154,7 +154,7 @@ Checkpoint Checkpoint::cast(DType dtype, const Selector& which) const {
   return cast_view(*catalog_, changes, dtype);
 }
 
-Checkpoint Checkpoint::cast(std::string_view name, DType dtype) const {
+Checkpoint Checkpoint::cast_tensor(std::string_view name, DType dtype) const {
   const std::size_t index = catalog_->index_of(name);
   if (catalog_->info(index).dtype == dtype) return *this;
   if (!catalog_->info(index).quantization.empty() && catalog_->is_part(index)) {

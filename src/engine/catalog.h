@@ -79,6 +79,9 @@ class Catalog {
   Catalog(std::shared_ptr<const Origin> origin, Entries entries, const Provenance& provenance = {});
 
   static const Catalog& of(const Checkpoint& checkpoint) { return *checkpoint.catalog_; }
+  static Checkpoint checkpoint(std::shared_ptr<const Catalog> catalog) {
+    return Checkpoint(std::move(catalog));
+  }
 
   /// A checkpoint of other entries, with the same origin.
   Checkpoint view(Entries entries, const Provenance& provenance = {}) const;

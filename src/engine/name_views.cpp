@@ -9,10 +9,10 @@
 
 namespace loadstone {
 
-Checkpoint Checkpoint::filter(const Selector& keep) const {
+Checkpoint Checkpoint::filter(const Selector& which) const {
   engine::Entries kept;
   for (std::size_t i = 0; i < size(); ++i) {
-    if (keep(catalog_->info(i))) kept.add(catalog_->info(i), catalog_->step(i));
+    if (which(catalog_->info(i))) kept.add(catalog_->info(i), catalog_->step(i));
   }
   return catalog_->view(std::move(kept));
 }

@@ -21,7 +21,7 @@ using engine::Catalog;
 using engine::Entries;
 
 Checkpoint make_checkpoint(formats::Description description, Entries entries) {
-  return Checkpoint(std::make_shared<Catalog>(
+  return Catalog::checkpoint(std::make_shared<Catalog>(
       std::make_shared<engine::Origin>(std::move(description)), std::move(entries)));
 }
 

@@ -27,7 +27,7 @@ Checkpoint as_one_tensor(const std::shared_ptr<const Source>& source, std::uint6
   formats::Description description;
   description.place = source->name();
   description.sources = {source};
-  return Checkpoint(std::make_shared<engine::Catalog>(
+  return engine::Catalog::checkpoint(std::make_shared<engine::Catalog>(
       std::make_shared<engine::Origin>(std::move(description)), std::move(entries)));
 }
 

@@ -88,7 +88,7 @@ Checkpoint checkpoint_of(const Places& places, const Config& config, bool is_tie
   description.made_files.emplace(formats::kConfigFile,
                                  fmt::format(R"({{"model_type": {}, "tie_word_embeddings": {}}})",
                                              json_string(config.architecture), is_tied));
-  return Checkpoint(std::make_shared<engine::Catalog>(
+  return engine::Catalog::checkpoint(std::make_shared<engine::Catalog>(
       std::make_shared<engine::Origin>(std::move(description)), std::move(entries)));
 }
 
@@ -177,7 +177,7 @@ void Decoder::attach(const Adapter& adapter, const LoadOptions& options) {
   next.config.tie_word_embeddings &= next.lm_head.weight.data() == next.embed_tokens.weight.data();
   next.config.vocab_size = fit.new_vocabulary_size.value_or(next.config.vocab_size);
   if (!before.matrices.empty() || !before.vectors.empty()) {
-    next.displaced = std::make_shared<const Displaced>(std::move(before));
+    next.displaced_ = std::make_shared<const Displaced>(std::move(before));
   }
   *this = next;  // A copy, which leaves the layers where they are.
 }
@@ -185,7 +185,7 @@ void Decoder::attach(const Adapter& adapter, const LoadOptions& options) {
 void Decoder::detach() {
   const Places places(*this);
   for (const auto& [name, matrix] : places.matrices) matrix->lora.reset();
-  const std::shared_ptr<const Displaced> before = std::exchange(displaced, nullptr);
+  const std::shared_ptr<const Displaced> before = std::exchange(displaced_, nullptr);
   if (!before) return;
   for (const auto& [name, matrix] : before->matrices) {
     if (places.matrices.contains(name)) *places.matrices.at(name) = matrix;

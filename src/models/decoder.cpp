@@ -56,7 +56,7 @@ std::uint64_t Decoder::bytes() const {
 void Decoder::close() {
   visit([](const std::string& /*name*/, Tensor& tensor) { tensor = Tensor(); });
   lm_head.bias.reset();  // A tied head is not visited.
-  displaced.reset();
+  displaced_.reset();
 }
 
 }  // namespace loadstone::models

@@ -122,7 +122,7 @@ static void test_older_and_newer_structs(void) {
   OK(OPEN());
 
   loadstone_tensor_info info = {.size = offsetof(loadstone_tensor_info, bytes), .bytes = 77};
-  OK(loadstone_checkpoint_find(checkpoint, "w", &info, &error));
+  OK(loadstone_checkpoint_info(checkpoint, "w", &info, &error));
   CHECK(info.rank == 2 && info.shape[1] == 3 && info.bytes == 77);
   loadstone_checkpoint_release(checkpoint);
 }
@@ -216,7 +216,12 @@ static void test_views(void) {
   const char* const twice[] = {"w", "w"};
   const loadstone_range ranges[] = {{0, INT64_MAX, 1}, {0, 3, 2}};
   const loadstone_segment segments[] = {{1, 1}, {0, 0}};
-  const loadstone_shard_rule rule = {"w", -1, segments, 2};
+  /* As a later header may have them, with one more field. */
+  const struct {
+    loadstone_shard_rule rule;
+    int64_t more;
+  } rules[] = {{{sizeof rules[0], "unmatched", 0, 0, NULL, 0}, 0},
+               {{sizeof rules[0], "w", -1, 0, segments, 2}, 0}};
   OK(loadstone_slice(checkpoint, "w", ranges, 2, &view, &error));
   CHECK(delivers(view, "w", "0235"));
   OK(loadstone_transpose(checkpoint, "w", 0, 1, &view, &error));
@@ -224,22 +229,24 @@ static void test_views(void) {
   OK(loadstone_rename(checkpoint, "^(w)", "\\1x", &view, &error));
   CHECK(delivers(view, "wx", "012345"));
   FAILS(loadstone_shard(checkpoint, 1, 2, NULL, 1, &view, &error), INVALID_ARGUMENT, "rules");
-  OK(loadstone_shard(checkpoint, 1, 2, &rule, 1, &view, &error));
+  OK(loadstone_shard(checkpoint, 1, 2, &rules[0].rule, 2, &view, &error));
   CHECK(delivers(view, "w", "0235"));
+  OK(loadstone_shard(checkpoint, 1, 2, NULL, 0, &view, &error));
+  CHECK(delivers(view, "w", "012345"));
   OK(loadstone_concat(checkpoint, "c", twice, 1, 0, &view, &error));
   CHECK(delivers(view, "c", "012345"));
   OK(loadstone_cast(checkpoint, LOADSTONE_DTYPE_BF16, NULL, &view, &error));
   loadstone_tensor_info info = SIZED(info);
-  OK(loadstone_checkpoint_info(view, 0, &info, &error));
+  OK(loadstone_checkpoint_info_at(view, 0, &info, &error));
   CHECK(info.dtype == LOADSTONE_DTYPE_BF16 && info.bytes == 12 && strcmp(info.name.data, "w") == 0);
-  FAILS(loadstone_checkpoint_info(view, 2, &info, &error), INVALID_ARGUMENT, "index 2");
+  FAILS(loadstone_checkpoint_info_at(view, 2, &info, &error), INVALID_ARGUMENT, "index 2");
   loadstone_checkpoint_release(view);
   OK(loadstone_filter(checkpoint, twice, 1, 1, &view, &error));
   CHECK(loadstone_checkpoint_size(view) == 1);
-  FAILS(loadstone_checkpoint_find(view, "w", &info, &error), TENSOR_NOT_FOUND, "");
+  FAILS(loadstone_checkpoint_info(view, "w", &info, &error), TENSOR_NOT_FOUND, "");
   loadstone_checkpoint_release(view);
   FAILS(loadstone_cast(checkpoint, 999, NULL, &view, &error), INVALID_ARGUMENT, "999");
-  FAILS(loadstone_merge_lora(checkpoint, "no-adapter", 0, &view, &error), FILE_NOT_FOUND,
+  FAILS(loadstone_merge_lora(checkpoint, "no-adapter", 0, NULL, &view, &error), FILE_NOT_FOUND,
         "no-adapter");
   loadstone_checkpoint_release(checkpoint);
 }
@@ -328,9 +335,9 @@ static void test_saving(void) {
   const char* const keys[] = {"new", "old"};
   const char* const values[] = {"text", NULL};
   const loadstone_save_options options = {.size = sizeof options,
-                                          .metadata_keys = keys,
-                                          .metadata_values = values,
-                                          .metadata_count = 2,
+                                          .set_metadata_keys = keys,
+                                          .set_metadata_values = values,
+                                          .set_metadata_count = 2,
                                           .no_overwrite = 1};
   loadstone_checkpoint* checkpoint = opened();
   OK(loadstone_save(path, checkpoint, &options, &error));
@@ -368,7 +375,7 @@ static loadstone_status make_model(void* kept, const loadstone_scope* scope, int
                                    loadstone_error* cause) {
   const int64_t shape[] = {LOADSTONE_ANY, 3};
   loadstone_tensor* tensor = NULL;
-  const loadstone_status status = loadstone_scope_get(scope, "w", shape, 2, 0, &tensor, cause);
+  const loadstone_status status = loadstone_scope_get(scope, "w", shape, 2, NULL, &tensor, cause);
   if (is_real && kept != NULL) {
     *(loadstone_tensor**)kept = tensor;
     return status;
@@ -401,7 +408,7 @@ static void test_scopes(void) {
   loadstone_scope_release(root);
   OK(loadstone_scope_contains(layer, "w", &found, &error));
   CHECK(found);
-  FAILS(loadstone_scope_get(layer, "w", NULL, 0, 0, &tensor, &error), SHAPE_MISMATCH, "[2, 3]");
+  FAILS(loadstone_scope_get(layer, "w", NULL, 0, NULL, &tensor, &error), SHAPE_MISMATCH, "[2, 3]");
   FAILS(loadstone_scope_check_all_used(layer, &others, 1, &error), TENSOR_UNUSED, "l.w");
   FAILS(loadstone_scope_bind(layer, make_model, &tensor, &error), TENSOR_UNUSED, "1 unused");
   OK(loadstone_scope_ignore(layer, others, &error));
@@ -412,7 +419,9 @@ static void test_scopes(void) {
   OK(loadstone_scope_bind(layer, make_nested, &tensor, &error));
   CHECK(holds(tensor, "012345"));
   OK(loadstone_scope_check_all_used(layer, NULL, 0, &error));
-  OK(loadstone_scope_get(layer, "w", NULL, LOADSTONE_ANY, LOADSTONE_DTYPE_I32, &tensor, &error));
+  const loadstone_get_options as_integers = {.size = sizeof as_integers,
+                                             .dtype = LOADSTONE_DTYPE_I32};
+  OK(loadstone_scope_get(layer, "w", NULL, LOADSTONE_ANY, &as_integers, &tensor, &error));
   loadstone_scope_release(layer);
   CHECK(holds(tensor, "012345"));
 }
@@ -442,21 +451,24 @@ static void test_models(const char* folder) {
   CHECK(fabs(layer.rope_frequencies[1] - pow(1e4, -2.0 / (double)config.head_dim)) < 1e-6);
   FAILS(loadstone_model_layer_config(model, 2, &layer, &error), INVALID_ARGUMENT, "layer 2");
 
-  OK(loadstone_shard(checkpoint, 1, 2, NULL, 0, &view, &error));
-  OK(loadstone_checkpoint_find(view, "model.layers.0.mlp.down_proj.weight", &info, &error));
+  FAILS(loadstone_to_gguf(checkpoint, &view, &error), FILE_NOT_FOUND, "tokenizer.json");
+  OK(loadstone_shard_tensor_parallel(checkpoint, 1, 2, &view, &error));
+  OK(loadstone_checkpoint_info(view, "model.layers.0.mlp.down_proj.weight", &info, &error));
   CHECK(info.shape[1] == config.intermediate_size / 2);
   loadstone_checkpoint_release(view);
   const char* const kept = "*.up_proj.weight";
   const loadstone_quantize_options small_groups = {sizeof small_groups, &kept, 1, 32};
   OK(loadstone_quantize(checkpoint, "mlx-4", &small_groups, &view, &error));
-  OK(loadstone_checkpoint_find(view, "model.layers.0.mlp.down_proj.scales", &info, &error));
+  OK(loadstone_checkpoint_info(view, "model.layers.0.mlp.down_proj.scales", &info, &error));
   CHECK(info.shape[1] == config.intermediate_size / 32);
-  FAILS(loadstone_checkpoint_find(view, "model.layers.0.mlp.up_proj.scales", &info, &error),
+  FAILS(loadstone_checkpoint_info(view, "model.layers.0.mlp.up_proj.scales", &info, &error),
         TENSOR_NOT_FOUND, "");
   loadstone_checkpoint_release(checkpoint);
-  OK(loadstone_dequantize(view, 0, NULL, &checkpoint, &error));
-  OK(loadstone_checkpoint_find(checkpoint, "model.layers.0.mlp.down_proj.weight", &info, &error));
-  CHECK(info.dtype == LOADSTONE_DTYPE_F32);
+  const loadstone_dequantize_options to_half = {.size = sizeof to_half,
+                                                .dtype = LOADSTONE_DTYPE_F16};
+  OK(loadstone_dequantize(view, &to_half, &checkpoint, &error));
+  OK(loadstone_checkpoint_info(checkpoint, "model.layers.0.mlp.down_proj.weight", &info, &error));
+  CHECK(info.dtype == LOADSTONE_DTYPE_F16);
   loadstone_checkpoint_release(checkpoint);
   loadstone_checkpoint_release(view);
 

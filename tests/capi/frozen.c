@@ -31,13 +31,14 @@ FIELD(loadstone_memory_stats, peak, 24, 8);
 SIZE(loadstone_open_options, 88);
 FIELD(loadstone_open_options, size, 0, 8);
 FIELD(loadstone_open_options, format, 8, 8);
-FIELD(loadstone_open_options, header_bytes, 16, 8);
-FIELD(loadstone_open_options, metadata_bytes, 24, 8);
-FIELD(loadstone_open_options, tensors, 32, 8);
-FIELD(loadstone_open_options, files, 40, 8);
-FIELD(loadstone_open_options, rank, 48, 8);
-FIELD(loadstone_open_options, nesting, 56, 8);
-FIELD(loadstone_open_options, verify_checksums, 64, 8);
+FIELD(loadstone_open_options, limit_header_bytes, 16, 8);
+FIELD(loadstone_open_options, limit_metadata_bytes, 24, 8);
+FIELD(loadstone_open_options, limit_tensors, 32, 8);
+FIELD(loadstone_open_options, limit_files, 40, 8);
+FIELD(loadstone_open_options, limit_rank, 48, 8);
+FIELD(loadstone_open_options, limit_nesting, 56, 8);
+FIELD(loadstone_open_options, verify_checksums, 64, 4);
+FIELD(loadstone_open_options, reserved, 68, 4);
 FIELD(loadstone_open_options, progress, 72, 8);
 FIELD(loadstone_open_options, user, 80, 8);
 
@@ -77,11 +78,26 @@ SIZE(loadstone_segment, 16);
 FIELD(loadstone_segment, length, 0, 8);
 FIELD(loadstone_segment, heads, 8, 8);
 
-SIZE(loadstone_shard_rule, 32);
-FIELD(loadstone_shard_rule, glob, 0, 8);
-FIELD(loadstone_shard_rule, axis, 8, 8);
-FIELD(loadstone_shard_rule, segments, 16, 8);
-FIELD(loadstone_shard_rule, segment_count, 24, 8);
+SIZE(loadstone_shard_rule, 40);
+FIELD(loadstone_shard_rule, size, 0, 8);
+FIELD(loadstone_shard_rule, glob, 8, 8);
+FIELD(loadstone_shard_rule, axis, 16, 4);
+FIELD(loadstone_shard_rule, reserved, 20, 4);
+FIELD(loadstone_shard_rule, segments, 24, 8);
+FIELD(loadstone_shard_rule, segment_count, 32, 8);
+
+SIZE(loadstone_dequantize_options, 40);
+FIELD(loadstone_dequantize_options, size, 0, 8);
+FIELD(loadstone_dequantize_options, dtype, 8, 4);
+FIELD(loadstone_dequantize_options, reserved, 12, 4);
+FIELD(loadstone_dequantize_options, keep, 16, 8);
+FIELD(loadstone_dequantize_options, keep_count, 24, 8);
+FIELD(loadstone_dequantize_options, group_size, 32, 8);
+
+SIZE(loadstone_get_options, 16);
+FIELD(loadstone_get_options, size, 0, 8);
+FIELD(loadstone_get_options, dtype, 8, 4);
+FIELD(loadstone_get_options, reserved, 12, 4);
 
 SIZE(loadstone_quantize_options, 32);
 FIELD(loadstone_quantize_options, size, 0, 8);
@@ -96,7 +112,7 @@ FIELD(loadstone_load_options, io, 12, 4);
 FIELD(loadstone_load_options, device, 16, 8);
 FIELD(loadstone_load_options, threads, 24, 8);
 FIELD(loadstone_load_options, memory_limit, 32, 8);
-FIELD(loadstone_load_options, stream, 40, 8);
+FIELD(loadstone_load_options, device_stream, 40, 8);
 FIELD(loadstone_load_options, progress, 48, 8);
 FIELD(loadstone_load_options, on_warning, 56, 8);
 FIELD(loadstone_load_options, user, 64, 8);
@@ -110,14 +126,15 @@ FIELD(loadstone_layout, shape, 24, 8);
 FIELD(loadstone_layout, strides, 32, 8);
 FIELD(loadstone_layout, device, 40, 8);
 FIELD(loadstone_layout, bytes, 48, 8);
-FIELD(loadstone_layout, is_contiguous, 56, 8);
+FIELD(loadstone_layout, is_contiguous, 56, 4);
+FIELD(loadstone_layout, reserved, 60, 4);
 
 SIZE(loadstone_save_options, 96);
 FIELD(loadstone_save_options, size, 0, 8);
 FIELD(loadstone_save_options, format, 8, 8);
-FIELD(loadstone_save_options, metadata_keys, 16, 8);
-FIELD(loadstone_save_options, metadata_values, 24, 8);
-FIELD(loadstone_save_options, metadata_count, 32, 8);
+FIELD(loadstone_save_options, set_metadata_keys, 16, 8);
+FIELD(loadstone_save_options, set_metadata_values, 24, 8);
+FIELD(loadstone_save_options, set_metadata_count, 32, 8);
 FIELD(loadstone_save_options, max_shard_size, 40, 8);
 FIELD(loadstone_save_options, no_sync, 48, 4);
 FIELD(loadstone_save_options, no_overwrite, 52, 4);
@@ -128,7 +145,7 @@ FIELD(loadstone_save_options, progress, 72, 8);
 FIELD(loadstone_save_options, on_warning, 80, 8);
 FIELD(loadstone_save_options, user, 88, 8);
 
-SIZE(loadstone_config, 128);
+SIZE(loadstone_config, 152);
 FIELD(loadstone_config, size, 0, 8);
 FIELD(loadstone_config, architecture, 8, 8);
 FIELD(loadstone_config, hidden_act, 16, 8);
@@ -144,14 +161,14 @@ FIELD(loadstone_config, rms_norm_eps, 88, 8);
 FIELD(loadstone_config, embedding_scale, 96, 8);
 FIELD(loadstone_config, query_pre_attn_scalar, 104, 8);
 FIELD(loadstone_config, final_logit_softcapping, 112, 8);
-FIELD(loadstone_config, tie_word_embeddings, 120, 1);
-FIELD(loadstone_config, qkv_bias, 121, 1);
-FIELD(loadstone_config, o_proj_bias, 122, 1);
-FIELD(loadstone_config, mlp_bias, 123, 1);
-FIELD(loadstone_config, qk_norm, 124, 1);
-FIELD(loadstone_config, sandwich_norms, 125, 1);
-FIELD(loadstone_config, norms_add_one, 126, 1);
-FIELD(loadstone_config, reserved, 127, 1);
+FIELD(loadstone_config, tie_word_embeddings, 120, 4);
+FIELD(loadstone_config, qkv_bias, 124, 4);
+FIELD(loadstone_config, o_proj_bias, 128, 4);
+FIELD(loadstone_config, mlp_bias, 132, 4);
+FIELD(loadstone_config, qk_norm, 136, 4);
+FIELD(loadstone_config, sandwich_norms, 140, 4);
+FIELD(loadstone_config, norms_add_one, 144, 4);
+FIELD(loadstone_config, reserved, 148, 4);
 
 SIZE(loadstone_layer_config, 32);
 FIELD(loadstone_layer_config, size, 0, 8);
@@ -250,7 +267,7 @@ TYPE((loadstone_dtype)0, int32_t);
 TYPE((loadstone_release_fn)0, void (*)(void*));
 TYPE((loadstone_progress_fn)0, int (*)(void*, uint64_t, uint64_t));
 TYPE((loadstone_warning_fn)0, void (*)(void*, int32_t, const char*));
-TYPE((loadstone_make_fn)0, int32_t (*)(void*, const loadstone_scope*, int, loadstone_error*));
+TYPE((loadstone_make_fn)0, int32_t (*)(void*, const loadstone_scope*, int32_t, loadstone_error*));
 TYPE(((loadstone_source*)0)->read, int (*)(void*, uint64_t, void*, size_t, loadstone_error*));
 
 TYPE(&loadstone_checkpoint_release, void (*)(loadstone_checkpoint*));
@@ -276,9 +293,9 @@ TYPE(&loadstone_open_tensors,
                           loadstone_checkpoint**, loadstone_error*));
 TYPE(&loadstone_checkpoint_format, const char* (*)(const loadstone_checkpoint*));
 TYPE(&loadstone_checkpoint_size, size_t (*)(const loadstone_checkpoint*));
-TYPE(&loadstone_checkpoint_info, loadstone_status (*)(const loadstone_checkpoint*, size_t,
-                                                      loadstone_tensor_info*, loadstone_error*));
-TYPE(&loadstone_checkpoint_find, loadstone_status (*)(const loadstone_checkpoint*, const char*,
+TYPE(&loadstone_checkpoint_info_at, loadstone_status (*)(const loadstone_checkpoint*, size_t,
+                                                         loadstone_tensor_info*, loadstone_error*));
+TYPE(&loadstone_checkpoint_info, loadstone_status (*)(const loadstone_checkpoint*, const char*,
                                                       loadstone_tensor_info*, loadstone_error*));
 TYPE(&loadstone_checkpoint_warnings,
      loadstone_status (*)(const loadstone_checkpoint*, loadstone_warning_fn, void*,
@@ -308,17 +325,20 @@ TYPE(&loadstone_concat,
 TYPE(&loadstone_shard,
      loadstone_status (*)(const loadstone_checkpoint*, int, int, const loadstone_shard_rule*,
                           size_t, loadstone_checkpoint**, loadstone_error*));
+TYPE(&loadstone_shard_tensor_parallel,
+     loadstone_status (*)(const loadstone_checkpoint*, int, int, loadstone_checkpoint**,
+                          loadstone_error*));
 TYPE(&loadstone_cast, loadstone_status (*)(const loadstone_checkpoint*, loadstone_dtype,
                                            const char*, loadstone_checkpoint**, loadstone_error*));
-TYPE(&loadstone_dequantize, loadstone_status (*)(const loadstone_checkpoint*, loadstone_dtype,
-                                                 const loadstone_quantize_options*,
-                                                 loadstone_checkpoint**, loadstone_error*));
+TYPE(&loadstone_dequantize,
+     loadstone_status (*)(const loadstone_checkpoint*, const loadstone_dequantize_options*,
+                          loadstone_checkpoint**, loadstone_error*));
 TYPE(&loadstone_quantize, loadstone_status (*)(const loadstone_checkpoint*, const char*,
                                                const loadstone_quantize_options*,
                                                loadstone_checkpoint**, loadstone_error*));
 TYPE(&loadstone_merge_lora,
      loadstone_status (*)(const loadstone_checkpoint*, const char*, loadstone_dtype,
-                          loadstone_checkpoint**, loadstone_error*));
+                          const loadstone_open_options*, loadstone_checkpoint**, loadstone_error*));
 TYPE(&loadstone_to_gguf,
      loadstone_status (*)(const loadstone_checkpoint*, loadstone_checkpoint**, loadstone_error*));
 TYPE(&loadstone_from_gguf,
@@ -361,10 +381,10 @@ TYPE(&loadstone_scope_new,
 TYPE(&loadstone_scope_child, loadstone_status (*)(const loadstone_scope*, const char*,
                                                   loadstone_scope**, loadstone_error*));
 TYPE(&loadstone_scope_contains,
-     loadstone_status (*)(const loadstone_scope*, const char*, int*, loadstone_error*));
+     loadstone_status (*)(const loadstone_scope*, const char*, int32_t*, loadstone_error*));
 TYPE(&loadstone_scope_get,
      loadstone_status (*)(const loadstone_scope*, const char*, const int64_t*, int32_t,
-                          loadstone_dtype, loadstone_tensor**, loadstone_error*));
+                          const loadstone_get_options*, loadstone_tensor**, loadstone_error*));
 TYPE(&loadstone_scope_check_all_used,
      loadstone_status (*)(const loadstone_scope*, const char* const*, size_t, loadstone_error*));
 TYPE(&loadstone_scope_ignore,

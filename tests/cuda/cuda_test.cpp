@@ -228,7 +228,7 @@ TEST_F(Cuda, CopiesBeginAfterTheCallersStream) {
   const TensorMap destinations{{"w", Tensor::empty(F32, {1024, 1024}, kGpu)}};
   {
     const QueuedZeros earlier(destinations.at("w"));
-    open(tensors).load_into(destinations, {.stream = earlier.stream()});
+    open(tensors).load_into(destinations, {.device_stream = earlier.stream()});
   }
   expect_same(destinations, tensors);
 }
@@ -349,7 +349,7 @@ TEST_F(StandIn, ServesSeveralDevicesAtOnce) {
                          {"small.10.weight", Tensor::empty(F32, {11, 64}, kGpu)}};
   {
     const QueuedZeros earlier(spread.at("small.0.weight"));
-    checkpoint.load_into(spread, {.stream = earlier.stream()});
+    checkpoint.load_into(spread, {.device_stream = earlier.stream()});
   }
   for (const auto& [name, tensor] : spread) EXPECT_EQ(bytes_in(tensor), bytes_in(tensors.at(name)));
   expect_same({{"w", spread.at("small.0.weight").to(kGpu)}}, {{"w", tensors.at("small.0.weight")}});

@@ -43,7 +43,7 @@ TEST_F(Memory, CountsEachTensorUntilItsLastViewGoes) {
 TEST_F(Memory, CountsMappedTensorsApart) {
   const Checkpoint checkpoint = open_sparse({{"a", U8, {1000}}, {"b", U8, {30}}, {"c", U8, {4}}});
   EXPECT_EQ(memory(), MemoryStats{});
-  TensorMap tensors = checkpoint.cast("c", F32).load({.io = IoMode::Map});
+  TensorMap tensors = checkpoint.cast_tensor("c", F32).load({.io = IoMode::Map});
   EXPECT_EQ(memory(), (MemoryStats{16, 1030, 16}));
   tensors.erase("a");
   EXPECT_EQ(memory(), (MemoryStats{16, 30, 16}));

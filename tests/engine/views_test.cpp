@@ -112,19 +112,19 @@ TEST(Casts, ChangeIntegersOnlyByName) {
   EXPECT_EQ(model.cast(F16, "h.1.*").info("h.0.w").dtype, F32);
   EXPECT_EQ(bytes_in(model.load("ids", {.dtype = F32})), raw<float>({7, 300}));
   EXPECT_EQ(bytes_in(model.load("mask", {.dtype = I16})), raw<std::int16_t>({0, 1}));
-  EXPECT_EQ(bytes_in(model.cast("h.1.w", I16).load("h.1.w")), raw<std::int16_t>({-2, 300}));
+  EXPECT_EQ(bytes_in(model.cast_tensor("h.1.w", I16).load("h.1.w")), raw<std::int16_t>({-2, 300}));
   expect_error(kInvalid, {"I32", "by name"}, [&] { model.load({.dtype = I32}); });
   expect_error(kInvalid, {"F4"}, [&] { model.cast(F4); });
   expect_error(ErrorCode::ValueOutOfRange, {"\"ids\"", "300", "U8"},
-               [&] { model.cast("ids", U8).load(); });
+               [&] { model.cast_tensor("ids", U8).load(); });
 }
 
 TEST(Casts, JudgeOnlyTheValuesThatAreDelivered) {
-  const Checkpoint ints = small_model().cast("ids", U8).slice("ids", {{0, 1}});
+  const Checkpoint ints = small_model().cast_tensor("ids", U8).slice("ids", {{0, 1}});
   EXPECT_EQ(bytes_in(ints.load("ids")), "\x07");
   // 2, -2, 4, -4: each byte holds a value that U8 and F8_E8M0 cannot.
   const Checkpoint packed = open_stored({{"w", F4, {4}, "\xC4\xE6"}});
-  EXPECT_EQ(bytes_in(packed.cast("w", U8).slice("w", {{0, 4, 2}}).load("w")), "\x02\x04");
+  EXPECT_EQ(bytes_in(packed.cast_tensor("w", U8).slice("w", {{0, 4, 2}}).load("w")), "\x02\x04");
   EXPECT_EQ(bytes_in(packed.cast(F8_E8M0).slice("w", {{0, 4, 2}}).load("w")), "\x80\x81");
   EXPECT_THAT(packed.warnings(), IsEmpty());
 }

@@ -100,12 +100,9 @@ TEST_F(Adapters, GoMlxHasMlxNamesAndPeftOrientation) {
     return values_in<float>(model.merge_lora(each).load("model.layers.0.q.weight"));
   };
   const Adapter go = adapter(R"("rank": 2, "alpha": 6, "lora_layers": ["q"])", tensors);
-  EXPECT_EQ(go.layout(), "go-mlx");
-  EXPECT_THAT(go.modules(), testing::ElementsAre("layers.0.q"));
   EXPECT_THAT(merged(go), testing::ElementsAre(3, 6, 930, 1260));
   EXPECT_THAT(merged(adapter(R"("rank": 2)", tensors)), testing::ElementsAre(2, 4, 620, 840));
   const Adapter mlx = adapter(R"("lora_parameters": {"rank": 2, "scale": 1})", tensors);
-  EXPECT_EQ(mlx.layout(), "mlx-lm");
   EXPECT_THAT(merged(mlx), testing::ElementsAre(21, 43, 200, 400));
 }
 

@@ -85,7 +85,7 @@ def test_slice_is_numpy_indexing(checkpoint, tensors, index):
     assert_same(view.load(), expected)
 
 
-def test_transpose_concat_and_byteswap(checkpoint, tensors):
+def test_transpose_and_concat(checkpoint, tensors):
     q, k, cube = tensors["h.0.q"], tensors["h.0.k"], tensors["h.1.q"]
     assert_same(checkpoint.transpose("h.*")["h.1.q"], cube.swapaxes(1, 2))
     assert_same(checkpoint.transpose("h.*", 0, 1)["h.1.q"], cube.swapaxes(0, 1))
@@ -93,7 +93,6 @@ def test_transpose_concat_and_byteswap(checkpoint, tensors):
     assert_same(checkpoint.concat(groups)["qk"], np.concatenate([q, k]))
     assert_same(checkpoint.concat(groups, 1)["qk"], np.concatenate([q, k], 1))
     assert_same(checkpoint.concat(groups, stack=True)["qk"], np.stack([q, k]))
-    assert_same(checkpoint.byteswap("ids")["ids"], tensors["ids"].byteswap())
 
 
 def test_cast(checkpoint, tensors):

@@ -19,7 +19,7 @@ constexpr std::size_t kLargestBand = 32 * kMiB;
 
 /// Cuts the tensors into row-major chunks. Consecutive chunks form a band, which the threads fill
 /// while the caller uses the one before. Chunks that are in memory already are not copied.
-class ChunkProducer final : public Stream<Chunk>::Producer {
+class ChunkProducer final : public detail::Producer<Chunk> {
  public:
   ChunkProducer(Checkpoint checkpoint, LoadOptions options)
       : checkpoint_(std::move(checkpoint)), options_(std::move(options)) {}

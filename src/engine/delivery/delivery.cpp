@@ -60,7 +60,7 @@ device::Uploader* Delivery::uploader_to(Device device) {
 std::shared_ptr<Batch> Delivery::start(std::vector<Job> jobs) {
   require_same_process();
   advance();  // The threads might otherwise finish before the first report.
-  for (const auto& [accelerator, uploader] : uploaders_) uploader->follow(options_.stream);
+  for (const auto& [accelerator, uploader] : uploaders_) uploader->follow(options_.device_stream);
   auto batch = std::make_shared<Batch>(catalog(), std::move(jobs), plan().task_bytes);
   crew_->submit(batch);
   return batch;

@@ -71,7 +71,7 @@ Tensor Checkpoint::load(std::string_view name, const LoadOptions& options) const
   if (options.dtype) {
     // Only the whole checkpoint knows which weight some scales belong to.
     one = (catalog_->is_part(catalog_->index_of(name)) ? *this : one)
-              .cast(name, *options.dtype)
+              .cast_tensor(name, *options.dtype)
               .select(names);
   }
   return std::move(load_all(one, options).front());
@@ -89,7 +89,7 @@ void Checkpoint::load_into(const TensorMap& destinations, const LoadOptions& opt
   planned.device = {};
   for (const auto& [index, destination] : in_file_order) {
     const std::string& name = catalog_->info(index).name;
-    const Checkpoint cast = select({name}).cast(name, destination->dtype());
+    const Checkpoint cast = select({name}).cast_tensor(name, destination->dtype());
     check_destination(Catalog::of(cast), 0, *destination);
     entries.add(Catalog::of(cast).info(0), Catalog::of(cast).step(0));
     if (destination->device().kind != DeviceKind::Cpu) planned.device = destination->device();

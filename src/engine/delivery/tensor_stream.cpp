@@ -16,7 +16,7 @@ constexpr std::size_t kGroupTensors = 4096;
 constexpr std::uint64_t kAheadBytes = 32 * kMiB;
 constexpr std::size_t kAheadGroups = 3;
 
-class TensorProducer final : public Stream<NamedTensor>::Producer {
+class TensorProducer final : public detail::Producer<NamedTensor> {
  public:
   TensorProducer(Checkpoint checkpoint, LoadOptions options)
       : checkpoint_(std::move(checkpoint)), options_(std::move(options)) {}

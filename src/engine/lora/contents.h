@@ -41,6 +41,9 @@ struct Replacement {
 class AdapterContents {
  public:
   static const AdapterContents& of(const Adapter& adapter) { return *adapter.contents_; }
+  static Adapter adapter(std::shared_ptr<const AdapterContents> contents) {
+    return Adapter(std::move(contents));
+  }
 
   std::string layout;
   std::string place;  ///< What messages call it.

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <set>
 
 #include "core/messages.h"
 #include "engine/lora/layouts.h"
@@ -82,17 +81,6 @@ void require_plain_tensors(const engine::Catalog& tensors) {
 Adapter::Adapter(std::shared_ptr<const AdapterContents> contents)
     : contents_(std::move(contents)) {}
 
-std::string Adapter::layout() const { return contents_->layout; }
-
-std::vector<std::string> Adapter::modules() const {
-  std::set<std::string> names;
-  for (const auto& [module, update] : contents_->updates) names.insert(module);
-  for (const auto& [name, replacement] : contents_->replacements) {
-    names.emplace(engine::module_of(name));
-  }
-  return {names.begin(), names.end()};
-}
-
 std::vector<Warning> Adapter::warnings() const { return contents_->warnings; }
 
 Adapter open_adapter(const std::filesystem::path& path, const OpenOptions& options) {
@@ -112,7 +100,7 @@ Adapter open_adapter(const std::filesystem::path& path, const OpenOptions& optio
   contents->place = weights.name();
   contents->warnings = weights.warnings();
   layout.read(config, engine::Catalog::of(weights), *contents);
-  return Adapter(contents);
+  return AdapterContents::adapter(contents);
 }
 
 }  // namespace loadstone
