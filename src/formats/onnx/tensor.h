@@ -6,9 +6,11 @@
 #include <string>
 
 #include "formats/format.h"
-#include "formats/onnx/message.h"
+#include "formats/protobuf.h"
 
 namespace loadstone::formats::onnx {
+
+using protobuf::Message;
 
 /// A `TensorProto`, as far as it has been read.
 struct Proto {

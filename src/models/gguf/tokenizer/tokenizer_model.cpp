@@ -5,13 +5,13 @@
 
 #include "core/messages.h"
 #include "engine/catalog.h"
-#include "formats/onnx/message.h"
+#include "formats/protobuf.h"
 #include "models/gguf/tokenizer/sentencepiece.h"
 
 namespace loadstone::models::gguf {
 namespace {
 
-using formats::onnx::Message;
+using formats::protobuf::Message;
 
 // The numbers of the fields that are read, by message.
 enum ModelField : std::uint8_t { kPieces = 1, kTrainer = 2, kNormalizer = 3 };

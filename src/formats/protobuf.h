@@ -5,7 +5,7 @@
 
 #include "formats/byte_reader.h"
 
-namespace loadstone::formats::onnx {
+namespace loadstone::formats::protobuf {
 
 /// Walks the fields of a protobuf message. Protobuf libraries want all of it in memory, and this
 /// reads only the fields that are asked for.
@@ -52,4 +52,4 @@ class Message {
   std::uint64_t integer_ = 0;
 };
 
-}  // namespace loadstone::formats::onnx
+}  // namespace loadstone::formats::protobuf

@@ -1,8 +1,8 @@
-#include "formats/onnx/message.h"
+#include "formats/protobuf.h"
 
 #include "core/messages.h"
 
-namespace loadstone::formats::onnx {
+namespace loadstone::formats::protobuf {
 
 bool Message::next() {
   reader_.skip(field_end_ - reader_.position());
@@ -60,4 +60,4 @@ void Message::refuse(std::string_view fault) const {
        grouped(reader_.position()), fault);
 }
 
-}  // namespace loadstone::formats::onnx
+}  // namespace loadstone::formats::protobuf
