@@ -1,6 +1,8 @@
 #include "formats/settings.h"
 
+#include <algorithm>
 #include <cmath>
+#include <map>
 #include <nlohmann/json.hpp>
 
 #include "core/json_text.h"
@@ -28,17 +30,32 @@ void check_nesting(std::string_view text, std::string_view file) {
 
 }  // namespace
 
+/// A JSON object. `ordered_json` keeps the order too, but takes quadratic time to parse one.
+template <class Key, class Value, class Less, class Allocator>
+struct MapWithKeyOrder : std::map<Key, Value, Less, Allocator> {
+  using std::map<Key, Value, Less, Allocator>::map;
+
+  /// The parser adds each member by this.
+  Value& operator[](const Key& key) {
+    const auto [member, is_new] = this->try_emplace(key);
+    if (is_new) key_order.push_back(key);
+    return member->second;
+  }
+
+  std::vector<Key> key_order;
+};
+
 struct Settings::Document {
   std::string file;
-  nlohmann::json root;
+  Value root;
 };
 
 Settings Settings::parse(std::string_view text, std::string file) {
   check_nesting(text, file);
   const auto document = std::make_shared<Document>(Document{std::move(file), nullptr});
   try {
-    document->root = nlohmann::json::parse(with_non_finite_numbers_quoted(std::string(text)));
-  } catch (const nlohmann::json::exception& error) {
+    document->root = Value::parse(with_non_finite_numbers_quoted(std::string(text)));
+  } catch (const Value::exception& error) {
     const std::string_view why = error.what();  // After the library's own "[id] ".
     fail(ErrorCode::Malformed, "{}: not valid JSON: {}", document->file,
          why.substr(why.find(' ') + 1, 300));
@@ -57,10 +74,14 @@ bool Settings::is_object() const noexcept { return exists() && value_->is_object
 
 bool Settings::is_empty() const noexcept { return !exists() || value_->empty(); }
 
+bool Settings::is_off() const noexcept { return is_empty() || *value_ == false; }
+
 bool Settings::is_list() const noexcept { return exists() && value_->is_array(); }
 
+bool Settings::is_text() const noexcept { return exists() && value_->is_string(); }
+
 Settings Settings::operator[](std::string_view key) const {
-  const nlohmann::json* member = nullptr;
+  const Value* member = nullptr;
   if (is_set()) {
     if (!value_->is_object()) refuse("not an object");
     if (const auto found = value_->find(std::string(key)); found != value_->end()) member = &*found;
@@ -100,18 +121,22 @@ std::vector<Settings> Settings::items() const {
   std::vector<Settings> all;
   if (!is_set()) return all;
   if (!value_->is_array()) refuse("not a list");
-  for (const nlohmann::json& item : *value_) {
+  for (const Value& item : *value_) {
     all.push_back({document_, &item, fmt::format("{}[{}]", path_, all.size())});
   }
   return all;
 }
 
 std::vector<std::string> Settings::keys() const {
-  std::vector<std::string> all;
-  if (!is_set()) return all;
-  if (!is_object()) refuse("not an object");
-  for (const auto& member : value_->items()) all.push_back(member.key());
+  std::vector<std::string> all = keys_as_written();
+  std::ranges::sort(all);
   return all;
+}
+
+std::vector<std::string> Settings::keys_as_written() const {
+  if (!is_set()) return {};
+  if (!is_object()) refuse("not an object");
+  return value_->get_ref<const Value::object_t&>().key_order;
 }
 
 void Settings::refuse(std::string_view fault, ErrorCode code) const {

@@ -12,6 +12,9 @@
 
 namespace loadstone::formats {
 
+template <class Key, class Value, class Less, class Allocator>
+struct MapWithKeyOrder;
+
 /// A place in a JSON config, which may hold nothing. Its errors name the file and the key.
 class Settings {
  public:
@@ -26,7 +29,10 @@ class Settings {
   bool is_object() const noexcept;
   /// Missing, null, `{}` or `[]`.
   bool is_empty() const noexcept;
+  /// Empty, or false.
+  bool is_off() const noexcept;
   bool is_list() const noexcept;
+  bool is_text() const noexcept;
 
   // Each gives nothing for a missing key or null, and throws for a value of another type.
 
@@ -37,6 +43,7 @@ class Settings {
   std::vector<Settings> items() const;
   /// An object's, sorted.
   std::vector<std::string> keys() const;
+  std::vector<std::string> keys_as_written() const;
 
   /// Throws `config.json: head_dim is "x", ` and then `fault`.
   [[noreturn]] void refuse(std::string_view fault, ErrorCode code = ErrorCode::Malformed) const;
@@ -44,12 +51,13 @@ class Settings {
 
  private:
   struct Document;
+  using Value = nlohmann::basic_json<MapWithKeyOrder>;
 
-  Settings(std::shared_ptr<const Document> document, const nlohmann::json* value, std::string path)
+  Settings(std::shared_ptr<const Document> document, const Value* value, std::string path)
       : document_(std::move(document)), value_(value), path_(std::move(path)) {}
 
   std::shared_ptr<const Document> document_;
-  const nlohmann::json* value_;
+  const Value* value_;
   std::string path_;
 };
 

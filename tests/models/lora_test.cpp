@@ -213,6 +213,8 @@ TEST_F(Adapters, WhatWouldNotBeAppliedIsRefusedByName) {
   refused(Unsupported, "(?!x)", R"json(, "alpha_pattern": {"(?!x)": 1})json");
   refused(Malformed, "r is 0", R"(, "r": 0)");
   refused(ShapeMismatch, "gives it rank 4", R"(, "rank_pattern": {"up_proj": 4})");
+  // The first that is written wins, though it sorts last.
+  refused(ShapeMismatch, "gives it rank 4", R"(, "rank_pattern": {"up_proj": 4, ".*": 2})");
   refused(Malformed, "magnitudes are missing", R"(, "use_dora": true)");
   refused(Malformed, "lora_B.bias", R"(, "lora_bias": true)");
   refused(TensorUnused, "target_modules", R"(, "target_modules": ["q_proj"])");

@@ -1,11 +1,22 @@
 #include "engine/lora/layouts.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "core/messages.h"
 #include "loadstone/text.h"
 
 namespace loadstone::engine {
+
+void refuse_all_but(const formats::Settings& options,
+                    std::initializer_list<std::string_view> known) {
+  for (const std::string& key : options.keys_as_written()) {
+    if (options[key].is_off() || std::ranges::count(known, key) != 0) continue;
+    options[key].refuse(
+        "an option that this version does not apply; merge the adapter with the tool that made it",
+        ErrorCode::Unsupported);
+  }
+}
 
 void take_part(StepPtr& part, const Catalog& tensors, std::size_t index) {
   const TensorInfo& info = tensors.info(index);

@@ -35,7 +35,8 @@ StepPtr turned(const StepPtr& factor) {
 }  // namespace
 
 // The rest of its config is the arguments of the training run.
-void read_mlx_lm(const AdapterConfig& config, const Catalog& tensors, AdapterContents& contents) {
+void read_mlx_lm(const formats::Settings& config, const Catalog& tensors,
+                 AdapterContents& contents) {
   contents.keeps_ties = true;
   // Older versions have the flag in place of the type.
   const std::string type = config["fine_tune_type"].text().value_or(
@@ -53,7 +54,7 @@ void read_mlx_lm(const AdapterConfig& config, const Catalog& tensors, AdapterCon
   const std::optional<double> scale = parameters["scale"].number();
   if (!scale) parameters["scale"].refuse("and mlx-lm's adapters have no other");
   const std::int64_t rank = parameters["rank"].integer(1, kLargestLoraRank).value_or(8);
-  config.refuse_all_but({"rank", "scale", "alpha", "dropout", "keys"}, "lora_parameters");
+  refuse_all_but(parameters, {"rank", "scale", "alpha", "dropout", "keys"});
   if (const auto alpha = parameters["alpha"].number();
       alpha && *alpha != *scale * static_cast<double>(rank)) {
     contents.warnings.push_back(
@@ -72,9 +73,10 @@ void read_mlx_lm(const AdapterConfig& config, const Catalog& tensors, AdapterCon
   }
 }
 
-void read_go_mlx(const AdapterConfig& config, const Catalog& tensors, AdapterContents& contents) {
+void read_go_mlx(const formats::Settings& config, const Catalog& tensors,
+                 AdapterContents& contents) {
   collect_updates(tensors, contents);
-  config.refuse_all_but({"rank", "alpha", "num_layers", "lora_layers"});
+  refuse_all_but(config, {"rank", "alpha", "num_layers", "lora_layers"});
   // In Go, a zero is a value that was left out.
   std::int64_t rank = config["rank"].integer(0, kLargestLoraRank).value_or(0);
   if (rank == 0) rank = 8;

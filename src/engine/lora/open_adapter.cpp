@@ -11,8 +11,8 @@
 namespace loadstone {
 namespace {
 
-using engine::AdapterConfig;
 using engine::AdapterContents;
+using formats::Settings;
 
 constexpr std::string_view kAdapterConfig = "adapter_config.json";
 
@@ -24,7 +24,7 @@ struct AdapterLayout {
 };
 
 /// The tensors cannot tell: mlx-lm and go-mlx name theirs alike.
-AdapterLayout layout_for(const AdapterConfig& config) {
+AdapterLayout layout_for(const Settings& config) {
   if (config["lora_parameters"].exists() || config["fine_tune_type"].exists()) {
     return {"mlx-lm", {"adapters.safetensors"}, engine::read_mlx_lm};
   }
@@ -51,7 +51,7 @@ std::vector<io::Place> weights_in(const io::Place& folder, const AdapterLayout& 
        layout.files.empty() ? "adapter.safetensors" : layout.files.front());
 }
 
-AdapterConfig config_in(const io::Place& folder, const io::Place& given, const Limits& limits) {
+Settings config_in(const io::Place& folder, const io::Place& given, const Limits& limits) {
   if (!given.is_folder() && !given.exists()) {
     fail(ErrorCode::FileNotFound, "{}: there is no such adapter folder or file",
          given.path.native());
@@ -62,7 +62,7 @@ AdapterConfig config_in(const io::Place& folder, const io::Place& given, const L
          "{}: there is no {} {} it, to give the adapter's layout and scale", given.path.native(),
          kAdapterConfig, folder.path == given.path ? "in" : "beside");
   }
-  return {formats::read_side_file(file, limits), file.path};
+  return Settings::parse(formats::read_side_file(file, limits), file.path);
 }
 
 void require_plain_tensors(const engine::Catalog& tensors) {
@@ -88,7 +88,7 @@ Adapter open_adapter(const std::filesystem::path& path, const OpenOptions& optio
   const io::Place given = remote::locate(path);
   const bool is_folder = given.is_folder();
   const io::Place folder = is_folder ? given : given.parent();
-  const AdapterConfig config = config_in(folder, given, options.limits);
+  const Settings config = config_in(folder, given, options.limits);
   const AdapterLayout layout = layout_for(config);
   const bool is_weights = !is_folder && given.path.filename() != kAdapterConfig;
   const Checkpoint weights =

@@ -14,23 +14,23 @@ namespace {
 
 using formats::Settings;
 
-void refuse_unapplied_options(const AdapterConfig& config) {
+void refuse_unapplied_options(const Settings& config) {
   if (to_lower(config["peft_type"].text().value_or("lora")) != "lora") {
     config["peft_type"].refuse("and only LORA is applied", ErrorCode::Unsupported);
   }
-  config.refuse_all_but(
-      {// Applied, or checked against the tensors.
-       "peft_type", "r", "lora_alpha", "use_rslora", "rank_pattern", "alpha_pattern", "use_dora",
-       "fan_in_fan_out", "lora_bias", "bias", "modules_to_save", "ensure_weight_tying",
-       "target_modules", "exclude_modules", "layers_to_transform", "layers_pattern",
-       "init_lora_weights",
-       // Of no effect on trained weights.
-       "auto_mapping", "base_model_name_or_path", "revision", "peft_version", "task_type",
-       "inference_mode", "lora_dropout", "runtime_config", "merge_weights",
-       // Details of an option that is checked itself.
-       "megatron_core", "qalora_group_size", "eva_config", "loftq_config", "corda_config",
-       "astra_config", "lora_ga_config"});
-  if (!config.is_text("init_lora_weights")) return;
+  refuse_all_but(config,
+                 {// Applied, or checked against the tensors.
+                  "peft_type", "r", "lora_alpha", "use_rslora", "rank_pattern", "alpha_pattern",
+                  "use_dora", "fan_in_fan_out", "lora_bias", "bias", "modules_to_save",
+                  "ensure_weight_tying", "target_modules", "exclude_modules", "layers_to_transform",
+                  "layers_pattern", "init_lora_weights",
+                  // Of no effect on trained weights.
+                  "auto_mapping", "base_model_name_or_path", "revision", "peft_version",
+                  "task_type", "inference_mode", "lora_dropout", "runtime_config", "merge_weights",
+                  // Details of an option that is checked itself.
+                  "megatron_core", "qalora_group_size", "eva_config", "loftq_config",
+                  "corda_config", "astra_config", "lora_ga_config"});
+  if (!config["init_lora_weights"].is_text()) return;
   const std::string initializer = to_lower(*config["init_lora_weights"].text());
   for (const char* harmless : {"gaussian", "eva", "orthogonal", "mica", "nora"}) {
     if (initializer == harmless) return;
@@ -44,9 +44,9 @@ void refuse_unapplied_options(const AdapterConfig& config) {
 /// A setting that `rank_pattern` or `alpha_pattern` overrides for some modules.
 class PerModule {
  public:
-  PerModule(const AdapterConfig& config, const char* key, const char* patterns_key)
+  PerModule(const Settings& config, const char* key, const char* patterns_key)
       : usual_(config[key]) {
-    for (const std::string& pattern : config.keys_of(patterns_key)) {
+    for (const std::string& pattern : config[patterns_key].keys_as_written()) {
       values_.push_back(config[patterns_key][pattern]);
       if (!patterns_.emplace_back(fmt::format(R"((.*\.)?({}))", pattern), RE2::Quiet).ok()) {
         fail(ErrorCode::Unsupported, "{}: {} has the key {}, which is no RE2 pattern: {}",
@@ -82,11 +82,11 @@ bool is_listed(const Settings& list, std::string_view module) {
   });
 }
 
-bool is_in_other_layer(const AdapterConfig& config, const std::string& module) {
+bool is_in_other_layer(const Settings& config, const std::string& module) {
   static const RE2 number(R"((?:^|\.)(\d+)\.)");
   const Settings layers = config["layers_to_transform"];
   if (layers.is_empty()) return false;
-  const auto wanted = config.is_list("layers_to_transform") ? layers.items() : std::vector{layers};
+  const auto wanted = layers.is_list() ? layers.items() : std::vector{layers};
   bool is_in_a_layer = false;
   double index = 0;
   for (re2::StringPiece rest(module); RE2::FindAndConsume(&rest, number, &index);) {
@@ -100,17 +100,17 @@ bool is_in_other_layer(const AdapterConfig& config, const std::string& module) {
 
 /// PEFT passes over the tensors of a module that its config leaves out. Only lists are checked,
 /// since a pattern may need Python's look-arounds.
-void require_targeted(const AdapterConfig& config, const std::string& module) {
+void require_targeted(const Settings& config, const std::string& module) {
   const auto refuse = [&](const char* key) {
     config[key].refuse(
         fmt::format("which leaves out {}, though the adapter has its tensors", in_quotes(module)),
         ErrorCode::TensorUnused);
   };
-  if (config.is_list("exclude_modules") && is_listed(config["exclude_modules"], module)) {
+  if (config["exclude_modules"].is_list() && is_listed(config["exclude_modules"], module)) {
     refuse("exclude_modules");
   }
   // To tie the head, PEFT takes it off the list.
-  if (!config.is_list("target_modules") || config["ensure_weight_tying"].flag() == true) return;
+  if (!config["target_modules"].is_list() || config["ensure_weight_tying"].flag() == true) return;
   if (!is_listed(config["target_modules"], module)) refuse("target_modules");
   if (is_in_other_layer(config, module)) refuse("layers_to_transform");
 }
@@ -151,7 +151,7 @@ bool collect_part(const std::string& name, const Catalog& tensors, std::size_t i
 /// copy, and that copy again under the plain name.
 enum class Copy : std::uint8_t { Original, Plain, Trained };
 
-void collect_replacement(std::string name, const AdapterConfig& config, const Catalog& tensors,
+void collect_replacement(std::string name, const Settings& config, const Catalog& tensors,
                          std::size_t index,
                          std::map<std::string, std::map<Copy, StepPtr>>& copies) {
   static const RE2 lora_part(R"((?:^|\.)lora_)");
@@ -176,7 +176,7 @@ void collect_replacement(std::string name, const AdapterConfig& config, const Ca
 
 }  // namespace
 
-void read_peft(const AdapterConfig& config, const Catalog& tensors, AdapterContents& contents) {
+void read_peft(const Settings& config, const Catalog& tensors, AdapterContents& contents) {
   refuse_unapplied_options(config);
   const auto is_on = [&](const char* key) { return config[key].flag().value_or(false); };
   contents.keeps_ties = is_on("ensure_weight_tying");
