@@ -11,6 +11,7 @@
 #include "engine/quantization/ggml_recipes.h"
 #include "engine/quantization/mlx.h"
 #include "engine/quantization/scaled_weight.h"
+#include "engine/remake.h"
 #include "engine/steps/steps.h"
 #include "formats/config_edits.h"
 #include "formats/sets/side_files.h"
@@ -50,7 +51,7 @@ class Quantizer {
           step = *dtype == DType::F16 ? engine::cast_step(values, *dtype)
                                       : engine::encode_blocks_step(values, *dtype);
         }
-        add(decoded().info(i).name, step);
+        add_made(entries_, decoded().info(i).name, step);
       }
     }
     finish(recipe.name);
@@ -93,11 +94,6 @@ class Quantizer {
 
   void pass(std::size_t index) { entries_.add(decoded().info(index), decoded().step(index)); }
 
-  void add(std::string name, const StepPtr& step, std::string_view scheme = {}) {
-    const std::uint64_t bytes = byte_count(step->dtype(), step->shape());
-    entries_.add({std::move(name), step->dtype(), step->shape(), bytes, {}, scheme}, step);
-  }
-
   /// Of a weight that has been chosen.
   StepPtr values_of(std::size_t index) {
     const TensorInfo& info = decoded().info(index);
@@ -132,8 +128,8 @@ class Quantizer {
     }
     warn(fmt::format("the config ties {} to the embedding, but they differ; it is untied",
                      in_quotes(info.name)));
-    files[std::string(formats::kConfigFile)] = formats::patched_config(
-        *view_.side_file(formats::kConfigFile), R"({"tie_word_embeddings": false})");
+    files[std::string(formats::kConfigFile)] =
+        formats::config_untied(*view_.side_file(formats::kConfigFile));
     return false;
   }
 
@@ -153,9 +149,9 @@ class Quantizer {
                            .layout = std::move(layout)});
     }
     const std::string stem = name.substr(0, name.rfind("weight"));
-    add(name, steps.words, formats::kMlx);
-    add(stem + "scales", steps.scales, formats::kMlx);
-    add(stem + "biases", steps.biases, formats::kMlx);
+    add_made(entries_, name, steps.words, formats::kMlx);
+    add_made(entries_, stem + "scales", steps.scales, formats::kMlx);
+    add_made(entries_, stem + "biases", steps.biases, formats::kMlx);
   }
 
   void warn(const std::string& text) const {

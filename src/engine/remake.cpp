@@ -7,6 +7,15 @@
 
 namespace loadstone::engine {
 
+TensorInfo info_of(std::string name, const Step& step, std::string_view scheme) {
+  const std::uint64_t bytes = byte_count(step.dtype(), step.shape());
+  return {std::move(name), step.dtype(), step.shape(), bytes, {}, scheme};
+}
+
+void add_made(Entries& entries, std::string name, const StepPtr& step, std::string_view scheme) {
+  entries.add(info_of(std::move(name), *step, scheme), step);
+}
+
 Entries remake_each(const Catalog& catalog, const Selector& which,
                     const std::function<Remade(const TensorInfo&, const StepPtr&)>& remake) {
   Entries entries = catalog.entries();

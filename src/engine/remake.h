@@ -4,9 +4,14 @@
 
 #include "engine/catalog.h"
 
-// What the views share that make each chosen tensor anew from itself.
+// What the views share that make tensors anew.
 
 namespace loadstone::engine {
+
+/// Of the tensor that `step` makes.
+TensorInfo info_of(std::string name, const Step& step, std::string_view scheme = {});
+void add_made(Entries& entries, std::string name, const StepPtr& step,
+              std::string_view scheme = {});
 
 struct Remade {
   StepPtr step;

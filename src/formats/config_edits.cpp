@@ -76,8 +76,17 @@ Json mlx_settings(const MlxLayer& layer) {
 
 }  // namespace
 
-std::string patched_config(const SideFile& config, std::string_view patch) {
-  return edited(config, [&](Json& members) { members.merge_patch(Json::parse(patch)); });
+std::string config_untied(const SideFile& config) {
+  return edited(config, [](Json& members) {
+    for (Json* model : models_in(members)) (*model)["tie_word_embeddings"] = false;
+  });
+}
+
+std::string config_with_vocabulary_size(const SideFile& config, std::int64_t size) {
+  return edited(config, [&](Json& members) {
+    (*models_in(members).front())["vocab_size"] = size;
+    if (members.contains("vocab_size")) members["vocab_size"] = size;
+  });
 }
 
 std::string config_without_quantization(const SideFile& config) {

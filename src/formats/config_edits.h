@@ -1,8 +1,8 @@
 #pragma once
 
+#include <cstdint>
 #include <span>
 #include <string>
-#include <string_view>
 
 #include "loadstone/checkpoint.h"
 #include "loadstone/dtype.h"
@@ -11,8 +11,11 @@
 
 namespace loadstone::formats {
 
-/// The config after a JSON merge patch: its members replace the config's, and a null removes one.
-std::string patched_config(const SideFile& config, std::string_view patch);
+/// The head is no longer the embedding. A multimodal model says so in its text part too.
+std::string config_untied(const SideFile& config);
+
+/// A multimodal model has the size in its text part, and may repeat it at the top.
+std::string config_with_vocabulary_size(const SideFile& config, std::int64_t size);
 
 /// Edits the text and does not parse it, so the rest stays as it is.
 std::string config_with_dtype(std::string config, DType dtype);

@@ -4,6 +4,7 @@
 #include "core/messages.h"
 #include "engine/lora/fitting.h"
 #include "engine/quantization/scaled_weight.h"
+#include "engine/remake.h"
 #include "engine/steps/steps.h"
 #include "formats/sets/side_files.h"
 #include "loadstone/models.h"
@@ -69,19 +70,13 @@ StepPtr values_of(const Matrix& matrix) {
                      *matrix.scaling);
 }
 
-void add_entry(engine::Entries& entries, std::string name, StepPtr step) {
-  TensorInfo info{std::move(name), step->dtype(), step->shape(),
-                  byte_count(step->dtype(), step->shape())};
-  entries.add(std::move(info), std::move(step));
-}
-
 Checkpoint checkpoint_of(const Places& places, const Config& config, bool is_tied) {
   engine::Entries entries;
   for (const auto& [name, matrix] : places.matrices) {
-    if (!is_tied || name != kHeadWeight) add_entry(entries, name, values_of(*matrix));
+    if (!is_tied || name != kHeadWeight) add_made(entries, name, values_of(*matrix));
   }
   for (const auto& [name, vector] : places.vectors) {
-    add_entry(entries, name, engine::memory_step(*vector));
+    add_made(entries, name, engine::memory_step(*vector));
   }
   formats::Description description;
   description.place = fmt::format("the {} decoder", config.architecture);
@@ -103,7 +98,7 @@ TensorMap load_parts(const engine::Catalog& model, const engine::Fit& fit, LoadO
     if (const auto [first, is_new] = first_names.emplace(step, name); !is_new) {
       aliases.emplace(name, first->second);
     } else {
-      add_entry(entries, name, engine::cast_step(step, dtype.value_or(usual)));
+      add_made(entries, name, engine::cast_step(step, dtype.value_or(usual)));
     }
   };
   for (const auto& [name, tensor] : fit.tensors) {
@@ -117,7 +112,7 @@ TensorMap load_parts(const engine::Catalog& model, const engine::Fit& fit, LoadO
     if (!tensor.left) continue;
     add(name + ".a", tensor.right, tensor.right->dtype());
     add(name + ".b", tensor.left, tensor.left->dtype());
-    if (tensor.lengths) add_entry(entries, name + ".scales", tensor.length_factors());
+    if (tensor.lengths) add_made(entries, name + ".scales", tensor.length_factors());
   }
   TensorMap parts = model.view(std::move(entries)).load(options);
   for (const auto& [name, first] : aliases) parts.emplace(name, parts.at(first));

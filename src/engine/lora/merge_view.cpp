@@ -2,6 +2,7 @@
 
 #include "core/messages.h"
 #include "engine/lora/fitting.h"
+#include "engine/remake.h"
 #include "engine/steps/steps.h"
 #include "formats/config_edits.h"
 #include "formats/quantization.h"
@@ -37,33 +38,14 @@ engine::Entries merged_entries(const Catalog& model, const engine::Fit& fit,
     } catch (const Error& error) {
       fail_at(model.describe(source), error);
     }
-    if (name != tensor.source) entries.add({}, nullptr);
-    const std::size_t index = name == tensor.source ? source : entries.infos.size() - 1;
-    entries.infos[index] = {name, step->dtype(), step->shape(),
-                            byte_count(step->dtype(), step->shape())};
-    entries.steps[index] = std::move(step);
+    if (name == tensor.source) {
+      entries.infos[source] = info_of(name, *step);
+      entries.steps[source] = std::move(step);
+    } else {
+      add_made(entries, name, step);
+    }
   }
   return entries;
-}
-
-/// A multimodal model has the tie in both places, and the vocabulary in its text part.
-std::string true_config(const Catalog& model, SideFile config, bool unties,
-                        std::optional<std::int64_t> vocabulary_size) {
-  const formats::Settings settings = *model.origin().config();
-  const bool has_text_part = settings["text_config"].is_object();
-  const auto set = [&](const char* key, const std::string& value, bool at_the_top) {
-    const std::string patch = fmt::format(R"({{"{}": {}}})", key, value);
-    if (at_the_top) config.content = formats::patched_config(config, patch);
-    if (!has_text_part) return;
-    config.content =
-        formats::patched_config(config, fmt::format(R"({{"text_config": {}}})", patch));
-  };
-  if (unties) set("tie_word_embeddings", "false", true);
-  if (vocabulary_size) {
-    set("vocab_size", std::to_string(*vocabulary_size),
-        !has_text_part || settings["vocab_size"].exists());
-  }
-  return config.content;
 }
 
 }  // namespace
@@ -92,12 +74,14 @@ Checkpoint Checkpoint::merge_lora(const Adapter& adapter, std::optional<DType> d
                      contents.place, grouped(*fit.new_vocabulary_size))});
   }
   const bool changes_config = matches.unties || fit.new_vocabulary_size;
-  const auto config = changes_config ? side_file(formats::kConfigFile) : std::nullopt;
+  std::optional<SideFile> config = changes_config ? side_file(formats::kConfigFile) : std::nullopt;
   if (!config) return model.view(std::move(entries));
+  if (matches.unties) config->content = formats::config_untied(*config);
+  if (fit.new_vocabulary_size) {
+    config->content = formats::config_with_vocabulary_size(*config, *fit.new_vocabulary_size);
+  }
   formats::Description description = model.origin().description;
-  description.made_files.insert_or_assign(
-      std::string(formats::kConfigFile),
-      true_config(model, *config, matches.unties, fit.new_vocabulary_size));
+  description.made_files[std::string(formats::kConfigFile)] = std::move(config->content);
   return model.view(std::move(description), std::move(entries));
 }
 
