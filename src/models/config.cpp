@@ -1,7 +1,8 @@
+#include "models/config.h"
+
 #include <cmath>
 
 #include "core/messages.h"
-#include "loadstone/model_config.h"
 #include "models/architectures.h"
 #include "models/gguf/config_json.h"
 #include "models/gguf/keys.h"
@@ -189,9 +190,11 @@ Config read_config(const Checkpoint& checkpoint) {
   return config_from(*settings, detect(checkpoint, settings));
 }
 
-Config parse_config(std::string_view json) {
-  const Settings settings = Settings::parse(json, "the config");
+Config parse_named_config(std::string_view json, std::string name) {
+  const Settings settings = Settings::parse(json, std::move(name));
   return config_from(settings, architecture_in(settings));
 }
+
+Config parse_config(std::string_view json) { return parse_named_config(json, "the config"); }
 
 }  // namespace loadstone::models

@@ -6,15 +6,15 @@
 #include "formats/quantization.h"
 #include "loadstone/model_config.h"
 #include "models/gguf/keys.h"
+#include "models/gguf/tensors.h"
 #include "models/names.h"
 
 namespace loadstone::models {
 namespace {
 
-/// A kind of matrix in every layer, under transformers' name and llama.cpp's.
+/// A kind of matrix in every layer, under transformers' name.
 struct Projection {
   const char* name;
-  const char* in_gguf;
   int axis;
   Segment segment;
 };
@@ -43,11 +43,10 @@ std::vector<Projection> projections(const Config& config, int world_size) {
   const Segment queries{heads * config.head_dim, world_size <= kv_heads ? kv_heads : heads};
   const Segment keys{kv_heads * config.head_dim, kv_heads};
   const Segment inner{config.intermediate_size};
-  return {
-      {"self_attn.q_proj", "attn_q", 0, queries}, {"self_attn.k_proj", "attn_k", 0, keys},
-      {"self_attn.v_proj", "attn_v", 0, keys},    {"self_attn.o_proj", "attn_output", 1, queries},
-      {"mlp.gate_proj", "ffn_gate", 0, inner},    {"mlp.up_proj", "ffn_up", 0, inner},
-      {"mlp.down_proj", "ffn_down", 1, inner}};
+  return {{"self_attn.q_proj", 0, queries}, {"self_attn.k_proj", 0, keys},
+          {"self_attn.v_proj", 0, keys},    {"self_attn.o_proj", 1, queries},
+          {"mlp.gate_proj", 0, inner},      {"mlp.up_proj", 0, inner},
+          {"mlp.down_proj", 1, inner}};
 }
 
 /// A matrix that stayed whole beside others that are cut would give wrong sums.
@@ -71,6 +70,11 @@ void require_covered(const Checkpoint& layers, const std::vector<ShardRule>& rul
   }
 }
 
+std::string name_in_gguf(const Projection& projection, const Config& config) {
+  const std::vector<gguf::Counterparts> modules = gguf::layer_modules(config);
+  return std::ranges::find(modules, projection.name, &gguf::Counterparts::in_text_model)->in_gguf;
+}
+
 std::string name_in(const Scope& scope, const char* name) { return (scope / name).prefix(); }
 
 }  // namespace
@@ -85,7 +89,8 @@ std::vector<ShardRule> tensor_parallel_rules(const Checkpoint& checkpoint, int w
 
   std::vector<ShardRule> rules;
   for (const Projection& each : projections(config, world_size)) {
-    const std::string module = fmt::format("{}.*.{}", layers, is_gguf ? each.in_gguf : each.name);
+    const std::string module =
+        fmt::format("{}.*.{}", layers, is_gguf ? name_in_gguf(each, config) : each.name);
     rules.push_back({module + ".weight", each.axis, {each.segment}});
     if (each.axis == 0) rules.push_back({module + ".bias", 0, {each.segment}});
   }

@@ -4,6 +4,7 @@
 #include "formats/sets/side_files.h"
 #include "loadstone/model_gguf.h"
 #include "loadstone/models.h"
+#include "models/config.h"
 #include "models/gguf/config_json.h"
 #include "models/gguf/keys.h"
 #include "models/gguf/steps.h"
@@ -15,11 +16,11 @@ namespace {
 using engine::Catalog;
 
 /// The model's description, with a config in place of its metadata.
-formats::Description described_as_folder(const Checkpoint& model) {
+formats::Description described_as_folder(const Checkpoint& model, const std::string& json) {
   formats::Description description = Catalog::of(model).origin().description;
   description.gguf_metadata = std::make_shared<Metadata>(std::exchange(description.metadata, {}));
   description.model_folder = {};
-  description.made_files = {{std::string(formats::kConfigFile), gguf::config_json(model)}};
+  description.made_files = {{std::string(formats::kConfigFile), json}};
   description.warnings.push_back(gguf::no_tokenizer_files(model));
   return description;
 }
@@ -61,9 +62,10 @@ engine::Entries transformers_tensors(const Catalog& catalog, const Config& confi
 
 Checkpoint from_gguf(const Checkpoint& model) {
   const Catalog& catalog = Catalog::of(model);
-  formats::Description description = described_as_folder(model);
-  const Config config = read_config(model);
-  Checkpoint view = catalog.view(std::move(description), transformers_tensors(catalog, config));
+  const std::string json = gguf::config_json(model);
+  const Config config = parse_named_config(json, model.name());
+  Checkpoint view =
+      catalog.view(described_as_folder(model, json), transformers_tensors(catalog, config));
   plan_decoder(view, {}, config);  // The steps rely on the shapes that this checks.
   return view;
 }

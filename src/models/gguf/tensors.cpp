@@ -5,9 +5,16 @@
 #include "models/names.h"
 
 namespace loadstone::models::gguf {
+namespace {
 
-std::vector<Counterparts> inner_tensors(const Config& config) {
-  const Change norm = config.norms_add_one ? Change::OneAdded : Change::None;
+Change change_of_norms(const Config& config) {
+  return config.norms_add_one ? Change::OneAdded : Change::None;
+}
+
+}  // namespace
+
+std::vector<Counterparts> layer_modules(const Config& config) {
+  const Change norm = change_of_norms(config);
   const Change rotated = find_architecture(config.architecture)->llama_cpp.pairs_neighbours
                              ? Change::HalvesInterleaved
                              : Change::None;
@@ -27,6 +34,11 @@ std::vector<Counterparts> inner_tensors(const Config& config) {
     modules.push_back({"post_attention_norm", kPostAttentionNorm, norm});
     modules.push_back({"post_ffw_norm", kPostFeedforwardNorm, norm});
   }
+  return modules;
+}
+
+std::vector<Counterparts> inner_tensors(const Config& config) {
+  const std::vector<Counterparts> modules = layer_modules(config);
   std::vector<Counterparts> all;
   for (std::size_t layer = 0; layer < config.layers.size(); ++layer) {
     for (const Counterparts& module : modules) {
@@ -37,7 +49,7 @@ std::vector<Counterparts> inner_tensors(const Config& config) {
       }
     }
   }
-  all.push_back({"output_norm.weight", "norm.weight", norm});
+  all.push_back({"output_norm.weight", "norm.weight", change_of_norms(config)});
   return all;
 }
 

@@ -12,12 +12,15 @@ namespace loadstone::models::gguf {
 /// How a tensor's values differ in GGUF.
 enum class Change : std::uint8_t { None, OneAdded, HalvesInterleaved };
 
-/// One tensor under its two names.
+/// One tensor or module under its two names.
 struct Counterparts {
   std::string in_gguf;
   std::string in_text_model;  ///< Without `model.`, or whichever prefix a checkpoint has.
   Change change = Change::None;
 };
+
+/// The modules of one layer, by their names within it.
+std::vector<Counterparts> layer_modules(const Config& config);
 
 /// Every weight and bias that such a model may have, apart from its embedding and its head.
 std::vector<Counterparts> inner_tensors(const Config& config);
