@@ -20,4 +20,7 @@ StepPtr length_factors_step(const StepPtr& matrix, StepPtr lengths, Lines lines)
 /// The matrix times those factors. Columns take a first pass over the whole matrix.
 StepPtr with_lengths_step(const StepPtr& matrix, StepPtr lengths, Lines lines);
 
+/// For `in_pieces`: whole rows of the box, as many as the cache holds if each takes `width` values.
+std::int64_t in_cached_rows(const Box& box, std::int64_t width);
+
 }  // namespace loadstone::engine
