@@ -1,6 +1,5 @@
 #include "remote/http/connection.h"
 
-#include <openssl/ssl.h>
 #include <re2/re2.h>
 
 #include <array>
@@ -11,6 +10,7 @@
 #include "core/align.h"
 #include "core/messages.h"
 #include "core/strings.h"
+#include "remote/http/curl_options.h"
 #include "remote/http/url.h"
 
 namespace loadstone::remote {
@@ -110,78 +110,6 @@ class Watchdog {
   std::chrono::steady_clock::time_point marked_at_ = std::chrono::steady_clock::now();
 };
 
-class Options {
- public:
-  explicit Options(CURL* handle) : handle_(handle) { curl_easy_reset(handle); }
-
-  template <class Value>
-  void set(CURLoption option, Value value) {
-    const CURLcode code = curl_easy_setopt(handle_, option, value);
-    if (code == CURLE_OK) return;
-    fail(ErrorCode::Unsupported, "libcurl refuses its option {}: {}", static_cast<int>(option),
-         curl_easy_strerror(code));
-  }
-
-  void add_header(std::string_view name, const std::string& value) {
-    if (value.find_first_of("\r\n") != std::string::npos) {
-      fail(ErrorCode::InvalidArgument, "the token for {} holds a line break", name);
-    }
-    curl_slist* longer =
-        curl_slist_append(headers_.get(), fmt::format("{}: {}", name, value).c_str());
-    if (longer == nullptr) throw std::bad_alloc();
-    if (!headers_) headers_.reset(longer);
-    set(CURLOPT_HTTPHEADER, longer);
-  }
-
- private:
-  CURL* handle_;
-  std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers_{nullptr,
-                                                                       curl_slist_free_all};
-};
-
-void apply(const HttpSettings& settings, Options& options) {
-  options.set(CURLOPT_NOSIGNAL, 1L);
-  options.set(CURLOPT_USERAGENT, "loadstone/" LOADSTONE_VERSION);
-  // Each connection carries one transfer at a time, so HTTP/2 would add only its flow control.
-  options.set(CURLOPT_HTTP_VERSION, static_cast<long>(CURL_HTTP_VERSION_1_1));
-  options.set(CURLOPT_BUFFERSIZE, static_cast<long>(256 * kKiB));
-  options.set(CURLOPT_MAXCONNECTS, 2L);
-  options.set(CURLOPT_PATH_AS_IS, 1L);
-  options.set(CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
-  options.set(CURLOPT_CONNECTTIMEOUT, settings.timeout);
-  if (!settings.trusted_file.empty()) options.set(CURLOPT_CAINFO, settings.trusted_file.c_str());
-  if (!settings.trusted_folder.empty())
-    options.set(CURLOPT_CAPATH, settings.trusted_folder.c_str());
-}
-
-CURLcode use_store(CURL* /*handle*/, void* context, void* store) {
-  SSL_CTX_set1_cert_store(static_cast<SSL_CTX*>(context), static_cast<X509_STORE*>(store));
-  return CURLE_OK;
-}
-
-void apply(X509_STORE* trusted, Options& options) {
-  if (trusted == nullptr) return;
-  options.set(CURLOPT_CAINFO, nullptr);
-  options.set(CURLOPT_CAPATH, nullptr);
-  options.set(CURLOPT_SSL_CTX_FUNCTION, &use_store);
-  options.set(CURLOPT_SSL_CTX_DATA, trusted);
-}
-
-void apply(const Credentials& credentials, Options& options) {
-  if (!credentials.bearer.empty())
-    options.add_header("Authorization", "Bearer " + credentials.bearer);
-  if (credentials.user.empty()) return;
-  options.set(CURLOPT_USERNAME, credentials.user.c_str());
-  options.set(CURLOPT_PASSWORD, credentials.password.c_str());
-  if (credentials.aws_region.empty()) return;
-  options.set(CURLOPT_AWS_SIGV4, fmt::format("aws:amz:{}:s3", credentials.aws_region).c_str());
-  // S3 needs the hash of the request's body, which is empty. libcurl adds it only from 8.0 on.
-  options.add_header("x-amz-content-sha256",
-                     "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855");
-  if (!credentials.aws_token.empty())
-    options.add_header("x-amz-security-token", credentials.aws_token);
-}
-
 [[noreturn]] void fail_transfer(std::string_view place, CURLcode code, std::string cause) {
   if (cause.starts_with("Unsupported proxy")) {  // libcurl quotes it, with its password.
     fail(ErrorCode::InvalidArgument,
@@ -219,12 +147,10 @@ Response Connection::exchange(std::string_view place, const Request& request,
   const std::string trusted = settings.trusted_file + '\0' + settings.trusted_folder;
   if (!last_trusted_.empty() && last_trusted_ != trusted) handle_.reset(new_handle());
   last_trusted_ = trusted;
-  Options options(handle_.get());
-  apply(settings, options);
-  if (url.origin.starts_with("https:")) {
-    apply(trust_.store_for(settings), options);
-  }
-  if (url.origin == request.credentials.origin) apply(request.credentials, options);
+  CurlOptions options(handle_.get());
+  options.follow(settings);
+  if (url.origin.starts_with("https:")) options.trust(trust_.store_for(settings));
+  if (url.origin == request.credentials.origin) options.authenticate(request.credentials);
   options.set(CURLOPT_URL, (url.origin + url.path + url.query).c_str());
   options.set(CURLOPT_NOBODY, request.headers_only ? 1L : 0L);
   options.add_header("Accept-Encoding", "identity");
