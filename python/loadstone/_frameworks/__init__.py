@@ -74,9 +74,9 @@ def device_for(framework: Framework, device: str) -> str:
 
 def placed(framework: Framework, options: _options.Load) -> _options.Load:
     """The options, with the framework's own allocator for memory that is not the cpu's."""
-    return options._replace(
-        device=device_for(framework, options.device), allocate=getattr(framework, "allocate", None)
-    )
+    device = device_for(framework, options.device)
+    allocate = getattr(framework, "allocate", None)
+    return options if allocate is None else options._replace(device=device, allocate=allocate)
 
 
 def owner_of(array: object) -> Framework | None:
