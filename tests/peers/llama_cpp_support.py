@@ -21,6 +21,8 @@ from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, train
 from transformers.convert_slow_tokenizer import TikTokenConverter
 from transformers.models.qwen2.tokenization_qwen2 import PRETOKENIZE_REGEX
 
+from random_models import random_model, written_config
+
 LLAMA_CPP = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "loadstone/llama"
 needs_llama_cpp = pytest.mark.skipif(
     not (LLAMA_CPP / "lib/libllama.so").exists(),
@@ -104,15 +106,9 @@ def edit_json(path, change):
 
 
 def save_model(folder, settings):
-    """Leaves `settings` as the folder's config. No weight is zero or one, so each one counts."""
+    """Leaves `settings` as the folder's config."""
     folder.mkdir(exist_ok=True)
-    (folder / "config.json").write_text(json.dumps(settings))
-    config = transformers.AutoConfig.from_pretrained(folder)
-    torch.manual_seed(0)
-    model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.float32).eval()
-    with torch.no_grad():
-        for parameter in model.parameters():
-            parameter.normal_(std=1.2 / parameter.shape[-1] ** 0.5 if parameter.dim() > 1 else 0.7)
+    model = random_model(written_config(folder, settings))
     model.save_pretrained(folder)
     (folder / "generation_config.json").unlink()
     (folder / "config.json").write_text(json.dumps(settings))

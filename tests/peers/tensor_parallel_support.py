@@ -4,6 +4,8 @@ import torch
 import transformers
 from torch.nn import functional
 
+from random_models import random_model
+
 FAMILIES = {"llama": "Llama", "qwen2": "Qwen2", "qwen3": "Qwen3", "gemma3": "Gemma3Text"}
 TOKENS = torch.tensor([[1, 100, 37, 64, 5, 90]])
 
@@ -13,11 +15,7 @@ def tiny_model(architecture, **settings):
     sizes = {"vocab_size": 101, "hidden_size": 32, "intermediate_size": 50, "head_dim": 8}
     heads = {"num_hidden_layers": 2, "num_attention_heads": 4, "num_key_value_heads": 2}
     config = getattr(transformers, f"{FAMILIES[architecture]}Config")(**sizes | heads | settings)
-    torch.manual_seed(0)
-    model = transformers.AutoModelForCausalLM.from_config(config).eval()
-    for parameter in model.parameters():
-        torch.nn.init.normal_(parameter, std=0.3)
-    return model
+    return random_model(config, 0.3, 0.3)
 
 
 def megatron_logits(config, shards, ranks, world_size, summed):

@@ -34,28 +34,11 @@ from llama_cpp_support import (
     save_model,
     save_pieces,
 )
+from random_models import LINEAR, LLAMA3, YARN, multimodal_gemma
 
 pytestmark = needs_llama_cpp
 
 PROMPT = [(37 * position + 5) % 640 for position in range(40)]
-LINEAR = {"rope_type": "linear", "factor": 8.0}
-YARN = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 256}
-LLAMA3 = {
-    "rope_type": "llama3",
-    "factor": 8.0,
-    "low_freq_factor": 1.0,
-    "high_freq_factor": 4.0,
-    "original_max_position_embeddings": 128,
-}
-VISION = {
-    "model_type": "siglip_vision_model",
-    "hidden_size": 16,
-    "intermediate_size": 16,
-    "num_hidden_layers": 1,
-    "num_attention_heads": 2,
-    "image_size": 8,
-    "patch_size": 4,
-}
 CONFIGS = {
     "llama": LLAMA,
     "llama-biases": {**LLAMA, "attention_bias": True, "mlp_bias": True, "rope_scaling": LINEAR},
@@ -67,12 +50,7 @@ CONFIGS = {
     "gemma3-period": {**GEMMA, "sliding_window_pattern": 2, "rope_local_base_freq": 50.0},
     "gemma3-no-window": {**GEMMA, "num_hidden_layers": 2, "sliding_window_pattern": 1},
     "gemma3-62-layers": {**GEMMA, "num_hidden_layers": 62, "query_pre_attn_scalar": 8},
-    "gemma3-multimodal": {
-        "model_type": "gemma3",
-        "text_config": {**GEMMA, "rope_scaling": LINEAR},
-        "vision_config": VISION,
-        "mm_tokens_per_image": 4,
-    },
+    "gemma3-multimodal": multimodal_gemma({**GEMMA, "rope_scaling": LINEAR}),
 }
 
 

@@ -15,6 +15,8 @@ from mlx.utils import tree_flatten, tree_unflatten
 from mlx_lm.tuner.utils import linear_to_lora_layers, load_adapters
 from safetensors.torch import load_file, save_file
 
+from random_models import multimodal_gemma, random_model
+
 pytestmark = pytest.mark.filterwarnings("ignore:::peft.tuners.tuners_utils", "ignore::UserWarning")
 
 PROMPT = [5, 17, 3, 60, 41, 8, 8, 29]
@@ -32,19 +34,7 @@ MODELS = {
     "tied": {"model_type": "qwen3", **SIZES, "tie_word_embeddings": True},
     "square": {"model_type": "qwen3", **SIZES, "vocab_size": 64, "tie_word_embeddings": False},
     "gpt2": {"model_type": "gpt2", "vocab_size": 96, "n_embd": 32, "n_layer": 1, "n_head": 2},
-    "multimodal": {
-        "model_type": "gemma3",
-        "text_config": {"model_type": "gemma3_text", **SIZES},
-        "vision_config": {
-            "hidden_size": 16,
-            "intermediate_size": 16,
-            "num_hidden_layers": 1,
-            "num_attention_heads": 2,
-            "image_size": 8,
-            "patch_size": 4,
-        },
-        "mm_tokens_per_image": 4,
-    },
+    "multimodal": multimodal_gemma({"model_type": "gemma3_text", **SIZES}),
     "experts": {
         "model_type": "qwen3_moe",
         **SIZES,
@@ -132,12 +122,7 @@ def edit_config(path, **changes):
 def bases(tmp_path_factory):
     folders = {}
     for name, settings in MODELS.items():
-        torch.manual_seed(0)
-        config = transformers.AutoConfig.for_model(**settings)
-        model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.float32)
-        with torch.no_grad():
-            for parameter in model.parameters():
-                parameter.normal_(std=0.15 if parameter.dim() > 1 else 0.7)
+        model = random_model(transformers.AutoConfig.for_model(**settings), 0.15)
         folders[name] = tmp_path_factory.mktemp(name)
         model.save_pretrained(folders[name])
     return folders

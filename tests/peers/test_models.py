@@ -10,6 +10,8 @@ from huggingface_hub import snapshot_download
 from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
 from safetensors.torch import load_file, save_file
 
+from random_models import LINEAR, LLAMA3, multimodal_gemma, random_model, written_config
+
 PROMPT = [5, 17, 3, 60, 41, 8, 8, 29, 1, 52, 33, 12]  # Longer than every window here.
 SIZES = {
     "vocab_size": 64,
@@ -26,36 +28,16 @@ GEMMA = {
     "sliding_window_pattern": 2,
     "query_pre_attn_scalar": 20,
 }
-VISION = {
-    "model_type": "siglip_vision_model",
-    "hidden_size": 16,
-    "intermediate_size": 16,
-    "num_hidden_layers": 1,
-    "num_attention_heads": 2,
-    "image_size": 8,
-    "patch_size": 4,
-}
-LLAMA3 = {
-    "rope_type": "llama3",
-    "factor": 8.0,
-    "low_freq_factor": 1.0,
-    "high_freq_factor": 4.0,
-    "original_max_position_embeddings": 128,
-}
-YARN = {"type": "yarn", "factor": 4.0, "original_max_position_embeddings": 256}
-LINEAR = {"rope_type": "linear", "factor": 8.0}
+OLD_YARN = {"type": "yarn", "factor": 4.0, "original_max_position_embeddings": 256}
 
 ARCHITECTURES = {
     "llama": {"model_type": "llama", **SIZES},
     "qwen2": {"model_type": "qwen2", **SIZES, **WINDOWED},
     "qwen3": {"model_type": "qwen3", **SIZES, **WINDOWED, "head_dim": 16},
     "gemma3": {"model_type": "gemma3_text", **SIZES, **GEMMA},
-    "gemma3-multimodal": {
-        "model_type": "gemma3",
-        "text_config": {"model_type": "gemma3_text", **SIZES, **GEMMA, "rope_scaling": LINEAR},
-        "vision_config": VISION,
-        "mm_tokens_per_image": 4,
-    },
+    "gemma3-multimodal": multimodal_gemma(
+        {"model_type": "gemma3_text", **SIZES, **GEMMA, "rope_scaling": LINEAR}
+    ),
 }
 # As older tools wrote them, with everything else left to the defaults.
 SPARSE_CONFIGS = {
@@ -64,12 +46,12 @@ SPARSE_CONFIGS = {
     "llama-biases": {**ARCHITECTURES["llama"], "attention_bias": True, "mlp_bias": True},
     "llama-own-heads": {**ARCHITECTURES["llama"], "num_key_value_heads": None, "head_dim": 6},
     "qwen2-window-off": {"model_type": "qwen2", **SIZES, "sliding_window": 4},
-    "qwen3-yarn": {"model_type": "qwen3", **SIZES, "rope_theta": 1e3, "rope_scaling": YARN},
+    "qwen3-yarn": {"model_type": "qwen3", **SIZES, "rope_theta": 1e3, "rope_scaling": OLD_YARN},
     "qwen3-yarn-context": {
         "model_type": "qwen3",
         **SIZES,
         "original_max_position_embeddings": 32,
-        "rope_parameters": {**YARN, "rope_theta": 1e3},
+        "rope_parameters": {**OLD_YARN, "rope_theta": 1e3},
         "rope_scaling": {},
     },
     "qwen3-biases": {"model_type": "qwen3", **SIZES, "attention_bias": True, "rms_norm_eps": 0.1},
@@ -86,16 +68,8 @@ SPARSE_CONFIGS = {
 }
 
 
-def random_model(folder, settings):
-    """Leaves `settings` as the folder's config. No weight is zero or one, so each one counts."""
-    (folder / "config.json").write_text(json.dumps(settings))
-    config = transformers.AutoConfig.from_pretrained(folder)
-    torch.manual_seed(0)
-    model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.float32).eval()
-    with torch.no_grad():
-        for parameter in model.parameters():
-            parameter.normal_(std=0.2 if parameter.dim() > 1 else 0.7)
-    return model
+def model_in(folder, settings):
+    return random_model(written_config(folder, settings), 0.2)
 
 
 @pytest.fixture
@@ -135,7 +109,7 @@ def greedy(model, tokens, count):
 @pytest.mark.parametrize("tied", [True, False], ids=["tied", "untied"])
 @pytest.mark.parametrize("name", ARCHITECTURES)
 def test_logits_match(cli, assert_same_logits, tmp_path, name, tied, shard_size):
-    model = random_model(tmp_path, {**ARCHITECTURES[name], "tie_word_embeddings": tied})
+    model = model_in(tmp_path, {**ARCHITECTURES[name], "tie_word_embeddings": tied})
     assert (model.lm_head.weight is model.get_input_embeddings().weight) == tied
     model.save_pretrained(tmp_path, max_shard_size=shard_size)
     assert (tmp_path / "model.safetensors").exists() == (shard_size == "1GB")
@@ -149,7 +123,7 @@ def test_logits_match(cli, assert_same_logits, tmp_path, name, tied, shard_size)
 
 @pytest.mark.parametrize("name", SPARSE_CONFIGS)
 def test_older_and_newer_configs_mean_the_same(assert_same_logits, tmp_path, name):
-    model = random_model(tmp_path, SPARSE_CONFIGS[name])
+    model = model_in(tmp_path, SPARSE_CONFIGS[name])
     model.save_pretrained(tmp_path)
     assert "rope_parameters" in (tmp_path / "config.json").read_text()
     assert_same_logits(model, tmp_path)
@@ -158,7 +132,7 @@ def test_older_and_newer_configs_mean_the_same(assert_same_logits, tmp_path, nam
 
 
 def test_multimodal_names_as_transformers_has_them_in_memory(assert_same_logits, tmp_path):
-    model = random_model(tmp_path, ARCHITECTURES["gemma3-multimodal"])
+    model = model_in(tmp_path, ARCHITECTURES["gemma3-multimodal"])
     state = {name: tensor.clone() for name, tensor in model.state_dict().items()}
     assert "model.language_model.norm.weight" in state
     save_file(state, tmp_path / "model.safetensors")
@@ -167,7 +141,7 @@ def test_multimodal_names_as_transformers_has_them_in_memory(assert_same_logits,
 
 @pytest.mark.parametrize("name", ["gemma3", "qwen3"])
 def test_caches_give_the_tokens_of_a_full_pass(decode, tmp_path, name):
-    model = random_model(tmp_path, {**ARCHITECTURES[name], "tie_word_embeddings": False})
+    model = model_in(tmp_path, {**ARCHITECTURES[name], "tie_word_embeddings": False})
     model.save_pretrained(tmp_path)
     expected = greedy(model, PROMPT[:2], 16)
     assert len(set(expected)) > 3

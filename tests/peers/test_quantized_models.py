@@ -12,6 +12,7 @@ from mlx_lm import utils as mlx_lm
 from safetensors.torch import load_file, save_file
 
 import loadstone
+from random_models import random_model
 
 TOKENS = [5, 17, 3, 60, 41, 8, 8, 29, 1, 52, 33, 12]
 SIZES = {
@@ -32,13 +33,8 @@ MODELS = {
 
 
 def make_model(folder, kind, dtype=torch.float32):
-    torch.manual_seed(0)
     config = transformers.AutoConfig.for_model(kind, **(SIZES | MODELS[kind]))
-    model = transformers.AutoModelForCausalLM.from_config(config)
-    with torch.no_grad():
-        for parameter in model.parameters():
-            parameter.normal_(std=0.1 if parameter.dim() > 1 else 0.7)
-    model.to(dtype).save_pretrained(folder)
+    random_model(config, 0.1).to(dtype).save_pretrained(folder)
     return folder
 
 
