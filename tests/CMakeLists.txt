@@ -58,6 +58,7 @@ if(LOADSTONE_SANITIZE)
 endif()
 
 add_subdirectory(capi)
+add_subdirectory(faults)
 if(LOADSTONE_CUDA)
   add_subdirectory(cuda)
 else()

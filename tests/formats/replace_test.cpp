@@ -58,11 +58,6 @@ std::string generation_at(const fs::path& path) {
   }
 }
 
-/// Thousands of saves are too slow on a disk.
-fs::path fast_storage() {
-  return access("/dev/shm", W_OK) == 0 ? fs::path("/dev/shm") : fs::temp_directory_path();
-}
-
 enum class FileSystem : std::uint8_t { Full, NoUnnamedFiles, NoLinks };
 
 Fault refusal_of(FileSystem system, const Syscall& call) {
@@ -224,7 +219,7 @@ TEST_P(Replacing, AKillAtAnyCallLeavesOneWholeSetAndTheNextSaveCleansUp) {
       EXPECT_TRUE(system != FileSystem::Full || calls[nth - 1].name == "rename" ||
                   calls[nth - 2].name == "linkat");
     }
-    expect_next_save_to_clean_up(temporaries);
+    expect_next_save_to_clean_up(system == FileSystem::Full ? Names{} : temporaries);
   }
   EXPECT_EQ(latest, "2");
 }

@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <unistd.h>
 
 #include <cstddef>
 #include <cstdint>
@@ -46,6 +47,11 @@ class TempFolder {
  private:
   std::filesystem::path path_;
 };
+
+/// A parent for a `TempFolder`. Thousands of saves are too slow on a disk.
+inline std::filesystem::path fast_storage() {
+  return access("/dev/shm", W_OK) == 0 ? "/dev/shm" : std::filesystem::temp_directory_path();
+}
 
 /// Writes in place, making the folders above `path`. Returns `path`.
 inline std::filesystem::path write_file(const std::filesystem::path& path, std::string_view bytes) {

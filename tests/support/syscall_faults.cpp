@@ -50,18 +50,21 @@ std::vector<Syscall> SyscallFaults::calls(std::string_view name) const {
   return found;
 }
 
-Fault SyscallFaults::intercept(Syscall call) {
+Fault SyscallFaults::intercept(Syscall call, const char* path) {
   if (deciding || active.load(std::memory_order_relaxed) == nullptr) return {};
   const std::lock_guard lock(mutex);
   SyscallFaults* faults = active;
   if (faults == nullptr) return {};
   deciding = true;
+  call.path = path;
   const Fault fault = faults->decide_ ? faults->decide_(call) : Fault{};
-  deciding = false;
   if (fault.kill) _exit(kKilled);
   faults->calls_.push_back(std::move(call));
+  deciding = false;
   return fault;
 }
+
+bool SyscallFaults::is_intercepting() { return deciding; }
 
 }  // namespace loadstone::test
 
@@ -76,7 +79,7 @@ bool fails(const Fault& fault) {
   return fault.error != 0;
 }
 
-bool fails(Syscall call) { return fails(SyscallFaults::intercept(std::move(call))); }
+bool fails(Syscall call, const char* path = "") { return fails(SyscallFaults::intercept(std::move(call), path)); }
 
 Syscall on_range(std::string_view name, int fd, off_t offset, std::uint64_t size, int flags = 0) {
   return {name, {}, fd, flags, static_cast<std::uint64_t>(offset), size};
@@ -86,12 +89,7 @@ Syscall on_range(std::string_view name, int fd, off_t offset, std::uint64_t size
 
 // NOLINTBEGIN(bugprone-reserved-identifier, bugprone-macro-parentheses): the linker's names.
 
-/// Declares `__real_name`, and begins the definition of its replacement.
-#define WRAP(Result, name, ...)                 \
-  extern "C" Result __real_##name(__VA_ARGS__); \
-  extern "C" Result __wrap_##name(__VA_ARGS__)
-
-WRAP(int, open, const char* path, int flags, ...) {
+LOADSTONE_WRAP(int, open, const char* path, int flags, ...) {
   mode_t mode = 0;
   if ((flags & O_CREAT) != 0 || (flags & O_TMPFILE) == O_TMPFILE) {
     std::va_list rest;
@@ -99,73 +97,73 @@ WRAP(int, open, const char* path, int flags, ...) {
     mode = va_arg(rest, mode_t);
     va_end(rest);
   }
-  return fails({.name = "open", .path = path, .flags = flags}) ? -1
+  return fails({.name = "open", .flags = flags}, path) ? -1
                                                                : __real_open(path, flags, mode);
 }
 
-WRAP(int, close, int fd) {
+LOADSTONE_WRAP(int, close, int fd) {
   const Fault fault = SyscallFaults::intercept({.name = "close", .fd = fd});
   const int result = __real_close(fd);
   return fails(fault) ? -1 : result;
 }
 
-WRAP(ssize_t, pread, int fd, void* out, size_t size, off_t offset) {
+LOADSTONE_WRAP(ssize_t, pread, int fd, void* out, size_t size, off_t offset) {
   const Fault fault = SyscallFaults::intercept(on_range("pread", fd, offset, size));
   return fails(fault) ? -1 : __real_pread(fd, out, std::min(size, fault.most_bytes), offset);
 }
 
-WRAP(ssize_t, preadv2, int fd, const iovec* pieces, int count, off_t offset, int flags) {
+LOADSTONE_WRAP(ssize_t, preadv2, int fd, const iovec* pieces, int count, off_t offset, int flags) {
   std::uint64_t size = 0;
   for (int i = 0; i < count; ++i) size += pieces[i].iov_len;
   if (fails(on_range("preadv2", fd, offset, size, flags))) return -1;
   return __real_preadv2(fd, pieces, count, offset, flags);
 }
 
-WRAP(ssize_t, pwrite, int fd, const void* bytes, size_t size, off_t offset) {
+LOADSTONE_WRAP(ssize_t, pwrite, int fd, const void* bytes, size_t size, off_t offset) {
   const Fault fault = SyscallFaults::intercept(on_range("pwrite", fd, offset, size));
   return fails(fault) ? -1 : __real_pwrite(fd, bytes, std::min(size, fault.most_bytes), offset);
 }
 
-WRAP(void*, mmap, void* at, size_t size, int access, int flags, int fd, off_t offset) {
+LOADSTONE_WRAP(void*, mmap, void* at, size_t size, int access, int flags, int fd, off_t offset) {
   if (fails(on_range("mmap", fd, offset, size, flags))) return MAP_FAILED;
   return __real_mmap(at, size, access, flags, fd, offset);
 }
 
-WRAP(int, fallocate, int fd, int mode, off_t offset, off_t size) {
+LOADSTONE_WRAP(int, fallocate, int fd, int mode, off_t offset, off_t size) {
   if (fails(on_range("fallocate", fd, offset, size, mode))) return -1;
   return __real_fallocate(fd, mode, offset, size);
 }
 
-WRAP(int, sync_file_range, int fd, off_t offset, off_t size, unsigned flags) {
+LOADSTONE_WRAP(int, sync_file_range, int fd, off_t offset, off_t size, unsigned flags) {
   if (fails(on_range("sync_file_range", fd, offset, size, static_cast<int>(flags)))) return -1;
   return __real_sync_file_range(fd, offset, size, flags);
 }
 
-WRAP(int, fsync, int fd) { return fails({.name = "fsync", .fd = fd}) ? -1 : __real_fsync(fd); }
+LOADSTONE_WRAP(int, fsync, int fd) { return fails({.name = "fsync", .fd = fd}) ? -1 : __real_fsync(fd); }
 
-WRAP(int, flock, int fd, int operation) {
+LOADSTONE_WRAP(int, flock, int fd, int operation) {
   return fails({.name = "flock", .fd = fd, .flags = operation}) ? -1 : __real_flock(fd, operation);
 }
 
-WRAP(int, rename, const char* from, const char* to) {
-  return fails({.name = "rename", .path = to}) ? -1 : __real_rename(from, to);
+LOADSTONE_WRAP(int, rename, const char* from, const char* to) {
+  return fails({.name = "rename"}, to) ? -1 : __real_rename(from, to);
 }
 
-WRAP(int, link, const char* from, const char* to) {
-  return fails({.name = "link", .path = to}) ? -1 : __real_link(from, to);
+LOADSTONE_WRAP(int, link, const char* from, const char* to) {
+  return fails({.name = "link"}, to) ? -1 : __real_link(from, to);
 }
 
-WRAP(int, linkat, int from_folder, const char* from, int to_folder, const char* to, int flags) {
-  if (fails({.name = "linkat", .path = to, .flags = flags})) return -1;
+LOADSTONE_WRAP(int, linkat, int from_folder, const char* from, int to_folder, const char* to, int flags) {
+  if (fails({.name = "linkat", .flags = flags}, to)) return -1;
   return __real_linkat(from_folder, from, to_folder, to, flags);
 }
 
-WRAP(int, unlink, const char* path) {
-  return fails({.name = "unlink", .path = path}) ? -1 : __real_unlink(path);
+LOADSTONE_WRAP(int, unlink, const char* path) {
+  return fails({.name = "unlink"}, path) ? -1 : __real_unlink(path);
 }
 
-WRAP(int, mkdir, const char* path, mode_t mode) {
-  return fails({.name = "mkdir", .path = path}) ? -1 : __real_mkdir(path, mode);
+LOADSTONE_WRAP(int, mkdir, const char* path, mode_t mode) {
+  return fails({.name = "mkdir"}, path) ? -1 : __real_mkdir(path, mode);
 }
 
 // NOLINTEND(bugprone-reserved-identifier, bugprone-macro-parentheses)

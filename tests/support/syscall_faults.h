@@ -52,7 +52,9 @@ class SyscallFaults {
   std::vector<Syscall> calls(std::string_view name = {}) const;
 
   /// For the wrappers.
-  static Fault intercept(Syscall call);
+  static Fault intercept(Syscall call, const char* path = "");
+  /// Whether this thread is within `intercept`, whose allocations are not the library's.
+  static bool is_intercepting();
 
  private:
   Decide decide_;
@@ -60,3 +62,10 @@ class SyscallFaults {
 };
 
 }  // namespace loadstone::test
+
+// NOLINTBEGIN(bugprone-macro-parentheses)
+/// Declares `__real_name`, and begins the definition of its replacement.
+#define LOADSTONE_WRAP(Result, name, ...)       \
+  extern "C" Result __real_##name(__VA_ARGS__); \
+  extern "C" Result __wrap_##name(__VA_ARGS__)
+// NOLINTEND(bugprone-macro-parentheses)
