@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <chrono>
 
@@ -24,6 +25,11 @@ void touch_every_page(const Tensor& tensor) {
   if (size > 0) seen |= bytes[size - 1];
 }
 
+/// Past this, touching pages would only push out the first ones, and all else that is cached.
+std::uint64_t machine_memory() {
+  return static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+}
+
 }  // namespace
 
 int run(const Load& command) {
@@ -35,9 +41,10 @@ int run(const Load& command) {
   const Checkpoint checkpoint = open_source(command.source, command.open);
   const TensorMap tensors = checkpoint.load(options);
   const bool mapped = options.io == IoMode::Map && options.device.kind == DeviceKind::Cpu;
+  const bool fits = memory().mapped <= machine_memory();
   std::uint64_t delivered = 0;
   for (const auto& [name, tensor] : tensors) {
-    if (mapped) touch_every_page(tensor);
+    if (mapped && fits) touch_every_page(tensor);
     delivered += tensor.bytes();
   }
   const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
@@ -50,7 +57,8 @@ int run(const Load& command) {
       {"read", fmt::format("{}, io {}", totals_text(checkpoint.infos()), to_string(options.io))});
   report.add({"loaded", fmt::format("{} on {}", size_text(delivered), to_string(options.device))});
   report.add({"time", fmt::format("{:.3f} s", time.count())});
-  report.add({"rate", fmt::format("{}/s read", size_text(rate))});
+  report.add({"rate", fits ? fmt::format("{}/s read", size_text(rate))
+ : "none: the mapping is larger than the memory, and was not touched"});
   report.add({"memory", fmt::format("{} active, {} mapped, {} peak", size_text(held.active),
                                     size_text(held.mapped), size_text(held.peak))});
   report.write();

@@ -5,7 +5,9 @@
 
 #include "core/messages.h"
 #include "engine/quantization/scaled_weight.h"
+#include "formats/read_json.h"
 #include "formats/sets/side_files.h"
+#include "formats/within_memory.h"
 
 namespace loadstone::engine {
 
@@ -16,13 +18,18 @@ std::optional<SideFile> Origin::side_file(std::string_view name) const {
   if (description.model_folder.empty()) return std::nullopt;
   const io::Place file = description.model_folder / name;
   if (!file.exists()) return std::nullopt;
-  return SideFile{file.path, formats::read_side_file(file, description.limits)};
+  return formats::within_memory(file.path.native(), [&] {
+    return SideFile{file.path, name.ends_with(".json")
+                                   ? formats::read_json(*file.open(), description.limits)
+                                   : formats::read_side_file(file, description.limits)};
+  });
 }
 
 std::optional<formats::Settings> Origin::config() const {
   const std::lock_guard lock(config_mutex_);
   if (const auto file = config_ ? std::nullopt : side_file(formats::kConfigFile)) {
-    config_ = formats::Settings::parse(file->content, file->name);
+    config_ = formats::within_memory(
+        file->name, [&] { return formats::Settings::parse(file->content, file->name); });
   }
   return config_;
 }

@@ -10,6 +10,7 @@
 #include "engine/steps/steps.h"
 #include "formats/detect.h"
 #include "formats/sets/open_path.h"
+#include "formats/within_memory.h"
 #include "io/remote_source.h"
 #include "io/stream_io.h"
 #include "remote/locate.h"
@@ -58,13 +59,17 @@ class Assembler {
   void add(const std::filesystem::path& path) { add(remote::locate(path, &repositories_)); }
 
   void add(const io::Place& place) {
-    formats::Contents part = paths_.open(place);
-    if (!part.description.sources.empty()) add_stored(std::move(part));
+    formats::within_memory(place.path.native(), [&] {
+      formats::Contents part = paths_.open(place);
+      if (!part.description.sources.empty()) add_stored(std::move(part));
+    });
   }
 
   void add(const std::shared_ptr<const Source>& source) {
     if (!source) fail(ErrorCode::InvalidArgument, "the source to open is null");
-    add_stored(formats::open_source({source, options_}, formats::read_head(*source)));
+    formats::within_memory(source->name(), [&] {
+      add_stored(formats::open_source({source, options_}, formats::read_head(*source)));
+    });
   }
 
   void add(const Checkpoint& checkpoint) {
@@ -83,7 +88,10 @@ class Assembler {
     formats::check_parts(whole_);
     whole_.description.limits = options_.limits;
     entries_.infos = std::move(whole_.tensors);
-    return make_checkpoint(std::move(whole_.description), std::move(entries_));
+    const std::string place = whole_.description.place;
+    return formats::within_memory(place, [&] {
+      return make_checkpoint(std::move(whole_.description), std::move(entries_));
+    });
   }
 
  private:

@@ -59,11 +59,9 @@ void ByteReader::refill(std::uint64_t size) {
   source_.read(position_ + kept, std::as_writable_bytes(std::span(buffer_).subspan(kept)));
 }
 
-void Budget::spend(std::uint64_t count, std::uint64_t each) {
-  spent_ = saturated(count, each, spent_);
-  if (spent_ <= limit_) return;
-  check_limit(source_.name(), fmt::format("the memory for {}, in bytes,", what_), spent_, limit_,
-              "metadata_bytes");
+void Budget::refuse(std::uint64_t count, std::uint64_t each) const {
+  check_limit(source_.name(), fmt::format("the memory for {}, in bytes,", what_),
+              saturated(count, each, spent_), limit_, "metadata_bytes");
 }
 
 }  // namespace loadstone::formats

@@ -60,9 +60,19 @@ class Budget {
       : source_(source), what_(what), limit_(limit) {}
 
   /// Call it before the memory is spent.
-  void spend(std::uint64_t count, std::uint64_t each = 1);
+  void spend(std::uint64_t count, std::uint64_t each = 1) {
+    require(count, each);
+    spent_ += count * each;
+  }
+  /// Throws as `spend` would, for memory that is sure to be spent later.
+  void require(std::uint64_t count, std::uint64_t each = 1) const {
+    std::uint64_t bytes = 0;
+    if (__builtin_mul_overflow(count, each, &bytes) || bytes > limit_ - spent_) refuse(count, each);
+  }
 
  private:
+  void refuse(std::uint64_t count, std::uint64_t each) const;
+
   const Source& source_;
   std::string_view what_;
   std::uint64_t limit_;

@@ -5,6 +5,7 @@
 #include "core/messages.h"
 #include "formats/detect.h"
 #include "formats/validate.h"
+#include "formats/within_memory.h"
 
 namespace loadstone::formats {
 namespace {
@@ -45,9 +46,7 @@ void report_skipped(const Source& source, Header& header) {
        fmt::format("{}: skipped what is no numeric tensor: {}", source.name(), list)});
 }
 
-}  // namespace
-
-Contents open_source(const ParseInput& input, std::string_view head) {
+Contents parse_and_validate(const ParseInput& input, std::string_view head) {
   const Source& source = *input.source;
   const Format& format = choose_format(source, head, input.options.format);
   Header header = format.parse(input);
@@ -66,6 +65,12 @@ Contents open_source(const ParseInput& input, std::string_view head) {
   description.warnings = std::move(header.warnings);
   description.unknown_classes = std::move(header.unknown_classes);
   return contents;
+}
+
+}  // namespace
+
+Contents open_source(const ParseInput& input, std::string_view head) {
+  return within_memory(input.source->name(), [&] { return parse_and_validate(input, head); });
 }
 
 void check_parts(Contents& contents) {

@@ -24,8 +24,7 @@ JsonObject::JsonObject(const Source& source, const simdjson::padded_string& text
     error = parser.parse_into_document(document_, text.data(), text.size(), false).get(root);
   }
   if (error == simdjson::MEMALLOC) {
-    fail(ErrorCode::OutOfMemory, "{}: there is no memory to parse {}, of {} bytes", source.name(),
-         what, grouped(size));
+    fail(ErrorCode::OutOfMemory, "{}: there is no memory to parse {}", source.name(), what);
   }
   if (error == simdjson::DEPTH_ERROR) {
     fail(ErrorCode::LimitExceeded, "{}: {} nests deeper than the limit of {} (limits.nesting)",

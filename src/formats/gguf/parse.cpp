@@ -7,6 +7,7 @@
 #include "formats/byte_reader.h"
 #include "formats/gguf/gguf.h"
 #include "formats/validate.h"
+#include "io/pages.h"
 #include "kernels/copy.h"
 
 namespace loadstone::formats::gguf {
@@ -26,9 +27,11 @@ class Parser {
     const auto entry_count = number<std::uint64_t>();
     reader_.require(tensor_count, 24);
     check_limit(source_->name(), "the number of tensors", tensor_count, limits_.tensors, "tensors");
+    reader_.require(entry_count, 13);
+    budget_.spend(entry_count, 2 * sizeof(Metadata::value_type));
     for (std::uint64_t i = 0; i < entry_count; ++i) read_entry();
-    for (std::uint64_t i = 0; i < tensor_count; ++i) read_tensor();
     read_part();
+    for (std::uint64_t i = 0; i < tensor_count; ++i) read_tensor();
     place_tensors();
     return std::move(header_);
   }
@@ -92,14 +95,14 @@ class Parser {
     if (count == 0) return MetadataValue::empty_list_of(type);
     reader_.require(count);
     budget_.spend(count, sizeof(MetadataValue));
+    budget_.spend(2, sizeof(MetadataValue));  // The block through which copies share it.
     MetadataValue::List list;
-    list.reserve(count);
+    io::reserve_in_huge_pages(list, count);
     while (list.size() < count) list.push_back(read_value(type, depth));
     return list;
   }
 
   void read_entry() {
-    budget_.spend(2 * sizeof(Metadata::value_type));
     const std::string key = read_text();
     if (!header_.metadata.emplace(key, read_value(read_type(), 0)).second) {
       refuse(fmt::format("the key {} occurs twice", in_quotes(key)));
@@ -148,6 +151,8 @@ class Parser {
     if (const std::uint64_t count = whole_number(kPartCountKey).value_or(0); count > 1) {
       header_.part = {whole_number(kPartNumberKey).value_or(0), count,
                       whole_number(kPartTensorsKey).value_or(0)};
+      check_limit(source_->name(), "the number of tensors in its set", header_.part->tensors,
+                  limits_.tensors, "tensors");
     }
     for (const std::string_view key : {kPartNumberKey, kPartCountKey, kPartTensorsKey}) {
       header_.metadata.erase(std::string(key));

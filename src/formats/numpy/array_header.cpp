@@ -30,10 +30,10 @@ std::string_view kind_of_array(std::string_view code) {
   return "an array of an unsupported dtype";
 }
 
-Shape parse_shape(const std::string& text, const std::string& place, const Limits& limits) {
+Shape parse_shape(std::string_view text, const std::string& place, const Limits& limits) {
   static const RE2 dimension(R"(\s*(\d+)[lL]?\s*(?:,\s*|$))");
   Shape shape;
-  re2::StringPiece rest(text);
+  re2::StringPiece rest(text.data(), text.size());
   for (std::int64_t length = 0; RE2::Consume(&rest, dimension, &length);) {
     check_limit(place, "the array's rank", shape.size() + 1, limits.rank, "rank");
     shape.push_back(length);
@@ -75,24 +75,28 @@ ArrayHeader read_header(ByteReader& reader, const std::string& place, const Limi
   const std::uint64_t length =
       major == 1 ? reader.number<std::uint16_t>() : reader.number<std::uint32_t>();
   check_limit(place, "the header's size in bytes", length, limits.header_bytes, "header_bytes");
-  const std::string text(reader.bytes(length));
+  const std::string_view text = reader.bytes(length);
+  const re2::StringPiece whole(text.data(), text.size());
 
   static const RE2 descr_entry(R"(['"]descr['"]\s*:\s*(?:u?['"]([^'"]*)['"]|([\[({])))",
                                RE2::Latin1);
   static const RE2 order_entry(R"(['"]fortran_order['"]\s*:\s*(True|False))", RE2::Latin1);
-  static const RE2 shape_entry(R"(['"]shape['"]\s*:\s*\(([^)]*)\))", RE2::Latin1);
+  static const RE2 shape_entry(R"(['"]shape['"]\s*:\s*\()", RE2::Latin1);
   std::string descr;
   std::string bracket;
   std::string order;
-  std::string shape;
-  if (!RE2::PartialMatch(text, descr_entry, &descr, &bracket) ||
-      !RE2::PartialMatch(text, order_entry, &order) ||
-      !RE2::PartialMatch(text, shape_entry, &shape)) {
+  re2::StringPiece rest = whole;  // Capturing a very long shape would be slow.
+  const bool has_shape = RE2::FindAndConsume(&rest, shape_entry);
+  const std::string_view from_shape(rest.data(), rest.size());
+  const std::size_t shape_size = from_shape.find(')');
+  if (!has_shape || shape_size == std::string_view::npos ||
+      !RE2::PartialMatch(whole, descr_entry, &descr, &bracket) ||
+      !RE2::PartialMatch(whole, order_entry, &order)) {
     fail(ErrorCode::Malformed, "{}: the header {} does not give descr, fortran_order and shape",
          place, in_quotes(text.substr(0, text.find_last_not_of(" \n") + 1)));
   }
   return {bracket.empty() ? parse_type(descr) : Type{.other = "a structured array"},
-          parse_shape(shape, place, limits), order == "True"};
+          parse_shape(from_shape.substr(0, shape_size), place, limits), order == "True"};
 }
 
 std::string header_of(const TensorInfo& tensor, std::string_view format) {

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <list>
 #include <set>
 
 #include "core/messages.h"
@@ -32,7 +33,7 @@ struct Found {
   Proto proto;
   std::string scope{};  ///< The subgraphs that it is in, each with a dot after it.
 };
-using Findings = std::vector<Found>;
+using Findings = std::list<Found>;  // Growing and joining them copies nothing.
 
 class Parser {
  public:
@@ -48,31 +49,50 @@ class Parser {
     bool has_graph = false;
     for (Message model(reader_, budget_, source_.size()); model.next();) {
       has_graph |= model.field() == kGraph;
-      if (model.field() == kGraph) read_graph(model.message(), 0, found);
+      if (model.field() == kGraph) read_graph(model, 0, found);
       if (model.field() == kTraining) read_training(model.message(), found);
       if (model.field() == kFunctions) read_function(model.message(), found);
-      if (model.field() == kMetadata) header_.metadata.insert(read_entry(model.message()));
+      if (model.field() != kMetadata) continue;
+      budget_.spend(2, sizeof(Metadata::value_type));
+      header_.metadata.insert(read_entry(model.message()));
     }
     if (!has_graph) {
       fail(ErrorCode::Truncated, "{}: truncated or no ONNX model: its {} bytes hold no graph",
            source_.name(), grouped(source_.size()));
     }
+    check_file_count(found);
     add_all(found);
     return std::move(header_);
   }
 
  private:
   void keep(Proto proto, Findings& found) {
-    budget_.spend(sizeof(Found));
-    check_limit(source_.name(), "the number of tensors", ++count_, limits_.tensors, "tensors");
+    budget_.spend(sizeof(Found) + proto.info.shape.size() * sizeof(std::int64_t));
+    check_count(++count_);
     found.push_back({std::move(proto)});
+  }
+
+  void check_count(std::uint64_t count) const {
+    if (count <= limits_.tensors) return;
+    check_limit(source_.name(), "the number of tensors so far", count, limits_.tensors, "tensors");
+  }
+
+  /// Counts the initializers in the rest of a graph, to refuse too many before they are kept.
+  void look_ahead(std::uint64_t end) {
+    ByteReader reader(source_, reader_.position(), end, "the model");
+    std::uint64_t coming = 0;
+    for (Message graph(reader, budget_, end); graph.next();) {
+      if (graph.field() == kInitializer) check_count(count_ + ++coming);
+    }
+    budget_.require(coming, sizeof(Found));
   }
 
   void nest(Findings& inner, const std::string& scope, Findings& found) {
     for (Found& each : inner) {
       budget_.spend(scope.size());
-      found.push_back({std::move(each.proto), scope + '.' + each.scope});
+      each.scope.insert(0, scope + '.');
     }
+    found.splice(found.end(), inner);
   }
 
   Proto read_sparse(Message sparse) {
@@ -84,19 +104,24 @@ class Parser {
     return values;
   }
 
-  void read_graph(Message graph, std::uint64_t depth, Findings& found) {
+  /// The graph is the present field of `holder`.
+  void read_graph(const Message& holder, std::uint64_t depth, Findings& found) {
+    constexpr std::uint64_t kUnusuallyMany = 65'536;
     check_nesting(source_, "the graph", depth, limits_);
-    while (graph.next()) {
+    const std::uint64_t end = holder.offset() + holder.size();
+    std::uint64_t initializers = 0;
+    for (Message graph = holder.message(); graph.next();) {
       if (graph.field() == kNode) read_node(graph.message(), depth, found);
       if (graph.field() == kInitializer) keep(tensors_.read(graph.message()), found);
       if (graph.field() == kSparseInitializer) keep(read_sparse(graph.message()), found);
+      if (graph.field() == kInitializer && ++initializers == kUnusuallyMany) look_ahead(end);
     }
   }
 
   void read_training(Message training, Findings& found) {
     Findings inner;
     while (training.next()) {
-      if (training.field() <= 2) read_graph(training.message(), 0, inner);  // Its two graphs.
+      if (training.field() <= 2) read_graph(training, 0, inner);  // Its two graphs.
     }
     nest(inner, "training", found);
   }
@@ -138,7 +163,7 @@ class Parser {
           break;
         case kSubgraph:
         case kSubgraphs:
-          read_graph(message.message(), depth + 1, attribute.in_subgraphs);
+          read_graph(message, depth + 1, attribute.in_subgraphs);
           break;
         case kFloat:
         case kFloats:
@@ -191,15 +216,23 @@ class Parser {
         keep(from_numbers(attribute), attribute.tensors);
       if (op_type == "ConstantOfShape")
         continue;  // Its tensor is a setting: the value to fill with.
+      std::size_t number = 0;
       for (Found& each : attribute.tensors) {
         budget_.spend(place.size());
         each.proto.info.name = is_constant ? output.value_or(op_type) : place;
-        if (attribute.tensors.size() > 1) {
-          each.proto.info.name += fmt::format(".{}", &each - attribute.tensors.data());
-        }
-        found.push_back(std::move(each));
+        if (attribute.tensors.size() > 1) each.proto.info.name += fmt::format(".{}", number++);
       }
+      found.splice(found.end(), attribute.tensors);
     }
+  }
+
+  void check_file_count(const Findings& found) const {
+    std::set<std::string_view> paths;
+    for (const auto& [proto, scope] : found) {
+      const auto path = proto.external.find("location");
+      if (proto.is_external && path != proto.external.end()) paths.insert(path->second);
+    }
+    check_limit(source_.name(), "the number of files", paths.size() + 1, limits_.files, "files");
   }
 
   /// Subgraphs and functions may reuse a name. It then gets their scope in front.

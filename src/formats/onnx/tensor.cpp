@@ -84,6 +84,7 @@ Proto TensorReader::read(Message message) {
         add_integers(message, proto);
         break;
       case kExternalData:
+        budget_.spend(2, sizeof(decltype(proto.external)::value_type));
         proto.external.insert(read_entry(message.message()));
         break;
       case kDataLocation:
@@ -155,11 +156,7 @@ Layout TensorReader::locate_external(const Proto& proto) {
          input_.source->name(), in_quotes(proto.info.name), in_quotes(path));
   }
   std::shared_ptr<const Source>& file = files_[path];
-  if (!file) {
-    check_limit(input_.source->name(), "the number of files", files_.size() + 1,
-                input_.options.limits.files, "files");
-    header_.other_files.push_back(file = input_.open_sibling(path));
-  }
+  if (!file) header_.other_files.push_back(file = input_.open_sibling(path));
   const std::uint64_t offset = number("offset").value_or(0);
   const std::uint64_t length = number("length").value_or(0);
   if (length != 0) return {file, offset, length, true};

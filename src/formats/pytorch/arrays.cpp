@@ -146,8 +146,8 @@ Array ArrayFinder::numpy_array(const Value& bytes, const Value& dtype, Shape sha
                                bool fortran_order) const {
   constexpr std::size_t kLongestCode = 64;
   const Value& code = dtype[kArguments][0];
-  const std::string order = dtype[kState][1].text.substr(0, 1);
-  npy::Type type = npy::parse_type(order + code.text.substr(0, kLongestCode));
+  const std::string order(dtype[kState][1].text.substr(0, 1));
+  npy::Type type = npy::parse_type(order + std::string(code.text.substr(0, kLongestCode)));
   if (const DType named = dtype_named(code.global()); named != DType::Unknown) {
     type = {named, order == ">"};
   } else if (code.text.starts_with('V')) {
@@ -160,7 +160,7 @@ Array ArrayFinder::numpy_array(const Value& bytes, const Value& dtype, Shape sha
 }
 
 Array ArrayFinder::numpy_array_from_buffer(const Value& arguments) const {
-  const std::string& order = arguments[3].text;
+  const std::string_view order = arguments[3].text;
   Array array = numpy_array(arguments[0], arguments[1], sizes(arguments[2]), order == "F");
   if (order != "K" || !array.other.empty()) return array;
   // What is stored is a transposition of the array.
@@ -215,7 +215,7 @@ Layout ArrayFinder::place_of_bytes(const Value& value) const {
   const Value& text = bytes.kind == Kind::Call ? bytes[kArguments][0] : bytes;
   budget_.spend(text.text.size());
   std::optional<std::string> content =
-      text.kind == Kind::Text ? pickle::to_latin1(text.text) : text.text;
+      text.kind == Kind::Text ? pickle::to_latin1(text.text) : std::string(text.text);
   if (!content) refuse("an array's values are not bytes");
   return layout_in_memory(std::move(*content));
 }

@@ -52,6 +52,7 @@ class Collector {
   }
 
   void add_items(const Value& sequence) {
+    budget_.require(sequence.items.size(), sizeof(Child));
     for (std::size_t i = 0; i < sequence.items.size(); ++i) add(std::to_string(i), sequence[i]);
   }
 
@@ -70,6 +71,7 @@ class Collector {
       for (std::size_t i = 0; i < pairs.items.size(); ++i) add_entry(pairs[i][0], pairs[i][1], i);
     }
     const Value& dict = mapping.kind == Kind::Call ? mapping[kDictItems] : mapping;
+    budget_.require(dict.items.size() / 2, sizeof(Child));
     for (std::size_t i = 0; i + 1 < dict.items.size(); i += 2) {
       add_entry(dict[i], dict[i + 1], i / 2);
     }

@@ -17,9 +17,9 @@ std::optional<std::string> numpy_scalar_text(const Value& dtype, const Value& st
   const Value& content = stored.kind == Kind::Call ? stored[kArguments][0] : stored;
   if (content.text.size() > kLongestPart || dtype[kState][1].text == ">") return std::nullopt;
   const std::optional<std::string> bytes =
-      content.kind == Kind::Text ? pickle::to_latin1(content.text) : content.text;
+      content.kind == Kind::Text ? pickle::to_latin1(content.text) : std::string(content.text);
   if (!bytes || bytes->empty()) return std::nullopt;
-  const std::string& code = dtype[kArguments][0].text;
+  const std::string_view code = dtype[kArguments][0].text;
   if (code.starts_with('U')) return pickle::from_utf32(*bytes);
   if (bytes->size() > sizeof(std::int64_t)) return std::nullopt;
   if (code.starts_with('i')) return std::to_string(pickle::from_twos_complement(*bytes));
@@ -29,7 +29,7 @@ std::optional<std::string> numpy_scalar_text(const Value& dtype, const Value& st
 }
 
 std::optional<std::string> plain_text(const Value& key) {
-  if (key.is_string() || !key.text.empty()) return key.text;
+  if (key.is_string() || !key.text.empty()) return std::string(key.text);
   if (key.kind == Kind::Integer) return std::to_string(key.number);
   if (key.kind == Kind::Bool) return key.number != 0 ? "True" : "False";
   if (key.kind == Kind::None) return "None";

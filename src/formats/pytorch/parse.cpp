@@ -11,11 +11,12 @@
 namespace loadstone::formats::pytorch {
 namespace {
 
+bool is_main_pickle(std::string_view name) { return name.substr(name.find('/') + 1) == "data.pkl"; }
+
 /// The folder that holds everything, with its slash. torch names it after the file.
 std::optional<std::string> archive_folder(const std::vector<zip::Member>& members) {
   for (const zip::Member& member : members) {
-    const std::size_t start = member.name.find('/') + 1;
-    if (member.name.substr(start) == "data.pkl") return member.name.substr(0, start);
+    if (is_main_pickle(member.name)) return member.name.substr(0, member.name.find('/') + 1);
   }
   return std::nullopt;
 }
@@ -98,7 +99,7 @@ bool recognizes(const Source& source, std::string_view head) {
   if (!zip::starts_as_zip(head)) return starts_as_legacy(head) || starts_as_pickle(head);
   // An npz's members show at once, and spare reading its directory twice.
   if (head.substr(0, 512).find("\x93NUMPY") != std::string_view::npos) return false;
-  return archive_folder(zip::read_directory(source, {})).has_value();
+  return zip::has_member(source, is_main_pickle);
 }
 
 Header parse(const ParseInput& input) {

@@ -1,13 +1,37 @@
 #include "formats/pytorch/pickle.h"
 
+#include <algorithm>
 #include <charconv>
+#include <memory>
 
 #include "core/align.h"
 #include "core/messages.h"
 #include "formats/pytorch/opcodes.h"
 #include "formats/pytorch/pickle_text.h"
+#include "io/pages.h"
 
 namespace loadstone::formats::pickle {
+namespace {
+
+/// The heap, with its large blocks in huge pages.
+class HugeBlocks final : public std::pmr::memory_resource {
+  void* do_allocate(std::size_t size, std::size_t alignment) override {
+    void* block = std::pmr::new_delete_resource()->allocate(size, alignment);
+    io::prefer_huge_pages(block, size);
+    return block;
+  }
+  void do_deallocate(void* block, std::size_t size, std::size_t alignment) override {
+    std::pmr::new_delete_resource()->deallocate(block, size, alignment);
+  }
+  bool do_is_equal(const memory_resource& other) const noexcept override { return this == &other; }
+};
+
+HugeBlocks* huge_blocks() {
+  static HugeBlocks blocks;
+  return &blocks;
+}
+
+}  // namespace
 
 const Value& Value::operator[](std::size_t index) const {
   static const Value none;
@@ -15,7 +39,7 @@ const Value& Value::operator[](std::size_t index) const {
 }
 
 std::string_view Value::global() const noexcept {
-  return kind == Kind::Global ? std::string_view(text) : std::string_view();
+  return kind == Kind::Global ? text : std::string_view();
 }
 
 std::string_view Value::callee() const {
@@ -39,13 +63,15 @@ class Machine {
   }
 
  private:
-  using Items = std::vector<Value*>;
+  /// Those that were popped are valid until the next pop.
+  using Items = std::span<Value* const>;
 
   /// Longer bytes stay in the source, since they may be an array's values.
   static constexpr std::uint64_t kLongestRead = 4 * kKiB;
   static constexpr std::uint64_t kLongestGlobal = kKiB;
+  static constexpr std::uint64_t kLargestSize = UINT64_MAX >> 8U;
 
-  // Each opcode adds one pointer at most to the stack, the marks or the memo, and so to a value.
+  // Each opcode adds one pointer at most to the stack, and so to a value.
   Op next_op() {
     owner_.budget_.spend(sizeof(Value*));
     return reader_.number<Op>();
@@ -62,9 +88,9 @@ class Machine {
       case Op::BinInt1:
         return push(small_integer(reader_.number<std::uint8_t>()));
       case Op::BinInt2:
-        return push(make({Kind::Integer, reader_.number<std::uint16_t>()}));
+        return push(integer(reader_.number<std::uint16_t>()));
       case Op::BinInt:
-        return push(make({Kind::Integer, reader_.number<std::int32_t>()}));
+        return push(integer(reader_.number<std::int32_t>()));
       case Op::Long1:
         return push(binary_integer(reader_.number<std::uint8_t>()));
       case Op::Long4:
@@ -164,16 +190,18 @@ class Machine {
         return push(call(pop_last(2)));
       case Op::NewObjEx: {
         const Items parts = pop_last(3);
-        return push(call({parts[0], parts[1], none_, none_, parts[2]}));  // Keywords as items.
+        Value* object = call(parts.first(2));
+        object->items[kDictItems] = parts[2];  // Its keywords.
+        return push(object);
       }
       case Op::Inst: {
         Value* type = global_from_lines();
-        return push(call({type, sequence(pop_to_mark())}));
+        return push(call(std::array{type, sequence(pop_to_mark())}));
       }
       case Op::Obj: {
         const Items items = pop_to_mark();
         if (items.empty()) refuse("an object with no class");
-        return push(call({items[0], sequence({items.begin() + 1, items.end()})}));
+        return push(call(std::array{items[0], sequence(items.subspan(1))}));
       }
       case Op::Build: {
         Value* state = pop();
@@ -201,6 +229,7 @@ class Machine {
       case Op::ReadOnlyBuffer:
         return true;
       case Op::Mark:
+        make_room(marks_, marks_.size() + 1);
         marks_.push_back(stack_.size());
         return true;
       case Op::PopMark:
@@ -233,7 +262,15 @@ class Machine {
 
   // The stack and the memo.
 
+  template <class T>
+  void make_room(std::vector<T>& list, std::size_t count) {
+    if (count <= list.capacity()) return;
+    const std::size_t room = std::max(count, 2 * list.capacity());
+    owner_.budget_.spend(room - list.capacity(), sizeof(Value*));
+    io::reserve_in_huge_pages(list, room);
+  }
   bool push(Value* value) {
+    make_room(stack_, stack_.size() + 1);
     stack_.push_back(value);
     return true;
   }
@@ -251,13 +288,14 @@ class Machine {
   }
   Items pop_last(std::size_t count) {
     require_stacked(count);
-    Items items(stack_.end() - static_cast<std::ptrdiff_t>(count), stack_.end());
+    make_room(popped_, count);
+    popped_.assign(stack_.end() - static_cast<std::ptrdiff_t>(count), stack_.end());
     stack_.resize(stack_.size() - count);
-    return items;
+    return popped_;
   }
   Items pop_to_mark() {
     if (marks_.empty()) refuse("no mark");
-    Items items = pop_last(stack_.size() - marks_.back());
+    const Items items = pop_last(stack_.size() - marks_.back());
     marks_.pop_back();
     return items;
   }
@@ -265,7 +303,7 @@ class Machine {
     if (index >= memo_.size()) {
       // Picklers count the values, each of which takes a byte at least.
       if (index > reader_.position() - start_ + UINT8_MAX) refuse("a label that is out of range");
-      owner_.budget_.spend(index - memo_.size(), sizeof(Value*));
+      make_room(memo_, index + 1);
       memo_.resize(index + 1);
     }
     memo_[index] = top();
@@ -277,7 +315,7 @@ class Machine {
   }
 
   /// Adds to the list or the dict on top of the stack, or to the object that acts as one.
-  bool extend(Kind kind, const Items& items) {
+  bool extend(Kind kind, Items items) {
     Value* target = top();
     if (target->kind == Kind::Call) {
       Value*& part = target->items[kind == Kind::Dict ? kDictItems : kListItems];
@@ -288,34 +326,57 @@ class Machine {
         (kind == Kind::Dict && items.size() % 2 != 0)) {
       refuse("items that do not fit their container");
     }
-    target->items.insert(target->items.end(), items.begin(), items.end());
+    const std::size_t held = target->items.size();
+    const std::size_t count = held + items.size();
+    if (count > target->size) {
+      owner_.budget_.spend(2 * held, sizeof(Value*));
+      target->items = stored(target->items, count + held);
+      target->size = (count + held) & kLargestSize;
+    }
+    target->items = {target->items.data(), count};
+    std::ranges::copy(items, target->items.subspan(held).begin());
     return true;
   }
 
   // Making values.
 
-  Value* make(Value value) {
+  template <class T>
+  T* allocate(std::size_t count) {
+    return count == 0 ? nullptr : std::pmr::polymorphic_allocator<T>(&owner_.arena_).allocate(count);
+  }
+  /// A copy of `items` that is filled up to `count` with None.
+  std::span<Value*> stored(Items items, std::size_t count) {
+    const std::span copy(allocate<Value*>(count), count);
+    std::fill(std::ranges::copy(items, copy.begin()).out, copy.end(), none_);
+    return copy;
+  }
+  Value* make(const Value& value) {
     owner_.budget_.spend(sizeof(Value));
-    return &owner_.values_.emplace_back(std::move(value));
+    return std::construct_at(allocate<Value>(1), value);
   }
-  Value* make_text(Kind kind, std::string content) {
-    return make({.kind = kind, .text = std::move(content)});
+  Value* make_text(Kind kind, std::string_view content) {
+    char* copy = allocate<char>(content.size());
+    std::ranges::copy(content, copy);
+    return make({.kind = kind, .text = {copy, content.size()}});
   }
-  Value* sequence(Items items) { return make({.kind = Kind::Sequence, .items = std::move(items)}); }
+  Value* integer(std::int64_t number) { return make({.kind = Kind::Integer, .number = number}); }
+  Value* sequence(Items items) {
+    return make({.kind = Kind::Sequence, .items = stored(items, items.size())});
+  }
   Value* call(Items parts) {
     owner_.budget_.spend(kCallParts, sizeof(Value*));
-    parts.resize(kCallParts, none_);
-    return make({.kind = Kind::Call, .items = std::move(parts)});
+    return make({.kind = Kind::Call, .items = stored(parts, kCallParts)});
   }
   Value* persistent(Value* id) {
-    Value* value = make({.kind = Kind::Persistent, .items = {id}});
+    Value* value = make({.kind = Kind::Persistent, .items = stored({&id, 1}, 1)});
+    make_room(owner_.persistents_, owner_.persistents_.size() + 1);
     owner_.persistents_.push_back(value);
     return value;
   }
-  Value* global(const std::string& module, const std::string& name) {
+  Value* global(std::string_view module, std::string_view name) {
     if (module.size() + name.size() > kLongestGlobal) refuse("a class's name of over 1,024 bytes");
     owner_.budget_.spend(module.size() + name.size());
-    return make_text(Kind::Global, module + '.' + name);
+    return make_text(Kind::Global, std::string(module).append(".").append(name));
   }
   Value* global_from_lines() {
     const std::string module = line();
@@ -326,14 +387,14 @@ class Machine {
   }
   Value* small_integer(std::uint8_t number) {
     Value*& shared = small_integers_[number];
-    return shared != nullptr ? shared : shared = make({Kind::Integer, number});
+    return shared != nullptr ? shared : shared = integer(number);
   }
   Value* binary_integer(std::uint64_t size) {
     if (size > sizeof(std::int64_t)) {
       reader_.skip(size);
       return make({Kind::Other});
     }
-    return make({Kind::Integer, from_twos_complement(reader_.bytes(size))});
+    return integer(from_twos_complement(reader_.bytes(size)));
   }
   Value* decimal_integer(const std::string& digits) {
     if (digits == "00" || digits == "01") return digits == "01" ? true_ : false_;
@@ -341,28 +402,29 @@ class Machine {
     const std::errc error =
         std::from_chars(digits.data(), digits.data() + digits.size(), number).ec;
     if (error == std::errc::invalid_argument) refuse("a number that has no digits");
-    return error == std::errc() ? make({Kind::Integer, number}) : make_text(Kind::Other, digits);
+    return error == std::errc() ? integer(number) : make_text(Kind::Other, digits);
   }
-  std::string take(std::uint64_t size) {
+  std::string_view take(std::uint64_t size) {
     reader_.require(size);
     owner_.budget_.spend(size);
-    return std::string(reader_.bytes(size));
+    return reader_.bytes(size);
   }
   Value* text(std::uint64_t size) { return make_text(Kind::Text, take(size)); }
   Value* bytes(std::uint64_t size) {
     if (size <= kLongestRead) return make_text(Kind::Bytes, take(size));
     const auto offset = static_cast<std::int64_t>(reader_.position());
     reader_.skip(size);
-    return make({Kind::Stretch, offset, size});
+    return make({.kind = Kind::Stretch, .size = size & kLargestSize, .number = offset});
   }
-  Value* decoded(Kind kind, std::optional<std::string> content) {
+  Value* decoded(Kind kind, const std::optional<std::string>& content) {
     if (!content) refuse("a string with a wrong escape");
-    return make_text(kind, std::move(*content));
+    return make_text(kind, *content);
   }
   std::string line() {
+    constexpr std::uint64_t kCopiesOfLine = 4;  // While it grows, is decoded and is stored.
     std::string content;
     for (char letter = 0; (letter = reader_.number<char>()) != '\n'; content += letter) {
-      owner_.budget_.spend(1);
+      owner_.budget_.spend(kCopiesOfLine);
     }
     return content;
   }
@@ -375,17 +437,20 @@ class Machine {
   Unpickler& owner_;
   ByteReader& reader_;
   const std::uint64_t start_ = reader_.position();
-  Items stack_;
+  std::vector<Value*> stack_;
+  std::vector<Value*> popped_;
   std::vector<std::size_t> marks_;
-  Items memo_;
+  std::vector<Value*> memo_;
 
   // One of each, since a state dict has several for every tensor.
   Value* none_ = make({});
-  Value* false_ = make({Kind::Bool, 0});
-  Value* true_ = make({Kind::Bool, 1});
+  Value* false_ = make({.kind = Kind::Bool, .number = 0});
+  Value* true_ = make({.kind = Kind::Bool, .number = 1});
   Value* empty_tuple_ = sequence({});
   std::array<Value*, 256> small_integers_{};
 };
+
+Unpickler::Unpickler(Budget& budget) : budget_(budget), arena_(huge_blocks()) {}
 
 const Value& Unpickler::read(ByteReader& reader) { return Machine(*this, reader).run(); }
 

@@ -1,7 +1,8 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
+#include <memory_resource>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -29,12 +30,13 @@ enum class Kind : std::uint8_t {
 
 enum CallPart : std::uint8_t { kCallee, kArguments, kState, kListItems, kDictItems, kCallParts };
 
+/// Small, since a state dict has a dozen for each tensor. Its `Unpickler` owns what it points to.
 struct Value {
-  Kind kind = Kind::None;
+  Kind kind : 8 = Kind::None;
+  std::uint64_t size : 56 = 0;  ///< Of a container, the room for its items.
   std::int64_t number = 0;
-  std::uint64_t size = 0;
-  std::string text{};
-  std::vector<Value*> items{};  ///< Never null. They may lead back to this value.
+  std::string_view text{};
+  std::span<Value*> items{};  ///< Never null. They may lead back to this value.
 
   /// The item, or None if there is no such.
   const Value& operator[](std::size_t index) const;
@@ -48,7 +50,7 @@ struct Value {
 /// Owns the values of the pickles that it reads. None owns another, so cycles and depth are free.
 class Unpickler {
  public:
-  explicit Unpickler(Budget& budget) : budget_(budget) {}
+  explicit Unpickler(Budget& budget);
 
   /// Reads one pickle, up to its STOP.
   const Value& read(ByteReader& reader);
@@ -59,7 +61,7 @@ class Unpickler {
   friend class Machine;
 
   Budget& budget_;
-  std::deque<Value> values_;
+  std::pmr::monotonic_buffer_resource arena_;
   std::vector<const Value*> persistents_;
 };
 

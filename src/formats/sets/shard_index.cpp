@@ -7,7 +7,9 @@
 #include "core/messages.h"
 #include "core/strings.h"
 #include "formats/json.h"
+#include "formats/read_json.h"
 #include "formats/sets/names.h"
+#include "formats/within_memory.h"
 
 namespace loadstone::formats {
 namespace {
@@ -25,9 +27,9 @@ std::map<std::string_view, std::size_t> number_shards(const Source& source, dom:
       fail(ErrorCode::Malformed, "{}: the shard of tensor {} is {}, not a file's name",
            source.name(), in_quotes(name), in_quotes(text_of(value)));
     }
-    numbers.try_emplace(shard);
+    if (!numbers.try_emplace(shard).second) continue;
+    check_limit(source.name(), "the number of files so far", numbers.size(), limits.files, "files");
   }
-  check_limit(source.name(), "the number of files", numbers.size(), limits.files, "files");
   // Two spellings of one path are one shard.
   std::map<std::string, std::vector<std::size_t*>> spellings;
   for (auto& [shard, number] : numbers) {
@@ -40,18 +42,16 @@ std::map<std::string_view, std::size_t> number_shards(const Source& source, dom:
   return numbers;
 }
 
-}  // namespace
+simdjson::padded_string strict_text(const Source& source, const Limits& limits) {
+  std::string text = read_json(source, limits, "weight_map");
+  text.erase(0, text.size() - without_byte_order_mark(text).size());
+  return {with_non_finite_numbers_quoted(std::move(text))};
+}
 
-ShardIndex read_shard_index(const Source& source, std::string_view head, const Limits& limits) {
-  check_limit(source.name(), "the index's size in bytes", source.size(), limits.metadata_bytes,
-              "metadata_bytes");
+ShardIndex parse_shard_index(const Source& source, std::string_view head, const Limits& limits) {
   head = without_byte_order_mark(head);
   const std::string first_line = in_quotes(head.substr(0, head.find_first_of("\r\n")));
-  std::string stored(source.size(), '\0');
-  source.read(0, std::as_writable_bytes(std::span(stored)));
-  const simdjson::padded_string text(
-      with_non_finite_numbers_quoted(std::string(without_byte_order_mark(stored))));
-  const JsonObject json(source, text, "the text that begins " + first_line, limits);
+  const JsonObject json(source, strict_text(source, limits), "the text that begins " + first_line, limits);
   dom::object weight_map;
   if (json.fields()["weight_map"].get(weight_map) != SUCCESS) {
     fail(ErrorCode::UnknownFormat,
@@ -81,6 +81,12 @@ ShardIndex read_shard_index(const Source& source, std::string_view head, const L
     }
   }
   return index;
+}
+
+}  // namespace
+
+ShardIndex read_shard_index(const Source& source, std::string_view head, const Limits& limits) {
+  return within_memory(source.name(), [&] { return parse_shard_index(source, head, limits); });
 }
 
 std::string shard_index_json(const ShardIndex& index, std::uint64_t total_size,

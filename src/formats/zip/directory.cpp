@@ -1,10 +1,13 @@
 #include "formats/zip/directory.h"
 
+#include <algorithm>
+
 #include "core/align.h"
 #include "core/messages.h"
 #include "formats/byte_reader.h"
 #include "formats/validate.h"
 #include "io/inflated.h"
+#include "io/pages.h"
 #include "io/remote_source.h"
 
 namespace loadstone::formats::zip {
@@ -12,6 +15,7 @@ namespace {
 
 constexpr std::uint64_t kEndBytes = 22;
 constexpr std::uint64_t kLocatorBytes = 20;
+constexpr std::uint64_t kEntryBytes = 46;  // Without its name.
 
 void expect(ByteReader& reader, std::string_view signature, std::string_view what) {
   if (reader.bytes(signature.size()) == signature) return;
@@ -75,9 +79,9 @@ void read_extra_fields(ByteReader& reader, std::uint64_t end, Member& member) {
   reader.skip(end - reader.position());
 }
 
+/// From after its signature.
 Member read_entry(ByteReader& reader) {
   Member member;
-  expect(reader, kEntrySignature, "entry");
   reader.skip(4);  // Versions.
   member.flags = reader.number<std::uint16_t>();
   member.method = reader.number<std::uint16_t>();
@@ -94,6 +98,16 @@ Member read_entry(ByteReader& reader) {
   read_extra_fields(reader, reader.position() + extra_size, member);
   reader.skip(comment_size);
   return member;
+}
+
+bool is_content(const Member& member) {
+  return !member.name.ends_with('/') && !member.name.starts_with("__MACOSX/");
+}
+
+/// An archive has a few members beside its tensors, which a low limit should not count.
+void check_member_count(const Source& source, std::uint64_t count, const Limits& limits) {
+  if (count <= std::max<std::uint64_t>(limits.tensors, UINT16_MAX)) return;
+  check_limit(source.name(), "the number of members", count, limits.tensors, "tensors");
 }
 
 void require_readable(const Source& source, const Member& member) {
@@ -134,12 +148,15 @@ std::vector<Member> read_directory(const Source& source, const Limits& limits) {
   reader.require(directory.size);
   check_limit(source.name(), "the zip directory's size in bytes", directory.size,
               limits.metadata_bytes, "metadata_bytes");
+  const std::uint64_t room = directory.size / kEntryBytes;
+  check_member_count(source, std::min(directory.count, room), limits);
   std::vector<Member> members;
+  io::reserve_in_huge_pages(members, std::min(room, limits.tensors));
   std::uint64_t count = 0;
   for (; reader.position() < directory.offset + directory.size; ++count) {
-    Member member = read_entry(reader);
-    if (member.name.ends_with('/') || member.name.starts_with("__MACOSX/")) continue;
-    members.push_back(std::move(member));
+    check_member_count(source, count + 1, limits);
+    expect(reader, kEntrySignature, "entry");
+    if (Member member = read_entry(reader); is_content(member)) members.push_back(std::move(member));
   }
   // Writers without zip64 let the count wrap, or stop it at its largest value.
   const bool count_agrees = directory.count == count || directory.count == count % 65'536 ||
@@ -153,6 +170,15 @@ std::vector<Member> read_directory(const Source& source, const Limits& limits) {
   }
   if (const auto* remote = io::RemoteSource::of(source)) remote->expect(member_headers(members));
   return members;
+}
+
+bool has_member(const Source& source, bool (*fits)(std::string_view name)) {
+  constexpr int kMostTried = 1'000'000;
+  ByteReader reader(source, find_directory(source).offset, source.size(), "the zip directory");
+  for (int i = 0; i < kMostTried && reader.bytes(kEntrySignature.size()) == kEntrySignature; ++i) {
+    if (const Member member = read_entry(reader); is_content(member) && fits(member.name)) return true;
+  }
+  return false;
 }
 
 std::string describe(const Source& source, const Member& member) {

@@ -37,6 +37,10 @@ bool starts_as_zip(std::string_view head);
 /// The members, without folders and macOS's side files.
 std::vector<Member> read_directory(const Source& source, const Limits& limits);
 
+/// Whether the name of one of its first million members fits. It keeps none, so it needs no limit,
+/// and leaves a damaged directory to `read_directory`.
+bool has_member(const Source& source, bool (*fits)(std::string_view name));
+
 /// `archive.npz: member "x.npy"`, to begin a message.
 std::string describe(const Source& source, const Member& member);
 

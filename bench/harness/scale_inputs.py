@@ -1,0 +1,78 @@
+"""The three ways in which an input grows, and the commands that are timed on each."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from cli.hostile import makers
+
+TENSORS_IN_SHARD = 50
+MEGABYTE = 10**6
+
+
+@dataclass(frozen=True)
+class Growth:
+    unit: str
+    usual: int
+    write: Callable[[Path, int], None]
+    commands: list[str]
+    bytes_in_unit: int  # Of the memory that a load takes, roughly.
+
+    def memory_for(self, size: int) -> int:
+        return max(size * self.bytes_in_unit, 1 << 26)
+
+
+def write_tensors(path: Path, count: int) -> None:
+    """Of 64 bytes each. The names are short, so that a million fit the format's header."""
+    shapes = {f"layers.{i // 1000}.experts.{i % 1000}.w": [4, 4] for i in range(count)}
+    makers.write(path, *makers.zero_tensors(shapes))
+
+
+def write_megabytes(path: Path, count: int) -> None:
+    """Ten tensors of random values."""
+    block = np.random.default_rng(0).random(MEGABYTE // 4, np.float32).tobytes()
+    shapes = {f"layers.{i}.w": [count, MEGABYTE // 40] for i in range(10)}
+    makers.write(path, *makers.zero_tensors(shapes)[:-1], *[block] * count)
+
+
+GROWTHS = {
+    "tensors": Growth(
+        "tensors",
+        100_000,
+        write_tensors,
+        [
+            "inspect source.safetensors",
+            "inspect source.safetensors --json",
+            "load source.safetensors",
+            "convert source.safetensors half.safetensors --dtype F16 --rename layers=h --force",
+            "verify source.safetensors",
+            "diff source.safetensors source.safetensors",
+        ],
+        bytes_in_unit=1000,
+    ),
+    "shards": Growth(
+        "shards",
+        200,
+        lambda path, count: write_tensors(path, count * TENSORS_IN_SHARD),
+        [
+            f"convert source.safetensors shards --max-shard-size {64 * TENSORS_IN_SHARD} --force",
+            "inspect shards",
+            "load shards",
+        ],
+        bytes_in_unit=1000 * TENSORS_IN_SHARD,
+    ),
+    # The load comes last and goes around the page cache, which may not hold the file beside it.
+    "bytes": Growth(
+        "MB",
+        1200,
+        write_megabytes,
+        [
+            "inspect source.safetensors",
+            "verify source.safetensors",
+            "convert source.safetensors half.safetensors --dtype F16 --force",
+            "load source.safetensors --io direct",
+        ],
+        bytes_in_unit=MEGABYTE,
+    ),
+}
