@@ -1,0 +1,74 @@
+"""What the pages point at exists, and no example escapes the other tests in this folder."""
+
+import json
+import re
+import subprocess
+
+import pytest
+
+from manual import FENCED, PAGES, ROOT, examples, examples_in
+
+CHECKED = {"c", "cmake", "console", "cpp", "go", "json", "python", "sh"}
+FOLDERS = r"\.ci|bench|capi|cli|cmake|examples|fuzz|go|include|python|scripts|src|tests"
+
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def prose(page):
+    return FENCED.sub("", page.read_text())
+
+
+def anchors(page):
+    """As GitHub makes them."""
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+@each_page
+def test_every_block_is_checked_or_is_text(page):
+    assert not re.search("```|~~~", prose(page)), "a fence is not understood"
+    unchecked = [str(each) for each in examples_in(page) if each.language not in {*CHECKED, "text"}]
+    assert unchecked == [], "mark output as ```text, or write a check for the language"
+
+
+@each_page
+def test_links_resolve(page):
+    def resolves(link):
+        path, _, anchor = link.partition("#")
+        target = page.parent / (path or page.name)
+        return target.exists() and (not anchor or anchor in anchors(target))
+
+    links = re.findall(r"\]\((?!https?://)([^)]*)\)", prose(page))
+    assert [link for link in links if not resolves(link)] == []
+
+
+@each_page
+def test_the_paths_in_this_repository_exist(page):
+    paths = re.findall(rf"(?<![\w./<-])(?:{FOLDERS})/[\w./-]*\w", page.read_text())
+    assert [path for path in paths if not (ROOT / path).exists()] == []
+
+
+def test_the_readme_leads_to_every_page():
+    readme, *others = PAGES
+    assert [page.name for page in others if f"(docs/{page.name})" not in prose(readme)] == []
+
+
+@pytest.mark.parametrize("example", examples("sh"), ids=str)
+def test_shell_parses(example):
+    subprocess.run(["bash", "-n"], input=example.text, text=True, check=True)
+
+
+@pytest.mark.parametrize("example", examples("json"), ids=str)
+def test_json_parses(example):
+    assert json.loads(example.text)
+
+
+def test_the_page_on_the_command_line_has_the_programs_flags(cli):
+    def flags(text):
+        return set(re.findall(r"(?<![\w-])--[a-z][a-z-]*", text))
+
+    page = (ROOT / "docs/cli.md").read_text()
+    commands = re.findall(r"^  ([a-z]+)  ", cli("--help").stdout, re.MULTILINE)
+    assert set(commands) == set(re.findall(r"^\| \[`loadstone (\w+)", page, re.MULTILINE))
+    helps = [cli("--help"), *(cli(command, "--help") for command in commands)]
+    assert flags(page) == flags("".join(each.stdout for each in helps))
