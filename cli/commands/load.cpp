@@ -58,7 +58,7 @@ int run(const Load& command) {
   report.add({"loaded", fmt::format("{} on {}", size_text(delivered), to_string(options.device))});
   report.add({"time", fmt::format("{:.3f} s", time.count())});
   report.add({"rate", fits ? fmt::format("{}/s read", size_text(rate))
- : "none: the mapping is larger than the memory, and was not touched"});
+                           : "none: the mapping is larger than the memory, and was not touched"});
   report.add({"memory", fmt::format("{} active, {} mapped, {} peak", size_text(held.active),
                                     size_text(held.mapped), size_text(held.peak))});
   report.write();

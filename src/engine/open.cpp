@@ -89,9 +89,8 @@ class Assembler {
     whole_.description.limits = options_.limits;
     entries_.infos = std::move(whole_.tensors);
     const std::string place = whole_.description.place;
-    return formats::within_memory(place, [&] {
-      return make_checkpoint(std::move(whole_.description), std::move(entries_));
-    });
+    return formats::within_memory(
+        place, [&] { return make_checkpoint(std::move(whole_.description), std::move(entries_)); });
   }
 
  private:

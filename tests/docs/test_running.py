@@ -1,4 +1,4 @@
-"""Runs each page's Python and its `loadstone` commands in one folder, in order, as a reader would."""
+"""Runs each page's Python and `loadstone` commands in one folder, in order, as a reader would."""
 
 import json
 import os

@@ -78,20 +78,20 @@ namespace hooks = loadstone::test::hooks;
 
 // NOLINTBEGIN(bugprone-reserved-identifier, bugprone-macro-parentheses): the linker's names.
 
-#define REPLACE(New, Delete)                                                                  \
-  void* New(size_t size) { return hooks::or_throw(hooks::take(size)); }                       \
+#define REPLACE(New, Delete)                                                                     \
+  void* New(size_t size) { return hooks::or_throw(hooks::take(size)); }                          \
   void* New(size_t size, std::align_val_t to) { return hooks::or_throw(hooks::take(size, to)); } \
-  void* New(size_t size, const std::nothrow_t&) noexcept { return hooks::take(size); }        \
-  void* New(size_t size, std::align_val_t to, const std::nothrow_t&) noexcept {               \
-    return hooks::take(size, to);                                                             \
-  }                                                                                           \
-  void Delete(void* block) noexcept { hooks::give_back(block); }                              \
-  void Delete(void* block, size_t) noexcept { hooks::give_back(block); }                      \
-  void Delete(void* block, std::align_val_t) noexcept { hooks::give_back(block); }            \
-  void Delete(void* block, size_t, std::align_val_t) noexcept { hooks::give_back(block); }    \
-  void Delete(void* block, const std::nothrow_t&) noexcept { hooks::give_back(block); }       \
-  void Delete(void* block, std::align_val_t, const std::nothrow_t&) noexcept {                \
-    hooks::give_back(block);                                                                  \
+  void* New(size_t size, const std::nothrow_t&) noexcept { return hooks::take(size); }           \
+  void* New(size_t size, std::align_val_t to, const std::nothrow_t&) noexcept {                  \
+    return hooks::take(size, to);                                                                \
+  }                                                                                              \
+  void Delete(void* block) noexcept { hooks::give_back(block); }                                 \
+  void Delete(void* block, size_t) noexcept { hooks::give_back(block); }                         \
+  void Delete(void* block, std::align_val_t) noexcept { hooks::give_back(block); }               \
+  void Delete(void* block, size_t, std::align_val_t) noexcept { hooks::give_back(block); }       \
+  void Delete(void* block, const std::nothrow_t&) noexcept { hooks::give_back(block); }          \
+  void Delete(void* block, std::align_val_t, const std::nothrow_t&) noexcept {                   \
+    hooks::give_back(block);                                                                     \
   }
 
 REPLACE(operator new, operator delete)

@@ -8,7 +8,8 @@
 
 namespace loadstone::test {
 
-/// Fails the allocations of any thread from the `first` to the `last`, counting from now and from 1.
+/// Fails the allocations of any thread from the `first` to the `last`, counting from now and
+/// from 1.
 void fail_allocations(std::size_t first, std::size_t last);
 /// Ends that, and says how many were asked for meanwhile.
 std::size_t stop_failing_allocations();

@@ -86,7 +86,8 @@ TEST_P(Killing, ASaveLeavesOneWholeModelAndTheNextLeavesNoLitter) {
   int littered = 0;
   for (int kill = 1; kill <= 200 && !HasFailure(); ++kill) {
     const nanoseconds delay(moments(random));
-    SCOPED_TRACE(fmt::format("LOADSTONE_KILL_SEED={}, kill {}, at {} ns", seed, kill, delay.count()));
+    SCOPED_TRACE(
+        fmt::format("LOADSTONE_KILL_SEED={}, kill {}, at {} ns", seed, kill, delay.count()));
     const std::size_t saves = kill_a_saver(delay);
     const Model found = loaded(path);
     const bool is_old = found == model_of(models[saves % 2]);

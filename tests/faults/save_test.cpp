@@ -104,14 +104,14 @@ TEST(SavingOnThreads, ChecksumsAndEarlyWriteBackLeaveTheOldOrTheNew) {
 TEST(FilesOnOneThread, ATemporaryFileThatHasANameIsRemoved) {
   const Destination destination(kSafetensors);
   const TensorMap tensors = kSafetensors.weights(2).in_memory();
-  fail_each_allocation(
-      {.run = [&] { save(destination.path(), tensors); },
-       .check = [&](Outcome outcome) { destination.check(outcome); },
-       .refuse =
-           [](const Syscall& call) {
-             const bool is_unnamed = call.name == "open" && (call.flags & O_TMPFILE) == O_TMPFILE;
-             return Fault{.error = is_unnamed ? EOPNOTSUPP : 0};
-           }});
+  fail_each_allocation({.run = [&] { save(destination.path(), tensors); },
+                        .check = [&](Outcome outcome) { destination.check(outcome); },
+                        .refuse =
+                            [](const Syscall& call) {
+                              const bool is_unnamed =
+                                  call.name == "open" && (call.flags & O_TMPFILE) == O_TMPFILE;
+                              return Fault{.error = is_unnamed ? EOPNOTSUPP : 0};
+                            }});
 }
 
 TEST(FilesOnOneThread, ANewModelFolderHasItsWeightsOrIsNotMade) {
@@ -163,13 +163,15 @@ TEST(CAbiOnOneThread, AStatusTellsTheCauseAndEveryHandleCanBeReleased) {
     loadstone_text name{};
     loadstone_layout layout{};
     layout.size = sizeof layout;
-    const bool done = loadstone_open(source.c_str(), nullptr, &opened, &error) == LOADSTONE_OK &&
-                      loadstone_cast(opened, LOADSTONE_DTYPE_F32, nullptr, &cast, &error) == LOADSTONE_OK &&
-                      loadstone_stream(cast, nullptr, &stream, &error) == LOADSTONE_OK &&
-                      loadstone_iterator_next(stream, &name, &tensor, &error) == LOADSTONE_OK &&
-                      loadstone_tensor_layout(tensor, &layout, &error) == LOADSTONE_OK &&
-                      loadstone_save(destination.path().c_str(), cast, nullptr, &error) == LOADSTONE_OK;
-    EXPECT_TRUE(!done || std::string_view(static_cast<char*>(layout.data), layout.bytes) == expected);
+    const bool done =
+        loadstone_open(source.c_str(), nullptr, &opened, &error) == LOADSTONE_OK &&
+        loadstone_cast(opened, LOADSTONE_DTYPE_F32, nullptr, &cast, &error) == LOADSTONE_OK &&
+        loadstone_stream(cast, nullptr, &stream, &error) == LOADSTONE_OK &&
+        loadstone_iterator_next(stream, &name, &tensor, &error) == LOADSTONE_OK &&
+        loadstone_tensor_layout(tensor, &layout, &error) == LOADSTONE_OK &&
+        loadstone_save(destination.path().c_str(), cast, nullptr, &error) == LOADSTONE_OK;
+    EXPECT_TRUE(!done ||
+                std::string_view(static_cast<char*>(layout.data), layout.bytes) == expected);
     loadstone_tensor_release(tensor);
     loadstone_iterator_release(stream);
     loadstone_checkpoint_release(cast);

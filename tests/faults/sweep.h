@@ -29,7 +29,8 @@ using FaultCounts = std::map<std::string, std::size_t, std::less<>>;
 
 /// Both repeat the trial with a fault at its 1st, 2nd, 3rd... step: at that one alone, and from
 /// there on. They expect it to succeed or to throw an exception that tells the true cause, and to
-/// leak no thread, descriptor, mapping or byte. LOADSTONE_FAULT_STRIDE=k takes every kth allocation.
+/// leak no thread, descriptor, mapping or byte. LOADSTONE_FAULT_STRIDE=k takes every kth
+/// allocation.
 FaultCounts fail_each_allocation(const Trial& trial);
 FaultCounts fail_each_call(const Trial& trial);
 

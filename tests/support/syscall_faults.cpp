@@ -79,7 +79,9 @@ bool fails(const Fault& fault) {
   return fault.error != 0;
 }
 
-bool fails(Syscall call, const char* path = "") { return fails(SyscallFaults::intercept(std::move(call), path)); }
+bool fails(Syscall call, const char* path = "") {
+  return fails(SyscallFaults::intercept(std::move(call), path));
+}
 
 Syscall on_range(std::string_view name, int fd, off_t offset, std::uint64_t size, int flags = 0) {
   return {name, {}, fd, flags, static_cast<std::uint64_t>(offset), size};
@@ -97,8 +99,7 @@ LOADSTONE_WRAP(int, open, const char* path, int flags, ...) {
     mode = va_arg(rest, mode_t);
     va_end(rest);
   }
-  return fails({.name = "open", .flags = flags}, path) ? -1
-                                                               : __real_open(path, flags, mode);
+  return fails({.name = "open", .flags = flags}, path) ? -1 : __real_open(path, flags, mode);
 }
 
 LOADSTONE_WRAP(int, close, int fd) {
@@ -139,7 +140,9 @@ LOADSTONE_WRAP(int, sync_file_range, int fd, off_t offset, off_t size, unsigned 
   return __real_sync_file_range(fd, offset, size, flags);
 }
 
-LOADSTONE_WRAP(int, fsync, int fd) { return fails({.name = "fsync", .fd = fd}) ? -1 : __real_fsync(fd); }
+LOADSTONE_WRAP(int, fsync, int fd) {
+  return fails({.name = "fsync", .fd = fd}) ? -1 : __real_fsync(fd);
+}
 
 LOADSTONE_WRAP(int, flock, int fd, int operation) {
   return fails({.name = "flock", .fd = fd, .flags = operation}) ? -1 : __real_flock(fd, operation);
@@ -153,7 +156,8 @@ LOADSTONE_WRAP(int, link, const char* from, const char* to) {
   return fails({.name = "link"}, to) ? -1 : __real_link(from, to);
 }
 
-LOADSTONE_WRAP(int, linkat, int from_folder, const char* from, int to_folder, const char* to, int flags) {
+LOADSTONE_WRAP(int, linkat, int from_folder, const char* from, int to_folder, const char* to,
+               int flags) {
   if (fails({.name = "linkat", .flags = flags}, to)) return -1;
   return __real_linkat(from_folder, from, to_folder, to, flags);
 }

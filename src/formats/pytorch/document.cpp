@@ -18,7 +18,8 @@ std::optional<StorageId> untyped_id(const Value& id) {
   if (id.kind == Kind::Text) {  // Protocol 0 can only store the tuple's `repr`.
     static const RE2 repr(
         R"(\('storage', <class '([\w.]+)'>, '(\w+)', '[^']*', (\d+)(?:, None)?\))");
-    if (!RE2::FullMatch(std::string(id.text), repr, &storage.type, &storage.key, &storage.count)) return {};
+    if (!RE2::FullMatch(std::string(id.text), repr, &storage.type, &storage.key, &storage.count))
+      return {};
     return storage;
   }
   if (id[0].text != "storage" || id[4].kind != Kind::Integer || id[4].number < 0) return {};
@@ -64,7 +65,8 @@ Document read_legacy(const std::shared_ptr<const Source>& source, ByteReader& re
 
   const auto storages = std::make_shared<std::map<std::string, Layout>>();
   for (const Value* key : unpickler.read(reader).items) {
-    const auto id = ids.find(key->is_string() ? std::string(key->text) : std::to_string(key->number));
+    const auto id =
+        ids.find(key->is_string() ? std::string(key->text) : std::to_string(key->number));
     if (id == ids.end() || id->second.dtype == DType::Unknown) {
       fail(ErrorCode::Malformed, "{}: the storage {} is of no known type, so its end is unknown",
            source->name(), in_quotes(key->text));

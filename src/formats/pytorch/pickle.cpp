@@ -342,7 +342,8 @@ class Machine {
 
   template <class T>
   T* allocate(std::size_t count) {
-    return count == 0 ? nullptr : std::pmr::polymorphic_allocator<T>(&owner_.arena_).allocate(count);
+    return count == 0 ? nullptr
+                      : std::pmr::polymorphic_allocator<T>(&owner_.arena_).allocate(count);
   }
   /// A copy of `items` that is filled up to `count` with None.
   std::span<Value*> stored(Items items, std::size_t count) {

@@ -22,8 +22,8 @@ class Parser {
     header_.packed_from = kLengthBytes + length;
     const JsonObject json(source_, read_text(length), "the header", limits_);
     constexpr std::uint64_t kShortestEntry = 48;
-    io::reserve_in_huge_pages(header_.tensors,
-                              std::min<std::uint64_t>(json.fields().size(), length / kShortestEntry));
+    io::reserve_in_huge_pages(
+        header_.tensors, std::min<std::uint64_t>(json.fields().size(), length / kShortestEntry));
     bool has_metadata = false;
     for (const auto [key, value] : json.fields()) {
       if (key != kMetadataKey) {

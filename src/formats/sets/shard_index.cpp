@@ -51,7 +51,8 @@ simdjson::padded_string strict_text(const Source& source, const Limits& limits) 
 ShardIndex parse_shard_index(const Source& source, std::string_view head, const Limits& limits) {
   head = without_byte_order_mark(head);
   const std::string first_line = in_quotes(head.substr(0, head.find_first_of("\r\n")));
-  const JsonObject json(source, strict_text(source, limits), "the text that begins " + first_line, limits);
+  const JsonObject json(source, strict_text(source, limits), "the text that begins " + first_line,
+                        limits);
   dom::object weight_map;
   if (json.fields()["weight_map"].get(weight_map) != SUCCESS) {
     fail(ErrorCode::UnknownFormat,

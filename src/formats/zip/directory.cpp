@@ -156,7 +156,8 @@ std::vector<Member> read_directory(const Source& source, const Limits& limits) {
   for (; reader.position() < directory.offset + directory.size; ++count) {
     check_member_count(source, count + 1, limits);
     expect(reader, kEntrySignature, "entry");
-    if (Member member = read_entry(reader); is_content(member)) members.push_back(std::move(member));
+    if (Member member = read_entry(reader); is_content(member))
+      members.push_back(std::move(member));
   }
   // Writers without zip64 let the count wrap, or stop it at its largest value.
   const bool count_agrees = directory.count == count || directory.count == count % 65'536 ||
@@ -176,7 +177,8 @@ bool has_member(const Source& source, bool (*fits)(std::string_view name)) {
   constexpr int kMostTried = 1'000'000;
   ByteReader reader(source, find_directory(source).offset, source.size(), "the zip directory");
   for (int i = 0; i < kMostTried && reader.bytes(kEntrySignature.size()) == kEntrySignature; ++i) {
-    if (const Member member = read_entry(reader); is_content(member) && fits(member.name)) return true;
+    if (const Member member = read_entry(reader); is_content(member) && fits(member.name))
+      return true;
   }
   return false;
 }
