@@ -34,7 +34,7 @@ FileSink::FileSink(const fs::path& path, Options options)
   if (options_.stands_for.empty()) options_.stands_for = path;
   require_replaceable(options_.stands_for);
   create();
-  inherit_permissions();
+  inherit_permissions();  // Nothing may throw now, or a named file would stay.
 }
 
 FileSink::~FileSink() {
@@ -52,10 +52,10 @@ void FileSink::create() {
     file_ = Descriptor::open(path_.parent_path(), O_WRONLY | O_TMPFILE);
   if (file_) return;
 #endif
-  const fs::path named = temporary_name();
+  fs::path named = temporary_name();
   file_ = Descriptor::open(named, O_WRONLY | O_CREAT | O_EXCL);
   if (!file_) fail_system(options_.stands_for.native(), "create", errno);
-  temporary_ = named;
+  temporary_ = std::move(named);
 }
 
 // Before any data is written, so that a private file is never readable by others. A file system
@@ -110,12 +110,12 @@ void FileSink::commit() {
   const std::string place = name();
   if (options_.sync) file_.sync(place);
   if (temporary_.empty()) {
-    const fs::path named = temporary_name();
+    fs::path named = temporary_name();
     const std::string handle = fmt::format("/proc/self/fd/{}", file_.get());
     if (linkat(AT_FDCWD, handle.c_str(), AT_FDCWD, named.c_str(), AT_SYMLINK_FOLLOW) != 0) {
       fail_system(place, "create", errno);
     }
-    temporary_ = named;
+    temporary_ = std::move(named);
   }
   if (!file_.close()) fail_system(place, "write", errno);
   move_file(temporary_, path_, options_.overwrite);

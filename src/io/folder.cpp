@@ -1,6 +1,8 @@
 #include "io/folder.h"
 
+#include <dirent.h>
 #include <fcntl.h>
+#include <ftw.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -8,6 +10,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdio>
+#include <memory>
 #include <random>
 
 #include "core/messages.h"
@@ -26,15 +29,21 @@ Descriptor open_folder(const fs::path& folder) {
 }  // namespace
 
 FolderListing list_folder(const fs::path& folder) {
+  const fs::path path = or_here(folder);
+  const auto close = [](DIR* each) { closedir(each); };
+  const std::unique_ptr<DIR, decltype(close)> entries(opendir(path.c_str()));
+  const auto next = [&] {
+    errno = 0;
+    return readdir(entries.get());
+  };
   FolderListing listing;
-  std::error_code error;
-  for (fs::directory_iterator entry(or_here(folder), error);
-       !error && entry != fs::directory_iterator(); entry.increment(error)) {
-    std::error_code broken_link;
-    (entry->is_directory(broken_link) ? listing.folders : listing.files)
-        .push_back(entry->path().filename());
+  while (const dirent* entry = entries ? next() : nullptr) {
+    const std::string_view name = entry->d_name;
+    if (name == "." || name == "..") continue;
+    const bool is_file = entry->d_type == DT_REG || !is_folder(path / name);
+    (is_file ? listing.files : listing.folders).emplace_back(name);
   }
-  if (error) fail_system(or_here(folder).native(), "list the folder", error.value());
+  if (errno != 0) fail_system(path.native(), "list the folder", errno);
   std::ranges::sort(listing.files);
   std::ranges::sort(listing.folders);
   return listing;
@@ -45,7 +54,7 @@ bool is_folder(const fs::path& path) noexcept {
   return stat(path.empty() ? "." : path.c_str(), &status) == 0 && S_ISDIR(status.st_mode);
 }
 
-bool is_same_folder(const fs::path& a, const fs::path& b) noexcept {
+bool is_same_folder(const fs::path& a, const fs::path& b) {
   std::error_code missing;
   return fs::equivalent(or_here(a), or_here(b), missing);
 }
@@ -65,9 +74,11 @@ fs::path absolute_path(const fs::path& path) {
 void make_folders(const fs::path& folder, std::vector<fs::path>& made) {
   if (is_folder(folder)) return;
   make_folders(folder.parent_path(), made);
-  if (mkdir(folder.c_str(), 0777) == 0) {
-    made.push_back(folder);
-  } else if (const int code = errno; !is_folder(folder)) {
+  made.push_back(folder);  // First, since it can throw.
+  if (mkdir(folder.c_str(), 0777) == 0) return;
+  const int code = errno;
+  made.pop_back();
+  if (!is_folder(folder)) {
     fail_system(folder.native(), "make the folder", code == EEXIST ? ENOTDIR : code);
   }
 }
@@ -107,8 +118,13 @@ void remove_file(const fs::path& path) {
 }
 
 void discard_tree(const fs::path& path) noexcept {
-  std::error_code ignored;
-  fs::remove_all(path, ignored);
+  // std::filesystem would throw where memory has run out.
+  constexpr int kOpenFolders = 8;
+  const auto discard = [](const char* entry, const struct stat*, int, FTW*) {
+    std::remove(entry);
+    return 0;
+  };
+  nftw(path.c_str(), discard, kOpenFolders, FTW_DEPTH | FTW_PHYS);
 }
 
 void discard_if_empty(const fs::path& folder) noexcept { rmdir(folder.c_str()); }

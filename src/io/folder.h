@@ -21,7 +21,7 @@ FolderListing list_folder(const std::filesystem::path& folder);
 
 /// Follows links.
 bool is_folder(const std::filesystem::path& path) noexcept;
-bool is_same_folder(const std::filesystem::path& a, const std::filesystem::path& b) noexcept;
+bool is_same_folder(const std::filesystem::path& a, const std::filesystem::path& b);
 /// True of a broken link too.
 bool entry_exists(const std::filesystem::path& path) noexcept;
 std::filesystem::path absolute_path(const std::filesystem::path& path);

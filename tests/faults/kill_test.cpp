@@ -84,6 +84,7 @@ TEST_P(Killing, ASaveLeavesOneWholeModelAndTheNextLeavesNoLitter) {
   int old_ones = 0;
   int new_ones = 0;
   int littered = 0;
+  int temporaries = 0;
   for (int kill = 1; kill <= 200 && !HasFailure(); ++kill) {
     const nanoseconds delay(moments(random));
     SCOPED_TRACE(
@@ -93,12 +94,15 @@ TEST_P(Killing, ASaveLeavesOneWholeModelAndTheNextLeavesNoLitter) {
     const bool is_old = found == model_of(models[saves % 2]);
     EXPECT_TRUE(is_old || found == model_of(models[(saves + 1) % 2]));
     ++(is_old ? old_ones : new_ones);
+    temporaries += remove_temporaries(folder.path());
     littered += list_tree(folder.path()) != clean ? 1 : 0;
     save_model(0);
     EXPECT_EQ(list_tree(folder.path()), clean);
   }
-  fmt::print("{}: {} kills left the old model and {} the new; {} left files for the next save\n",
-             GetParam().name, old_ones, new_ones, littered);
+  fmt::print(
+      "{}: {} kills left the old model and {} the new; {} left files for the next save, and {} a "
+      "temporary name\n",
+      GetParam().name, old_ones, new_ones, littered, temporaries);
   EXPECT_GT(old_ones, 0);
   EXPECT_GT(new_ones, 0);
 }

@@ -33,6 +33,7 @@ class Destination {
     EXPECT_NO_THROW(found = loaded(path_));
     const bool is_new = found == new_bytes_;
     EXPECT_TRUE(is_new || (outcome.threw && found == old_bytes_));
+    if (!outcome.could_remove) remove_temporaries(folder_.path());
     const Tree tree = list_tree(folder_.path());
     // Once the index has been switched to the staging folder, that must stay.
     const bool may_keep = outcome.threw && ((is_new && storage_.sharded) || !outcome.could_remove);

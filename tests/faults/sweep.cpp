@@ -139,8 +139,13 @@ std::string_view attempt_without_leaks(const Trial& trial, Fails fails, std::siz
   const std::ptrdiff_t threads = live_threads();
   const std::ptrdiff_t descriptors = open_descriptors();
   const MemoryStats tensors = memory();
-  const std::int64_t heap = live_heap_bytes();
+  std::int64_t heap = live_heap_bytes();
   const std::string_view failed = Attempt(trial, fails, nth).make();
+  // RE2 keeps the states that new text leads to. They stop growing, and a leak does not.
+  for (int again = 0; again < 5 && live_heap_bytes() != heap; ++again) {
+    heap = live_heap_bytes();
+    Attempt(trial, fails, nth).make();
+  }
   if (!testing::Test::HasFailure()) {  // A failure's message stays on the heap.
     EXPECT_EQ(live_heap_bytes() - heap, 0);
   }
@@ -173,7 +178,7 @@ FaultCounts fail_each_allocation(const Trial& trial) {
   using enum sweep::Fails;
   const std::size_t stride = std::stoul(io::variable({"LOADSTONE_FAULT_STRIDE"}).value_or("1"));
   FaultCounts counts = sweep::each_step(trial, {OneAllocation, LaterAllocations}, stride);
-  EXPECT_FALSE(counts.empty()) << "no allocation was failed";
+  EXPECT_TRUE(!counts.empty() || testing::Test::HasFailure()) << "no allocation was failed";
   return counts;
 }
 

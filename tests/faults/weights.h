@@ -38,6 +38,15 @@ struct Weights {
 inline constexpr unsigned kManyThreads = 128;
 inline constexpr int kManyValues = 17'000;
 
+/// Removes what a single file's save leaves if it can neither rename nor remove its temporary name.
+inline int remove_temporaries(const fs::path& folder) {
+  int count = 0;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+    if (entry.path().extension() == ".tmp" && fs::remove(entry.path())) ++count;
+  }
+  return count;
+}
+
 struct Storage {
   const char* name;
   const char* file;

@@ -32,13 +32,14 @@ std::string_view kind_of_array(std::string_view code) {
 
 Shape parse_shape(std::string_view text, const std::string& place, const Limits& limits) {
   static const RE2 dimension(R"(\s*(\d+)[lL]?\s*(?:,\s*|$))");
+  static const RE2 blank(R"(\s*)");
   Shape shape;
   re2::StringPiece rest(text.data(), text.size());
   for (std::int64_t length = 0; RE2::Consume(&rest, dimension, &length);) {
     check_limit(place, "the array's rank", shape.size() + 1, limits.rank, "rank");
     shape.push_back(length);
   }
-  if (!RE2::FullMatch(rest, "\\s*")) {
+  if (!RE2::FullMatch(rest, blank)) {
     fail(ErrorCode::Malformed, "{}: the shape {} is not a list of sizes below 2^63", place,
          in_quotes(text));
   }

@@ -52,6 +52,7 @@ class Parser {
 
   simdjson::padded_string read_text(std::uint64_t length) const {
     simdjson::padded_string text(length);
+    if (text.data() == nullptr) throw std::bad_alloc();
     io::prefer_huge_pages(text.data(), text.size());
     source_.read(kLengthBytes, std::as_writable_bytes(std::span(text.data(), text.size())));
     return text;

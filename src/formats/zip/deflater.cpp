@@ -11,7 +11,7 @@
 namespace loadstone::formats::zip {
 namespace {
 
-Block deflate_now(std::string bytes, bool is_last) {
+Block deflate_now(std::string& bytes, bool is_last) {
   constexpr int kMemoryLevel = 8;
   constexpr std::size_t kFlushBytes = 16;
   z_stream stream{};
@@ -35,8 +35,12 @@ Block deflate_now(std::string bytes, bool is_last) {
 
 std::future<Block> deflate_block(std::string bytes, bool is_last, bool in_parallel) {
   const bool worth_it = in_parallel && bytes.size() >= 16 * kKiB;
+  // Where no thread starts, libstdc++ moves from its arguments a second time. So this is copied.
+  const auto work = [shared = std::make_shared<std::string>(std::move(bytes)), is_last] {
+    return deflate_now(*shared, is_last);
+  };
   return std::async(worth_it ? std::launch::async | std::launch::deferred : std::launch::deferred,
-                    deflate_now, std::move(bytes), is_last);
+                    work);
 }
 
 std::uint32_t joined_crc(std::uint32_t first, std::uint32_t second, std::uint64_t second_size) {
