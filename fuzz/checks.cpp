@@ -78,7 +78,7 @@ bool is_granted(const std::function<void()>& request) {
 
 void read_every_tensor(const Checkpoint& checkpoint) {
   const MemoryStats before = memory();
-  for (const auto& [key, value] : checkpoint.metadata()) value.text();
+  for (const auto& entry : checkpoint.metadata()) succeeds([&] { entry.second.text(); });
   for (const TensorInfo& info : checkpoint.infos()) read_one(checkpoint, info);
   succeeds([&] { checkpoint.load({.io = IoMode::Map, .threads = 1, .memory_limit = 1U << 20U}); });
   promise(memory().active == before.active && memory().mapped == before.mapped,

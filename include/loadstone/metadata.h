@@ -41,6 +41,7 @@ class LOADSTONE_API MetadataValue {
   /// Of a list: the index in `Variant` of its first item's type, or of the type it remembers.
   std::size_t item_type() const noexcept;
   /// Text as it is; anything else as JSON. This is what a text-only format stores.
+  /// Throws `Unsupported` for a list with text that is not UTF-8, which JSON cannot hold.
   std::string text() const;
 
   bool operator==(const MetadataValue& other) const;

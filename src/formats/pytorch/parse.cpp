@@ -97,8 +97,9 @@ bool starts_as_pickle(std::string_view head) {
 
 bool recognizes(const Source& source, std::string_view head) {
   if (!zip::starts_as_zip(head)) return starts_as_legacy(head) || starts_as_pickle(head);
-  // An npz's members show at once, and spare reading its directory twice.
-  if (head.substr(0, 512).find("\x93NUMPY") != std::string_view::npos) return false;
+  // An npz's first name gives it away, and spares reading its directory twice.
+  const std::string_view first = zip::first_name(head);
+  if (first.ends_with(".npy") && first.find('/') == std::string_view::npos) return false;
   return zip::has_member(source, is_main_pickle);
 }
 

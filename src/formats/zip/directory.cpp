@@ -1,6 +1,7 @@
 #include "formats/zip/directory.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "core/align.h"
 #include "core/messages.h"
@@ -140,6 +141,13 @@ std::vector<io::ByteRange> member_headers(const std::vector<Member>& members) {
 
 bool starts_as_zip(std::string_view head) {
   return head.starts_with(kLocalSignature) || head.starts_with(kEndSignature);
+}
+
+std::string_view first_name(std::string_view head) {
+  if (head.size() < kLocalHeaderBytes || !head.starts_with(kLocalSignature)) return {};
+  std::uint16_t size = 0;
+  std::memcpy(&size, head.data() + kLocalHeaderBytes - 4, sizeof size);
+  return head.substr(kLocalHeaderBytes, size);
 }
 
 std::vector<Member> read_directory(const Source& source, const Limits& limits) {

@@ -34,6 +34,9 @@ struct Member {
 
 bool starts_as_zip(std::string_view head);
 
+/// The name of the member that the file starts with, as far as `head` holds it.
+std::string_view first_name(std::string_view head);
+
 /// The members, without folders and macOS's side files.
 std::vector<Member> read_directory(const Source& source, const Limits& limits);
 
