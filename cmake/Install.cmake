@@ -28,7 +28,7 @@ install(FILES ${PROJECT_BINARY_DIR}/loadstone-config.cmake
 # that libcurl uses in turn, whose development packages few systems have.
 set(pc_libs -lloadstone)
 if(NOT BUILD_SHARED_LIBS)
-  set(modules fmt simdjson libhwy re2 zlib)
+  set(modules fmt simdjson libhwy re2 zlib libdeflate)
   if(LOADSTONE_REMOTE)
     list(APPEND modules libcurl libssl libcrypto)
   endif()

@@ -17,7 +17,7 @@ target_include_directories(loadstone
   PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(loadstone
   PRIVATE Threads::Threads fmt::fmt simdjson::simdjson hwy::hwy PkgConfig::loadstone_re2 ZLIB::ZLIB
-          $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+          PkgConfig::loadstone_deflate $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 if(LOADSTONE_REMOTE)
   target_compile_definitions(loadstone PRIVATE LOADSTONE_REMOTE)
   target_link_libraries(loadstone PRIVATE CURL::libcurl OpenSSL::SSL OpenSSL::Crypto)

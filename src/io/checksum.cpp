@@ -1,5 +1,6 @@
 #include "io/checksum.h"
 
+#include <libdeflate.h>
 #include <zlib.h>
 
 #include <algorithm>
@@ -11,8 +12,7 @@ namespace loadstone::io {
 
 std::uint32_t crc32(std::uint32_t before, std::span<const std::byte> bytes) noexcept {
   if (bytes.empty()) return before;
-  return static_cast<std::uint32_t>(
-      crc32_z(before, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()));
+  return libdeflate_crc32(before, bytes.data(), bytes.size());  // Several times as fast as zlib's.
 }
 
 void fail_checksum(const std::string& place, std::uint32_t found, std::uint32_t expected) {

@@ -30,9 +30,9 @@ def test_c(example):
 def test_cpp():
     """Each is the body of a function. They are one unit, since the headers take the time."""
     source = '#include "assumed.h"\n'
-    for each in examples("cpp"):
+    for number, each in enumerate(examples("cpp")):
         page = each.page.stem.lower().replace("-", "_")
-        source += f"namespace {page}_md {{ void at_{each.line}() {{\n{located(each)}}} }}\n"
+        source += f"namespace {page}_md {{ void example_{number}() {{\n{located(each)}}} }}\n"
     # A fragment's results are for the reader to use.
     unused = ["-Wno-unused-variable", "-Wno-unused-but-set-variable"]
     check_syntax(source, "c++", "-xc++", "-std=c++20", *unused)

@@ -404,7 +404,7 @@ class Trial {
     story_ << "cast " << to_string(dtype);
     const bool among_floats = dtype_info(dtype).kind == DTypeKind::Float &&
                               dtype_info(model.dtype).kind == DTypeKind::Float;
-    view_ = among_floats ? view_->cast(dtype, model.name) : view_->cast(model.name, dtype);
+    view_ = among_floats ? view_->cast(dtype, model.name) : view_->cast_tensor(model.name, dtype);
     model = std::move(*result);
   }
 
