@@ -110,7 +110,7 @@ static void test_older_and_newer_structs(void) {
   struct {
     loadstone_open_options known;
     uint64_t future;
-  } options = {{.tensors = 1}, 0};
+  } options = {{.limit_tensors = 1}, 0};
 #define OPEN() \
   loadstone_open_bytes(file, kFileBytes, NULL, NULL, &options.known, &checkpoint, &error)
   FAILS(OPEN(), INVALID_ARGUMENT, "size is 0");
@@ -118,7 +118,7 @@ static void test_older_and_newer_structs(void) {
   FAILS(OPEN(), LIMIT_EXCEEDED, "tensors");
   options.future = 1;
   FAILS(OPEN(), UNSUPPORTED, "does not know");
-  options.known.size = offsetof(loadstone_open_options, tensors);
+  options.known.size = offsetof(loadstone_open_options, limit_tensors);
   OK(OPEN());
 
   loadstone_tensor_info info = {.size = offsetof(loadstone_tensor_info, bytes), .bytes = 77};

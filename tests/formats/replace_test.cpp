@@ -219,7 +219,7 @@ TEST_P(Replacing, AKillAtAnyCallLeavesOneWholeSetAndTheNextSaveCleansUp) {
       EXPECT_TRUE(system != FileSystem::Full || calls[nth - 1].name == "rename" ||
                   calls[nth - 2].name == "linkat");
     }
-    expect_next_save_to_clean_up(system == FileSystem::Full ? Names{} : temporaries);
+    expect_next_save_to_clean_up(temporaries);
   }
   EXPECT_EQ(latest, "2");
 }

@@ -64,8 +64,9 @@ class SyscallFaults {
 }  // namespace loadstone::test
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
-/// Declares `__real_name`, and begins the definition of its replacement.
+/// Declares `__real_name`, and begins the definition of its replacement. That is visible, since
+/// GNU ld also wraps the references of shared libraries.
 #define LOADSTONE_WRAP(Result, name, ...)       \
   extern "C" Result __real_##name(__VA_ARGS__); \
-  extern "C" Result __wrap_##name(__VA_ARGS__)
+  extern "C" [[gnu::visibility("default")]] Result __wrap_##name(__VA_ARGS__)
 // NOLINTEND(bugprone-macro-parentheses)
