@@ -105,9 +105,10 @@ size_t loadstone_checkpoint_metadata_size(const loadstone_checkpoint* checkpoint
   return checkpoint == nullptr ? 0 : checkpoint->metadata.size();
 }
 
-loadstone_status loadstone_checkpoint_metadata(const loadstone_checkpoint* checkpoint, size_t index,
-                                               loadstone_text* key, const loadstone_value** value,
-                                               loadstone_error* error) {
+loadstone_status loadstone_checkpoint_metadata_at(const loadstone_checkpoint* checkpoint,
+                                                  size_t index, loadstone_text* key,
+                                                  const loadstone_value** value,
+                                                  loadstone_error* error) {
   return guarded(error, [&] {
     check_index(index, inside(checkpoint).metadata().size());
     required(key, "key") = borrowed(checkpoint->metadata[index]->first);

@@ -8,6 +8,11 @@ namespace {
 
 /// The items are as far apart as the caller's version of the struct is long.
 std::vector<ShardRule> to_rules(const loadstone_shard_rule* first, std::size_t count) {
+  if (count == 0) {
+    throw Error(ErrorCode::InvalidArgument,
+                "shard has no rules, so each rank would get the whole model; a known model's own "
+                "are in loadstone_shard_tensor_parallel, and Go's ShardTensorParallel");
+  }
   std::vector<ShardRule> rules;
   for (std::size_t i = 0; i < count; ++i) {
     const std::size_t stride = size_of(&required(first, "rules"));

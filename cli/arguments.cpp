@@ -52,7 +52,8 @@ void add_source(CLI::App& app, std::string& source) {
 }
 
 void add_open_flags(CLI::App& app, OpenOptions& open) {
-  add_value(app, "--format", "FORMAT", "Read as safetensors, gguf, pytorch, npy, npz or onnx",
+  add_value(app, "--format", "FORMAT",
+            "Read the input as safetensors, gguf, pytorch, npy, npz or onnx",
             [&open](Text value) { open.format = value; });
   add_repeatable(app, "--limit", "NAME=VALUE", "Change a limit: " + limit_names(),
                  [&open](Text value) { set_limit(open.limits, value); });

@@ -43,6 +43,7 @@ void read_one(const Checkpoint& checkpoint, const TensorInfo& info) {
   promise(whole.dtype() == info.dtype && whole.shape() == info.shape && whole.bytes() == info.bytes,
           "a tensor is what its info says");
   check_chunks(one, whole);
+  ++comparisons.tensors;
   is_granted([&] { checkpoint.scaling(info.name); });
   is_granted([&] { one.cast(DType::F32).load(kSmallLoad); });
   if (whole.rank() < 2 || dtype_info(info.dtype).block_elements > 1 || !info.quantization.empty()) {
@@ -52,6 +53,21 @@ void read_one(const Checkpoint& checkpoint, const TensorInfo& info) {
   promise(have_same_values(one.slice(all, part).transpose(all).load(info.name, kSmallLoad),
                            whole.slice(part).transpose()),
           "a view of a checkpoint gives what the view of its tensor does");
+}
+
+void check_mapped(const Checkpoint& checkpoint) {
+  TensorMap mapped;
+  TensorMap read;
+  if (!succeeds([&] {
+        mapped = checkpoint.load({.io = IoMode::Map, .threads = 1, .memory_limit = 1U << 20U});
+        read = checkpoint.load({.threads = 1, .memory_limit = 1U << 20U});
+      })) {
+    return;
+  }
+  for (const auto& [name, tensor] : read) {
+    promise(have_same_values(mapped.at(name), tensor), "a mapping holds what a read gives");
+  }
+  if (memory().mapped != 0) ++comparisons.mapped;
 }
 
 }  // namespace
@@ -80,7 +96,7 @@ void read_every_tensor(const Checkpoint& checkpoint) {
   const MemoryStats before = memory();
   for (const auto& entry : checkpoint.metadata()) succeeds([&] { entry.second.text(); });
   for (const TensorInfo& info : checkpoint.infos()) read_one(checkpoint, info);
-  succeeds([&] { checkpoint.load({.io = IoMode::Map, .threads = 1, .memory_limit = 1U << 20U}); });
+  check_mapped(checkpoint);
   promise(memory().active == before.active && memory().mapped == before.mapped,
           "tensors that are let go are freed");
 }
@@ -96,6 +112,7 @@ void check_round_trip(const Checkpoint& checkpoint, const char* format) {
     const Tensor original = small.load(info.name, kSmallLoad);
     promise(have_same_values(again.load(info.name, kSmallLoad), original),
             "a save keeps the values of " + info.name);
+    ++comparisons.saved;
   }
 }
 

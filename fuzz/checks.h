@@ -11,6 +11,14 @@ namespace loadstone::fuzz {
 /// One thread keeps a run repeatable. A small file may describe a huge tensor, by a stride of 0.
 inline const LoadOptions kSmallLoad{.threads = 1, .memory_limit = 16U << 20U};
 
+/// A check gives up on a typed error, so these show that it still gets to its comparison.
+struct Comparisons {
+  std::size_t tensors = 0;
+  std::size_t mapped = 0;
+  std::size_t saved = 0;
+};
+inline Comparisons comparisons;
+
 /// False if `action` throws an `Error`, which must blame the input and not the caller.
 bool succeeds(const std::function<void()>& action);
 

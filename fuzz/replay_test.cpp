@@ -8,6 +8,7 @@
 #include <sstream>
 
 #include "bundle.h"
+#include "checks.h"
 #include "targets.h"
 
 namespace loadstone::fuzz {
@@ -39,6 +40,18 @@ TEST(Fuzzing, EverySeedOpens) {
       EXPECT_TRUE(target.run(input)) << target.name << '/' << name;
     }
   }
+}
+
+TEST(Fuzzing, TheSeedsOfEachFormatReachTheComparisons) {
+  std::size_t mapped = 0;
+  for (const std::string name : {"safetensors", "npy", "zip", "pickle", "gguf", "onnx"}) {
+    comparisons = {};
+    for (const auto& seed : inputs_in("seeds/" + name)) target_named(name).run(seed.second);
+    EXPECT_GT(comparisons.tensors, 0U) << name;
+    EXPECT_GT(comparisons.saved, 0U) << name;
+    mapped += comparisons.mapped;
+  }
+  EXPECT_GT(mapped, 0U);
 }
 
 TEST(Fuzzing, NoFindingComesBack) {

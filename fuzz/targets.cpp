@@ -54,6 +54,10 @@ std::optional<Checkpoint> read_file(std::string_view input, const char* format) 
   if (!checkpoint) checkpoint = opened(bytes, {.format = format});
   if (!checkpoint) return std::nullopt;
   read_every_tensor(*checkpoint);
+  if (input.size() % 3 == 0) {  // Only a file can be mapped, and writing one is slow.
+    const Folder folder(bundle({{"input", std::string(input)}}));
+    if (const auto file = opened(folder.path() / "input")) read_every_tensor(*file);
+  }
   constexpr std::array kWritten{"safetensors", "gguf", "npz", "pytorch"};
   check_round_trip(*checkpoint, kWritten.at(input.size() % kWritten.size()));
   return checkpoint;

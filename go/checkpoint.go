@@ -87,7 +87,7 @@ func (c *Checkpoint) Metadata() (map[string]any, error) {
 		for i := range C.loadstone_checkpoint_metadata_size(handle) {
 			var key C.loadstone_text
 			var value *C.loadstone_value
-			k.check(C.loadstone_checkpoint_metadata(handle, i, &key, &value, k.error))
+			k.check(C.loadstone_checkpoint_metadata_at(handle, i, &key, &value, k.error))
 			metadata[goText(key)] = goValue(k, value)
 		}
 		return metadata

@@ -10,7 +10,7 @@ import (
 )
 
 // A view is a new checkpoint that reads nothing until it is loaded. It is closed on its own. In a
-// glob, * matches dots too.
+// glob, * matches dots too. For Slice, Transpose and CastMatching, one that matches nothing is an error.
 
 // A Range is Python's start:stop:step: a negative bound counts from the end, and one past an end is
 // clamped. A Step of 0 is 1. The whole axis is Range{Stop: End}.
@@ -76,7 +76,7 @@ type ShardRule struct {
 // A Segment is a stretch of an axis, and the number of heads in it, which are never cut.
 type Segment struct{ Length, Heads int }
 
-// Shard is a view of one rank's part. Tensors that no rule matches stay whole.
+// Shard is a view of one rank's part, by one rule or more. Tensors that no rule matches stay whole.
 func (c *Checkpoint) Shard(rank, worldSize int, rules ...ShardRule) (*Checkpoint, error) {
 	return newCheckpoint(func(k *call, out *checkpointHandle) C.loadstone_status {
 		given := each(rules, func(rule ShardRule) C.loadstone_shard_rule {

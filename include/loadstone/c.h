@@ -292,10 +292,9 @@ typedef struct loadstone_value_info {
 
 LOADSTONE_API size_t loadstone_checkpoint_metadata_size(const loadstone_checkpoint* checkpoint);
 /* In the order of the keys. */
-LOADSTONE_API loadstone_status loadstone_checkpoint_metadata(const loadstone_checkpoint* checkpoint,
-                                                             size_t index, loadstone_text* key,
-                                                             const loadstone_value** value,
-                                                             loadstone_error* error);
+LOADSTONE_API loadstone_status loadstone_checkpoint_metadata_at(
+    const loadstone_checkpoint* checkpoint, size_t index, loadstone_text* key,
+    const loadstone_value** value, loadstone_error* error);
 LOADSTONE_API loadstone_status loadstone_value_describe(const loadstone_value* value,
                                                         loadstone_value_info* out,
                                                         loadstone_error* error);
@@ -304,6 +303,8 @@ LOADSTONE_API const loadstone_value* loadstone_value_item(const loadstone_value*
                                                           size_t index);
 
 /* ---- Views: checkpoints that read nothing, as in checkpoint.h. A glob's * matches dots ---- */
+
+/* For `slice`, `transpose` and `cast`, a glob that matches nothing is an error. */
 
 /* Python's start:stop:step. INT64_MAX stops at the end, and `step` is positive. */
 typedef struct loadstone_range {
@@ -366,7 +367,7 @@ LOADSTONE_API loadstone_status loadstone_concat(const loadstone_checkpoint* chec
                                                 const char* name, const char* const* parts,
                                                 size_t count, int axis, loadstone_checkpoint** out,
                                                 loadstone_error* error);
-/* One rank's part. Tensors that no rule matches stay whole. */
+/* One rank's part, by one rule or more. Tensors that no rule matches stay whole. */
 LOADSTONE_API loadstone_status loadstone_shard(const loadstone_checkpoint* checkpoint, int rank,
                                                int world_size, const loadstone_shard_rule* rules,
                                                size_t count, loadstone_checkpoint** out,

@@ -84,8 +84,8 @@ class LOADSTONE_API Checkpoint {
   /// From opening, and from every view and delivery so far, of this checkpoint or any view of it.
   std::vector<Warning> warnings() const;
 
-  // Views. They read nothing, and compose. Where one changes chosen tensors (`slice`, `transpose`),
-  // a glob that matches none is an error.
+  // Views. They read nothing, and compose. Where one changes chosen tensors (`slice`, `transpose`,
+  // `cast`), a glob that matches none is an error.
 
   Checkpoint filter(const Selector& which) const;
   /// These tensors, in this order. Its cost does not depend on the checkpoint's size.

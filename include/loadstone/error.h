@@ -34,6 +34,7 @@ enum class ErrorCode : std::uint8_t {
 
 /// The library's one exception type. `what()` gives the place, the fault, and the remedy if any.
 /// An exception from the caller's own callback, `Source` or `Sink` passes through unchanged.
+/// So does `std::bad_alloc`, if the heap runs out.
 class LOADSTONE_API Error : public std::runtime_error {
  public:
   Error(ErrorCode code, const std::string& message, int system_code = 0)

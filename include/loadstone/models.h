@@ -73,7 +73,7 @@ struct Embedding : Matrix {
 
 struct LOADSTONE_API RmsNorm {
   RmsNorm() = default;
-  RmsNorm(const Scope& scope, std::int64_t size, double epsilon = 1e-6, bool add_one = false);
+  RmsNorm(const Scope& scope, std::int64_t size, double epsilon = 1e-6, bool adds_one = false);
 
   void visit(const std::string& prefix, const Visitor& visitor);
   /// A new F32 tensor of what the normed values are multiplied by: `weight`, or `1 + weight`.
@@ -81,7 +81,7 @@ struct LOADSTONE_API RmsNorm {
 
   Tensor weight;  ///< As the checkpoint has it.
   double eps = 1e-6;
-  bool adds_one = false;
+  bool add_one = false;
 };
 
 struct LOADSTONE_API Attention {

@@ -25,6 +25,7 @@ struct TensorInfo {
   /// Absent if a view computes the tensor, it came from a `TensorMap`, or it is stored otherwise.
   std::optional<Location> location{};
   /// The scheme (`scaled FP8`, `GPTQ`), if this is a weight with scales beside it, or one of those.
+  /// The library's own texts last as long as the program.
   std::string_view quantization{};
   /// The file's word for a dtype that is `Unknown`.
   std::string unknown_dtype{};

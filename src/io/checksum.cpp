@@ -15,6 +15,11 @@ std::uint32_t crc32(std::uint32_t before, std::span<const std::byte> bytes) noex
   return libdeflate_crc32(before, bytes.data(), bytes.size());  // Several times as fast as zlib's.
 }
 
+std::uint32_t joined_crc(std::uint32_t first, std::uint32_t second, std::uint64_t second_size) {
+  return static_cast<std::uint32_t>(
+      crc32_combine(first, second, static_cast<z_off_t>(second_size)));
+}
+
 void fail_checksum(const std::string& place, std::uint32_t found, std::uint32_t expected) {
   fail(ErrorCode::Malformed,
        "{}: damaged: its CRC is {:08x}, and should be {:08x}; download it again", place, found,
@@ -27,23 +32,25 @@ void Checksum::add(std::uint64_t offset, std::span<const std::byte> bytes) {
   const std::uint64_t end = offset + bytes.size();
   std::vector<std::pair<std::uint64_t, std::uint64_t>> unseen;
   std::unique_lock lock(mutex_);
-  for (auto gap = gaps_.upper_bound(offset); gap != gaps_.end() && gap->second < end;) {
-    const auto [gap_end, gap_start] = *gap;
-    unseen.emplace_back(std::max(gap_start, offset), std::min(gap_end, end));
-    gap = gaps_.erase(gap);
-    if (gap_start < offset) gaps_.emplace(offset, gap_start);
-    if (gap_end > end) gaps_.emplace(gap_end, end);
+  const auto first = gaps_.upper_bound(offset);
+  for (auto gap = first; gap != gaps_.end() && gap->second < end; ++gap) {
+    unseen.emplace_back(std::max(gap->second, offset), std::min(gap->first, end));
+  }
+  if (!unseen.empty()) {
+    // The last step that can throw, so that no bytes count as seen and are then not summed.
+    if (first->second < offset) gaps_.emplace(offset, first->second);
+    const auto rest = gaps_.erase(first, gaps_.upper_bound(end));
+    if (rest != gaps_.end()) rest->second = std::max(rest->second, end);
   }
   ++adding_;
   lock.unlock();
 
-  uLong sum = 0;
+  std::uint32_t sum = 0;
   for (const auto& [from, to] : unseen) {
-    sum ^= crc32_combine(crc32(0, bytes.subspan(from - offset, to - from)), 0,
-                         static_cast<z_off_t>(end_ - to));
+    sum ^= joined_crc(crc32(0, bytes.subspan(from - offset, to - from)), 0, end_ - to);
   }
   lock.lock();
-  sum_ ^= static_cast<std::uint32_t>(sum);
+  sum_ ^= sum;
   if (--adding_ != 0 || !gaps_.empty()) return;
   if (sum_ != expected_) fail_checksum(place_, sum_, expected_);
   passed_ = true;

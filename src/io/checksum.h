@@ -12,6 +12,9 @@ namespace loadstone::io {
 /// Goes on from the CRC-32 of the bytes before.
 std::uint32_t crc32(std::uint32_t before, std::span<const std::byte> bytes) noexcept;
 
+/// The CRC of two pieces, one after the other.
+std::uint32_t joined_crc(std::uint32_t first, std::uint32_t second, std::uint64_t second_size);
+
 [[noreturn]] void fail_checksum(const std::string& place, std::uint32_t found,
                                 std::uint32_t expected);
 

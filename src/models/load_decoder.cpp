@@ -20,7 +20,7 @@ Checkpoint as_transformers_has_it(const Checkpoint& checkpoint) {
 
 Decoder load_decoder(const Input& input, const LoadOptions& options,
                      const std::optional<Config>& config) {
-  Checkpoint checkpoint = open(input);
+  Checkpoint checkpoint = open(input, {.stop = options.stop});
   for (const Warning& warning : checkpoint.warnings()) warn(options, warning.code, warning.message);
   checkpoint = as_transformers_has_it(checkpoint);
   Config chosen = config ? *config : read_config(checkpoint);
@@ -36,7 +36,7 @@ Decoder load_decoder(const Input& input, const LoadOptions& options,
 
 std::uint64_t plan_decoder(const Input& input, const LoadOptions& options,
                            const std::optional<Config>& config) {
-  const Checkpoint checkpoint = as_transformers_has_it(open(input));
+  const Checkpoint checkpoint = as_transformers_has_it(open(input, {.stop = options.stop}));
   const Config chosen = config ? *config : read_config(checkpoint);
   return Scope(checkpoint, options).plan([&](const Scope& root) { return Decoder(root, chosen); });
 }

@@ -74,15 +74,15 @@ void Linear::visit(const std::string& prefix, const Visitor& visitor) {
   if (bias) visit_if_held(joined(prefix, "bias"), *bias, visitor);
 }
 
-RmsNorm::RmsNorm(const Scope& scope, std::int64_t size, double epsilon, bool add_one)
-    : weight(scope.get("weight", {size})), eps(epsilon), adds_one(add_one) {}
+RmsNorm::RmsNorm(const Scope& scope, std::int64_t size, double epsilon, bool adds_one)
+    : weight(scope.get("weight", {size})), eps(epsilon), add_one(adds_one) {}
 
 void RmsNorm::visit(const std::string& prefix, const Visitor& visitor) {
   visit_if_held(joined(prefix, "weight"), weight, visitor);
 }
 
 Tensor RmsNorm::scale() const {
-  if (!adds_one) return weight.cast(DType::F32);
+  if (!add_one) return weight.cast(DType::F32);
   const Tensor factors = weight.to({}).cast(DType::F32);
   for (float& factor : factors.span<float>()) factor += 1;
   return factors.to(weight.device());

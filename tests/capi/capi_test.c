@@ -229,10 +229,9 @@ static void test_views(void) {
   OK(loadstone_rename(checkpoint, "^(w)", "\\1x", &view, &error));
   CHECK(delivers(view, "wx", "012345"));
   FAILS(loadstone_shard(checkpoint, 1, 2, NULL, 1, &view, &error), INVALID_ARGUMENT, "rules");
+  FAILS(loadstone_shard(checkpoint, 1, 2, NULL, 0, &view, &error), INVALID_ARGUMENT, "no rules");
   OK(loadstone_shard(checkpoint, 1, 2, &rules[0].rule, 2, &view, &error));
   CHECK(delivers(view, "w", "0235"));
-  OK(loadstone_shard(checkpoint, 1, 2, NULL, 0, &view, &error));
-  CHECK(delivers(view, "w", "012345"));
   OK(loadstone_concat(checkpoint, "c", twice, 1, 0, &view, &error));
   CHECK(delivers(view, "c", "012345"));
   OK(loadstone_cast(checkpoint, LOADSTONE_DTYPE_BF16, NULL, &view, &error));
@@ -292,7 +291,7 @@ static loadstone_value_info metadata_value(const loadstone_checkpoint* checkpoin
   for (size_t i = 0; i < loadstone_checkpoint_metadata_size(checkpoint); ++i) {
     loadstone_text key;
     const loadstone_value* value = NULL;
-    OK(loadstone_checkpoint_metadata(checkpoint, i, &key, &value, &error));
+    OK(loadstone_checkpoint_metadata_at(checkpoint, i, &key, &value, &error));
     if (strcmp(key.data, wanted) != 0) continue;
     const loadstone_value* second = loadstone_value_item(value, 1);
     OK(loadstone_value_describe(second != NULL ? second : value, &info, &error));

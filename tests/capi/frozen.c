@@ -303,7 +303,7 @@ TYPE(&loadstone_checkpoint_warnings,
 TYPE(&loadstone_checkpoint_side_file, loadstone_status (*)(const loadstone_checkpoint*, const char*,
                                                            loadstone_tensor**, loadstone_error*));
 TYPE(&loadstone_checkpoint_metadata_size, size_t (*)(const loadstone_checkpoint*));
-TYPE(&loadstone_checkpoint_metadata,
+TYPE(&loadstone_checkpoint_metadata_at,
      loadstone_status (*)(const loadstone_checkpoint*, size_t, loadstone_text*,
                           const loadstone_value**, loadstone_error*));
 TYPE(&loadstone_value_describe,

@@ -282,7 +282,7 @@ TEST_F(Cuda, BindsScopesAndModels) {
   models::Decoder on_cpu = models::load_decoder(LOADSTONE_TINY_MODEL);
   models::Decoder on_gpu = models::load_decoder(LOADSTONE_TINY_MODEL, {.device = kGpu});
   expect_same(on_gpu.tensors(), on_cpu.tensors());
-  on_cpu.norm.adds_one = on_gpu.norm.adds_one = true;
+  on_cpu.norm.add_one = on_gpu.norm.add_one = true;
   expect_same({{"w", on_gpu.norm.scale()}}, {{"w", on_cpu.norm.scale()}});
 }
 

@@ -4,6 +4,7 @@
 
 #include "faults/sweep.h"
 #include "faults/weights.h"
+#include "io/checksum.h"
 
 namespace loadstone::test {
 namespace load_test {
@@ -120,6 +121,24 @@ TEST_P(LoadingOnOneThread, DeliveryGivesTheRightBytesOrTheTrueCause) {
 
 INSTANTIATE_TEST_SUITE_P(Writable, LoadingOnOneThread, testing::ValuesIn(kWritable), storage_name);
 INSTANTIATE_TEST_SUITE_P(ReadOnly, LoadingOnOneThread, testing::Values(kOnnx), storage_name);
+
+TEST(ChecksumsOnOneThread, APieceThatFailedCanBeAddedAgain) {
+  const std::string text = "the pieces of an array come in any order";
+  const auto bytes = std::as_bytes(std::span(text));
+  std::optional<io::Checksum> checksum;
+  fail_each_allocation(
+      {.prepare = [&] { checksum.emplace("a", 0, bytes.size(), io::crc32(0, bytes)); },
+       .run =
+           [&] {
+             for (const std::size_t at : {20, 4, 12}) checksum->add(at, bytes.subspan(at, 10));
+           },
+       .check =
+           [&](Outcome /*outcome*/) {
+             checksum->add(0, bytes);
+             EXPECT_TRUE(checksum->has_passed());
+             checksum.reset();
+           }});
+}
 
 using LoadingOnThreads = Loading;
 

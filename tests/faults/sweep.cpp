@@ -169,6 +169,7 @@ FaultCounts each_step(const Trial& trial, std::initializer_list<Fails> ways, std
       ++totals[failed];
     }
   }
+  EXPECT_TRUE(!counts.empty() || testing::Test::HasFailure()) << "nothing was failed";
   return counts;
 }
 
@@ -177,9 +178,7 @@ FaultCounts each_step(const Trial& trial, std::initializer_list<Fails> ways, std
 FaultCounts fail_each_allocation(const Trial& trial) {
   using enum sweep::Fails;
   const std::size_t stride = std::stoul(io::variable({"LOADSTONE_FAULT_STRIDE"}).value_or("1"));
-  FaultCounts counts = sweep::each_step(trial, {OneAllocation, LaterAllocations}, stride);
-  EXPECT_TRUE(!counts.empty() || testing::Test::HasFailure()) << "no allocation was failed";
-  return counts;
+  return sweep::each_step(trial, {OneAllocation, LaterAllocations}, stride);
 }
 
 FaultCounts fail_each_call(const Trial& trial) {

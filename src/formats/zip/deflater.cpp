@@ -43,9 +43,4 @@ std::future<Block> deflate_block(std::string bytes, bool is_last, bool in_parall
                     work);
 }
 
-std::uint32_t joined_crc(std::uint32_t first, std::uint32_t second, std::uint64_t second_size) {
-  return static_cast<std::uint32_t>(
-      crc32_combine(first, second, static_cast<z_off_t>(second_size)));
-}
-
 }  // namespace loadstone::formats::zip

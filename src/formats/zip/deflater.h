@@ -16,7 +16,4 @@ struct Block {
 /// On a thread of its own, if that is worth it and `in_parallel`. The future's destructor joins it.
 std::future<Block> deflate_block(std::string bytes, bool is_last, bool in_parallel);
 
-/// The CRC of two pieces, one after the other.
-std::uint32_t joined_crc(std::uint32_t first, std::uint32_t second, std::uint64_t second_size);
-
 }  // namespace loadstone::formats::zip

@@ -5,6 +5,7 @@
 
 #include "core/align.h"
 #include "formats/byte_reader.h"
+#include "io/checksum.h"
 #include "io/machine.h"
 
 namespace loadstone::formats::zip {
@@ -112,7 +113,7 @@ void Writer::write_oldest_pending() {
   const Block block = oldest.block.get();
   if (oldest.opens) open(std::move(*oldest.opens));
   append(block.deflated);
-  current_.crc = joined_crc(current_.crc, block.crc, block.size);
+  current_.crc = io::joined_crc(current_.crc, block.crc, block.size);
   current_.stored_size += block.deflated.size();
   if (oldest.closes) close();
 }
