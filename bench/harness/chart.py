@@ -27,6 +27,8 @@ def bars_of(row: dict[str, Any]) -> list[Bar]:
     )
     ours = [bar for bar in timed if bar.name == "loadstone"]
     peers = [bar for bar in timed if bar.role == "peer"]
+    if not ours or not peers:
+        sys.exit(f"the row {row['title']!r} needs a time of loadstone's and of a peer's")
     return [*ours, *peers[:1], *(bar for bar in timed if bar.role == "floor")]
 
 
@@ -47,6 +49,8 @@ def draw_row(title: str, bars: list[Bar], top: int) -> Iterator[str]:
 
 
 def as_svg(results: dict[str, Any]) -> str:
+    if missing := [name for name in HEADLINE_ROWS if name not in results["rows"]]:
+        sys.exit(f"the results lack the rows {', '.join(missing)}")
     heading = f"Shorter is better; each row has its own scale. {results['setting']['CPU']}."
     shapes, top = [text(WIDTH / 2, 24, heading, ' text-anchor="middle"')], TOP
     for name in HEADLINE_ROWS:

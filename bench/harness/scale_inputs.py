@@ -18,6 +18,7 @@ class Growth:
     write: Callable[[Path, int], None]
     commands: list[str]
     bytes_in_unit: int  # Of the memory that a load takes, roughly.
+    streams: bool = False  # Then only a load's memory may grow.
 
     def memory_for(self, size: int) -> int:
         return max(size * self.bytes_in_unit, 1 << 26)
@@ -74,5 +75,6 @@ GROWTHS = {
             "load source.safetensors --io direct",
         ],
         bytes_in_unit=MEGABYTE,
+        streams=True,
     ),
 }
