@@ -220,8 +220,8 @@ static void test_views(void) {
   const struct {
     loadstone_shard_rule rule;
     int64_t more;
-  } rules[] = {{{sizeof rules[0], "unmatched", 0, 0, NULL, 0}, 0},
-               {{sizeof rules[0], "w", -1, 0, segments, 2}, 0}};
+  } rules[] = {{{sizeof rules[0], "w", -1, 0, segments, 2}, 0},
+               {{sizeof rules[0], "unmatched", 0, 0, NULL, 0}, 0}};
   OK(loadstone_slice(checkpoint, "w", ranges, 2, &view, &error));
   CHECK(delivers(view, "w", "0235"));
   OK(loadstone_transpose(checkpoint, "w", 0, 1, &view, &error));
@@ -230,7 +230,9 @@ static void test_views(void) {
   CHECK(delivers(view, "wx", "012345"));
   FAILS(loadstone_shard(checkpoint, 1, 2, NULL, 1, &view, &error), INVALID_ARGUMENT, "rules");
   FAILS(loadstone_shard(checkpoint, 1, 2, NULL, 0, &view, &error), INVALID_ARGUMENT, "no rules");
-  OK(loadstone_shard(checkpoint, 1, 2, &rules[0].rule, 2, &view, &error));
+  FAILS(loadstone_shard(checkpoint, 1, 2, &rules[0].rule, 2, &view, &error), TENSOR_NOT_FOUND,
+        "unmatched");
+  OK(loadstone_shard(checkpoint, 1, 2, &rules[0].rule, 1, &view, &error));
   CHECK(delivers(view, "w", "0235"));
   OK(loadstone_concat(checkpoint, "c", twice, 1, 0, &view, &error));
   CHECK(delivers(view, "c", "012345"));
