@@ -139,8 +139,9 @@ void define(CLI::App& app, Convert& command) {
   app.add_flag("--compress", command.compress, "Deflate an npz");
   add_value(app, "--max-shard-size", "SIZE", "Write shards of at most this size, such as 5GB",
             [&command](Text value) { command.max_shard_size = parse_size(value); });
-  app.add_flag("--dry-run", command.dry_run, "Check everything and show the result; write nothing");
-  app.add_flag("--force", command.force, "Replace what is at DEST");
+  app.add_flag("--dry-run", command.dry_run,
+               "Check the conversion and show its result; write nothing");
+  app.add_flag("--force", command.force, "Replace files at DEST; a folder's other files stay");
   app.add_flag("--no-sync", command.no_sync, "Do not wait until the files are on the disk");
 }
 

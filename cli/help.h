@@ -65,7 +65,7 @@ Examples:
 inline constexpr const char* kConvert =
     R"(DEST is a file if it has a format's extension (.safetensors, .gguf, .pt, .pth, .bin, .ckpt, .npy,
 .npz). Otherwise it is a model folder, which also gets the source folder's config and tokenizer
-files. With --to, end a new folder's name with a slash. DEST appears whole or not at all.
+files. With --to, end a new folder's name with a slash. The weights appear whole or not at all.
 
 A Gemma 3, Qwen3, Qwen2 or Llama folder becomes a GGUF model that llama.cpp runs, with its
 tokenizer, and such a GGUF becomes a folder that transformers loads.

@@ -60,6 +60,12 @@ void check_leftovers(const Checkpoint& view, const Convert& command) {
     report_warning(fmt::format("{} stays, though it did not come with these weights",
                                (folder / "config.json").string()));
   }
+  if (command.destination_format.empty() || command.destination_format == "safetensors") return;
+  for (const char* preferred : {"model.safetensors", "model.safetensors.index.json"}) {
+    if (!exists(folder / preferred, absent)) continue;
+    report_warning(fmt::format("{} stays, and loaders will open it in place of the new weights",
+                               (folder / preferred).string()));
+  }
 }
 
 }  // namespace loadstone::cli

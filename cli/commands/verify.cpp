@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "commands/commands.h"
+#include "commands/inspect.h"
 #include "loadstone/open.h"
 #include "terminal/console.h"
 #include "terminal/listing.h"
@@ -70,6 +71,7 @@ int run(const Verify& command) {
       report_warning(warning.message);
     }
   }
+  architecture_of(checkpoint);  // For its warning of a broken config.
 
   PieceReader reader(checkpoint, names_with_known_dtypes(checkpoint), progress_bar("verifying"));
   for (const TensorInfo& info : checkpoint.infos()) check_tensor(info, reader, report);

@@ -98,8 +98,8 @@ class LOADSTONE_API Checkpoint {
   Checkpoint concat(const std::vector<Concat>& groups) const;
   Checkpoint concat(std::string name, std::vector<std::string> parts, int axis = 0) const;
   /// One rank's part. The first rule that matches a tensor cuts it as `torch.chunk` does, with
-  /// empty parts for surplus ranks; other tensors stay whole. A quantised weight is cut with its
-  /// scales, and refused if a cut falls inside a block on any rank.
+  /// empty parts for surplus ranks; other tensors stay whole, and a rule that matches none is an
+  /// error. A quantised weight is cut with its scales, and never inside a block on any rank.
   Checkpoint shard(int rank, int world_size, const std::vector<ShardRule>& rules) const;
   /// Reverses the bytes of each value, for tensors that were given big-endian.
   Checkpoint byteswap(const Selector& which) const;

@@ -46,8 +46,8 @@ void require_host_room(std::uint64_t needed) {
   const std::uint64_t available = io::available_memory().value_or(needed);
   if (needed <= available) return;
   fail(ErrorCode::OutOfMemory,
-       "the tensors need {} bytes of memory, and {} are available; map or stream them, choose a "
-       "smaller dtype, or set memory_limit",
+       "the tensors need {} bytes of memory, and {} are available; load fewer, stream them, "
+       "map them if they are stored as wanted, or choose a smaller dtype",
        grouped(needed), grouped(available));
 }
 

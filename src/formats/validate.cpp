@@ -172,9 +172,11 @@ Layouts validate(std::span<const std::shared_ptr<const Source>> sources, Header&
 void check_nesting(const Source& source, std::string_view what, std::uint64_t depth,
                    const Limits& limits) {
   constexpr std::uint64_t kDeepestForTheStack = 1000;
-  const std::uint64_t limit = std::min(limits.nesting, kDeepestForTheStack);
-  if (depth <= limit) return;
-  check_limit(source.name(), fmt::format("the nesting of {}", what), depth, limit, "nesting");
+  if (depth <= std::min(limits.nesting, kDeepestForTheStack)) return;
+  const std::string subject = fmt::format("the nesting of {}", what);
+  check_limit(source.name(), subject, depth, limits.nesting, "nesting");
+  fail(ErrorCode::Unsupported, "{}: {} is {}, and no limit allows more than {}", source.name(),
+       subject, grouped(depth), grouped(kDeepestForTheStack));
 }
 
 void check_rank(const Source& source, std::string_view tensor, std::uint64_t rank,

@@ -172,3 +172,9 @@ def test_a_folder_keeps_its_standard_name_and_says_what_it_left(
     assert set(weights.parent.iterdir()) == {weights, config}
     cli("convert", weights, weights, "--dtype", "F16", "--force")
     assert config.read_text() == '{"dtype": "float16"}'
+
+
+def test_old_weights_that_loaders_prefer_are_told(cli, model, tmp_path):
+    cli("convert", model, tmp_path / "both")
+    result = cli("convert", model, tmp_path / "both", "--to", "pytorch")
+    assert "model.safetensors stays, and loaders will open it" in result.stderr

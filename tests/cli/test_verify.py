@@ -63,3 +63,8 @@ def test_an_ignored_file_is_only_a_warning(cli, model, tmp_path):
         (folder / name).write_bytes(model.read_bytes())
     error = cli("verify", folder).stderr
     assert "warning" in error and "model.fp16.safetensors" in error
+
+
+def test_a_damaged_config_is_told(cli, model):
+    (model.parent / "config.json").write_text("{bad")
+    assert "config.json: not valid JSON" in cli("verify", model.parent).stderr

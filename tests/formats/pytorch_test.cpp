@@ -116,7 +116,7 @@ TEST(Pickle, NestingIsLimitedAndNeverOverflowsTheStack) {
   EXPECT_EQ(open_object(nested(128)).size(), 1U);
   expect_error(ErrorCode::LimitExceeded, {"nesting", "129"}, [&] { open_object(nested(129)); });
   EXPECT_EQ(open_object(nested(129), {.nesting = 200}).size(), 1U);
-  expect_error(ErrorCode::LimitExceeded, {"nesting"},
+  expect_error(ErrorCode::Unsupported, {"nesting", "1,000"},
                [&] { open_object(nested(50'000), {.nesting = UINT64_MAX}); });
   // A value that was met near the top counts in full where it is met again.
   expect_error(ErrorCode::LimitExceeded, {"nesting"},
