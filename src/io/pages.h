@@ -49,7 +49,7 @@ void prefer_huge_pages(const void* block, std::size_t size) noexcept;
 template <class T>
 void reserve_in_huge_pages(std::vector<T>& items, std::size_t count) {
   items.reserve(count);
-  prefer_huge_pages(items.data(), count * sizeof(T));
+  prefer_huge_pages(static_cast<const void*>(items.data()), count * sizeof(T));
 }
 
 }  // namespace loadstone::io

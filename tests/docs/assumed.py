@@ -23,6 +23,7 @@ def write_qwen(folder):
     tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE({"a": 0, "b": 1, "ab": 2}, [("a", "b")]))
     tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
     tokenizer.save(str(folder / "tokenizer.json"))
+    (folder / "tokenizer_config.json").write_text(json.dumps({"eos_token": "ab"}))
 
 
 def write_adapter(folder):
@@ -35,7 +36,8 @@ def write_adapter(folder):
 
 
 def write_files(folder):
-    write_qwen(folder / "Qwen3-0.6B")
+    for name in ("Qwen3-0.6B", "SmolLM2-135M-Instruct"):
+        write_qwen(folder / name)
     write_adapter(folder / "adapter")
     shutil.copy(folder / "Qwen3-0.6B/model.safetensors", folder)
     (folder / "gpt2").mkdir()
@@ -82,7 +84,9 @@ def distributed_names():
     return {"checkpoint": loadstone.open(fused), "rank": 0, "world_size": 2}
 
 
-def names(page):
+def names(example):
     """The files are in the working directory."""
+    if example.text.startswith("c.to_gguf"):  # It takes a whole model, and nothing more.
+        return {"c": loadstone.open("Qwen3-0.6B")}
     makers = {"python": python_names, "models": models_names, "distributed": distributed_names}
-    return {"loadstone": loadstone, **makers.get(page.stem, dict)()}
+    return {"loadstone": loadstone, **makers.get(example.page.stem, dict)()}

@@ -94,7 +94,7 @@ def test_page(page, server):
         if example.language != "python":
             run_commands(example, text)
         elif not need_of(example):
-            run_python(example, text, assumed.names(page))
+            run_python(example, text, assumed.names(example))
 
 
 @pytest.mark.parametrize(

@@ -19,9 +19,9 @@ if(LOADSTONE_SANITIZE)
 endif()
 if(LOADSTONE_SANITIZE STREQUAL "thread")
   set(left_out *Killing*:*OneThread*)
-  # That part of clang's runtime is an operator new that cannot be replaced.
-  target_link_options(faults_test PRIVATE
-                      $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize-link-c++-runtime>)
+  # As a C++ driver, clang links an operator new that cannot be replaced.
+  target_link_options(faults_test PRIVATE $<$<CXX_COMPILER_ID:Clang>:--driver-mode=gcc>)
+  target_link_libraries(faults_test PRIVATE stdc++ m)
 endif()
 add_test(NAME faults COMMAND faults_test --gtest_brief=1 --gtest_filter=-${left_out})
 set_tests_properties(faults PROPERTIES ENVIRONMENT LOADSTONE_FAULT_STRIDE=${stride} TIMEOUT 600)
