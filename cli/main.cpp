@@ -1,5 +1,6 @@
 #include <csignal>
 #include <exception>
+#include <new>
 #include <string>
 #include <variant>
 
@@ -23,17 +24,26 @@ std::string remedy(ErrorCode code) {
   return "";
 }
 
+std::string subject_of(const ShowText& /*command*/) { return "the help"; }
+std::string subject_of(const Diff& command) { return command.a + " and " + command.b; }
+std::string subject_of(const auto& command) { return command.source; }
+
 int run_program(int argc, const char* const* argv) {
   int failure = kFailure;
+  std::string subject = "the arguments";
   try {
     const Command command = parse_arguments(argc, argv);
     if (std::holds_alternative<Diff>(command)) failure = kTrouble;
+    subject = std::visit([](const auto& chosen) { return subject_of(chosen); }, command);
     const int status = std::visit([](const auto& chosen) { return run(chosen); }, command);
     flush_output();
     return status;
   } catch (const Error& error) {
     report_error(error.what() + remedy(error.code()));
     return error.code() == ErrorCode::InvalidArgument ? kWrongUsage : failure;
+  } catch (const std::bad_alloc&) {
+    report_error(subject + ": there is no memory to finish the command");
+    return failure;
   } catch (const std::exception& error) {
     report_error(error.what());
     return failure;

@@ -1,10 +1,23 @@
 """How time and memory grow when an input grows tenfold."""
 
+import os
+import shutil
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from harness.scale_inputs import Growth
-from harness.scale_runs import COSTS, OPEN_FILES, Bench, Row, Run, checked, limit_open_files, report
+from harness.scale_runs import (
+    COSTS,
+    OPEN_FILES,
+    Bench,
+    Row,
+    Run,
+    checked,
+    limit_open_files,
+    quickest,
+    report,
+)
 from harness.system import touch_and_free
 
 # At ten times the size. Sorting, and data that has outgrown the processor's caches, add a little
@@ -14,29 +27,29 @@ MOST_MEMORY_RATIO = 11
 MOST_STREAMING_BYTES = 128 << 20
 
 
-def runs_at(bench: Bench, growth: Growth, size: int, repeats: int) -> list[Run]:
-    """The quickest run of each command, or one that failed."""
+def runs_at(bench: Bench, growth: Growth, size: int) -> list[Run]:
     with bench.folders() as name:
         folder = Path(name)
         growth.write(folder / "source.safetensors", size)
+        os.sync()
 
         def run(command: str) -> Run:
+            if command.startswith("convert"):  # The old output would crowd the page cache.
+                shutil.rmtree(folder / "out", ignore_errors=True)
+                (folder / "out").mkdir()
             touch_and_free(growth.memory_for(size) if command.startswith("load") else 1 << 30)
             return bench.run(folder, command.split(), limit_open_files)
 
-        return [
-            min(map(run, [command] * repeats), key=lambda r: (r.result.returncode == 0, r.seconds))
-            for command in growth.commands
-        ]
+        return [quickest(partial(run, command)) for command in growth.commands]
 
 
 def growth_rows(bench: Bench, growth: Growth, fraction: float) -> Iterator[Row]:
     size = int(growth.usual * fraction)
-    usual, tenfold = runs_at(bench, growth, size, 3), runs_at(bench, growth, 10 * size, 1)
+    usual, tenfold = runs_at(bench, growth, size), runs_at(bench, growth, 10 * size)
     for command, small, large in zip(growth.commands, usual, tenfold, strict=True):
         is_right = all(checked(run.result.returncode == 0, run) for run in (small, large))
         slower, larger = large.seconds / small.seconds, large.peak_bytes / small.peak_bytes
-        shown = command.replace(" source.safetensors", "").replace(" --force", "")
+        shown = command.replace(" source.safetensors", "")
         streams = growth.streams and not command.startswith("load")
         fits = large.peak_bytes <= MOST_STREAMING_BYTES if streams else larger <= MOST_MEMORY_RATIO
         yield Row(

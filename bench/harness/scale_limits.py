@@ -1,12 +1,13 @@
 """Inputs that are over a limit, costly in memory, or larger than the memory."""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from cli.hostile import makers
 from cli.hostile.cases import CASES, limit_address_space
 
-from harness.scale_runs import COSTS, Bench, Row, checked, limit_open_files, report
+from harness.scale_runs import COSTS, Bench, Row, checked, limit_open_files, quickest, report
 from harness.system import touch_and_free
 
 
@@ -17,7 +18,7 @@ def hostile_rows(bench: Bench, over_a_limit: bool) -> Iterator[Row]:
             folder = Path(name)
             words = case.make(folder)
             touch_and_free(1 << 30 if case.is_costly else 1 << 26)
-            run = bench.run(folder, words, limit_address_space)
+            run = quickest(partial(bench.run, folder, words, limit_address_space))
         is_right = checked(case.is_met_by(run.result, folder), run)
         if over_a_limit:
             yield Row([f"`{case.limit}`", case.name, *run.cells()], is_right and run.seconds < 1)

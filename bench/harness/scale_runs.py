@@ -56,6 +56,11 @@ class Bench:
         return Run(result, seconds, int((folder / "usage").read_text()) << 10)
 
 
+def quickest(run: Callable[[], Run]) -> Run:
+    """Of three, or one that ended otherwise. A virtual machine's host can slow any run tenfold."""
+    return min((run() for _ in range(3)), key=lambda r: (-abs(r.result.returncode), r.seconds))
+
+
 def limit_open_files() -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (OPEN_FILES, OPEN_FILES))
 

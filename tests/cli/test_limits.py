@@ -19,6 +19,13 @@ def test_is_refused_by_name(cli, tmp_path, case):
     assert case.is_met_by(result, tmp_path), result.stderr
 
 
+def test_a_listing_that_memory_cannot_hold_names_its_file(cli, tmp_path):
+    """The file opens, and `inspect` then runs out."""
+    (case,) = (case for case in CASES if case.name == "safetensors, 50 MB of metadata")
+    error = cli(*case.make(tmp_path), status=1, preexec_fn=limit_address_space).stderr
+    assert f"{tmp_path / 'input'}: there is no memory to" in error
+
+
 def test_a_raised_limit_holds_while_an_archive_is_recognised(cli, tmp_path):
     source = makers.write(tmp_path / "a", *makers.archive(b"a/data.pkl", [], more=METADATA))
     error = cli("inspect", source, "--limit", "metadata_bytes=600MB", status=1).stderr

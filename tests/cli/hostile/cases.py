@@ -60,6 +60,18 @@ def beside_model(name: str, parts: Callable[[], list[Part]]) -> Maker:
     return make
 
 
+def padded_config(folder: Path) -> list[str | Path]:
+    config = m.tiny_llama(folder / "model") / "config.json"
+    m.write(config, b'{"list":[', b"{}," * 1_650_000, b"0],", config.read_bytes()[1:])
+    return ["inspect", config.parent]
+
+
+def padded_index(folder: Path) -> list[str | Path]:
+    m.write(folder / "shard", *m.zero_tensors({"w": [1]}))
+    parts = b'{"list":[', b"{}," * 1_650_000, b'0],"weight_map":{"w":"shard"}}'
+    return ["inspect", m.write(folder / "index", *parts)]
+
+
 def numbered_files(folder: Path) -> list[str | Path]:
     first = m.write(folder / f"model-00001-of-{FILES + 1}.safetensors", *m.safetensors(b"{}"))
     for number in range(2, FILES + 2):
@@ -124,7 +136,6 @@ def json_cases(name: str, place: Callable[[Callable[[], list[Part]]], Maker]) ->
             place(lambda: json_list(b"0,", 500_000_000)),
             is_costly=True,
         ),
-        Case(None, f"{name}, 1,650,000 `{{}}`", place(lambda: json_list(b"{},", 4_950_000)), True),
     ]
 
 
@@ -209,6 +220,8 @@ CASES = [
     *side_file_cases("tokenizer.json"),
     *side_file_cases("adapter_config.json")[:2],
 
+    Case(None, "index, 1,650,000 `{}`", padded_index, True),
+    Case(None, "config.json, 1,650,000 `{}`", padded_config, True),
     Case(None, "safetensors, a header of 100 MB", file(lambda: m.safetensors(b"{", HEADER - 1))),
     Case(None, "safetensors, 100 MB of entries",
          file(lambda: m.safetensors(empty_tensors(1_750_000))), True),
