@@ -83,5 +83,6 @@ run_ctest() {
 
 # run_pytest ENVIRONMENT PRESET ARGUMENT...: against that preset's loadstone program.
 run_pytest() {
-  (cd "$root" && LOADSTONE_BIN=$build_root/$2/bin/loadstone "$1/bin/python" -m pytest -q "${@:3}")
+  (cd "$root" &&
+    LOADSTONE_BIN=$build_root/$2/bin/loadstone "$1/bin/python" -m pytest -q -rfEs "${@:3}")
 }
