@@ -46,6 +46,9 @@ function(loadstone_precompile_headers target)
   target_precompile_headers(${target} PRIVATE
     <algorithm> <chrono> <filesystem> <functional> <map> <ranges> <set> <thread> <fmt/format.h>
     ${PROJECT_SOURCE_DIR}/include/loadstone/loadstone.h ${ARGN})
+  # A package upgrade gives unchanged system headers new dates, for which clang would refuse them.
+  target_compile_options(${target} PRIVATE
+    "$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
   get_target_property(optimised ${target} SOURCES)
   list(FILTER optimised INCLUDE REGEX "/src/kernels/") # Their flags differ from the header's.
   set_property(SOURCE ${optimised} TARGET_DIRECTORY ${target} PROPERTY SKIP_PRECOMPILE_HEADERS ON)
