@@ -62,14 +62,21 @@ def beside_model(name: str, parts: Callable[[], list[Part]]) -> Maker:
 
 def padded_config(folder: Path) -> list[str | Path]:
     config = m.tiny_llama(folder / "model") / "config.json"
-    m.write(config, b'{"list":[', b"{}," * 1_650_000, b"0],", config.read_bytes()[1:])
+    m.write(config, *padded(config.read_bytes()))
     return ["inspect", config.parent]
 
 
 def padded_index(folder: Path) -> list[str | Path]:
     m.write(folder / "shard", *m.zero_tensors({"w": [1]}))
-    parts = b'{"list":[', b"{}," * 1_650_000, b'0],"weight_map":{"w":"shard"}}'
-    return ["inspect", m.write(folder / "index", *parts)]
+    return ["inspect", m.write(folder / "index", *padded(b'{"weight_map":{"w":"shard"}}'))]
+
+
+def padded_tokenizer(folder: Path) -> list[str | Path]:
+    model = b'"model":{"type":"BPE","vocab":{"a":0,"b":1},"merges":[]}'
+    split = b'"pre_tokenizer":{"type":"ByteLevel","use_regex":true,"add_prefix_space":false}'
+    words = beside_model("tokenizer.json", lambda: padded(b"{%b,%b}" % (split, model)))(folder)
+    m.write(folder / "model/tokenizer_config.json", b'{"eos_token":"b"}')
+    return [*words, "--force"]
 
 
 def numbered_files(folder: Path) -> list[str | Path]:
@@ -99,8 +106,13 @@ def index(members: bytes) -> list[Part]:
     return [b'{"weight_map": {', members.removesuffix(b","), b"}}"]
 
 
-def json_list(item: bytes, size: int) -> list[Part]:
-    return [b'{"list":[', item * (size // len(item)), b"0]}"]
+def json_list(item: bytes, size: int, rest: bytes = b"}") -> list[Part]:
+    return [b'{"list":[', item * (size // len(item)), b"0]", rest]
+
+
+def padded(json_object: bytes) -> list[Part]:
+    """Still valid, with nearly as many values as the limit allows."""
+    return json_list(b"{},", 4_950_000, b"," + json_object[1:])
 
 
 def json_nested(depth: int) -> bytes:
@@ -222,6 +234,7 @@ CASES = [
 
     Case(None, "index, 1,650,000 `{}`", padded_index, True),
     Case(None, "config.json, 1,650,000 `{}`", padded_config, True),
+    Case(None, "tokenizer.json, 1,650,000 `{}`", padded_tokenizer, True),
     Case(None, "safetensors, a header of 100 MB", file(lambda: m.safetensors(b"{", HEADER - 1))),
     Case(None, "safetensors, 100 MB of entries",
          file(lambda: m.safetensors(empty_tensors(1_750_000))), True),
