@@ -20,4 +20,11 @@ if(NOT BUILD_SHARED_LIBS)
   target_link_libraries(bench_codecs PRIVATE loadstone::loadstone)
   set_target_properties(bench_codecs PROPERTIES
     PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+
+  if(LOADSTONE_CUDA)
+    add_executable(bench_gpu gpu.cpp)
+    target_include_directories(bench_gpu PRIVATE ${PROJECT_SOURCE_DIR}/src)
+    target_include_directories(bench_gpu SYSTEM PRIVATE ${LOADSTONE_CUDA_INCLUDE_DIR})
+    target_link_libraries(bench_gpu PRIVATE loadstone::loadstone)
+  endif()
 endif()

@@ -6,15 +6,15 @@ loadstone_compile_quickly(stand_in_driver)
 
 add_executable(cuda_test cuda_test.cpp)
 target_include_directories(cuda_test SYSTEM PRIVATE ${LOADSTONE_CUDA_INCLUDE_DIR})
-target_compile_definitions(cuda_test PRIVATE
-                           LOADSTONE_TINY_MODEL="${PROJECT_SOURCE_DIR}/examples/tiny-model")
 target_link_libraries(cuda_test PRIVATE test_support ${CMAKE_DL_LIBS})
 add_dependencies(cuda_test stand_in_driver)
 loadstone_compile_quickly(cuda_test)
 
-add_test(NAME cuda_stand_in COMMAND cuda_test --gtest_brief=1)
+# The program finds its model from the working folder, so that it also runs on another machine.
+set(run_cuda_test COMMAND cuda_test --gtest_brief=1 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+add_test(NAME cuda_stand_in ${run_cuda_test})
 set_tests_properties(cuda_stand_in PROPERTIES ENVIRONMENT
                      "LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/stand-in;LOADSTONE_NEEDS_GPU=1")
 if(NOT LOADSTONE_SANITIZE) # NVIDIA's driver does not start under them.
-  add_test(NAME cuda_real COMMAND cuda_test --gtest_brief=1)
+  add_test(NAME cuda_real ${run_cuda_test})
 endif()

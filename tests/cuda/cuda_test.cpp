@@ -279,8 +279,8 @@ TEST_F(Cuda, BindsScopesAndModels) {
   expect_same({{"w", root.get("ids", {7})}}, {{"w", tensors.at("ids")}});
   EXPECT_EQ(root.get("ids", {7}, {.device = Device{}}).device(), Device{});
 
-  models::Decoder on_cpu = models::load_decoder(LOADSTONE_TINY_MODEL);
-  models::Decoder on_gpu = models::load_decoder(LOADSTONE_TINY_MODEL, {.device = kGpu});
+  models::Decoder on_cpu = models::load_decoder("examples/tiny-model");
+  models::Decoder on_gpu = models::load_decoder("examples/tiny-model", {.device = kGpu});
   expect_same(on_gpu.tensors(), on_cpu.tensors());
   on_cpu.norm.add_one = on_gpu.norm.add_one = true;
   expect_same({{"w", on_gpu.norm.scale()}}, {{"w", on_cpu.norm.scale()}});
