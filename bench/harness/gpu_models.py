@@ -77,7 +77,7 @@ def _write_experts(models: Models, path: Path) -> None:
 
 def _write_fp8(models: Models, path: Path) -> None:
     """The dense model's matrices, with a scale for each block as in DeepSeek-V3."""
-    matrices = {name: shape for name, shape in models.dense.items() if len(shape) == 2}
+    matrices: Shapes = {name: shape for name, shape in models.dense.items() if len(shape) == 2}
     blocks = {
         name + FP8_SCALES: tuple(length // FP8_BLOCK for length in shape)
         for name, shape in matrices.items()
@@ -90,7 +90,12 @@ def _write_q4_k(models: Models, path: Path) -> None:
     loadstone.save(path, loadstone.open(models.file(DENSE)).quantize("Q4_K"), sync=False)
 
 
-DENSE, EXPERTS, FP8, Q4_K = "bf16.safetensors", "experts.safetensors", "fp8.safetensors", "q4_k.gguf"
+DENSE, EXPERTS, FP8, Q4_K = (
+    "bf16.safetensors",
+    "experts.safetensors",
+    "fp8.safetensors",
+    "q4_k.gguf",
+)
 _WRITERS: dict[str, Callable[[Models, Path], None]] = {
     DENSE: _write_dense,
     EXPERTS: _write_experts,

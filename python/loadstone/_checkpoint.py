@@ -180,7 +180,10 @@ class Checkpoint(Views, Mapping[str, Any]):
         stop: threading.Event | None = None,
         memory_limit: int | str | None = None,
     ) -> Generator[tuple[str, Any], None, None]:
-        """Yields `(name, tensor)` in order, reading at most 64 MiB ahead. It can be left early."""
+        """Yields `(name, tensor)` in order. It can be left early.
+
+        It reads at most 64 MiB ahead, and further on a GPU that has the room.
+        """
         target = _frameworks.named(framework or self._framework)
         watcher = Watcher("Loading", progress, stop)
         options = self._options.updated(

@@ -16,7 +16,8 @@ class Load(NamedTuple):
     threads: int = 0
     progress: _progress.Callback | None = None
     memory_limit: int = 0
-    allocate: Callable[[int, str], tuple[object, int]] | None = None
+    allocate: Callable[[Any, list[int], str], tuple[object, int] | None] | None = None
+    device_stream: int = 0
 
     def updated(
         self,

@@ -92,7 +92,7 @@ class Scope:
             memory_limit=memory_limit,
         )
         self._scope = _native.Scope.over(
-            checkpoint._handle, _frameworks.placed(self._framework, options)
+            checkpoint._handle, _frameworks.placed(self._framework, options, lasting=True)
         )
 
     def _over(self, scope: _native.Scope) -> Self:
@@ -127,6 +127,8 @@ class Scope:
     def _get(self, name: str, wanted: Wanted) -> Any:
         with self._watcher:
             array = self._scope.get(_info.checked_name(name), wanted, self._framework.PAIRED_FP4)
+        if hasattr(array, "detach"):  # A tensor on a device may be given out under several names.
+            array = array.detach()
         return self._framework.adopt(f"{self.prefix}.{name}".removeprefix("."), array)
 
     def get(self, name: str, shape: Shape = None, *, dtype: Any = None, device: Any = None) -> Any:

@@ -42,16 +42,27 @@ struct FrameworkArray {
   void operator()(const void* /*data*/) { array.reset(); }
 };
 
-/// The package's `_frameworks.OnDevice`. An empty tensor has no array.
-nb::object describe_on_device(const Tensor& memory, const nb::object& dtype, const Shape& shape) {
-  const auto* held = std::get_deleter<FrameworkArray>(memory.buffer().owner());
-  return call(import_module("loadstone._frameworks").attr("OnDevice"),
-              held != nullptr ? nb::borrow(held->array.get()) : nb::none(), dtype, shape,
-              to_string(memory.device()));
+/// The dtype and the shape of a tensor's array.
+struct ArrayType {
+  nb::object dtype;
+  Shape shape;
+  bool is_unpacked = false;  ///< Whether values of a few bits get a byte each, in a copy.
+};
+
+ArrayType array_type(DType dtype, Shape shape, bool paired_fp4) {
+  const DTypeInfo& type = dtype_info(dtype);
+  if (type.kind == DTypeKind::Quantized) {
+    shape.back() = static_cast<std::int64_t>(byte_count(dtype, {shape.back()}));
+    return {numpy_dtype(DType::U8), std::move(shape)};
+  }
+  if (paired_fp4 && dtype == DType::F4 && shape.back() % 2 == 0) {
+    shape.back() /= 2;
+    return {numpy_dtype("float4_e2m1fn_x2"), std::move(shape)};
+  }
+  return {numpy_dtype(dtype), std::move(shape), type.block_elements > 1};
 }
 
 nb::object make_array(const Tensor& memory, nb::object dtype, const Shape& shape) {
-  if (memory.device() != Device{}) return describe_on_device(memory, dtype, shape);
   auto buffer = std::make_unique<Buffer>(memory.buffer());
   nb::capsule owner(buffer.get(), [](void* held) noexcept { delete static_cast<Buffer*>(held); });
   std::ignore = buffer.release();
@@ -133,26 +144,24 @@ nb::ndarray<nb::array_api> to_dlpack(nb::handle object, std::uint8_t type_code) 
 
 nb::object to_array(const Tensor& tensor, bool paired_fp4) {
   const DTypeInfo& type = dtype_info(tensor.dtype());
-  if (type.block_elements == 1) return make_array(tensor, numpy_dtype(type.dtype), tensor.shape());
-  if (type.kind == DTypeKind::Quantized) {
-    Shape rows = tensor.shape();
-    rows.back() = static_cast<std::int64_t>(byte_count(type.dtype, {rows.back()}));
-    return make_array(tensor, numpy_dtype(DType::U8), rows);
+  if (tensor.device() == Device{} && type.block_elements == 1) {
+    return make_array(tensor, numpy_dtype(type.dtype), tensor.shape());
   }
-  if (paired_fp4 && type.dtype == DType::F4 && tensor.shape().back() % 2 == 0) {
-    Shape pairs = tensor.shape();
-    pairs.back() /= 2;
-    return make_array(tensor, numpy_dtype("float4_e2m1fn_x2"), pairs);
+  if (const auto* held = std::get_deleter<FrameworkArray>(tensor.buffer().owner())) {
+    return nb::borrow(held->array.get());
   }
+  const ArrayType array = array_type(type.dtype, tensor.shape(), paired_fp4);
   if (tensor.device() != Device{}) {
-    return describe_on_device(tensor, numpy_dtype(type.dtype), tensor.shape());
+    return call(import_module("loadstone._frameworks").attr("OnDevice"), array.dtype, array.shape,
+                to_string(tensor.device()));
   }
+  if (!array.is_unpacked) return make_array(tensor, array.dtype, array.shape);
   const Tensor spread = without_gil([&] {
     Tensor bytes = Tensor::empty(DType::U8, tensor.shape());
     restride_bits(tensor.data(), bits_of(type), bytes.data(), 8, bits_of(type), tensor.elements());
     return bytes;
   });
-  return make_array(spread, numpy_dtype(type.dtype), tensor.shape());
+  return make_array(spread, array.dtype, array.shape);
 }
 
 Allocator to_allocator(nb::object allocate) {
@@ -160,8 +169,10 @@ Allocator to_allocator(nb::object allocate) {
   return [function = share(std::move(allocate))](const TensorInfo& info, Device device) {
     if (device.kind == DeviceKind::Cpu) return Buffer();
     const Gil gil;
-    auto [array, address] = nb::cast<std::pair<nb::object, std::uintptr_t>>(
-        call(function.get(), info.bytes, to_string(device)));
+    const ArrayType type = array_type(info.dtype, info.shape, true);  // Only torch allocates.
+    const nb::object made = call(function.get(), type.dtype, type.shape, to_string(device));
+    if (made.is_none()) return Buffer();
+    auto [array, address] = nb::cast<std::pair<nb::object, std::uintptr_t>>(made);
     const auto* data = reinterpret_cast<const void*>(address);  // NOLINT(performance-no-int-to-ptr)
     return Buffer(data, info.bytes, {data, FrameworkArray{share(std::move(array))}}, device);
   };

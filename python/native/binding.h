@@ -34,7 +34,8 @@ nb::dict to_dict(const Metadata& metadata);
 
 /// A writable numpy array over a contiguous tensor's memory. numpy's FP4 and FP6 have a byte for
 /// each value, so those are copied, unless `paired_fp4` asks for torch's two FP4 values in a byte.
-/// Quantised blocks come as uint8, with the last axis in bytes. Off the cpu it is an `OnDevice`.
+/// Quantised blocks come as uint8, with the last axis in bytes. Off the cpu it is the tensor that
+/// the framework allocated, or else an `OnDevice`.
 nb::object to_array(const Tensor& tensor, bool paired_fp4);
 /// From a framework's `allocate`, or None. The cpu's memory stays the library's.
 Allocator to_allocator(nb::object allocate);

@@ -32,9 +32,10 @@ void warn(const Warning& warning) {
 }  // namespace
 
 LoadOptions load_options(nb::handle options) {
-  const auto [dtype, device, io, threads, progress, memory_limit, allocate] =
+  const auto [dtype, device, io, threads, progress, memory_limit, allocate, stream] =
       nb::cast<std::tuple<std::optional<std::string_view>, std::string_view, std::string_view,
-                          unsigned, nb::object, std::uint64_t, nb::object>>(options);
+                          unsigned, nb::object, std::uint64_t, nb::object, std::uintptr_t>>(
+          options);
   return {.dtype = dtype ? std::optional(parse_dtype(*dtype)) : std::nullopt,
           .device = parse_device(device),
           .io = parse_io_mode(io),
@@ -42,7 +43,8 @@ LoadOptions load_options(nb::handle options) {
           .progress = watch(progress, false),
           .on_warning = warn,
           .memory_limit = memory_limit,
-          .allocator = to_allocator(allocate)};
+          .allocator = to_allocator(allocate),
+          .device_stream = reinterpret_cast<void*>(stream)};  // NOLINT(performance-no-int-to-ptr)
 }
 
 SaveOptions save_options(nb::handle options) {

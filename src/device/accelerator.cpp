@@ -42,10 +42,10 @@ const Accelerator* accelerator(Device device) {
 #endif
 }
 
-std::shared_ptr<const Source> buffer_source(Buffer buffer) {
+std::shared_ptr<const Source> buffer_source(Buffer buffer, SynchronizedDevices* synchronized) {
   const Accelerator* holder = accelerator(buffer.device());
   if (holder == nullptr) return std::make_shared<io::MemorySource>(std::move(buffer));
-  holder->synchronize();
+  if (synchronized == nullptr || synchronized->insert(holder).second) holder->synchronize();
   return std::make_shared<DeviceBytes>(*holder, std::move(buffer));
 }
 

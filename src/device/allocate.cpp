@@ -9,6 +9,7 @@
 #include "core/align.h"
 #include "core/messages.h"
 #include "device/accelerator.h"
+#include "device/blocks.h"
 #include "io/machine.h"
 #include "loadstone/tensor.h"
 
@@ -42,7 +43,6 @@ class HeapBlock {
 };
 
 void require_host_room(std::uint64_t needed) {
-  if (needed < kUncheckedBytes) return;
   const std::uint64_t available = io::available_memory().value_or(needed);
   if (needed <= available) return;
   fail(ErrorCode::OutOfMemory,
@@ -51,18 +51,19 @@ void require_host_room(std::uint64_t needed) {
        grouped(needed), grouped(available));
 }
 
-std::vector<Buffer> allocate_on(const Accelerator& holder, Device device,
-                                std::span<const Piece> pieces, std::uint64_t needed) {
-  const std::uint64_t available = needed < kUncheckedBytes ? needed : holder.free_bytes();
-  if (needed > available) {
-    fail(ErrorCode::OutOfMemory,
-         "the tensors need {} bytes of memory on {}, and {} are free; stream or shard them, or "
-         "choose a smaller dtype",
-         grouped(needed), to_string(device), grouped(available));
-  }
-  std::vector<Buffer> buffers;
-  for (const Piece& piece : pieces) buffers.push_back(holder.allocate(piece.size));
-  return buffers;
+void require_device_room(std::uint64_t needed, Device device) {
+  const std::uint64_t available = accelerator(device)->free_bytes();
+  if (needed <= available) return;
+  fail(ErrorCode::OutOfMemory,
+       "the tensors need {} bytes of memory on {}, and {} are free; stream or shard them, or "
+       "choose a smaller dtype; set memory_limit to try all the same",
+       grouped(needed), to_string(device), grouped(available));
+}
+
+std::vector<Buffer> allocate_on(const Accelerator& holder, std::span<const Piece> pieces) {
+  std::vector<std::uint64_t> sizes(pieces.size());
+  std::ranges::transform(pieces, sizes.begin(), &Piece::size);
+  return allocate_in_blocks(holder, sizes);
 }
 
 std::vector<Buffer> allocate_pieces(std::span<const Piece> pieces, std::uint64_t total) {
@@ -82,10 +83,13 @@ std::vector<Buffer> allocate_pieces(std::span<const Piece> pieces, std::uint64_t
 
 }  // namespace
 
-void check_memory_limit(std::uint64_t needed, std::uint64_t limit) {
-  if (limit == 0 || needed <= limit) return;
-  fail(ErrorCode::OutOfMemory, "the tensors need {} bytes of memory, and memory_limit is {}",
-       grouped(needed), grouped(limit));
+void require_room(std::uint64_t needed, Device device, std::uint64_t limit) {
+  if (limit != 0 && needed > limit) {
+    fail(ErrorCode::OutOfMemory, "the tensors need {} bytes of memory, and memory_limit is {}",
+         grouped(needed), grouped(limit));
+  }
+  if (limit != 0 || needed < kUncheckedBytes) return;
+  device.kind == DeviceKind::Cpu ? require_host_room(needed) : require_device_room(needed, device);
 }
 
 std::vector<Buffer> allocate(std::span<const std::uint64_t> sizes, Device device,
@@ -101,11 +105,10 @@ std::vector<Buffer> allocate(std::span<const std::uint64_t> sizes, Device device
     needed = std::min(needed + size, kMost);
     end = std::min(round_up(end + size, kTensorAlignment), kMost);
   }
-  check_memory_limit(needed, limit);
-  if (limit == 0 && holder == nullptr) require_host_room(needed);
+  require_room(needed, device, limit);
 
-  std::vector<Buffer> filled = holder != nullptr ? allocate_on(*holder, device, pieces, needed)
-                                                 : allocate_pieces(pieces, end);
+  std::vector<Buffer> filled =
+      holder != nullptr ? allocate_on(*holder, pieces) : allocate_pieces(pieces, end);
   if (filled.size() == sizes.size()) return filled;
   std::vector<Buffer> buffers;
   auto next = filled.begin();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <span>
 #include <vector>
 
@@ -11,12 +12,15 @@
 
 namespace loadstone::device {
 
-/// Throws if `needed` is above a `limit` that is not 0.
-void check_memory_limit(std::uint64_t needed, std::uint64_t limit);
+/// A limit for memory whose total has been checked already.
+inline constexpr std::uint64_t kNoLimit = std::numeric_limits<std::uint64_t>::max();
 
-/// One uninitialised, 64-byte aligned buffer for each size. On the cpu they share huge pages, and
-/// are still freed one by one. Refuses a total above `limit`, or if that is 0, above the available
-/// memory.
+/// Throws if `needed` is above `limit`, or if that is 0, above what the device has available.
+void require_room(std::uint64_t needed, Device device, std::uint64_t limit);
+
+/// One uninitialised, 64-byte aligned buffer for each size, after `require_room` for their total.
+/// On the cpu they share huge pages, and are still freed one by one. For other devices, see
+/// `allocate_in_blocks`.
 std::vector<Buffer> allocate(std::span<const std::uint64_t> sizes, Device device,
                              std::uint64_t limit = 0);
 

@@ -46,11 +46,6 @@ std::vector<Warning> Origin::warnings() const {
   return all;
 }
 
-void Origin::keep_slabs(std::shared_ptr<const void> slabs) const {
-  const std::lock_guard lock(shared_->mutex);
-  shared_->slabs = std::move(slabs);
-}
-
 Catalog::Catalog(std::shared_ptr<const Origin> origin, Entries entries,
                  const Provenance& provenance)
     : origin_(std::move(origin)), entries_(std::move(entries)), by_name_(size()) {

@@ -36,15 +36,12 @@ class Origin {
   /// Records a warning from a view or a delivery, once.
   void warn(const Warning& warning) const;
   std::vector<Warning> warnings() const;
-  /// Keeps a device's slabs for the next delivery, since pinning memory is slow.
-  void keep_slabs(std::shared_ptr<const void> slabs) const;
 
  private:
   struct Shared {
     std::mutex mutex;
     std::vector<Warning> warnings;
     std::unordered_set<std::string> messages;
-    std::shared_ptr<const void> slabs;
   };
 
   std::shared_ptr<Shared> shared_ = std::make_shared<Shared>();

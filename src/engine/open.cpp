@@ -27,10 +27,11 @@ Checkpoint make_checkpoint(formats::Description description, Entries entries) {
 }
 
 Checkpoint from_memory(const TensorMap& tensors) {
+  device::SynchronizedDevices synchronized;
   // Tied tensors get one step, by which saving knows them.
   std::multimap<const std::byte*, std::pair<const Tensor*, engine::StepPtr>> seen;
   const auto step_for = [&](const Tensor& tensor) {
-    if (tensor.elements() == 0) return engine::memory_step(tensor);
+    if (tensor.elements() == 0) return engine::memory_step(tensor, &synchronized);
     for (auto [other, end] = seen.equal_range(tensor.data()); other != end; ++other) {
       const auto& [earlier, step] = other->second;
       if (earlier->dtype() == tensor.dtype() && earlier->shape() == tensor.shape() &&
@@ -38,7 +39,8 @@ Checkpoint from_memory(const TensorMap& tensors) {
         return step;
       }
     }
-    return seen.emplace(tensor.data(), std::pair(&tensor, engine::memory_step(tensor)))
+    return seen
+        .emplace(tensor.data(), std::pair(&tensor, engine::memory_step(tensor, &synchronized)))
         ->second.second;
   };
   Entries entries;

@@ -1,6 +1,7 @@
 #include "io/pages.h"
 
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "core/align.h"
@@ -72,6 +73,17 @@ Pages Pages::map(int fd, std::uint64_t offset, std::size_t size) {
   void* raw = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, fd,
                    static_cast<off_t>(offset));
   return raw == MAP_FAILED ? Pages() : Pages({static_cast<std::byte*>(raw), length});
+}
+
+void Pages::prefer_numa_node([[maybe_unused]] int node) const noexcept {
+#ifdef SYS_mbind
+  constexpr int kPreferred = 1;  // MPOL_PREFERRED, whose header belongs to libnuma.
+  constexpr int kMostNodes = 63;
+  if (node >= kMostNodes) return;
+  const std::uint64_t nodes = std::uint64_t{1} << node;
+  // A container may forbid the call, which costs only speed.
+  syscall(SYS_mbind, data(), size(), kPreferred, &nodes, kMostNodes + 1, 0);
+#endif
 }
 
 void Pages::unmap(std::span<std::byte> bytes) noexcept {

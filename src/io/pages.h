@@ -32,6 +32,9 @@ class Pages {
   /// Gives back whole pages out of a range that was `release`d.
   static void unmap(std::span<std::byte> bytes) noexcept;
 
+  /// Asks that the pages lie on this node if it has room. Call it before they are touched.
+  void prefer_numa_node(int node) const noexcept;
+
   std::byte* data() const noexcept { return bytes_.data(); }
   std::size_t size() const noexcept { return bytes_.size(); }
   std::span<std::byte> release() noexcept { return std::exchange(bytes_, {}); }

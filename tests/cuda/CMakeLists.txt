@@ -1,10 +1,15 @@
-add_library(stand_in_driver SHARED stand_in.cpp)
+file(GLOB sources CONFIGURE_DEPENDS stand_in/*.cpp)
+add_library(stand_in_driver SHARED ${sources})
+target_include_directories(stand_in_driver PRIVATE ${PROJECT_SOURCE_DIR}/include
+                                                   ${PROJECT_SOURCE_DIR}/src)
 target_include_directories(stand_in_driver SYSTEM PUBLIC ${LOADSTONE_CUDA_INCLUDE_DIR})
 set_target_properties(stand_in_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/stand-in)
-loadstone_compile_quickly(stand_in_driver)
+loadstone_join_sources(stand_in_driver)
 
-add_executable(cuda_test cuda_test.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
+add_executable(cuda_test ${sources})
+loadstone_join_sources(cuda_test)
 target_include_directories(cuda_test SYSTEM PRIVATE ${LOADSTONE_CUDA_INCLUDE_DIR})
 target_link_libraries(cuda_test PRIVATE test_support ${CMAKE_DL_LIBS})
 add_dependencies(cuda_test stand_in_driver)

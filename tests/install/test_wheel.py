@@ -14,20 +14,10 @@ from pathlib import Path
 
 import pytest
 
+from bare_root import MANYLINUX, bare_root, libraries_of, run
+
 MODEL = Path(__file__).parents[2] / "examples/tiny-model"
-# Of the libraries that manylinux lets a wheel take from the system, those that need no desktop.
-MANYLINUX = re.compile(r"(ld-linux.*|lib(c|m|dl|rt|pthread|resolv|gcc_s|stdc\+\+|z))\.so.*")
 LOAD = "import sys, loadstone; assert 'model.norm.weight' in loadstone.load(sys.argv[1])"
-
-
-def run(*command, status=0, env=None):
-    result = subprocess.run(command, capture_output=True, text=True, env=env or {}, timeout=120)
-    assert result.returncode == status, result.stderr
-    return result
-
-
-def libraries_of(program):
-    return {Path(path) for path in re.findall(r"(/\S+) \(0x", run("/usr/bin/ldd", program).stdout)}
 
 
 def mapped_by(venv, code, *arguments):
@@ -48,25 +38,7 @@ def site(venv):
 
 @pytest.fixture
 def in_bare_root(venv, tmp_path):
-    """Runs a command in tmp_path as its root, which has only Python and manylinux's libraries."""
-    probe = subprocess.run(["unshare", "-rm", "true"], capture_output=True, text=True)
-    if probe.returncode != 0:
-        pytest.skip(f"this system allows no mount namespace: {probe.stderr}")
-
-    python = Path(sys.executable).resolve()
-    allowed = list(libraries_of(python))
-    folder = next(path.parent for path in allowed if path.name == "libc.so.6")
-    allowed += [path for path in folder.glob("*.so.?") if MANYLINUX.fullmatch(path.name)]
-    for path in [python, *allowed]:
-        (tmp_path / path.parent.relative_to("/")).mkdir(parents=True, exist_ok=True)
-        shutil.copy(path, tmp_path / path.relative_to("/"))
-
-    folders = f"{venv}:{MODEL}:{sysconfig.get_path('stdlib')}:/proc"
-    script = """IFS=:; root=$1; folders=$2; shift 2
-        for f in $folders; do mkdir -p "$root$f" && mount --rbind "$f" "$root$f" || exit; done
-        exec chroot "$root" "$@" """
-    enter = ["unshare", "-rm", "sh", "-c", script, "sh", tmp_path, folders]
-    return lambda *command: run(*enter, *command, env={"PATH": "/usr/sbin:/usr/bin"})
+    return bare_root(tmp_path, [venv, MODEL, sysconfig.get_path("stdlib")])
 
 
 @pytest.fixture(scope="module")

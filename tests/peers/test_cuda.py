@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import gc
+import os
 import weakref
 
 import pytest
@@ -12,6 +13,7 @@ import torch.distributed.tensor as dtensor
 from safetensors.torch import load_file, save_file
 
 import loadstone
+import loadstone.safetensors.torch as drop_in
 
 HAS_GPU = torch.cuda.is_available()
 
@@ -21,6 +23,10 @@ class OnStandIn(torch.Tensor):
 
 
 class StandIn:
+    """It also plays torch's default stream, which is the null one."""
+
+    cuda_stream = 0
+
     def __init__(self, path, monkeypatch):
         self.driver = ctypes.CDLL(path)
         self.driver.stand_in_adopt.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
@@ -28,12 +34,18 @@ class StandIn:
         self.room = float("inf")
         self._empty = torch.empty
         self.queued = []
+        self.waits = 0
         monkeypatch.setattr(torch, "empty", self.empty)
         monkeypatch.setattr(torch.version, "cuda", "stand-in")
+        monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+        monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+        monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
         monkeypatch.setattr(torch.cuda, "current_stream", lambda device: self)
+        monkeypatch.setattr(torch.cuda, "default_stream", lambda device: self)
         monkeypatch.setattr(torch.cuda, "memory_allocated", lambda: self.allocated)
 
     def synchronize(self):
+        self.waits += 1
         while self.queued:
             self.queued.pop(0)()
 
@@ -59,6 +71,8 @@ class StandIn:
 def stand_in(program, monkeypatch):
     if HAS_GPU:
         return None
+    if "LOADSTONE_NEEDS_GPU" in os.environ and "LOADSTONE_STAND_IN" not in os.environ:
+        pytest.fail("torch finds no GPU")
     path = program.parent.parent / "stand-in/libcuda.so.1"
     if not loadstone._native.has_cuda():
         pytest.skip("this build has no CUDA backend")
@@ -158,6 +172,69 @@ def test_copies_begin_after_the_work_on_torchs_current_stream(path, tensors, sta
     assert_on_gpu(state, {"ids": tensors["ids"]})
 
 
+@pytest.mark.parametrize("way", ["load", "stream", "stream begun elsewhere", "scope"])
+def test_memory_that_torch_reuses_is_written_after_its_last_use(path, tensors, stand_in, way):
+    if stand_in:
+        pytest.skip("only torch's own allocator gives out memory that a stream is still using")
+    checkpoint = loadstone.open(path, framework="torch", device="cuda:0").select(["large"])
+    checkpoint.load()  # Pinning memory for the first time may wait for the device.
+    begun, scope = checkpoint.stream(), loadstone.Scope(checkpoint)
+    deliver = {
+        "load": checkpoint.load,
+        "stream": lambda: dict(checkpoint.stream()),
+        "stream begun elsewhere": lambda: dict(begun),
+        "scope": lambda: {"large": scope.get("large")},
+    }[way]
+    with torch.cuda.stream(torch.cuda.Stream()):
+        earlier = torch.zeros_like(tensors["large"], device="cuda:0")
+        address = earlier.data_ptr()
+        torch.cuda._sleep(5 * 10**8)
+        earlier.zero_()
+        del earlier
+        loaded = deliver()
+    torch.cuda.synchronize()
+    assert loaded["large"].data_ptr() == address
+    assert_on_gpu(loaded, {"large": tensors["large"]})
+
+
+def test_no_stream_is_waited_for_once_for_each_tensor(path, stand_in):
+    if stand_in is None:
+        pytest.skip("only the stand-in counts waits")
+    checkpoint = loadstone.open(path, framework="torch", device="cuda:0")
+    loaded = checkpoint.load()
+    dict(checkpoint.stream())
+    loadstone.Scope(checkpoint).bind(lambda root: [root.get(name) for name in loaded])
+    assert stand_in.waits == 0
+    checkpoint.load_into(loaded)
+    assert stand_in.waits == 1
+
+
+def test_the_device_converts_as_torch_does(tmp_path):
+    generator = torch.Generator().manual_seed(0)
+    codes = torch.randn(1024, 2048, generator=generator).to(torch.float8_e4m3fn)
+    scales = torch.rand(8, 16, generator=generator)
+    plain = torch.randn(1024, 1024, generator=generator).mul(1e-3).bfloat16()
+    stored = {"fc.weight": codes, "fc.weight_scale_inv": scales, "plain": plain}
+    save_file(stored, tmp_path / "fp8.safetensors")
+    decoded = codes.float() * scales.repeat_interleave(128, 0).repeat_interleave(128, 1)
+    for dtype in (torch.float32, torch.float16, torch.bfloat16):
+        loaded = loadstone.load(
+            tmp_path / "fp8.safetensors", framework="torch", device="cuda:0", dtype=dtype
+        )
+        assert_on_gpu(loaded, {"fc.weight": decoded.to(dtype), "plain": plain.to(dtype)})
+
+
+def test_the_drop_in_loads_straight_to_the_device(tmp_path, monkeypatch):
+    expected = {"large": torch.randn(2048, 1024), "ids": torch.arange(7), "none": torch.zeros(0)}
+    path = tmp_path / "model.safetensors"
+    save_file(expected, path)
+    monkeypatch.setattr(torch.Tensor, "to", lambda *_: pytest.fail("torch moved a tensor"))
+    assert_on_gpu(drop_in.load_file(path, "cuda"), expected)
+    with loadstone.safetensors.safe_open(path, "pt", 0) as file:
+        for large in (file.get_tensor("large"), file.get_slice("large")[...]):
+            assert_on_gpu({"large": large}, {"large": expected["large"]})
+
+
 def test_a_rank_loads_its_shard(path, tensors):
     checkpoint = loadstone.open(path, framework="torch", device="cuda:0").select(["large", "ids"])
     expected = {"large": tensors["large"].chunk(8, 1)[7], "ids": tensors["ids"][:0]}
@@ -178,6 +255,8 @@ def test_a_load_that_does_not_fit_holds_nothing(path, stand_in):
     with pytest.raises(MemoryError, match="cuda:0"):
         loadstone.load(path, framework="torch", device="cuda:0")
     assert torch.cuda.memory_allocated() == 0
+    with pytest.raises(torch.OutOfMemoryError):
+        drop_in.load_file(path, "cuda:0")
 
 
 def test_the_command_line(cli, program, path, stand_in):

@@ -20,10 +20,11 @@ class Lent(NamedTuple):
 
 
 class OnDevice(NamedTuple):
-    """What the native module gives in place of an array, for a tensor that is not on the cpu."""
+    """What the native module gives for a tensor on a device that torch did not allocate.
 
-    memory: Any
-    """The bytes that torch allocated, or `None` if there are none."""
+    Such a tensor is empty, or has a dtype that torch lacks.
+    """
+
     dtype: np.dtype[Any]
     shape: list[int]
     device: str
@@ -72,11 +73,16 @@ def device_for(framework: Framework, device: str) -> str:
     return str(framework.cuda_device(device))
 
 
-def placed(framework: Framework, options: _options.Load) -> _options.Load:
-    """The options, with the framework's own allocator for memory that is not the cpu's."""
+def placed(framework: Framework, options: _options.Load, lasting: bool = False) -> _options.Load:
+    """The options, with the framework's own allocator for memory that is not the cpu's.
+
+    Options that are `lasting` serve many deliveries, each on any device.
+    """
     device = device_for(framework, options.device)
-    allocate = getattr(framework, "allocate", None)
-    return options if allocate is None else options._replace(device=device, allocate=allocate)
+    if not hasattr(framework, "Allocator") or (device == "cpu" and not lasting):
+        return options
+    allocator = framework.Allocator(device, lasting)
+    return options._replace(device=device, allocate=allocator, device_stream=allocator.stream)
 
 
 def owner_of(array: object) -> Framework | None:
@@ -115,7 +121,13 @@ def open_arrays(arrays: Mapping[str, Any]) -> _native.Checkpoint:
 
 
 def destinations(arrays: Mapping[str, Any]) -> dict[str, _native.Tensor]:
-    return _each(arrays, "lend_writable")
+    """The arrays' memory, once no work that their framework has queued can still use it."""
+    tensors = _each(arrays, "lend_writable")
+    if (torch := sys.modules.get("torch")) is not None:
+        from loadstone._frameworks.torch import await_streams
+
+        await_streams(array for array in arrays.values() if isinstance(array, torch.Tensor))
+    return tensors
 
 
 def adopt_all(framework: Framework, arrays: dict[str, npt.NDArray[Any]]) -> dict[str, Any]:

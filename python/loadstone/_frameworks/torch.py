@@ -1,4 +1,6 @@
 import functools
+import re
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -26,21 +28,56 @@ def cuda_device(name: str) -> str:
     return f"cuda:{torch.cuda.current_device()}" if is_current else name
 
 
-def _await_current_stream(device: torch.device) -> None:
-    """Work that is queued there may still use the memory that is about to be written."""
-    torch.cuda.current_stream(device).synchronize()
+def reaches(device: str) -> bool:
+    """Whether the name is that of a CUDA device on which both torch and the library work."""
+    numbered = re.fullmatch(r"cuda:([0-9]{1,4})", device)
+    if numbered is None or torch.version.cuda is None or not _native.has_cuda():
+        return False
+    return bool(torch.cuda.is_available() and int(numbered[1]) < torch.cuda.device_count())
 
 
-def allocate(size: int, device: str) -> tuple[torch.Tensor, int]:
-    try:
-        memory = torch.empty(size, dtype=torch.uint8, device=device)
-    except torch.OutOfMemoryError as cause:
-        raise _errors.error("out_of_memory", f"{device}: {cause}") from cause
-    _await_current_stream(memory.device)
-    return memory, memory.data_ptr()
+class Allocator:
+    """Makes the tensors that the library fills on a device.
+
+    torch reuses memory that work on its current stream may still be using. The library's copies
+    follow one stream, so only a tensor that is made under another has to be waited for.
+    """
+
+    def __init__(self, device: str, lasting: bool) -> None:
+        """A `lasting` allocator may outlive the current stream, and so follows the default one."""
+        choose = torch.cuda.default_stream if lasting else torch.cuda.current_stream
+        self._followed = choose(device) if reaches(device) else None
+        self.stream = 0 if self._followed is None else int(self._followed.cuda_stream)
+
+    def __call__(
+        self, dtype: np.dtype[Any], shape: list[int], device: str
+    ) -> tuple[torch.Tensor, int] | None:
+        """A tensor and its address. None if torch lacks the dtype, which `adopt` then reports."""
+        wanted = _torch_dtype(dtype)
+        if wanted is None:
+            return None
+        try:
+            if dtype.itemsize == 1:  # In its deterministic mode, torch cannot make an empty FP4.
+                tensor = torch.empty(shape, dtype=torch.uint8, device=device).view(wanted)
+            else:
+                tensor = torch.empty(shape, dtype=wanted, device=device)
+        except torch.OutOfMemoryError as cause:
+            raise _errors.error("out_of_memory", f"{device}: {cause}") from cause
+        if (current := torch.cuda.current_stream(tensor.device)) != self._followed:
+            current.synchronize()
+        return tensor, tensor.data_ptr()
 
 
-def adopt(name: str, array: npt.NDArray[Any] | OnDevice) -> torch.Tensor:
+def await_streams(arrays: Iterable[torch.Tensor]) -> None:
+    """Waits for the current streams, whose work may still use memory that is to be written."""
+    for device in {array.device for array in arrays}:
+        if device.type == "cuda":
+            torch.cuda.current_stream(device).synchronize()
+
+
+def adopt(name: str, array: npt.NDArray[Any] | torch.Tensor | OnDevice) -> torch.Tensor:
+    if isinstance(array, torch.Tensor):
+        return array
     dtype = _torch_dtype(array.dtype)
     if dtype is None:
         raise _errors.error(
@@ -49,10 +86,7 @@ def adopt(name: str, array: npt.NDArray[Any] | OnDevice) -> torch.Tensor:
             f"of shape {list(array.shape)}; ask for another dtype",
         )
     if isinstance(array, OnDevice):
-        if array.memory is None:
-            return torch.empty(array.shape, dtype=dtype, device=array.device)
-        result: torch.Tensor = array.memory.view(dtype).view(array.shape).detach()
-        return result
+        return torch.empty(array.shape, dtype=dtype, device=array.device)
     if array.dtype.isbuiltin == 1:
         return torch.from_numpy(array)
     return torch.from_numpy(array.view(f"i{array.itemsize}")).view(dtype)
@@ -112,7 +146,6 @@ def lend_writable(array: torch.Tensor) -> _native.Tensor:
     _require_plain(array)
     if array.device.type == "cuda":
         cuda_device(str(array.device))
-        _await_current_stream(array.device)
     elif array.device.type != "cpu":
         raise _errors.error("unsupported", f"it is on {array.device}, not on the cpu or CUDA")
     if array.is_conj() or array.is_neg() or _splits_fp4_rows(array):

@@ -1,19 +1,23 @@
 """An open safetensors file, which a handle and its slices share."""
 
+import contextlib
 import math
 import os
+from collections.abc import Iterator
 from typing import Any
 
-from loadstone import _errors, _load, _native, _options
+from loadstone import _errors, _frameworks, _load, _native, _options
 from loadstone.safetensors._errors import SafetensorError
 from loadstone.safetensors._placement import Placement
 
 # Mapping takes no memory, so under this limit a load fails where it would fall back to reading.
 _MAP_OR_FAIL = _options.Load(io="map", memory_limit=1)
+# torch moves a smaller tensor to a GPU in less time than it takes to start a delivery's threads.
+_LEAST_STRAIGHT_BYTES = 8 << 20
 
 
 class File:
-    """Delivers tensors on the cpu. With `io="map"`, those of one name are the same memory."""
+    """Delivers tensors. With `io="map"`, those on the cpu of one name are the same memory."""
 
     def __init__(self, opened: _native.Checkpoint, placement: Placement, io: str = "auto") -> None:
         self.opened = opened
@@ -31,7 +35,16 @@ class File:
             self._mappings.append(self._map())  # If threads race, all use the first's.
         return self._mappings[0]
 
+    def placed(self, name: str) -> Any:
+        """A whole tensor, on the device."""
+        options = self.placement.straight_to_device()
+        if options is None or self.opened.info(name)[3] < _LEAST_STRAIGHT_BYTES:
+            return self.placement.moved(self.tensor(name))
+        with _torchs_memory_error():
+            return self.placement.adopt(name, self.opened.load_one(name, options, self._paired_fp4))
+
     def tensor(self, name: str) -> Any:
+        """A whole tensor, on the cpu."""
         array = self.mapped().get(name)
         if array is None:
             array = self.opened.load_one(name, self._reading, self._paired_fp4)
@@ -43,6 +56,10 @@ class File:
 
     def everything(self) -> dict[str, Any]:
         """In the order of the data, and on the device."""
+        if (options := self.placement.straight_to_device()) is not None:
+            with _torchs_memory_error():
+                arrays = self.opened.load(options, self._paired_fp4)
+            return _frameworks.adopt_all(self.placement.framework, arrays)
         mapped = self.mapped()
         if not mapped:
             arrays = self.opened.load(self._reading, self._paired_fp4)
@@ -64,6 +81,15 @@ class File:
             return self.opened.filter(_is_aligned).load(_MAP_OR_FAIL, self._paired_fp4)
         except _errors.Error:
             return {}  # If it is more than a file that cannot be mapped, reading will say so.
+
+
+@contextlib.contextmanager
+def _torchs_memory_error() -> Iterator[None]:
+    """Callers of this API catch `torch.OutOfMemoryError`, which is the cause of the library's."""
+    try:
+        yield
+    except MemoryError as error:
+        raise error.__cause__ or error from None
 
 
 def _is_aligned(fields: tuple[Any, ...]) -> bool:

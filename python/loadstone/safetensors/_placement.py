@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from loadstone import _errors, _frameworks
+from loadstone import _errors, _frameworks, _options
 from loadstone.safetensors._errors import SafetensorError
 
 _FRAMEWORKS = {
@@ -52,6 +52,16 @@ class Placement:
             import jax
 
             self._moves = jax.default_backend() != "cpu"
+
+    def straight_to_device(self) -> _options.Load | None:
+        """Options with which the library itself delivers to the device, if it can reach it."""
+        device = _options.device_name(self._device)
+        if device == "cpu":
+            return None
+        from loadstone._frameworks.torch import reaches
+
+        options = _options.Load(device=device)
+        return _frameworks.placed(self.framework, options) if reaches(device) else None
 
     def adopt(self, name: str, array: npt.NDArray[Any]) -> Any:
         """The framework's array, on the cpu."""

@@ -72,8 +72,7 @@ class safe_open:
     @translating()
     def get_tensor(self, name: str) -> Any:
         """One whole tensor."""
-        file = self._file
-        return file.placement.moved(file.tensor(_info.checked_name(name)))
+        return self._file.placed(_info.checked_name(name))
 
     @translating()
     def get_tensors(self) -> dict[str, Any]:

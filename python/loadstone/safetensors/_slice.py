@@ -32,8 +32,8 @@ class SafeSlice:
     def __getitem__(self, index: Any) -> Any:
         file = self._file
         if index is Ellipsis:
-            part = file.tensor(self._name)
-        elif not self._torch_indexes:
+            return file.placed(self._name)
+        if not self._torch_indexes:
             part = self._read(slice(0, 0) if isinstance(index, list) and not index else index)
         elif self._name in file.mapped() or not self._reads_as_torch_would(index):
             part = file.tensor(self._name)[index]

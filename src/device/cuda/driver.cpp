@@ -53,7 +53,9 @@ void check(CUresult result, const char* action) { check_with(driver(), result, a
 
 Event make_event(CUcontext context) {
   CUevent event = nullptr;
-  check(driver().cuEventCreate(&event, CU_EVENT_DISABLE_TIMING), "make an event");
+  // By default a waiting thread spins, on a core that another could be reading with.
+  constexpr unsigned kFlags = CU_EVENT_DISABLE_TIMING | CU_EVENT_BLOCKING_SYNC;
+  check(driver().cuEventCreate(&event, kFlags), "make an event");
   return {event, Destroy{context}};
 }
 
@@ -61,6 +63,10 @@ OwnedStream make_stream(CUcontext context) {
   CUstream stream = nullptr;
   check(driver().cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING), "make a stream");
   return {stream, Destroy{context}};
+}
+
+void wait_for(const Event& event) {
+  check(driver().cuEventSynchronize(event.get()), "finish a copy");
 }
 
 }  // namespace loadstone::device::cuda

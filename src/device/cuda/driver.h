@@ -12,10 +12,12 @@ namespace loadstone::device::cuda {
 // clang-format off
 #define LOADSTONE_DRIVER_CALLS(X)                                                           \
   X(cuInit) X(cuGetErrorString)                                                             \
-  X(cuDeviceGetCount) X(cuDeviceGet) X(cuDevicePrimaryCtxRetain)                            \
+  X(cuDeviceGetCount) X(cuDeviceGet) X(cuDeviceGetAttribute) X(cuDevicePrimaryCtxRetain)    \
   X(cuCtxPushCurrent) X(cuCtxPopCurrent) X(cuCtxSynchronize)                                \
-  X(cuMemGetInfo) X(cuMemAlloc) X(cuMemFree) X(cuMemHostRegister) X(cuMemHostUnregister)    \
-  X(cuMemcpyHtoDAsync) X(cuMemcpy2DAsync) X(cuMemcpyDtoH)                                   \
+  X(cuMemGetInfo) X(cuMemAlloc) X(cuMemFree)                                                \
+  X(cuMemHostRegister) X(cuMemHostAlloc) X(cuMemHostGetDevicePointer)                       \
+  X(cuMemcpyHtoDAsync) X(cuMemcpy2DAsync) X(cuMemcpyDtoH) X(cuMemcpyDtoHAsync)              \
+  X(cuModuleLoadData) X(cuModuleGetFunction) X(cuLaunchKernel)                              \
   X(cuStreamCreate) X(cuStreamDestroy) X(cuStreamGetCtx)                                    \
   X(cuStreamWaitEvent) X(cuStreamSynchronize)                                               \
   X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord) X(cuEventQuery) X(cuEventSynchronize)
@@ -78,6 +80,9 @@ using OwnedStream = std::unique_ptr<CUstream_st, Destroy>;
 /// The context is the thread's. What these give may go on any thread.
 Event make_event(CUcontext context);
 OwnedStream make_stream(CUcontext context);
+
+/// Sleeps until the work that the event follows has ended. Throws if that work failed.
+void wait_for(const Event& event);
 
 inline CUdeviceptr address_of(const std::byte* bytes) {
   return reinterpret_cast<std::uintptr_t>(bytes);

@@ -1,20 +1,35 @@
 #include "device/cuda/gpu.h"
 
+#include <algorithm>
 #include <map>
 #include <mutex>
+#include <optional>
 
-#include "core/memory_counters.h"
 #include "core/messages.h"
 #include "device/cuda/driver.h"
+#include "device/cuda/link.h"
 #include "device/cuda/uploader.h"
+#include "io/machine.h"
 
 namespace loadstone::device::cuda {
 namespace {
 
+constexpr std::size_t kMostPinnedByProcess = 512 * kMiB;
+constexpr std::size_t kMostPinnedForDevice = 128 * kMiB;
+/// `CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID`, which headers before CUDA 12.2 lack.
+constexpr int kHostNumaNode = 134;
+
+/// Nothing if the driver is too old to know the attribute, or has no answer.
+std::optional<int> attribute_of(CUdevice device, int attribute) {
+  int value = -1;
+  driver().cuDeviceGetAttribute(&value, static_cast<CUdevice_attribute>(attribute), device);
+  return value < 0 ? std::nullopt : std::optional(value);
+}
+
 class Allocation {
  public:
   Allocation(CUcontext context, std::size_t size)
-      : context_(context), address_(reserve(context, size)), counted_(MemoryKind::Owned, size) {}
+      : context_(context), address_(reserve(context, size)) {}
   Allocation(const Allocation&) = delete;
   Allocation& operator=(const Allocation&) = delete;
   ~Allocation() {
@@ -36,7 +51,6 @@ class Allocation {
 
   CUcontext context_;
   CUdeviceptr address_;
-  CountedBytes counted_;
 };
 
 class Gpu final : public Accelerator {
@@ -53,6 +67,9 @@ class Gpu final : public Accelerator {
     CUdevice handle = 0;
     check(driver().cuDeviceGet(&handle, index), "find the device");
     check(driver().cuDevicePrimaryCtxRetain(&context_, handle), "open the device");
+    shares_host_memory_ = attribute_of(handle, CU_DEVICE_ATTRIBUTE_INTEGRATED) == 1;
+    numa_node_ = attribute_of(handle, kHostNumaNode);
+    most_pinned_bytes_ = std::min(kMostPinnedForDevice, kMostPinnedByProcess / count);
   }
 
   std::uint64_t free_bytes() const override {
@@ -60,7 +77,8 @@ class Gpu final : public Accelerator {
     std::size_t free = 0;
     std::size_t total = 0;
     check(driver().cuMemGetInfo(&free, &total), "measure the free memory");
-    return free;
+    // There the driver counts the page cache as used, though the system would give it up.
+    return shares_host_memory_ ? io::available_memory().value_or(free) : free;
   }
 
   Buffer allocate(std::size_t size) const override {
@@ -68,7 +86,10 @@ class Gpu final : public Accelerator {
     return {allocation->data(), size, allocation, device_};
   }
 
-  std::unique_ptr<Uploader> uploader() const override { return make_uploader(context_); }
+  std::unique_ptr<Uploader> uploader() const override {
+    const InContext current(context_);
+    return make_uploader(link());
+  }
 
   void synchronize() const override {
     const InContext current(context_);
@@ -77,12 +98,26 @@ class Gpu final : public Accelerator {
 
   void download(const std::byte* in, std::span<std::byte> out) const override {
     const InContext current(context_);
-    check(driver().cuMemcpyDtoH(out.data(), address_of(in), out.size()), "copy from the device");
+    link()->download(in, out);
   }
 
  private:
+  /// The context is the thread's.
+  std::shared_ptr<Link> link() const {
+    const std::lock_guard lock(mutex_);
+    if (!link_ || !link_->ring().is_valid()) {
+      link_ = std::make_shared<Link>(context_, most_pinned_bytes_, numa_node_);
+    }
+    return link_;
+  }
+
   Device device_;
   CUcontext context_ = nullptr;
+  bool shares_host_memory_ = false;
+  std::optional<int> numa_node_;
+  std::size_t most_pinned_bytes_ = 0;
+  mutable std::mutex mutex_;
+  mutable std::shared_ptr<Link> link_;
 };
 
 }  // namespace

@@ -1,75 +1,99 @@
 #include "device/cuda/ring.h"
 
-#include "core/shared_instance.h"
+#include <algorithm>
+#include <exception>
+#include <tuple>
+#include <utility>
+
 #include "device/accelerator.h"
 
 namespace loadstone::device::cuda {
 namespace {
 
-constexpr std::size_t kMostSlabs = 512 * kMiB / kSlabBytes;
-/// With this many copies waiting the bus is the limit, and more slabs would not help.
-constexpr std::size_t kMostQueued = 16;
+constexpr std::size_t kSlabsPerBlock = 8;
+/// With this many slabs queued the link is the limit, and more slabs would not help.
+constexpr std::size_t kMostQueued = 12;
 
 }  // namespace
 
-// Huge pages are pinned many times faster than small ones.
-Pinned::Pinned(CUcontext context)
-    : context_(context), pages_(io::Pages::allocate_for_device(kSlabBytes)) {
-  check(driver().cuMemHostRegister(data(), kSlabBytes, CU_MEMHOSTREGISTER_PORTABLE),
-        "pin host memory");
+Ring::Loan::~Loan() {
+  if (slot_.empty()) return;
+  if (!is_marked_) driver().cuStreamSynchronize(stream_);  // After a failure, no event follows.
+  const std::lock_guard lock(ring_.mutex_);
+  ring_.queue_.splice(ring_.queue_.end(), slot_);
+  ring_.changed_.notify_one();
 }
 
-Pinned::~Pinned() {
-  release_in(context_, [this] {
-    if (busy_until_ != nullptr) driver().cuEventSynchronize(busy_until_);
-    driver().cuMemHostUnregister(data());
-  });
+void Ring::Loan::mark_busy() {
+  check(driver().cuEventRecord(slot_.front().done.get(), stream_), "follow a copy");
+  is_marked_ = true;
 }
 
-void Pinned::mark_busy(CUcontext context, CUstream stream) {
-  Event& event = events_[context];
-  if (!event) event = make_event(context);
-  check(driver().cuEventRecord(event.get(), stream), "follow a copy");
-  busy_until_ = event.get();
-}
+Ring::Ring(CUcontext context, std::size_t most_bytes, std::optional<int> numa_node)
+    : context_(context),
+      most_blocks_(std::max<std::size_t>(most_bytes / (kSlabsPerBlock * kSlabBytes), 1)),
+      numa_node_(numa_node) {}
 
-bool Pinned::is_idle() const {
-  return busy_until_ == nullptr || driver().cuEventQuery(busy_until_) == CUDA_SUCCESS;
-}
-
-void Pinned::wait() const {
-  if (busy_until_ != nullptr) check(driver().cuEventSynchronize(busy_until_), "finish a copy");
-}
-
-std::shared_ptr<Ring> Ring::shared() { return shared_instance<Ring>(); }
-
-Ring::Loan Ring::take(CUcontext context) {
-  Loan loan;
-  {
-    std::unique_lock lock(mutex_);
-    returned_.wait(lock, [this] { return !queue_.empty() || count_ < kMostSlabs; });
-    if (!queue_.empty() &&
-        (queue_.size() >= kMostQueued || count_ == kMostSlabs || queue_.front().is_idle())) {
-      loan.splice(loan.end(), queue_, queue_.begin());
+Ring::Loan Ring::take(CUstream stream, bool waits_for_loans) {
+  Loan loan(*this, stream);
+  std::unique_lock lock(mutex_);
+  while (true) {
+    const bool has_room = blocks_.size() + blocks_being_pinned_ < most_blocks_;
+    const bool should_grow = has_room && threads_in_need_ >= blocks_being_pinned_ * kSlabsPerBlock;
+    if (!queue_.empty() && (!has_room || blocks_being_pinned_ > 0 || queue_.size() >= kMostQueued ||
+                            driver().cuEventQuery(queue_.front().done.get()) == CUDA_SUCCESS)) {
+      break;
+    }
+    if (should_grow) {
+      grow(lock);
+    } else if (waits_for_loans) {
+      ++threads_in_need_;
+      changed_.wait(lock);
+      --threads_in_need_;
     } else {
-      ++count_;
+      return loan;
     }
   }
-  try {
-    if (loan.empty()) loan.emplace_back(context);
-    loan.front().wait();
-  } catch (...) {
-    give_back(std::move(loan));
-    throw;
-  }
+  loan.slot_.splice(loan.slot_.end(), queue_, queue_.begin());
+  lock.unlock();
+
+  wait_for(loan->done);
+  if (loan->before_reuse) std::exchange(loan->before_reuse, nullptr)();
   return loan;
 }
 
-void Ring::give_back(Loan loan) noexcept {
+void Ring::grow(std::unique_lock<std::mutex>& lock) {
+  ++blocks_being_pinned_;
+  ++threads_in_need_;
+  lock.unlock();
+  std::list<PinnedBlock> block;
+  std::list<Slot> slots;
+  std::exception_ptr failure;
+  try {
+    for (std::size_t i = 0; i < kSlabsPerBlock; ++i)
+      slots.emplace_back().done = make_event(context_);
+    // Nothing may fail after this, since a block is never unpinned.
+    std::byte* next = block.emplace_back(kSlabsPerBlock * kSlabBytes, numa_node_).data();
+    for (Slot& slot : slots) slot.bytes = std::exchange(next, next + kSlabBytes);
+  } catch (...) {
+    failure = std::current_exception();
+  }
+  lock.lock();
+  --blocks_being_pinned_;
+  --threads_in_need_;
+  changed_.notify_all();
+  if (failure) std::rethrow_exception(failure);
+  blocks_.splice(blocks_.end(), block);
+  queue_.splice(queue_.begin(), slots);
+}
+
+bool Ring::is_valid() {
   const std::lock_guard lock(mutex_);
-  if (loan.empty()) --count_;
-  queue_.splice(queue_.end(), loan);
-  returned_.notify_one();
+  return blocks_.empty() || blocks_.front().is_still_pinned();
+}
+
+void Ring::forget_events() noexcept {
+  for (Slot& slot : queue_) std::ignore = slot.done.release();
 }
 
 }  // namespace loadstone::device::cuda

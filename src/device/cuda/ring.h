@@ -2,57 +2,79 @@
 
 #include <condition_variable>
 #include <cstddef>
+#include <functional>
 #include <list>
-#include <map>
-#include <memory>
 #include <mutex>
+#include <optional>
 
 #include "device/cuda/driver.h"
-#include "io/pages.h"
+#include "device/cuda/pinned.h"
 
 namespace loadstone::device::cuda {
 
-/// `kSlabBytes` of page-locked memory that any device can copy from.
-class Pinned {
- public:
-  /// The context is the thread's.
-  explicit Pinned(CUcontext context);
-  Pinned(const Pinned&) = delete;
-  Pinned& operator=(const Pinned&) = delete;
-  ~Pinned();
-
-  std::byte* data() const noexcept { return pages_.data(); }
-  /// It is busy until the stream has done what it now holds. The context is the thread's.
-  void mark_busy(CUcontext context, CUstream stream);
-  bool is_idle() const;
-  void wait() const;
-
- private:
-  CUcontext context_;
-  io::Pages pages_;
-  std::map<CUcontext, Event> events_;  // An event serves only the streams of its own context.
-  CUevent busy_until_ = nullptr;
-};
-
-/// The process's pinned slabs, reused oldest first. It grows only while copies lag behind.
+/// One device's pinned slabs, which all deliveries share and which are reused oldest first. The
+/// ring grows while threads find no idle slab and the link has little queued. It never shrinks,
+/// since pinning is slow and unpinning waits for all the work on the device.
+///
+/// Every call needs the device's context to be the thread's.
 class Ring {
  public:
-  /// A list of one, so that a slab moves in and out of the ring without allocating.
-  using Loan = std::list<Pinned>;
+  struct Slot {
+    std::byte* bytes = nullptr;  ///< `kSlabBytes` of them.
+    Event done;                  ///< Follows the work that last used the bytes.
+    /// Called once that work has ended, before the bytes are overwritten.
+    std::function<void()> before_reuse;
+  };
 
-  /// The one ring, which goes with its last holder.
-  static std::shared_ptr<Ring> shared();
+  /// A slab that one thread holds, for work on one stream. It goes back to the ring with the loan.
+  class Loan {
+   public:
+    Loan(Loan&& other) noexcept = default;
+    ~Loan();
 
-  /// An idle slab. The context is the thread's.
-  Loan take(CUcontext context);
-  /// A loan that is empty counts as a slab that has been freed.
-  void give_back(Loan loan) noexcept;
+    explicit operator bool() const noexcept { return !slot_.empty(); }
+    Slot* operator->() noexcept { return &slot_.front(); }
+    const Slot* operator->() const noexcept { return &slot_.front(); }
+    /// Keeps the slab from its next user until the work that the stream now holds has ended.
+    void mark_busy();
+
+   private:
+    friend class Ring;
+    Loan(Ring& ring, CUstream stream) : ring_(ring), stream_(stream) {}
+
+    Ring& ring_;
+    CUstream stream_;
+    std::list<Slot> slot_;  // A list of one, so that it moves in and out without allocating.
+    bool is_marked_ = false;
+  };
+
+  Ring(CUcontext context, std::size_t most_bytes, std::optional<int> numa_node);
+
+  /// An idle slab. If the ring is at its largest and all are lent, it waits for one.
+  Loan take(CUstream stream) { return take(stream, true); }
+  /// The same, but empty rather than waiting for a loan to end. The caller may hold another.
+  Loan take_unless_all_lent(CUstream stream) { return take(stream, false); }
+
+  /// False once the context has been reset, which ends the slabs' pins and their events.
+  bool is_valid();
+  /// Call it on a ring that is not valid, before destroying it.
+  void forget_events() noexcept;
 
  private:
+  Loan take(CUstream stream, bool waits_for_loans);
+  /// Adds a block of slabs. The lock is released meanwhile.
+  void grow(std::unique_lock<std::mutex>& lock);
+
+  CUcontext context_;
+  std::size_t most_blocks_;
+  std::optional<int> numa_node_;
+
   std::mutex mutex_;
-  std::condition_variable returned_;
-  std::list<Pinned> queue_;
-  std::size_t count_ = 0;  // Queued or lent.
+  std::condition_variable changed_;
+  std::list<PinnedBlock> blocks_;
+  std::list<Slot> queue_;  // The slabs that are not lent, with the longest unused first.
+  std::size_t blocks_being_pinned_ = 0;
+  std::size_t threads_in_need_ = 0;
 };
 
 }  // namespace loadstone::device::cuda

@@ -1,116 +1,155 @@
 #include "device/cuda/uploader.h"
 
-#include <algorithm>
 #include <array>
 #include <atomic>
-#include <limits>
+#include <mutex>
+#include <utility>
 #include <vector>
 
-#include "device/cuda/ring.h"
+#include "core/box.h"
+#include "device/cuda/convert_launch.h"
+#include "device/cuda/strided_copy.h"
 
 namespace loadstone::device::cuda {
 namespace {
 
-using kernels::CopyAxis;
-
-/// Turns strided copies into as few of the driver's as it can: runs, and rows of runs.
-class Sender final : public Slab {
+/// The word at the end of a slab in which a conversion reports an overflow. Whoever first knows
+/// that the conversion has ended reads it: the uploader, or the next user of the slab.
+class OverflowFlag {
  public:
-  Sender(std::byte* bytes, CUstream stream) : bytes_(bytes), stream_(stream) {}
+  OverflowFlag(std::byte* slab, std::size_t tag)
+      : word_(reinterpret_cast<std::uint32_t*>(slab + kConversionBytes)), tag_(tag) {
+    *word_ = 0;
+  }
 
-  std::byte* bytes() const override { return bytes_; }
+  std::uint32_t* word() const noexcept { return word_; }
+  std::size_t tag() const noexcept { return tag_; }
 
-  void send(const std::byte* in, std::byte* out, std::span<const CopyAxis> given,
-            std::size_t unit_bytes) override {
-    std::vector<CopyAxis> inner_first(given.begin(), given.end());
-    std::ranges::sort(inner_first, {}, &CopyAxis::in_stride);
-    std::vector<CopyAxis> axes{{static_cast<std::int64_t>(unit_bytes), 1, 1}};
-    for (const CopyAxis& axis : inner_first) {
-      CopyAxis& last = axes.back();
-      if (axis.in_stride == last.count * last.in_stride &&
-          axis.out_stride == last.count * last.out_stride) {
-        last.count *= axis.count;
-      } else if (axis.count > 1) {
-        axes.push_back(axis);
-      }
-    }
-    send_merged(in, out, axes);
+  /// Call it only once the conversion has ended.
+  bool read() {
+    const std::lock_guard lock(mutex_);
+    if (!is_set_) is_set_ = *word_ != 0;
+    return *is_set_;
   }
 
  private:
-  static constexpr std::int64_t kLongestPitch = std::numeric_limits<int>::max();
+  std::uint32_t* word_;
+  std::size_t tag_;
+  std::mutex mutex_;
+  std::optional<bool> is_set_;
+};
 
-  /// The first axis is a run of bytes.
-  void send_merged(const std::byte* in, std::byte* out, std::span<const CopyAxis> axes) const {
-    const std::int64_t run = axes.front().count;
-    const CopyAxis& outer = axes.back();
-    if (axes.size() == 1) {
-      check(driver().cuMemcpyHtoDAsync(address_of(out), in, run, stream_), "copy to the device");
-    } else if (axes.size() == 2 && outer.out_stride >= run && outer.out_stride <= kLongestPitch) {
-      CUDA_MEMCPY2D rows{};  // NOLINT(*-enum-default-initialization): both are set below.
-      rows.srcMemoryType = CU_MEMORYTYPE_HOST;
-      rows.srcHost = in;
-      rows.srcPitch = outer.in_stride;
-      rows.dstMemoryType = CU_MEMORYTYPE_DEVICE;
-      rows.dstDevice = address_of(out);
-      rows.dstPitch = outer.out_stride;
-      rows.WidthInBytes = run;
-      rows.Height = outer.count;
-      check(driver().cuMemcpy2DAsync(&rows, stream_), "copy rows to the device");
-    } else {
-      for (std::int64_t i = 0; i < outer.count; ++i) {
-        send_merged(in + i * outer.in_stride, out + i * outer.out_stride,
-                    axes.first(axes.size() - 1));
-      }
-    }
+class SlabOnStream final : public Slab {
+ public:
+  SlabOnStream(Link& link, CUstream stream)
+      : link_(link), stream_(stream), loan_(link.ring().take(stream)) {}
+
+  std::byte* bytes() const override { return loan_->bytes; }
+
+  void send(const std::byte* in, std::byte* out, std::span<const kernels::CopyAxis> axes,
+            std::size_t unit_bytes) override {
+    upload_strided(in, out, axes, unit_bytes, stream_);
   }
 
-  std::byte* bytes_;
+  void convert(const kernels::Conversion& conversion, std::size_t tag) override {
+    flag_ = std::make_shared<OverflowFlag>(bytes(), tag);
+    loan_->before_reuse = [flag = flag_] { flag->read(); };
+
+    const DTypeInfo& stored = dtype_info(conversion.from);
+    ConvertLaunch launch{
+        .conversion = conversion,
+        .input_bytes = static_cast<std::uint32_t>(bytes_of(stored, conversion.count)),
+        .block_input_bytes = static_cast<std::uint32_t>(bytes_of(stored, kBlockValues)),
+        .overflowed = flag_->word()};
+    const CUdeviceptr shift = device_address_of(bytes()) - address_of(bytes());
+    const auto shift_to_device = [shift]<class T>(T*& pointer) {
+      // NOLINTNEXTLINE(performance-no-int-to-ptr): the address is the device's.
+      if (pointer)
+        pointer = reinterpret_cast<T*>(reinterpret_cast<std::uintptr_t>(pointer) + shift);
+    };
+    shift_to_device(launch.conversion.in);
+    shift_to_device(launch.conversion.scales);
+    shift_to_device(launch.overflowed);
+
+    std::array<void*, 1> arguments{&launch};
+    const auto blocks = static_cast<unsigned>(divide_up(conversion.count, kBlockValues));
+    check(driver().cuLaunchKernel(link_.convert_kernel(), blocks, 1, 1, kConvertThreads, 1, 1, 0,
+                                  stream_, arguments.data(), nullptr),
+          "convert values on the device");
+  }
+
+  /// Ends the filling. Gives the flag of its conversion, or null.
+  std::shared_ptr<OverflowFlag> finish() {
+    loan_.mark_busy();
+    return flag_;
+  }
+
+ private:
+  Link& link_;
   CUstream stream_;
+  Ring::Loan loan_;
+  std::shared_ptr<OverflowFlag> flag_;
 };
 
 class StreamUploader final : public Uploader {
  public:
-  explicit StreamUploader(CUcontext context) : context_(context) {
-    const InContext current(context_);
-    for (OwnedStream& stream : streams_) stream = make_stream(context_);
+  explicit StreamUploader(std::shared_ptr<Link> link) : link_(std::move(link)) {
+    for (Lane& lane : lanes_) {
+      lane.stream = make_stream(link_->context());
+      lane.drained = make_event(link_->context());
+    }
   }
 
   void follow(void* stream) override {
-    const InContext current(context_);
+    const InContext current(link_->context());
     const Event queued = mark(static_cast<CUstream>(stream));
-    for (const OwnedStream& own : streams_) {
-      check(driver().cuStreamWaitEvent(own.get(), queued.get(), 0), "follow the caller's stream");
+    for (const Lane& lane : lanes_) {
+      check(driver().cuStreamWaitEvent(lane.stream.get(), queued.get(), 0),
+            "follow the caller's stream");
     }
+  }
+
+  bool converts() override {
+    const InContext current(link_->context());
+    return link_->convert_kernel() != nullptr;
   }
 
   void with_slab(const std::function<void(Slab&)>& fill) override {
-    const InContext current(context_);
-    CUstream stream = streams_[turns_++ % streams_.size()].get();
-    Ring::Loan loan = ring_->take(context_);
-    try {
-      Sender sender(loan.front().data(), stream);
-      fill(sender);
-      loan.front().mark_busy(context_, stream);
-    } catch (...) {
-      driver().cuStreamSynchronize(stream);  // No event follows the copies that did start.
-      ring_->give_back(std::move(loan));
-      throw;
-    }
-    ring_->give_back(std::move(loan));
-  }
-
-  void wait() override {
-    const InContext current(context_);
-    for (const OwnedStream& stream : streams_) {
-      check(driver().cuStreamSynchronize(stream.get()), "finish a copy");
+    const InContext current(link_->context());
+    SlabOnStream slab(*link_, lanes_[turns_++ % lanes_.size()].stream.get());
+    fill(slab);
+    if (std::shared_ptr<OverflowFlag> flag = slab.finish()) {
+      const std::lock_guard lock(mutex_);
+      flags_.push_back(std::move(flag));
     }
   }
 
-  std::shared_ptr<const void> slabs() const override { return ring_; }
+  std::vector<std::size_t> wait() override {
+    const InContext current(link_->context());
+    std::vector<std::shared_ptr<OverflowFlag>> flags;
+    {
+      const std::lock_guard lock(mutex_);
+      flags.swap(flags_);
+    }
+    for (const Lane& lane : lanes_) {
+      check(driver().cuEventRecord(lane.drained.get(), lane.stream.get()), "follow a copy");
+    }
+    for (const Lane& lane : lanes_) wait_for(lane.drained);
+
+    std::vector<std::size_t> overflowed;
+    for (const auto& flag : flags) {
+      if (flag->read()) overflowed.push_back(flag->tag());
+    }
+    return overflowed;
+  }
 
  private:
-  /// The stream may be another device's.
+  struct Lane {
+    OwnedStream stream;
+    Event drained;
+  };
+
+  /// An event after the work that is now on the stream, which may be another device's.
   static Event mark(CUstream stream) {
     CUcontext owner = nullptr;
     check(driver().cuStreamGetCtx(stream, &owner), "use the caller's stream");
@@ -120,16 +159,17 @@ class StreamUploader final : public Uploader {
     return event;
   }
 
-  CUcontext context_;
-  std::shared_ptr<Ring> ring_ = Ring::shared();
-  std::array<OwnedStream, 2> streams_;  // So that one copy is set up while another runs.
+  std::shared_ptr<Link> link_;
+  std::array<Lane, 2> lanes_;  // Several, so that one copy is set up while another runs.
   std::atomic<std::size_t> turns_ = 0;
+  std::mutex mutex_;
+  std::vector<std::shared_ptr<OverflowFlag>> flags_;  // Of the conversions since the last wait.
 };
 
 }  // namespace
 
-std::unique_ptr<Uploader> make_uploader(CUcontext context) {
-  return std::make_unique<StreamUploader>(context);
+std::unique_ptr<Uploader> make_uploader(std::shared_ptr<Link> link) {
+  return std::make_unique<StreamUploader>(std::move(link));
 }
 
 }  // namespace loadstone::device::cuda

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <tuple>
 #include <unordered_map>
+#include <utility>
 
 #include "core/messages.h"
 #include "device/allocate.h"
@@ -11,6 +12,11 @@
 
 namespace loadstone::engine {
 namespace {
+
+// The link waits for the first group's memory, so that group is small. Each later one is allocated
+// while those before it are copied.
+constexpr std::uint64_t kFirstGroupBytes = 32 * kMiB;
+constexpr std::uint64_t kLargestGroupBytes = 256 * kMiB;
 
 void check_allocated(const Catalog& catalog, std::size_t index, const Buffer& buffer,
                      Device device) {
@@ -67,18 +73,27 @@ std::shared_ptr<Batch> Delivery::start(std::vector<Job> jobs) {
 }
 
 void Delivery::finish(Batch& batch) {
+  work_through(batch);
+  settle();
+}
+
+void Delivery::work_through(Batch& batch) {
   require_same_process();
   if (crew_->needs_caller()) crew_->work_on(batch, worker_, [this] { advance(); });
   while (!batch.is_finished() && !crew_->wait_briefly(batch)) {
     meter_.report(bytes_without_jobs_ + crew_->bytes_done());
   }
   batch.rethrow_failure();
-  for (const auto& [accelerator, uploader] : uploaders_) {
-    uploader->wait();
-    catalog().origin().keep_slabs(uploader->slabs());
-  }
+  overflows_.insert(overflows_.end(), batch.overflows().begin(), batch.overflows().end());
+}
 
-  std::vector<Batch::Overflow> overflows = batch.overflows();
+void Delivery::settle() {
+  std::vector<Batch::Overflow> overflows = std::exchange(overflows_, {});
+  for (const auto& [accelerator, uploader] : uploaders_) {
+    for (const std::size_t tensor : uploader->wait()) {
+      overflows.push_back({tensor, catalog().info(tensor).dtype});
+    }
+  }
   std::ranges::sort(overflows, {}, &Batch::Overflow::tensor);
   for (const auto& [tensor, dtype] : overflows) {
     if (!warned_.insert(tensor).second) continue;
@@ -133,7 +148,8 @@ std::vector<Buffer> Delivery::map_tensors(std::size_t first, std::size_t end) co
 }
 
 // Gives a buffer for each size, from the tensor at `first` on.
-std::vector<Buffer> Delivery::allocate(std::size_t first, std::vector<std::uint64_t> sizes) const {
+std::vector<Buffer> Delivery::allocate(std::size_t first, std::vector<std::uint64_t> sizes,
+                                       std::uint64_t limit) const {
   const auto placing_errors = [&](const auto& work) {
     try {
       return work();
@@ -144,7 +160,8 @@ std::vector<Buffer> Delivery::allocate(std::size_t first, std::vector<std::uint6
   std::vector<std::pair<std::size_t, Buffer>> given;
   if (options_.allocator) {
     placing_errors([&] {
-      device::check_memory_limit(std::reduce(sizes.begin(), sizes.end()), options_.memory_limit);
+      device::require_room(std::reduce(sizes.begin(), sizes.end()), options_.device,
+                           limit == 0 ? device::kNoLimit : limit);
     });
     for (std::size_t i = 0; i < sizes.size(); ++i) {
       if (sizes[i] == 0) continue;
@@ -155,13 +172,42 @@ std::vector<Buffer> Delivery::allocate(std::size_t first, std::vector<std::uint6
       sizes[i] = 0;
     }
   }
-  std::vector<Buffer> buffers = placing_errors(
-      [&] { return device::allocate(sizes, options_.device, options_.memory_limit); });
+  std::vector<Buffer> buffers =
+      placing_errors([&] { return device::allocate(sizes, options_.device, limit); });
   for (auto& [slot, buffer] : given) buffers[slot] = std::move(buffer);
   return buffers;
 }
 
 void Delivery::start_tensors(std::size_t first, std::size_t end, Pending& pending) {
+  start_group(first, end, options_.memory_limit, pending);
+}
+
+void Delivery::start_all_tensors(std::deque<Pending>& groups) {
+  const std::size_t count = catalog().size();
+  if (!plan().uploads || plan().total_bytes <= kFirstGroupBytes) {
+    return start_tensors(0, count, groups.emplace_back());
+  }
+  // What will be refused is refused before any work. Only the allocator knows what room it has.
+  for (std::size_t i = 0; i < count; ++i) catalog().require_known(i);
+  const bool checks_total = !options_.allocator || options_.memory_limit != 0;
+  try {
+    if (checks_total)
+      device::require_room(plan().total_bytes, options_.device, options_.memory_limit);
+  } catch (const Error& error) {
+    fail_at(count == 1 ? catalog().describe(0) : catalog().place(), error);
+  }
+  std::uint64_t group_bytes = kFirstGroupBytes;
+  for (std::size_t first = 0, end = 0; first < count; first = end) {
+    for (std::uint64_t bytes = 0; end < count && bytes < group_bytes;) {
+      bytes += catalog().info(end++).bytes;
+    }
+    start_group(first, end, checks_total ? device::kNoLimit : 0, groups.emplace_back());
+    group_bytes = std::min(group_bytes + group_bytes / 2, kLargestGroupBytes);
+  }
+}
+
+void Delivery::start_group(std::size_t first, std::size_t end, std::uint64_t limit,
+                           Pending& pending) {
   for (std::size_t i = first; i < end; ++i) catalog().require_known(i);
   std::vector<Buffer> mapped = map_tensors(first, end);
   std::vector<std::uint64_t> sizes(end - first);
@@ -169,7 +215,7 @@ void Delivery::start_tensors(std::size_t first, std::size_t end, Pending& pendin
     sizes[i - first] = catalog().info(i).bytes - mapped[i - first].size();
     pending.mapped_bytes += mapped[i - first].size();
   }
-  std::vector<Buffer> owned = allocate(first, sizes);
+  std::vector<Buffer> owned = allocate(first, sizes, limit);
   device::Uploader* uploader = uploader_to(options_.device);
 
   std::vector<Job> jobs;
@@ -189,6 +235,14 @@ void Delivery::start_tensors(std::size_t first, std::size_t end, Pending& pendin
 void Delivery::finish(Pending& pending) {
   bytes_without_jobs_ += pending.mapped_bytes;
   finish(*pending.batch);
+}
+
+void Delivery::finish(std::deque<Pending>& groups) {
+  for (Pending& group : groups) {
+    bytes_without_jobs_ += group.mapped_bytes;
+    work_through(*group.batch);
+  }
+  settle();
 }
 
 Checkpoint in_dtype(const Checkpoint& checkpoint, const LoadOptions& options) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <map>
 #include <memory>
 #include <set>
@@ -44,12 +45,22 @@ class Delivery {
   };
   /// Maps or allocates the catalog's tensors from `first` up to `end`, and starts to fill them.
   void start_tensors(std::size_t first, std::size_t end, Pending& pending);
+  /// The same for all the tensors, in order. For a device it allocates a group at a time, so that
+  /// the first are on their way while the driver makes room for the next.
+  void start_all_tensors(std::deque<Pending>& groups);
   void finish(Pending& pending);
+  void finish(std::deque<Pending>& groups);
 
  private:
   void require_same_process() const;
+  /// Returns once the batch's tasks have run. Their copies to a device may still be on their way.
+  void work_through(Batch& batch);
+  /// Waits for the copies so far, and passes on the warnings of all that has ended.
+  void settle();
+  void start_group(std::size_t first, std::size_t end, std::uint64_t limit, Pending& pending);
   std::vector<Buffer> map_tensors(std::size_t first, std::size_t end) const;
-  std::vector<Buffer> allocate(std::size_t first, std::vector<std::uint64_t> sizes) const;
+  std::vector<Buffer> allocate(std::size_t first, std::vector<std::uint64_t> sizes,
+                               std::uint64_t limit) const;
 
   Checkpoint checkpoint_;
   LoadOptions options_;
@@ -60,6 +71,7 @@ class Delivery {
   Worker worker_;
   Meter meter_;
   std::uint64_t bytes_without_jobs_ = 0;
+  std::vector<Batch::Overflow> overflows_;  // Not yet passed on.
   std::set<std::size_t> warned_;
 };
 

@@ -69,6 +69,7 @@ io::DiskFiles find_uncached(const Catalog& catalog, const LoadOptions& options,
 IoPlan plan_io(const Catalog& catalog, const LoadOptions& options) {
   const bool uploads = options.device.kind != DeviceKind::Cpu;
   IoPlan plan;
+  plan.uploads = uploads;
   for (const TensorInfo& info : catalog.entries().infos) plan.total_bytes += info.bytes;
   if (options.io == IoMode::Direct) {
     plan.disk_files.direct = all_files(catalog);

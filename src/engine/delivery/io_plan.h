@@ -13,6 +13,7 @@ namespace loadstone::engine {
 struct IoPlan {
   io::DiskFiles disk_files;
   bool is_remote = false;
+  bool uploads = false;
   unsigned threads = 1;        ///< With the calling thread.
   std::size_t task_bytes = 0;  ///< Smaller with many threads, so that their buffers stay bounded.
   std::uint64_t total_bytes = 0;

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <deque>
+#include <iterator>
+#include <ranges>
 
 #include "core/messages.h"
 #include "engine/delivery/delivery.h"
@@ -15,11 +18,15 @@ using engine::Catalog;
 using engine::Delivery;
 
 std::vector<Tensor> load_all(const Checkpoint& checkpoint, const LoadOptions& options) {
-  Delivery::Pending pending;
+  std::deque<Delivery::Pending> groups;
   Delivery delivery(checkpoint, options);
-  delivery.start_tensors(0, checkpoint.size(), pending);
-  delivery.finish(pending);
-  return std::move(pending.tensors);
+  delivery.start_all_tensors(groups);
+  delivery.finish(groups);
+  std::vector<Tensor> tensors = std::move(groups.front().tensors);
+  for (Delivery::Pending& group : groups | std::views::drop(1)) {
+    std::ranges::move(group.tensors, std::back_inserter(tensors));
+  }
+  return tensors;
 }
 
 /// True of a broadcast tensor. It errs on the safe side for axes that interleave.

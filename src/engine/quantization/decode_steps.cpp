@@ -1,6 +1,7 @@
 // Steps that make F32 values from a weight and its scales.
 
 #include <algorithm>
+#include <numeric>
 
 #include "engine/quantization/mlx.h"
 #include "engine/quantization/scaled_weight.h"
@@ -43,22 +44,11 @@ class Multiplied final : public UnaryStep {
   }
 
   void produce(const Box& box, std::byte* out, Worker& worker) const override {
-    Scratch scratch(worker);
     in_pieces(*this, box, out, kCacheTileFloats, 1, [&](const Box& piece, std::byte* to) {
-      const Box cover = scales_for(piece);
-      float* scales = produce_floats(*scales_, cover, worker, scratch);
-      if (unit_ != 1) std::for_each_n(scales, volume(cover), [&](float& each) { each /= unit_; });
       input().produce(piece, to, worker);
-      const Strides strides = row_major_strides(shape_of(cover));
-      const std::int64_t length = piece.back().count;
-      for (std::int64_t row = 0, rows = volume(piece) / length; row < rows; ++row) {
-        std::int64_t first = 0;
-        std::int64_t rest = row;
-        for (std::size_t axis = piece.size() - 1; axis-- > 0; rest /= piece[axis].count) {
-          first += scale_index(piece[axis], block_[axis], rest % piece[axis].count) * strides[axis];
-        }
-        multiply_row(piece.back(), scales + first, to + bytes_of(type(), row * length));
-      }
+      for_each_row(piece, worker, [&](std::int64_t row, const float* scales) {
+        multiply_row(piece.back(), scales, to + bytes_of(type(), row * piece.back().count));
+      });
     });
   }
 
@@ -66,7 +56,52 @@ class Multiplied final : public UnaryStep {
     return changed(input().extent(box));
   }
 
+  std::optional<DeviceRecipe> device_recipe(const Box& box) const override {
+    std::optional<DeviceRecipe> recipe = input().device_recipe(box);
+    const Range columns = box.back();
+    if (!recipe || recipe->scale_group != 0 || columns.step != 1) return std::nullopt;
+    // A group is short, so that a long row can be cut between groups. It lies within one block.
+    constexpr std::int64_t kLongestGroup = 1024;
+    std::int64_t group = std::gcd(columns.count, kLongestGroup);
+    const std::int64_t block = block_.back();
+    if (columns.start / block != columns.last() / block) {
+      group = std::gcd(group, std::gcd(columns.start, block));
+    }
+    recipe->scale_group = group;
+    recipe->write_scales = [this, box, columns, group, block](float* out, Worker& worker) {
+      for_each_row(box, worker, [&](std::int64_t, const float* scales) {
+        std::int64_t within_block = columns.start % block;
+        for (std::int64_t column = 0; column < columns.count; column += group) {
+          *out++ = *scales;
+          if ((within_block += group) == block) {
+            within_block = 0;
+            ++scales;
+          }
+        }
+      });
+    };
+    return recipe;
+  }
+
  private:
+  /// Calls `work(row, scales)` for each row of the box, with the scales of the row's blocks.
+  template <class Work>
+  void for_each_row(const Box& box, Worker& worker, Work work) const {
+    Scratch scratch(worker);
+    const Box cover = scales_for(box);
+    float* scales = produce_floats(*scales_, cover, worker, scratch);
+    if (unit_ != 1) std::for_each_n(scales, volume(cover), [&](float& each) { each /= unit_; });
+    const Strides strides = row_major_strides(shape_of(cover));
+    for (std::int64_t row = 0, rows = volume(box) / box.back().count; row < rows; ++row) {
+      std::int64_t first = 0;
+      std::int64_t rest = row;
+      for (std::size_t axis = box.size() - 1; axis-- > 0; rest /= box[axis].count) {
+        first += scale_index(box[axis], block_[axis], rest % box[axis].count) * strides[axis];
+      }
+      work(row, scales + first);
+    }
+  }
+
   Box scales_for(Box box) const {
     for (std::size_t axis = 0; axis < box.size(); ++axis) {
       const std::int64_t first = box[axis].start / block_[axis];

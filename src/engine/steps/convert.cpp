@@ -32,6 +32,12 @@ class Cast final : public UnaryStep {
     return changed(input().extent(box));
   }
 
+  std::optional<DeviceRecipe> device_recipe(const Box& box) const override {
+    // A recipe rounds once, so only an exact F32 may lie between the stored values and these.
+    if (input().dtype() == DType::F32) return input().device_recipe(box);
+    return DeviceRecipe{&input(), box};
+  }
+
  private:
   kernels::CastKernel kernel_;
 };
@@ -59,6 +65,10 @@ class FromWholeBlocks final : public UnaryStep {
 
   std::optional<Extent> extent(const Box& box) const override {
     return input().extent(widened(box));
+  }
+
+  std::optional<DeviceRecipe> device_recipe(const Box& box) const override {
+    return volume(widened(box)) == volume(box) ? input().device_recipe(box) : std::nullopt;
   }
 
  private:

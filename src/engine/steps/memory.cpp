@@ -45,9 +45,9 @@ class InMemory final : public Step {
 };
 
 /// Reads it as from a file.
-StepPtr device_step(const Tensor& tensor) {
+StepPtr device_step(const Tensor& tensor, device::SynchronizedDevices* synchronized) {
   formats::Layout layout{
-      .source = device::buffer_source(tensor.buffer()),
+      .source = device::buffer_source(tensor.buffer(), synchronized),
       .offset = static_cast<std::uint64_t>(tensor.data() - tensor.buffer().data())};
   if (!tensor.is_contiguous()) layout.strides = tensor.strides();
   if (std::ranges::any_of(layout.strides, [](std::int64_t stride) { return stride < 0; })) {
@@ -59,8 +59,8 @@ StepPtr device_step(const Tensor& tensor) {
 
 }  // namespace
 
-StepPtr memory_step(const Tensor& tensor) {
-  if (tensor.device().kind != DeviceKind::Cpu) return device_step(tensor);
+StepPtr memory_step(const Tensor& tensor, device::SynchronizedDevices* synchronized) {
+  if (tensor.device().kind != DeviceKind::Cpu) return device_step(tensor, synchronized);
   return std::make_shared<InMemory>(
       has_whole_rows(tensor.dtype(), tensor.shape()) ? tensor : tensor.reshape({-1}));
 }

@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "device/accelerator.h"
 #include "engine/steps/step.h"
 #include "formats/layout.h"
 #include "loadstone/tensor.h"
@@ -22,7 +23,8 @@ inline Shape step_shape(DType dtype, const Shape& shape) {
 StepPtr stored_step(std::shared_ptr<const Source> source, std::uint64_t offset, DType dtype,
                     const Shape& shape, Strides strides = {}, bool sequential = false);
 StepPtr laid_out_step(const formats::Layout& layout, DType dtype, const Shape& shape);
-StepPtr memory_step(const Tensor& tensor);
+/// For a tensor on a device, `synchronized` is as in `device::buffer_source`.
+StepPtr memory_step(const Tensor& tensor, device::SynchronizedDevices* synchronized = nullptr);
 
 StepPtr slice_step(const StepPtr& input, Box box);
 StepPtr transpose_step(const StepPtr& input, std::size_t axis_a, std::size_t axis_b);

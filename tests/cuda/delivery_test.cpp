@@ -1,153 +1,11 @@
-// The same tests run against the stand-in driver, and against NVIDIA's where there is a GPU.
+// Every way to deliver to a device, or to read from one, gives the right values.
 
-#include <dlfcn.h>
-#include <fmt/format.h>
-
-#include <random>
 #include <thread>
 
-#include "device/accelerator.h"
-#include "device/cuda/driver.h"
-#include "loadstone/loadstone.h"
-#include "stand_in.h"
-#include "support/files.h"
+#include "cuda/support.h"
 #include "support/watch.h"
 
-namespace loadstone::test {
-namespace cuda_test {
-
-using device::cuda::address_of;
-using device::cuda::check;
-using device::cuda::driver;
-using device::cuda::InContext;
-using enum DType;
-
-constexpr Device kGpu{DeviceKind::Cuda, 0};
-constexpr Device kSecondGpu{DeviceKind::Cuda, 1};
-
-template <class Function>
-Function* stand_in(const char* name) {
-  void* library = dlopen("libcuda.so.1", RTLD_NOW);
-  return library == nullptr ? nullptr : reinterpret_cast<Function*>(dlsym(library, name));
-}
-const auto take_counts = stand_in<decltype(stand_in_take_counts)>("stand_in_take_counts");
-const auto fail_after = stand_in<decltype(stand_in_fail_after)>("stand_in_fail_after");
-
-CUcontext context_of(Device device) {
-  CUcontext context = nullptr;
-  check(driver().cuDevicePrimaryCtxRetain(&context, device.index), "retain");
-  return context;
-}
-
-/// Fetched by the driver, which does not wait for the library's streams.
-std::string bytes_in(const Tensor& tensor) {
-  std::string bytes(tensor.bytes(), '\0');
-  if (bytes.empty()) return bytes;
-  if (tensor.device() == Device{}) return {reinterpret_cast<char*>(tensor.data()), bytes.size()};
-  const InContext current(context_of(tensor.device()));
-  check(driver().cuMemcpyDtoH(bytes.data(), address_of(tensor.data()), bytes.size()), "fetch");
-  return bytes;
-}
-
-void expect_same(const TensorMap& found, const TensorMap& expected, Device device = kGpu) {
-  ASSERT_EQ(found.size(), expected.size());
-  for (const auto& [name, tensor] : expected) {
-    const Tensor& ours = found.at(name);
-    EXPECT_EQ(ours.device(), device) << name;
-    EXPECT_EQ(ours.dtype(), tensor.dtype()) << name;
-    EXPECT_EQ(ours.shape(), tensor.shape()) << name;
-    EXPECT_TRUE(bytes_in(ours) == bytes_in(tensor.contiguous())) << name;
-  }
-}
-
-/// Finite values, of which no two slabs' worth are alike.
-Tensor filled(const Shape& shape) {
-  static std::minstd_rand random;
-  const Tensor tensor = Tensor::empty(F32, shape);
-  const std::span<float> values = tensor.span<float>();
-  const std::size_t period = std::min<std::size_t>(values.size(), 10'007);
-  for (float& value : values.first(period)) value = static_cast<float>(random() % 4001) / 64 - 31;
-  for (std::size_t at = period; at < values.size(); at += period) {
-    std::memcpy(&values[at], values.data(), std::min(period, values.size() - at) * sizeof(float));
-  }
-  return tensor;
-}
-
-/// A stream of the caller's, with a copy of zeros over the tensor still queued on it.
-class QueuedZeros {
- public:
-  explicit QueuedZeros(const Tensor& target)
-      : context_(context_of(target.device())), zeros_(target.bytes()) {
-    const InContext current(context_);
-    stream_ = device::cuda::make_stream(context_);
-    check(driver().cuMemHostRegister(zeros_.data(), zeros_.size(), CU_MEMHOSTREGISTER_PORTABLE),
-          "pin");
-    check(driver().cuMemcpyHtoDAsync(address_of(target.data()), zeros_.data(), zeros_.size(),
-                                     stream_.get()),
-          "queue");
-  }
-  QueuedZeros(const QueuedZeros&) = delete;
-  QueuedZeros& operator=(const QueuedZeros&) = delete;
-  ~QueuedZeros() {
-    stream_.reset();
-    device::cuda::release_in(context_, [this] { driver().cuMemHostUnregister(zeros_.data()); });
-  }
-
-  void* stream() const { return stream_.get(); }
-  void spoil() { zeros_.front() = 1; }
-
- private:
-  CUcontext context_;
-  std::vector<char> zeros_;
-  device::cuda::OwnedStream stream_;
-};
-
-class Cuda : public testing::Test {
- protected:
-  void SetUp() override {
-    try {
-      Tensor::empty(U8, {0}, kGpu);
-    } catch (const Error& error) {
-      if (std::getenv("LOADSTONE_NEEDS_GPU") != nullptr) throw;  // NOLINT(concurrency-mt-unsafe)
-      GTEST_SKIP() << error.what();
-    }
-    has_driver_ = true;
-  }
-
-  void TearDown() override {
-    if (!has_driver_) return;
-    CUcontext left = nullptr;
-    EXPECT_NE(driver().cuCtxPopCurrent(&left), CUDA_SUCCESS) << "the thread was left in a context";
-    EXPECT_EQ(memory().active, before_);
-    if (take_counts == nullptr) return;
-    const StandInCounts counts = take_counts();
-    EXPECT_EQ(counts.faults, 0);
-    EXPECT_EQ(counts.device_bytes + counts.pinned_bytes + counts.handles, 0);
-  }
-
-  static TensorMap mixed() {
-    TensorMap tensors{{"large", filled({1100, 512})},
-                      {"empty", filled({0, 3})},
-                      {"scalar", filled({})},
-                      {"ids", filled({7}).cast(I64)}};
-    for (int i = 0; i < 20; ++i) tensors[fmt::format("small.{}.weight", i)] = filled({i + 1, 64});
-    return tensors;
-  }
-
-  const TempFolder folder;
-
- private:
-  bool has_driver_ = false;
-  std::uint64_t before_ = memory().active;
-};
-
-class StandIn : public Cuda {
- protected:
-  void SetUp() override {
-    if (take_counts == nullptr) GTEST_SKIP() << "only the stand-in driver counts and fails";
-    Cuda::SetUp();
-  }
-};
+namespace loadstone::test::cuda_test {
 
 TEST(NoDriver, IsSaid) {
   if (dlopen("libcuda.so.1", RTLD_NOW) != nullptr) GTEST_SKIP() << "there is a driver";
@@ -177,21 +35,6 @@ TEST_F(Cuda, DeliversEachViewAsTheCpuGetsIt) {
         small.quantize("mlx-4"), small.quantize("mlx-4").dequantize()}) {
     expect_same(view.load({.device = kGpu, .threads = 4}), view.load());
   }
-}
-
-TEST_F(Cuda, ReusesASlabOnlyAfterItsCopy) {
-  const TensorMap tensors{{"a", filled({6000, 2048})}, {"b", filled({3000, 2048})}};
-  const Checkpoint checkpoint = open(tensors);
-  const std::uint64_t before = memory().active;
-  const TensorMap loaded = checkpoint.load({.device = kGpu, .threads = 4});
-  expect_same(loaded, tensors);
-  EXPECT_EQ(memory().active - before, 9000 * 2048 * 4);
-  if (take_counts == nullptr) return;
-  const StandInCounts counts = take_counts();
-  EXPECT_EQ(counts.faults, 0);
-  EXPECT_EQ(counts.device_bytes, 9000 * 2048 * 4);
-  EXPECT_GT(counts.most_pinned_bytes, 8 * kMebibyte) << "copies did not overlap with reads";
-  EXPECT_LE(counts.most_pinned_bytes, 40 * kMebibyte) << "slabs were not reused";
 }
 
 TEST_F(Cuda, StreamsAndCanBeLeftEarly) {
@@ -225,12 +68,23 @@ TEST_F(Cuda, FillsStridedDestinationsAndNothingBetween) {
 
 TEST_F(Cuda, CopiesBeginAfterTheCallersStream) {
   const TensorMap tensors{{"w", filled({1024, 1024})}};
-  const TensorMap destinations{{"w", Tensor::empty(F32, {1024, 1024}, kGpu)}};
+  const TensorMap destinations = load(tensors, {.device = kGpu});
   {
     const QueuedZeros earlier(destinations.at("w"));
     open(tensors).load_into(destinations, {.device_stream = earlier.stream()});
   }
   expect_same(destinations, tensors);
+}
+
+// This shows that the test above can fail, on whichever driver runs it.
+TEST_F(Cuda, CopiesOvertakeAStreamThatTheyAreNotGiven) {
+  const TensorMap tensors{{"w", filled({256, 1024})}};
+  const TensorMap destinations = load(tensors, {.device = kGpu});
+  {
+    const QueuedZeros overtaken(destinations.at("w"), std::chrono::seconds(10));
+    open(tensors).load_into(destinations);
+  }
+  EXPECT_TRUE(bytes_in(destinations.at("w")) == std::string(tensors.at("w").bytes(), '\0'));
 }
 
 TEST_F(Cuda, TakesMemoryFromTheCallersAllocator) {
@@ -355,36 +209,15 @@ TEST_F(StandIn, ServesSeveralDevicesAtOnce) {
   expect_same({{"w", spread.at("small.0.weight").to(kGpu)}}, {{"w", tensors.at("small.0.weight")}});
 }
 
-TEST_F(StandIn, PinsAtMost512MebibytesHoweverManyThreadsAsk) {
-  constexpr int kThreads = 300;
-  const auto uploader = device::accelerator(kGpu)->uploader();
-  std::atomic<int> holding = 0;
-  {
-    std::vector<std::jthread> threads(kThreads);
-    for (std::jthread& thread : threads) {
-      thread = std::jthread([&] {
-        uploader->with_slab([&](device::Slab&) {
-          ++holding;
-          while (holding >= 0) std::this_thread::sleep_for(std::chrono::milliseconds(20));
-        });
-      });
-    }
-    while (holding < 256) std::this_thread::yield();
-    std::this_thread::sleep_for(
-        std::chrono::milliseconds(200));  // For any that should not get one.
-    holding = -2 * kThreads;
-  }
-  const StandInCounts counts = take_counts();
-  EXPECT_EQ(counts.most_pinned_bytes, 512 * kMebibyte);
-  EXPECT_EQ(counts.faults, 0);
-}
-
 TEST_F(StandIn, EachDriverCallMayFail) {
-  const TensorMap tensors{{"a", filled({600, 1024})}, {"b", filled({5})}};
+  const TensorMap tensors{{"a", filled({600, 1024})}, {"b", filled({5})}};  // F16 holds these.
+  const TensorMap stored{{"a", tensors.at("a").cast(F16)}, {"b", tensors.at("b")}};
+  set_machine({.refuses_host_register = true});  // So that the last way of pinning may fail too.
   for (std::int64_t calls = 0;; ++calls) {
+    reset_context(kGpu.index);
     fail_after(calls);
     try {
-      const TensorMap back = load(load(tensors, {.device = kGpu, .threads = 2}));
+      const TensorMap back = load(load(stored, {.dtype = F32, .device = kGpu, .threads = 2}));
       ASSERT_FALSE(fail_after(-1)) << "the failure of call " << calls << " was lost";
       expect_same(back, tensors, {});
       EXPECT_GT(calls, 15);
@@ -396,5 +229,4 @@ TEST_F(StandIn, EachDriverCallMayFail) {
   }
 }
 
-}  // namespace cuda_test
-}  // namespace loadstone::test
+}  // namespace loadstone::test::cuda_test
