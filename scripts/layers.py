@@ -20,8 +20,10 @@ LIBRARY = [
     "src/formats",
     "src/remote",
     "src/engine",
+    "src/schemes",
     "src/bind",
     "src/models",
+    "src/ops",
 ]
 # The folders and files that each part of the project may include.
 ALLOWED = {

@@ -10,7 +10,7 @@
 
 namespace loadstone {
 
-namespace engine {
+namespace lora {
 class AdapterContents;
 }
 
@@ -22,11 +22,11 @@ class LOADSTONE_API Adapter {
   std::vector<Warning> warnings() const;
 
  private:
-  friend class engine::AdapterContents;
+  friend class lora::AdapterContents;
 
-  explicit Adapter(std::shared_ptr<const engine::AdapterContents> contents);
+  explicit Adapter(std::shared_ptr<const lora::AdapterContents> contents);
 
-  std::shared_ptr<const engine::AdapterContents> contents_;
+  std::shared_ptr<const lora::AdapterContents> contents_;
 };
 
 /// Takes an adapter's folder, or its weights file with `adapter_config.json` beside it. Reads the

@@ -3,7 +3,8 @@
 // The whole public API. Source that is written against a release compiles with every later one:
 // - A struct only gains fields, at its end, and an enum only gains values. `NamedTensor` and
 //   `MetadataValue::Variant` never change.
-// - The namespaces `detail`, `engine` and `binding`, and whatever takes their types, are no API.
+// - The namespaces `detail`, `engine`, `binding` and `lora`, and whatever takes their types, are no
+//   API.
 
 #include "loadstone/adapter.h"
 #include "loadstone/checkpoint.h"
@@ -15,6 +16,7 @@
 #include "loadstone/metadata.h"
 #include "loadstone/model_config.h"
 #include "loadstone/model_gguf.h"
+#include "loadstone/model_weights.h"
 #include "loadstone/models.h"
 #include "loadstone/open.h"
 #include "loadstone/options.h"

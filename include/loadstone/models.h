@@ -51,6 +51,7 @@ struct LOADSTONE_API Matrix {
   std::optional<Tensor> biases;
   TensorMap other_scales;  ///< Those of `Scaling::others`.
   std::optional<Lora> lora;
+  std::string weight_name = "weight";  ///< Or what its scheme calls it, such as GPTQ's `qweight`.
 };
 
 /// `x` times the transpose of the matrix, plus `bias`. It has a row for each output.

@@ -5,7 +5,6 @@
 
 #include "core/messages.h"
 #include "device/accelerator.h"
-#include "engine/quantization/scaled_weight.h"
 #include "loadstone/text.h"
 
 namespace loadstone::binding {
@@ -20,8 +19,8 @@ bool fits(const Lengths& shape, const Shape& expected) {
 
 }  // namespace
 
-Supplier::Supplier(Checkpoint checkpoint, LoadOptions options, std::shared_ptr<Usage> usage)
-    : checkpoint_(std::move(checkpoint)),
+Supplier::Supplier(const Checkpoint& checkpoint, LoadOptions options, std::shared_ptr<Usage> usage)
+    : checkpoint_(engine::without_dtype_rules(checkpoint)),
       options_(std::move(options)),
       used_(usage ? std::move(usage) : std::make_shared<Usage>(checkpoint_.size())) {
   // So that a wrong option fails here, and not at each tensor.
@@ -49,10 +48,9 @@ std::vector<std::string> Supplier::unused(const std::string& prefix,
 
 void Supplier::mark_used(const Order& order) {
   mark_used(order.index);
-  const auto* weight = engine::ScaledWeight::of(catalog().step(order.index));
-  if (weight == nullptr || !order.info().quantization.empty()) return;
-  for (const auto& part : weight->recipe().parts) {
-    if (const auto index = catalog().find_part(order.index, *part.step)) mark_used(*index);
+  if (!order.info().quantization.empty()) return;
+  for (const engine::StepPtr& part : catalog().step(order.index)->companions()) {
+    if (const auto index = catalog().find_part(order.index, *part)) mark_used(*index);
   }
 }
 

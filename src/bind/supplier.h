@@ -44,7 +44,8 @@ class Supplier {
   using Usage = std::vector<std::atomic<bool>>;
 
   /// With no `usage` to share, nothing has been used.
-  Supplier(Checkpoint checkpoint, LoadOptions options, std::shared_ptr<Usage> usage = nullptr);
+  Supplier(const Checkpoint& checkpoint, LoadOptions options,
+           std::shared_ptr<Usage> usage = nullptr);
   Supplier(const Supplier&) = delete;
   Supplier& operator=(const Supplier&) = delete;
   virtual ~Supplier() = default;

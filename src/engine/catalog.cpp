@@ -4,12 +4,16 @@
 #include <numeric>
 
 #include "core/messages.h"
-#include "engine/quantization/scaled_weight.h"
 #include "formats/read_json.h"
 #include "formats/sets/side_files.h"
 #include "formats/within_memory.h"
 
 namespace loadstone::engine {
+
+TensorInfo info_of(std::string name, const Step& step, std::string_view scheme) {
+  const std::uint64_t bytes = byte_count(step.dtype(), step.shape());
+  return {std::move(name), step.dtype(), step.shape(), bytes, {}, scheme};
+}
 
 std::optional<SideFile> Origin::side_file(std::string_view name) const {
   if (const auto made = description.made_files.find(name); made != description.made_files.end()) {
@@ -59,23 +63,14 @@ Catalog::Catalog(std::shared_ptr<const Origin> origin, Entries entries,
     fail(ErrorCode::DuplicateName, "{}: the name {} occurs twice: {} and {}", place(),
          in_quotes(name(twice[0])), from(twice[0]), from(twice[1]));
   }
-  find_scaled_weights();
+  index_parts();
 }
 
-void Catalog::find_scaled_weights() {
-  const std::vector<formats::ScaledGroup> groups =
-      formats::find_scaled_groups(entries_.infos, [this](std::string_view sibling) {
-        const std::optional<std::size_t> index = find(sibling);
-        return index ? &entries_.infos[*index] : nullptr;
-      });
-  attach_scales(groups, origin_, entries_);
-  for (const formats::ScaledGroup& group : groups) group.mark();
+void Catalog::index_parts() {
   for (std::size_t i = 0; i < size(); ++i) {
     if (info(i).quantization.empty()) continue;
     quantized_by_step_.emplace(step(i).get(), i);
-    if (const ScaledWeight* weight = ScaledWeight::of(step(i))) {
-      for (const ScaledWeight::Part& part : weight->recipe().parts) parts_.insert(part.step.get());
-    }
+    for (const StepPtr& part : step(i)->companions()) parts_.insert(part.get());
   }
 }
 
@@ -93,6 +88,14 @@ std::optional<std::size_t> Catalog::find_part(std::size_t weight, const Step& pa
 Checkpoint Catalog::view(Entries entries, const Provenance& provenance) const {
   entries.inherit_changes(entries_);
   return Checkpoint(std::make_shared<Catalog>(origin_, std::move(entries), provenance));
+}
+
+Checkpoint without_dtype_rules(const Checkpoint& checkpoint) {
+  const Catalog& catalog = Catalog::of(checkpoint);
+  if (!catalog.origin().description.needs_f32) return checkpoint;
+  formats::Description description = catalog.origin().description;
+  description.needs_f32 = nullptr;
+  return catalog.view(std::move(description), catalog.entries());
 }
 
 Checkpoint Catalog::view(formats::Description description, Entries entries) const {

@@ -49,7 +49,11 @@ class Origin {
   mutable std::optional<formats::Settings> config_;
 };
 
-/// Tensors and their recipes, side by side.
+/// Describes the tensor that `step` makes.
+TensorInfo info_of(std::string name, const Step& step, std::string_view scheme = {});
+
+/// Tensors and their steps, side by side, and what the views that made them did to the model.
+/// Saving edits the config to match.
 struct Entries {
   std::vector<TensorInfo> infos;
   std::vector<StepPtr> steps;
@@ -59,6 +63,10 @@ struct Entries {
   void add(TensorInfo info, StepPtr step) {
     infos.push_back(std::move(info));
     steps.push_back(std::move(step));
+  }
+  /// Adds the tensor that `step` makes. `scheme` is its `TensorInfo::quantization`.
+  void add(std::string name, const StepPtr& step, std::string_view scheme = {}) {
+    add(info_of(std::move(name), *step, scheme), step);
   }
   void inherit_changes(const Entries& earlier) {
     was_cast |= earlier.was_cast;
@@ -76,16 +84,19 @@ class Catalog {
   Catalog(std::shared_ptr<const Origin> origin, Entries entries, const Provenance& provenance = {});
 
   static const Catalog& of(const Checkpoint& checkpoint) { return *checkpoint.catalog_; }
-  static Checkpoint checkpoint(std::shared_ptr<const Catalog> catalog) {
-    return Checkpoint(std::move(catalog));
+  /// A checkpoint that is no view of another.
+  static Checkpoint make(formats::Description description, Entries entries) {
+    return Checkpoint(std::make_shared<Catalog>(std::make_shared<Origin>(std::move(description)),
+                                                std::move(entries)));
   }
 
   /// A checkpoint of other entries, with the same origin.
   Checkpoint view(Entries entries, const Provenance& provenance = {}) const;
-  /// The same with other metadata or side files. `description` keeps the sources.
+  /// A checkpoint with other metadata or side files. `description` keeps the sources.
   Checkpoint view(formats::Description description, Entries entries) const;
 
   const Origin& origin() const noexcept { return *origin_; }
+  const std::shared_ptr<const Origin>& shared_origin() const noexcept { return origin_; }
   const std::string& place() const noexcept { return origin_->description.place; }
   const Entries& entries() const noexcept { return entries_; }
   std::size_t size() const noexcept { return entries_.infos.size(); }
@@ -95,9 +106,9 @@ class Catalog {
   std::span<const std::size_t> by_name() const noexcept { return by_name_; }
 
   std::optional<std::size_t> find(std::string_view name) const noexcept;
-  /// The entry that holds a part of the quantised weight at `weight`, under whatever name.
+  /// The entry whose step is `part`, one of the companions of the step at `weight`.
   std::optional<std::size_t> find_part(std::size_t weight, const Step& part) const;
-  /// Whether the entry holds a part of a weight that has its scales.
+  /// Whether the entry's step is a companion of another entry's.
   bool is_part(std::size_t index) const { return parts_.contains(step(index).get()); }
   /// Throws `TensorNotFound`.
   std::size_t index_of(std::string_view name) const;
@@ -107,7 +118,7 @@ class Catalog {
   void require_known(std::size_t index) const;
 
  private:
-  void find_scaled_weights();
+  void index_parts();
   std::string stored_at(std::size_t index) const;
 
   std::shared_ptr<const Origin> origin_;
@@ -116,5 +127,9 @@ class Catalog {
   std::unordered_multimap<const Step*, std::size_t> quantized_by_step_;
   std::unordered_set<const Step*> parts_;
 };
+
+/// The checkpoint without `Description::needs_f32`. A delivery's dtype serves the caller, and not
+/// the runtime that a file would be for.
+Checkpoint without_dtype_rules(const Checkpoint& checkpoint);
 
 }  // namespace loadstone::engine

@@ -35,10 +35,10 @@ void fit_segments(std::vector<Segment>& segments, std::int64_t length) {
 
 /// A slice whose gaps may be read through. That reads the tensor at most once for each segment,
 /// where doing so for the tiles of a transposed tensor would read it once for each tile.
-class RankSlice final : public UnaryStep {
+class RankSlice final : public DerivedStep {
  public:
   RankSlice(const StepPtr& slice, std::size_t axis)
-      : UnaryStep(slice->dtype(), slice->shape(), slice), axis_(axis) {}
+      : DerivedStep(slice->dtype(), slice->shape(), slice), axis_(axis) {}
 
   void produce(const Box& box, std::byte* out, Worker& worker) const override {
     // A step that throws ends the delivery, and its workers with it.
@@ -121,7 +121,7 @@ StepPtr portion_step(const StepPtr& input, std::size_t axis, const Portion& port
     box[axis] = {start, end - start};
     slices.push_back(std::make_shared<RankSlice>(slice_step(input, box), axis));
   }
-  return slices.size() == 1 ? slices.front() : concat_step(std::move(slices), axis);
+  return slices.size() == 1 ? slices.front() : concat_step(slices, axis);
 }
 
 }  // namespace loadstone::engine

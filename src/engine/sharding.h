@@ -11,15 +11,15 @@
 namespace loadstone::engine {
 
 /// `[start, end)` along an axis.
-struct Stretch {
+struct Interval {
   std::int64_t start = 0;
   std::int64_t end = 0;
 
-  auto operator<=>(const Stretch&) const = default;
+  auto operator<=>(const Interval&) const = default;
 };
 
 /// What one rank gets of an axis: stretches in order, apart, and none of them empty.
-using Portion = std::vector<Stretch>;
+using Portion = std::vector<Interval>;
 
 /// How one axis is shared out among all the ranks.
 class AxisDivision {
@@ -33,7 +33,7 @@ class AxisDivision {
 
  private:
   struct Piece {
-    Stretch stretch;
+    Interval stretch;
     std::int64_t per_rank;  // The last ranks may get less.
     std::int64_t copies;    // So many neighbouring ranks get the same.
   };

@@ -2,16 +2,16 @@
 
 #include <algorithm>
 
-#include "engine/remake.h"
+#include "engine/replace_each.h"
 #include "engine/steps/steps.h"
 
 namespace loadstone {
 namespace {
 
-using engine::Remade;
+using engine::NewTensor;
 using engine::StepPtr;
 
-Remade sliced(const TensorInfo& info, const StepPtr& step, const Slices& slices) {
+NewTensor sliced(const TensorInfo& info, const StepPtr& step, const Slices& slices) {
   const Box box = resolve_slices(slices, info.shape);
   Shape shape = sliced_shape(box, slices);
   if (shape == info.shape) return {step, shape};
@@ -23,7 +23,7 @@ Remade sliced(const TensorInfo& info, const StepPtr& step, const Slices& slices)
   return {engine::reshape_step(engine::slice_step(step, box), shape), shape};
 }
 
-Remade transposed(const TensorInfo& info, const StepPtr& step, int axis_a, int axis_b) {
+NewTensor transposed(const TensorInfo& info, const StepPtr& step, int axis_a, int axis_b) {
   const std::size_t rank = info.shape.size();
   const std::size_t a = resolve_axis(axis_a, rank);
   const std::size_t b = resolve_axis(axis_b, rank);
@@ -40,22 +40,22 @@ Remade transposed(const TensorInfo& info, const StepPtr& step, int axis_a, int a
 
 Checkpoint Checkpoint::slice(const Selector& which, const Slices& slices) const {
   require_match(*catalog_, which);
-  return catalog_->view(remake_each(*catalog_, which, [&](const auto& info, const auto& step) {
+  return catalog_->view(replace_each(*catalog_, which, [&](const auto& info, const auto& step) {
     return sliced(info, step, slices);
   }));
 }
 
 Checkpoint Checkpoint::transpose(const Selector& which, int axis_a, int axis_b) const {
   require_match(*catalog_, which);
-  return catalog_->view(remake_each(*catalog_, which, [&](const auto& info, const auto& step) {
+  return catalog_->view(replace_each(*catalog_, which, [&](const auto& info, const auto& step) {
     return transposed(info, step, axis_a, axis_b);
   }));
 }
 
 Checkpoint Checkpoint::byteswap(const Selector& which) const {
   require_match(*catalog_, which);
-  return catalog_->view(remake_each(*catalog_, which, [](const auto& info, const auto& step) {
-    return Remade{engine::byteswap_step(step), info.shape};
+  return catalog_->view(replace_each(*catalog_, which, [](const auto& info, const auto& step) {
+    return NewTensor{engine::byteswap_step(step), info.shape};
   }));
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <set>
@@ -31,6 +32,8 @@ struct Description {
   MadeFiles made_files{};
   /// Of the GGUF model that this is a view of, for the way back. It is not saved.
   std::shared_ptr<const Metadata> gguf_metadata{};
+  /// Set in a view that was made for llama.cpp. It picks the tensors that a cast may not narrow.
+  std::function<bool(const TensorInfo&)> needs_f32{};
 };
 
 /// The validated headers of one or more sources.
@@ -39,6 +42,7 @@ struct Contents {
   std::vector<TensorInfo> tensors;
   Layouts layouts{};
   std::vector<Part> parts{};  ///< Of the files that say that they are parts of a set.
+  std::vector<std::string> names_in_whole_set{};  ///< Of a shard that is opened alone, if read.
 };
 
 /// `head` is the source's `read_head`.

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "core/align.h"
+#include "core/json_text.h"
 #include "core/messages.h"
 #include "formats/within_memory.h"
 #include "io/pages.h"
@@ -18,18 +19,13 @@ class JsonCensus {
 
   /// `text` begins with that of the call before.
   void extend(std::string_view text) {
-    for (; position_ < text.size(); ++position_) {
-      if (string_start_ != 0 && !finish_string(text)) return;
-      const char letter = text[position_];
-      if (letter == '"') {
-        string_start_ = position_ + 1;
-      } else if (letter == ',') {
-        count_value();
-      } else if (letter == '[' || letter == '{') {
-        deepest_ = std::max(deepest_, ++depth_);
-        count_value();
-      } else if ((letter == ']' || letter == '}') && depth_ != 0) {
-        --depth_;
+    while (const std::optional<std::string_view> token = scanner_.next(text)) {
+      const char first = token->front();
+      if (first == '"' && scanner_.depth() == 1 && !tensor_table_.empty()) {
+        is_in_table_ = token->substr(1, token->size() - 2) == tensor_table_;
+      } else if (first == ',' || first == '[' || first == '{') {
+        deepest_ = std::max<std::uint64_t>(deepest_, scanner_.depth());
+        ++(is_in_table_ && scanner_.depth() == 2 ? tensors_ : values_);
       }
     }
   }
@@ -43,27 +39,9 @@ class JsonCensus {
   }
 
  private:
-  void count_value() { ++(is_in_table_ && depth_ == 2 ? tensors_ : values_); }
-
-  /// Moves past the closing quote. False if no letter follows one yet.
-  bool finish_string(std::string_view text) {
-    for (bool is_escaped = true; is_escaped; ++position_) {
-      position_ = std::min(text.find('"', position_), text.size() - 1);
-      if (position_ + 1 == text.size()) return false;
-      is_escaped = (position_ - text.find_last_not_of('\\', position_ - 1)) % 2 == 0;
-    }
-    if (depth_ == 1 && !tensor_table_.empty()) {
-      is_in_table_ = text.substr(string_start_, position_ - 1 - string_start_) == tensor_table_;
-    }
-    string_start_ = 0;
-    return true;
-  }
-
   std::string_view tensor_table_;
-  std::size_t position_ = 0;
-  std::size_t string_start_ = 0;  ///< 0 outside strings.
+  JsonScanner scanner_;
   bool is_in_table_ = false;
-  std::uint64_t depth_ = 0;
   std::uint64_t deepest_ = 0;
   std::uint64_t values_ = 0;
   std::uint64_t tensors_ = 0;

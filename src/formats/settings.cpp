@@ -13,18 +13,8 @@ namespace loadstone::formats {
 namespace {
 
 void check_nesting(std::string_view text, std::string_view file) {
-  std::int64_t depth = 0;
-  bool in_string = false;
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    if (text[i] == '"') {
-      in_string = !in_string;
-    } else if (in_string) {
-      i += text[i] == '\\' ? 1 : 0;
-    } else if (text[i] == ']' || text[i] == '}') {
-      --depth;
-    } else if ((text[i] == '[' || text[i] == '{') && ++depth > 0) {
-      check_limit(file, "its nesting", depth, Limits{}.nesting, "nesting");
-    }
+  for (JsonScanner scanner; scanner.next(text);) {
+    check_limit(file, "its nesting", scanner.depth(), Limits{}.nesting, "nesting");
   }
 }
 
@@ -127,6 +117,8 @@ std::vector<Settings> Settings::items() const {
   return all;
 }
 
+std::string Settings::json() const { return exists() ? value_->dump(-1, ' ', true) : "null"; }
+
 std::vector<std::string> Settings::keys() const {
   std::vector<std::string> all = keys_as_written();
   std::ranges::sort(all);
@@ -141,7 +133,7 @@ std::vector<std::string> Settings::keys_as_written() const {
 
 void Settings::refuse(std::string_view fault, ErrorCode code) const {
   constexpr std::size_t kLongest = 100;
-  const std::string value = exists() ? value_->dump(-1, ' ', true) : "missing";
+  const std::string value = exists() ? json() : "missing";
   fail(code, "{}: {} is {}{}, {}", file(), path_, value.substr(0, kLongest),
        value.size() > kLongest ? "..." : "", fault);
 }

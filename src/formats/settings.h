@@ -41,6 +41,8 @@ class Settings {
   std::optional<double> number() const;
   std::optional<std::int64_t> integer(std::int64_t least, std::int64_t most) const;
   std::vector<Settings> items() const;
+  /// The value as JSON with no spaces, or `null` for a missing key.
+  std::string json() const;
   /// An object's, sorted.
   std::vector<std::string> keys() const;
   std::vector<std::string> keys_as_written() const;

@@ -1,13 +1,14 @@
 #pragma once
 
-#include <string>
-#include <string_view>
-
 #include "loadstone/model_config.h"
+#include "models/hyperparameters.h"
 
 namespace loadstone::models {
 
-/// `parse_config`, with the name that messages give the text.
-Config parse_named_config(std::string_view json, std::string name);
+/// Throws for a family that is no decoder, and for a config that `Config` cannot describe.
+Config decoder_config(const Hyperparameters& model);
+
+/// The key that names the family's activation.
+std::string_view activation_key(const Family& family);
 
 }  // namespace loadstone::models

@@ -1,11 +1,28 @@
 #include "loadstone/models.h"
-#include "models/names.h"
+#include "models/decoder_rows.h"
 
 namespace loadstone::models {
 namespace {
 
-RmsNorm norm_of(const Scope& scope, std::int64_t size, const Config& config) {
-  return {scope, size, config.rms_norm_eps, config.norms_add_one};
+/// `q_proj`, of `self_attn.q_proj`.
+std::string own_name(std::string_view role) {
+  const std::string name = name_in_layer(role);
+  return name.substr(name.find('.') + 1);
+}
+
+/// `self_attn`, of `self_attn.q_proj`.
+std::string parent_name(std::string_view role) {
+  const std::string name = name_in_layer(role);
+  return name.substr(0, name.find('.'));
+}
+
+Linear linear_in(const Scope& parent, std::string_view role, const Config& config, bool has_bias) {
+  const Shape shape = decoder_shape(config, role);
+  return {parent / own_name(role), shape[1], shape[0], has_bias};
+}
+
+RmsNorm norm_at(const Scope& scope, std::string_view role, const Config& config) {
+  return {scope, decoder_shape(config, role)[0], config.rms_norm_eps, config.norms_add_one};
 }
 
 std::string joined(const std::string& prefix, const std::string& name) {
@@ -16,11 +33,15 @@ void visit_if_held(const std::string& name, Tensor& tensor, const Visitor& visit
   if (tensor.data() != nullptr) visitor(name, tensor);
 }
 
-/// Throws, naming the scheme, for a weight that cannot be decoded, under whatever name.
-std::optional<Scaling> scaling_of(const Scope& module) {
-  if (module.contains("weight")) return module.dtype() ? std::nullopt : module.scaling("weight");
-  for (const std::string& name : module.names()) module.scaling(name);
-  return std::nullopt;
+/// What the module calls its weight, as some schemes rename it. Throws, naming the scheme, for a
+/// weight of another name that cannot be decoded.
+std::string weight_name_in(const Scope& module) {
+  if (!module.contains("weight")) {
+    for (const std::string& name : module.names()) {
+      if (module.scaling(name)) return name;
+    }
+  }
+  return "weight";
 }
 
 bool has_shape(const Shape& shape, std::int64_t rows, std::int64_t columns) {
@@ -31,17 +52,20 @@ bool has_shape(const Shape& shape, std::int64_t rows, std::int64_t columns) {
 }  // namespace
 
 Matrix::Matrix(const Scope& scope, std::int64_t row_count, std::int64_t column_count)
-    : scaling(scaling_of(scope)) {
+    : weight_name(weight_name_in(scope)) {
+  const std::string stored_name = weight_name;
+  if (!scope.dtype() && scope.contains(stored_name)) scaling = scope.scaling(stored_name);
   if (scaling && has_shape(scaling->shape, row_count, column_count)) {
-    weight = scope.get_raw("weight");
+    weight = scope.get_raw(stored_name);
     scales = scope.get_raw(scaling->scales);
     if (!scaling->biases.empty()) biases = scope.get_raw(scaling->biases);
     for (const std::string& name : scaling->others) other_scales.emplace(name, scope.get_raw(name));
   } else {
     // A misshapen weight is asked for decoded, so that the scope reports the shape of its values.
-    weight = scope.get("weight", {row_count, column_count},
+    weight = scope.get(stored_name, {row_count, column_count},
                        {.dtype = scaling ? std::optional(DType::F32) : std::nullopt});
     scaling.reset();
+    weight_name = "weight";
   }
   const Shape& shape = scaling ? scaling->shape : weight.shape();
   rows = shape[0];
@@ -49,7 +73,7 @@ Matrix::Matrix(const Scope& scope, std::int64_t row_count, std::int64_t column_c
 }
 
 void Matrix::visit(const std::string& prefix, const Visitor& visitor) {
-  visit_if_held(joined(prefix, "weight"), weight, visitor);
+  visit_if_held(joined(prefix, weight_name), weight, visitor);
   if (scaling && scales) visit_if_held(joined(prefix, scaling->scales), *scales, visitor);
   if (scaling && biases) visit_if_held(joined(prefix, scaling->biases), *biases, visitor);
   for (auto& [name, tensor] : other_scales) visit_if_held(joined(prefix, name), tensor, visitor);
@@ -88,61 +112,60 @@ Tensor RmsNorm::scale() const {
   return factors.to(weight.device());
 }
 
-Attention::Attention(const Scope& scope, const Config& config) {
-  const std::int64_t queries = config.num_attention_heads * config.head_dim;
-  const std::int64_t keys = config.num_key_value_heads * config.head_dim;
-  q_proj = Linear(scope / "q_proj", config.hidden_size, queries, config.qkv_bias);
-  k_proj = Linear(scope / "k_proj", config.hidden_size, keys, config.qkv_bias);
-  v_proj = Linear(scope / "v_proj", config.hidden_size, keys, config.qkv_bias);
-  o_proj = Linear(scope / "o_proj", queries, config.hidden_size, config.o_proj_bias);
+Attention::Attention(const Scope& scope, const Config& config)
+    : q_proj(linear_in(scope, "q_proj", config, config.qkv_bias)),
+      k_proj(linear_in(scope, "k_proj", config, config.qkv_bias)),
+      v_proj(linear_in(scope, "v_proj", config, config.qkv_bias)),
+      o_proj(linear_in(scope, "o_proj", config, config.o_proj_bias)) {
   if (!config.qk_norm) return;
-  q_norm = norm_of(scope / "q_norm", config.head_dim, config);
-  k_norm = norm_of(scope / "k_norm", config.head_dim, config);
+  q_norm = norm_at(scope / own_name("q_norm"), "q_norm", config);
+  k_norm = norm_at(scope / own_name("k_norm"), "k_norm", config);
 }
 
 void Attention::visit(const std::string& prefix, const Visitor& visitor) {
-  q_proj.visit(joined(prefix, "q_proj"), visitor);
-  k_proj.visit(joined(prefix, "k_proj"), visitor);
-  v_proj.visit(joined(prefix, "v_proj"), visitor);
-  o_proj.visit(joined(prefix, "o_proj"), visitor);
-  if (q_norm) q_norm->visit(joined(prefix, "q_norm"), visitor);
-  if (k_norm) k_norm->visit(joined(prefix, "k_norm"), visitor);
+  q_proj.visit(joined(prefix, own_name("q_proj")), visitor);
+  k_proj.visit(joined(prefix, own_name("k_proj")), visitor);
+  v_proj.visit(joined(prefix, own_name("v_proj")), visitor);
+  o_proj.visit(joined(prefix, own_name("o_proj")), visitor);
+  if (q_norm) q_norm->visit(joined(prefix, own_name("q_norm")), visitor);
+  if (k_norm) k_norm->visit(joined(prefix, own_name("k_norm")), visitor);
 }
 
 Mlp::Mlp(const Scope& scope, const Config& config)
-    : gate_proj(scope / "gate_proj", config.hidden_size, config.intermediate_size, config.mlp_bias),
-      up_proj(scope / "up_proj", config.hidden_size, config.intermediate_size, config.mlp_bias),
-      down_proj(scope / "down_proj", config.intermediate_size, config.hidden_size,
-                config.mlp_bias) {}
+    : gate_proj(linear_in(scope, "gate_proj", config, config.mlp_bias)),
+      up_proj(linear_in(scope, "up_proj", config, config.mlp_bias)),
+      down_proj(linear_in(scope, "down_proj", config, config.mlp_bias)) {}
 
 void Mlp::visit(const std::string& prefix, const Visitor& visitor) {
-  gate_proj.visit(joined(prefix, "gate_proj"), visitor);
-  up_proj.visit(joined(prefix, "up_proj"), visitor);
-  down_proj.visit(joined(prefix, "down_proj"), visitor);
+  gate_proj.visit(joined(prefix, own_name("gate_proj")), visitor);
+  up_proj.visit(joined(prefix, own_name("up_proj")), visitor);
+  down_proj.visit(joined(prefix, own_name("down_proj")), visitor);
 }
 
 Layer::Layer(const Scope& scope, const Config& config)
-    : attention(scope / "self_attn", config), mlp(scope / "mlp", config) {
-  const auto norm = [&](const char* name) {
-    return norm_of(scope / name, config.hidden_size, config);
+    : attention(scope / parent_name("q_proj"), config),
+      mlp(scope / parent_name("up_proj"), config) {
+  const auto norm = [&](std::string_view role) {
+    return norm_at(scope / name_in_layer(role, config.sandwich_norms), role, config);
   };
-  attention_norm = norm(kInputNorm);
-  mlp_norm = norm(config.sandwich_norms ? kPreFeedforwardNorm : kPostAttentionNorm);
+  attention_norm = norm("attention_norm");
+  mlp_norm = norm("mlp_norm");
   if (!config.sandwich_norms) return;
-  attention_output_norm = norm(kPostAttentionNorm);
-  mlp_output_norm = norm(kPostFeedforwardNorm);
+  attention_output_norm = norm("attention_output_norm");
+  mlp_output_norm = norm("mlp_output_norm");
 }
 
 void Layer::visit(const std::string& prefix, const Visitor& visitor) {
-  attention_norm.visit(joined(prefix, kInputNorm), visitor);
-  attention.visit(joined(prefix, "self_attn"), visitor);
-  if (attention_output_norm) {
-    attention_output_norm->visit(joined(prefix, kPostAttentionNorm), visitor);
-  }
-  mlp_norm.visit(joined(prefix, attention_output_norm ? kPreFeedforwardNorm : kPostAttentionNorm),
-                 visitor);
-  mlp.visit(joined(prefix, "mlp"), visitor);
-  if (mlp_output_norm) mlp_output_norm->visit(joined(prefix, kPostFeedforwardNorm), visitor);
+  const auto name = [&](std::string_view role, bool sandwich_norms) {
+    return joined(prefix, name_in_layer(role, sandwich_norms));
+  };
+  attention_norm.visit(name("attention_norm", false), visitor);
+  attention.visit(joined(prefix, parent_name("q_proj")), visitor);
+  if (attention_output_norm)
+    attention_output_norm->visit(name("attention_output_norm", true), visitor);
+  mlp_norm.visit(name("mlp_norm", attention_output_norm.has_value()), visitor);
+  mlp.visit(joined(prefix, parent_name("up_proj")), visitor);
+  if (mlp_output_norm) mlp_output_norm->visit(name("mlp_output_norm", true), visitor);
 }
 
 }  // namespace loadstone::models

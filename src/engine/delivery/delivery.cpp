@@ -8,6 +8,7 @@
 
 #include "core/messages.h"
 #include "device/allocate.h"
+#include "engine/steps/first_pass.h"
 #include "io/machine.h"
 
 namespace loadstone::engine {
@@ -66,10 +67,32 @@ device::Uploader* Delivery::uploader_to(Device device) {
 std::shared_ptr<Batch> Delivery::start(std::vector<Job> jobs) {
   require_same_process();
   advance();  // The threads might otherwise finish before the first report.
+  run_first_passes(jobs);
   for (const auto& [accelerator, uploader] : uploaders_) uploader->follow(options_.device_stream);
   auto batch = std::make_shared<Batch>(catalog(), std::move(jobs), plan().task_bytes);
   crew_->submit(batch);
   return batch;
+}
+
+void Delivery::run_first_passes(std::span<const Job> jobs) {
+  for (const Job& job : jobs) {
+    if (!catalog().step(job.tensor)->has_first_pass()) continue;
+    for_each_step(catalog().step(job.tensor), [&](const StepPtr& step) {
+      const auto* pass = dynamic_cast<const FirstPass*>(step.get());
+      if (pass == nullptr || pass->is_done()) return;
+      Entries entries;
+      entries.add(catalog().info(job.tensor).name, pass->inputs().front());
+      // The caller's progress stands still meanwhile, but its callback can still stop the delivery.
+      const auto report = [this](const Progress&) {
+        meter_.report(bytes_without_jobs_ + crew_->bytes_done());
+      };
+      const LoadOptions options{.io = options_.io,
+                                .threads = options_.threads,
+                                .progress = report,
+                                .stop = options_.stop};
+      pass->keep(catalog().view(std::move(entries)).load(options).begin()->second);
+    });
+  }
 }
 
 void Delivery::finish(Batch& batch) {
@@ -248,7 +271,7 @@ void Delivery::finish(std::deque<Pending>& groups) {
 Checkpoint in_dtype(const Checkpoint& checkpoint, const LoadOptions& options) {
   if (!options.dtype) return checkpoint;
   const std::size_t earlier = checkpoint.warnings().size();
-  Checkpoint cast = checkpoint.cast(*options.dtype);
+  Checkpoint cast = without_dtype_rules(checkpoint).cast(*options.dtype);
   if (options.on_warning) {
     const std::vector<Warning> all = cast.warnings();
     std::ranges::for_each(std::span(all).subspan(earlier), options.on_warning);

@@ -53,6 +53,8 @@ class Delivery {
 
  private:
   void require_same_process() const;
+  /// Loads what the jobs' steps need whole before any of their boxes can be made.
+  void run_first_passes(std::span<const Job> jobs);
   /// Returns once the batch's tasks have run. Their copies to a device may still be on their way.
   void work_through(Batch& batch);
   /// Waits for the copies so far, and passes on the warnings of all that has ended.

@@ -25,30 +25,66 @@ struct Demand {
   std::uint64_t dense_bytes = 0;
 };
 
-std::unordered_set<const Source*> all_files(const Catalog& catalog) {
-  std::unordered_set<const Source*> files;
-  for (const auto& source : catalog.origin().description.sources) {
-    if (dynamic_cast<const io::File*>(source.get()) != nullptr) files.insert(source.get());
+/// Calls `visit` for each stored tensor from which the tensor at `index` is made.
+template <class Visit>
+void for_each_stored(const Catalog& catalog, std::size_t index, Visit visit) {
+  if (catalog.info(index).bytes == 0 || catalog.info(index).dtype == DType::Unknown) return;
+  for_each_step(catalog.step(index), [&visit](const StepPtr& step) {
+    if (step->source() != nullptr && std::ranges::count(step->shape(), 0) == 0) visit(*step);
+  });
+}
+
+/// All that a delivery reads: the checkpoint's own sources, and others such as an adapter's.
+std::unordered_set<const Source*> sources_of(const Catalog& catalog) {
+  std::unordered_set<const Source*> sources;
+  for (const auto& source : catalog.origin().description.sources) sources.insert(source.get());
+  const Source* last = nullptr;  // Neighbours mostly share a source, which spares the lookup.
+  for (std::size_t i = 0; i < catalog.size(); ++i) {
+    for_each_stored(catalog, i, [&](const Step& stored) {
+      if (stored.source() != last) sources.insert(last = stored.source());
+    });
   }
-  return files;
+  return sources;
+}
+
+std::unordered_map<const Source*, Demand> demands_of(const Catalog& catalog) {
+  std::unordered_map<const Source*, Demand> demands;
+  const auto add = [&](const std::optional<Extent>& extent) {
+    if (!extent || !extent->dense) return;
+    Demand& demand = demands[extent->source];
+    demand.begin = std::min(demand.begin, extent->offset);
+    demand.end = std::max(demand.end, extent->offset + extent->size);
+    demand.dense_bytes += extent->size;
+  };
+  for (std::size_t i = 0; i < catalog.size(); ++i) {
+    if (catalog.info(i).bytes == 0 || catalog.info(i).dtype == DType::Unknown) continue;
+    const Step& step = *catalog.step(i);
+    const std::optional<Extent> main = step.extent(whole(step.shape()));
+    add(main);
+    if (step.inputs().empty()) continue;
+    // A step tells what it reads of its main source. Of any other, all is taken to be read.
+    for_each_stored(catalog, i, [&](const Step& stored) {
+      if (!main || stored.source() != main->source) add(stored.extent(whole(stored.shape())));
+    });
+  }
+  return demands;
+}
+
+/// A small result may still take long to make, as sums over a matrix do.
+bool is_worth_threads(const Catalog& catalog, std::uint64_t total_bytes) {
+  return total_bytes > kCacheTileBytes ||
+         std::ranges::any_of(catalog.entries().steps, [](const StepPtr& step) {
+           return step->type().block_bytes != 0 &&
+                  element_count(step->shape()) * step->widest_value() > kHugePage;
+         });
 }
 
 /// The rule, and the figures behind it, are in docs/performance.md.
 io::DiskFiles find_uncached(const Catalog& catalog, const LoadOptions& options,
                             std::uint64_t output_bytes) {
-  std::unordered_map<const Source*, Demand> demands;
-  for (std::size_t i = 0; i < catalog.size(); ++i) {
-    if (catalog.info(i).bytes == 0 || catalog.info(i).dtype == DType::Unknown) continue;
-    const std::optional<Extent> extent = catalog.step(i)->extent(whole(catalog.step(i)->shape()));
-    if (!extent || !extent->dense) continue;
-    Demand& demand = demands[extent->source];
-    demand.begin = std::min(demand.begin, extent->offset);
-    demand.end = std::max(demand.end, extent->offset + extent->size);
-    demand.dense_bytes += extent->size;
-  }
   io::DiskFiles files;
   std::uint64_t needed = output_bytes;
-  for (const auto& [source, demand] : demands) {
+  for (const auto& [source, demand] : demands_of(catalog)) {
     const auto* file = dynamic_cast<const io::File*>(source);
     if (file != nullptr && demand.dense_bytes >= kLeastDiskBytes &&
         !file->is_mostly_cached(demand.begin, demand.end - demand.begin)) {
@@ -71,21 +107,23 @@ IoPlan plan_io(const Catalog& catalog, const LoadOptions& options) {
   IoPlan plan;
   plan.uploads = uploads;
   for (const TensorInfo& info : catalog.entries().infos) plan.total_bytes += info.bytes;
+  const std::unordered_set<const Source*> sources = sources_of(catalog);
   if (options.io == IoMode::Direct) {
-    plan.disk_files.direct = all_files(catalog);
+    for (const Source* source : sources) {
+      if (dynamic_cast<const io::File*>(source) != nullptr) plan.disk_files.direct.insert(source);
+    }
   } else if (options.io != IoMode::Map && plan.total_bytes >= kLeastDiskBytes / 8) {
     // An eighth, because the output may be that much narrower than what is read.
     plan.disk_files = find_uncached(catalog, options, uploads ? 0 : plan.total_bytes);
   }
   const bool uses_disk = !plan.disk_files.direct.empty() || !plan.disk_files.buffered.empty();
   plan.is_remote = std::ranges::any_of(
-      catalog.origin().description.sources,
-      [](const auto& source) { return io::RemoteSource::of(*source) != nullptr; });
+      sources, [](const Source* source) { return io::RemoteSource::of(*source) != nullptr; });
   if (options.threads != 0) {
     plan.threads = options.threads;
   } else if (plan.is_remote) {
     plan.threads = io::kConnections;
-  } else if (plan.total_bytes > kCacheTileBytes) {
+  } else if (is_worth_threads(catalog, plan.total_bytes)) {
     plan.threads = std::max(io::usable_cpus(), uses_disk ? kDiskDepth : 1);
     if (uploads) plan.threads = std::min(plan.threads, kMostUploadingThreads);
   }

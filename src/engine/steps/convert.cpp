@@ -11,10 +11,10 @@ namespace loadstone::engine {
 namespace {
 
 /// Takes boxes of whole blocks only, if its input is packed.
-class Cast final : public UnaryStep {
+class Cast final : public DerivedStep {
  public:
   Cast(const StepPtr& input, DType dtype, kernels::CastKernel kernel)
-      : UnaryStep(dtype, input->shape(), input), kernel_(kernel) {}
+      : DerivedStep(dtype, input->shape(), input), kernel_(kernel) {}
 
   void produce(const Box& box, std::byte* out, Worker& worker) const override {
     const DTypeInfo& from = input().type();
@@ -43,10 +43,10 @@ class Cast final : public UnaryStep {
 };
 
 /// Serves any box from a decoder that works on whole blocks of the last axis.
-class FromWholeBlocks final : public UnaryStep {
+class FromWholeBlocks final : public DerivedStep {
  public:
   FromWholeBlocks(const StepPtr& decoder, std::int64_t block)
-      : UnaryStep(decoder->dtype(), decoder->shape(), decoder), block_(block) {}
+      : DerivedStep(decoder->dtype(), decoder->shape(), decoder), block_(block) {}
 
   void produce(const Box& box, std::byte* out, Worker& worker) const override {
     if (volume(widened(box)) == volume(box)) return input().produce(widened(box), out, worker);
@@ -82,9 +82,9 @@ class FromWholeBlocks final : public UnaryStep {
   std::int64_t block_;
 };
 
-class Byteswapped final : public UnaryStep {
+class Byteswapped final : public DerivedStep {
  public:
-  explicit Byteswapped(const StepPtr& input) : UnaryStep(input->dtype(), input->shape(), input) {}
+  explicit Byteswapped(const StepPtr& input) : DerivedStep(input->dtype(), input->shape(), input) {}
 
   void produce(const Box& box, std::byte* out, Worker& worker) const override {
     const std::int64_t block = type().block_elements;

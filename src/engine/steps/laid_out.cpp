@@ -7,10 +7,10 @@
 namespace loadstone::engine {
 namespace {
 
-class Checked final : public UnaryStep {
+class Checked final : public DerivedStep {
  public:
   Checked(const StepPtr& input, std::shared_ptr<io::Checksum> checksum)
-      : UnaryStep(input->dtype(), input->shape(), input), checksum_(std::move(checksum)) {}
+      : DerivedStep(input->dtype(), input->shape(), input), checksum_(std::move(checksum)) {}
 
   void produce(const Box& box, std::byte* out, Worker& worker) const override {
     input().produce(box, out, worker);
@@ -26,11 +26,11 @@ class Checked final : public UnaryStep {
 };
 
 /// Gives an input, whose axes are in the order of its storage, the tensor's own axes.
-class Scattered final : public UnaryStep {
+class Scattered final : public DerivedStep {
  public:
   /// `axes` has the tensor's axis for each of the input's. Along the others, values repeat.
   Scattered(const StepPtr& input, Shape shape, AxisOrder axes)
-      : UnaryStep(input->dtype(), std::move(shape), input), axes_(std::move(axes)) {}
+      : DerivedStep(input->dtype(), std::move(shape), input), axes_(std::move(axes)) {}
 
   void produce(const Box& box, std::byte* out, Worker& worker) const override {
     const Box stored = stored_box(box);
@@ -66,10 +66,10 @@ class Scattered final : public UnaryStep {
   AxisOrder axes_;
 };
 
-class Negated final : public UnaryStep {
+class Negated final : public DerivedStep {
  public:
   Negated(const StepPtr& input, bool real, bool imaginary)
-      : UnaryStep(input->dtype(), input->shape(), input), real_(real), imaginary_(imaginary) {}
+      : DerivedStep(input->dtype(), input->shape(), input), real_(real), imaginary_(imaginary) {}
 
   void produce(const Box& box, std::byte* out, Worker& worker) const override {
     input().produce(box, out, worker);

@@ -10,10 +10,10 @@ namespace loadstone::engine {
 namespace {
 
 /// Each of its boxes is one box of the input, with the values in the same order.
-class Relabeling : public UnaryStep {
+class Relabeling : public DerivedStep {
  public:
   Relabeling(const StepPtr& input, Shape shape)
-      : UnaryStep(input->dtype(), std::move(shape), input) {}
+      : DerivedStep(input->dtype(), std::move(shape), input) {}
 
   void produce(const Box& box, std::byte* out, Worker& worker) const final {
     input().produce(input_box(box), out, worker);
@@ -80,10 +80,10 @@ class Squeezed final : public Relabeling {
 };
 
 /// Gives a shape to an input of one dimension.
-class Unflattened final : public UnaryStep {
+class Unflattened final : public DerivedStep {
  public:
   Unflattened(const StepPtr& input, const Shape& shape)
-      : UnaryStep(input->dtype(), shape, input), strides_(row_major_strides(shape)) {}
+      : DerivedStep(input->dtype(), shape, input), strides_(row_major_strides(shape)) {}
 
   void produce(const Box& box, std::byte* out, Worker& worker) const override {
     if (is_dense(box, strides_)) {
@@ -112,10 +112,10 @@ PerAxis swapped(PerAxis values, std::size_t a, std::size_t b) {
   return values;
 }
 
-class Transposed final : public UnaryStep {
+class Transposed final : public DerivedStep {
  public:
   Transposed(const StepPtr& input, std::size_t a, std::size_t b)
-      : UnaryStep(input->dtype(), swapped(input->shape(), a, b), input), a_(a), b_(b) {}
+      : DerivedStep(input->dtype(), swapped(input->shape(), a, b), input), a_(a), b_(b) {}
 
   void produce(const Box& box, std::byte* out, Worker& worker) const override {
     produce_strided(input(), swapped(box, a_, b_), out,

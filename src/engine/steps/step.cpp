@@ -1,8 +1,37 @@
 #include "engine/steps/step.h"
 
+#include <algorithm>
 #include <numeric>
+#include <unordered_set>
 
 namespace loadstone::engine {
+
+namespace {
+
+void visit_unseen(const StepPtr& step, const std::function<void(const StepPtr&)>& visit,
+                  std::unordered_set<const Step*>& seen) {
+  if (!seen.insert(step.get()).second) return;
+  for (const StepPtr& input : step->inputs()) visit_unseen(input, visit, seen);
+  visit(step);
+}
+
+}  // namespace
+
+Step::Step(DType dtype, Shape shape, std::vector<StepPtr> inputs)
+    : type_(dtype_info(dtype)),
+      shape_(std::move(shape)),
+      inputs_(std::move(inputs)),
+      has_first_pass_(std::ranges::any_of(inputs_, &Step::has_first_pass)) {}
+
+void for_each_step(const StepPtr& step, const std::function<void(const StepPtr&)>& visit) {
+  // Most tensors are a short chain, in which no step can come twice.
+  if (step->inputs().size() > 1) {
+    std::unordered_set<const Step*> seen;
+    return visit_unseen(step, visit, seen);
+  }
+  if (!step->inputs().empty()) for_each_step(step->inputs().front(), visit);
+  visit(step);
+}
 
 AxisOrder Step::storage_order() const {
   AxisOrder order(shape_.size());

@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "core/box.h"
@@ -25,6 +26,7 @@ struct Extent {
 };
 
 class Step;
+using StepPtr = std::shared_ptr<const Step>;
 
 /// A box's values as a device can make them: those of `box` of `stored`, decoded to F32, multiplied
 /// by their scales if they have any, and rounded to the dtype of the step that gives this.
@@ -48,7 +50,8 @@ using AxisOrder = std::vector<std::size_t>;
 /// is therefore a step of one dimension.
 class Step {
  public:
-  Step(DType dtype, Shape shape) : type_(dtype_info(dtype)), shape_(std::move(shape)) {}
+  /// `inputs` are all the steps that this one asks for values.
+  Step(DType dtype, Shape shape, std::vector<StepPtr> inputs = {});
   Step(const Step&) = delete;
   Step& operator=(const Step&) = delete;
   virtual ~Step() = default;
@@ -57,6 +60,12 @@ class Step {
   const DTypeInfo& type() const noexcept { return type_; }
   const Shape& shape() const noexcept { return shape_; }
   std::size_t bytes(const Box& box) const { return bytes_of(type_, volume(box)); }
+  std::span<const StepPtr> inputs() const noexcept { return inputs_; }
+  /// The steps of other tensors that say what this one's values mean, such as a quantised weight's
+  /// scales. `produce` does not read them.
+  virtual std::span<const StepPtr> companions() const noexcept { return {}; }
+  /// Whether this step, or any that it is made from, is a `FirstPass`.
+  bool has_first_pass() const noexcept { return has_first_pass_; }
 
   /// Writes the box's values to `out`, row-major.
   virtual void produce(const Box& box, std::byte* out, Worker& worker) const = 0;
@@ -80,31 +89,40 @@ class Step {
     return divide_up(type_.block_bytes, type_.block_elements);
   }
 
+  /// Its own source, if it reads one and has no inputs.
+  virtual const Source* source() const noexcept { return nullptr; }
+
+ protected:
+  void declare_first_pass() noexcept { has_first_pass_ = true; }
+
  private:
   const DTypeInfo& type_;
   Shape shape_;
+  std::vector<StepPtr> inputs_;
+  bool has_first_pass_ = false;
 };
 
-using StepPtr = std::shared_ptr<const Step>;
-
-/// A step that is made from one other, and by default is planned as that one is.
-class UnaryStep : public Step {
+/// A step whose values come mainly from its first input, and which by default is planned as that
+/// is.
+class DerivedStep : public Step {
  public:
-  UnaryStep(DType dtype, Shape shape, StepPtr input)
-      : Step(dtype, std::move(shape)), input_(std::move(input)) {}
+  DerivedStep(DType dtype, Shape shape, StepPtr input)
+      : Step(dtype, std::move(shape), {std::move(input)}) {}
+  DerivedStep(DType dtype, Shape shape, std::vector<StepPtr> inputs)
+      : Step(dtype, std::move(shape), std::move(inputs)) {}
 
-  AxisOrder storage_order() const override { return input_->storage_order(); }
-  bool is_sequential() const override { return input_->is_sequential(); }
+  AxisOrder storage_order() const override { return input().storage_order(); }
+  bool is_sequential() const override { return input().is_sequential(); }
   std::size_t widest_value() const override {
-    return std::max(Step::widest_value(), input_->widest_value());
+    return std::max(Step::widest_value(), input().widest_value());
   }
 
  protected:
-  const Step& input() const noexcept { return *input_; }
-
- private:
-  StepPtr input_;
+  const Step& input(std::size_t index = 0) const noexcept { return *inputs()[index]; }
 };
+
+/// Calls `visit` once for the step and for each that it is made from, inputs first.
+void for_each_step(const StepPtr& step, const std::function<void(const StepPtr&)>& visit);
 
 /// The same extent, for a step that changes its bytes.
 inline std::optional<Extent> changed(std::optional<Extent> extent) {

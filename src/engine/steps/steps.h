@@ -30,7 +30,7 @@ StepPtr slice_step(const StepPtr& input, Box box);
 StepPtr transpose_step(const StepPtr& input, std::size_t axis_a, std::size_t axis_b);
 /// Adds or drops axes of length 1, or gives a shape to an input of one dimension.
 StepPtr reshape_step(const StepPtr& input, const Shape& shape);
-StepPtr concat_step(std::vector<StepPtr> inputs, std::size_t axis);
+StepPtr concat_step(const std::vector<StepPtr>& inputs, std::size_t axis);
 
 /// Throws if there is no such conversion.
 StepPtr cast_step(const StepPtr& input, DType dtype);

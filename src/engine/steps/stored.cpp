@@ -114,6 +114,7 @@ class Stored final : public Step {
 
   std::optional<Extent> extent(const Box& box) const override { return locate(box); }
   bool is_sequential() const override { return sequential_; }
+  const Source* source() const noexcept override { return source_.get(); }
 
  private:
   Extent locate(const Box& box) const {

@@ -205,7 +205,7 @@ std::optional<ArrayFinder::Storage> ArrayFinder::embedded_storage(const Value& b
 Layout ArrayFinder::place_of_bytes(const Value& value) const {
   // A bytearray wraps its bytes in one more call.
   const Value& bytes = last_part(value.callee()) == "bytearray" ? value[kArguments][0] : value;
-  if (bytes.kind == Kind::Stretch) {
+  if (bytes.kind == Kind::Interval) {
     return {.source = document_.source,
             .offset = static_cast<std::uint64_t>(bytes.number),
             .room = bytes.size,

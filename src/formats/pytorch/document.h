@@ -29,7 +29,7 @@ std::optional<StorageId> storage_id(const pickle::Value& value);
 /// A pickle, with the places of all that it refers to.
 struct Document {
   const pickle::Value* root = nullptr;
-  std::shared_ptr<const Source> source;  ///< Of its `Stretch`es.
+  std::shared_ptr<const Source> source;  ///< Of its `Interval`es.
   bool sequential = false;
   /// Gives the whole of a storage, or nothing if it is missing.
   std::function<std::optional<Layout>(const std::string& key)> find_storage;

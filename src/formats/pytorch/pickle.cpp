@@ -415,7 +415,7 @@ class Machine {
     if (size <= kLongestRead) return make_text(Kind::Bytes, take(size));
     const auto offset = static_cast<std::int64_t>(reader_.position());
     reader_.skip(size);
-    return make({.kind = Kind::Stretch, .size = size & kLargestSize, .number = offset});
+    return make({.kind = Kind::Interval, .size = size & kLargestSize, .number = offset});
   }
   Value* decoded(Kind kind, const std::optional<std::string>& content) {
     if (!content) refuse("a string with a wrong escape");

@@ -20,7 +20,7 @@ enum class Kind : std::uint8_t {
   Other,       ///< A float, or an integer of more than 64 bits. `text` may spell it.
   Text,        ///< `text`.
   Bytes,       ///< `text`. Python 2's strings too.
-  Stretch,     ///< Long bytes that have not been read: `size` of them, at `number` in the source.
+  Interval,    ///< Long bytes that have not been read: `size` of them, at `number` in the source.
   Sequence,    ///< A tuple, a list or a set: `items`.
   Dict,        ///< `items` has each key and then its value.
   Global,      ///< `text` is the module, a dot and the name.

@@ -5,7 +5,6 @@
 #include <unordered_set>
 
 #include "core/messages.h"
-#include "formats/quantization.h"
 #include "formats/sets/names.h"
 
 namespace loadstone::formats {
@@ -91,30 +90,24 @@ Contents open_indexed(const std::filesystem::path& path, const ShardIndex& index
   return whole;
 }
 
-void mark_scales_in_other_shards(const io::Place& shard, std::vector<TensorInfo>& tensors,
-                                 const Limits& limits) {
+std::vector<std::string> names_in_whole_set(const io::Place& shard,
+                                            std::span<const TensorInfo> tensors,
+                                            const Limits& limits) {
   const auto is_narrow_float = [](const TensorInfo& tensor) {
     const DTypeInfo& type = dtype_info(tensor.dtype);
     return type.kind == DTypeKind::Float && type.block_bytes <= type.block_elements;
   };
-  if (std::ranges::none_of(tensors, is_narrow_float)) return;
+  if (std::ranges::none_of(tensors, is_narrow_float)) return {};
   const std::optional<ShardNumber> number = number_of_shard(shard.path.filename());
-  if (!number) return;
+  if (!number) return {};
   const io::Place index = shard.parent() / index_name(number->set);
-  if (!index.exists()) return;
+  if (!index.exists()) return {};
 
-  const std::size_t own = tensors.size();
+  std::vector<std::string> names;
   for (const auto& [name, place] : read_shard_index(*index.open(), "{", limits).shard_of) {
-    tensors.push_back({name});
+    names.push_back(name);
   }
-  std::map<std::string_view, TensorInfo*> by_name;
-  for (TensorInfo& tensor : tensors) by_name.emplace(tensor.name, &tensor);
-  const auto find = [&](std::string_view name) {
-    const auto found = by_name.find(name);
-    return found == by_name.end() ? nullptr : found->second;
-  };
-  for (const ScaledGroup& group : find_scaled_groups(tensors, find)) group.mark();
-  tensors.resize(own);
+  return names;
 }
 
 }  // namespace loadstone::formats

@@ -14,9 +14,10 @@ Contents open_indexed(const std::filesystem::path& path, const ShardIndex& index
                       const std::function<Contents(const std::filesystem::path&)>& open_shard,
                       const Limits& limits);
 
-/// For a shard that is opened alone: marks the FP8 weights whose scales the index beside it gives
-/// to another shard, so that they are not cast without them.
-void mark_scales_in_other_shards(const io::Place& shard, std::vector<TensorInfo>& tensors,
-                                 const Limits& limits);
+/// For a shard that is opened alone: the names in the index beside it, if it has any. A float of 8
+/// bits or fewer may need scales that another shard holds, so only then is the index read.
+std::vector<std::string> names_in_whole_set(const io::Place& shard,
+                                            std::span<const TensorInfo> tensors,
+                                            const Limits& limits);
 
 }  // namespace loadstone::formats

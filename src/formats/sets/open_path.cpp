@@ -202,7 +202,8 @@ Contents PathOpener::open_file_or_index(const fs::path& path) {
       return then_check([&] { return open_all_parts(folder, *shard); },
                         [&] { replaced_meanwhile_ |= is_replaced(*file); });
     }
-    mark_scales_in_other_shards(place_of(path), contents.tensors, options_.limits);
+    contents.names_in_whole_set =
+        names_in_whole_set(place_of(path), contents.tensors, options_.limits);
   }
   contents.description.set_name = set_of_index(path.filename()).value_or(path.filename());
   if ((is_index || is_standard_set_name(without_variant(path.filename().native()))) &&

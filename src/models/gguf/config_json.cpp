@@ -1,11 +1,15 @@
 #include "models/gguf/config_json.h"
 
+#include <functional>
 #include <nlohmann/json.hpp>
 
 #include "core/messages.h"
 #include "engine/main_dtype.h"
-#include "models/gguf/hyperparameters.h"
+#include "models/common_blocks.h"
+#include "models/common_keys.h"
+#include "models/gguf/config_metadata.h"
 #include "models/gguf/keys.h"
+#include "models/module_names.h"
 #include "models/rope.h"
 
 namespace loadstone::models::gguf {
@@ -18,56 +22,80 @@ constexpr double kUsualTheta = 10'000;
 class ConfigMaker {
  public:
   explicit ConfigMaker(const Checkpoint& model)
-      : model_(model), keys_(model), architecture_(keys_.architecture()) {}
+      : model_(model), keys_(model), family_(keys_.family()) {}
 
   std::string make() {
-    json_["architectures"] = Json::array({architecture_.causal_class});
-    json_["model_type"] = architecture_.model_types.back();
+    json_["architectures"] = Json::array({family_.usual_class});
+    json_["model_type"] = family_.model_types.back();
     const DTypeInfo& type = dtype_info(engine::main_dtype(model_.infos()).value_or(DType::F32));
     json_["dtype"] = type.kind == DTypeKind::Float ? type.long_name : "float32";
-    add_sizes();
-    add_parts();
-    add_rope();
-    if (architecture_.llama_cpp.window_period != 0) add_windows();
+    if (!family_.has_experts() && keys_.number(keys::kExperts.gguf).value_or(0) != 0) {
+      keys_.refuse(keys::kExperts.gguf, "and a mixture of experts is not read as a model",
+                   ErrorCode::Unsupported);
+    }
+    for (const KeyRow& row : family_.keys) add_row(row);
+    layers_ = size_at(keys::kLayers.key);
+    if (layers_ > std::ssize(model_.infos())) {
+      keys_.refuse(keys::kLayers.gguf, "more than there are tensors");
+    }
+    add_what_tensors_tell();
+    if (family_.is_decoder) {
+      add_attention();
+      add_rope();
+      if (family_.llama_cpp.window_period != 0) add_windows();
+    }
     add_token_ids();
     return json_.dump(2) + '\n';
   }
 
  private:
-  void add_sizes() {
-    if (keys_.number("expert_count").value_or(0) != 0) {
-      keys_.refuse("expert_count", "and a mixture of experts is not read as a model",
-                   ErrorCode::Unsupported);
-    }
-    const Shape& embedding = model_.info(kEmbeddingTensor).shape;
-    json_["vocab_size"] = embedding.empty() ? 1 : embedding.front();
-    json_["num_hidden_layers"] = layers_ = keys_.size(kLayers);
-    if (layers_ > std::ssize(model_.infos())) keys_.refuse(kLayers, "more than there are tensors");
-    json_["max_position_embeddings"] = keys_.size(kContext);
-    json_["intermediate_size"] = keys_.size(kMlpSize);
-    const std::int64_t hidden_size = keys_.size(kHiddenSize);
-    const std::int64_t heads = keys_.size(kHeads);
-    json_["hidden_size"] = hidden_size;
-    json_["num_attention_heads"] = heads;
-    json_["num_key_value_heads"] = keys_.size(kKeyHeads, heads);
-    json_["head_dim"] = head_dim_ = keys_.size(kKeyLength, hidden_size / heads);
-    for (const char* key : {kValueLength, kRopeLength}) {
-      if (keys_.size(key, head_dim_) == head_dim_) continue;
-      keys_.refuse(key, fmt::format("not the {} of a key", head_dim_), ErrorCode::Unsupported);
-    }
-    if (architecture_.llama_cpp.layers_scaled_by_hidden_size != 0) {
-      json_["query_pre_attn_scalar"] =
-          score_scalar(architecture_, layers_, hidden_size / heads, head_dim_);
+  std::int64_t size_at(std::string_view key) const { return json_.at(std::string(key)); }
+
+  void add_row(const KeyRow& row) {
+    const std::string key(row.key);
+    if (!row.in_llama_cpp.empty()) {
+      json_[key] = Json::parse(row.in_llama_cpp);
+    } else if (!row.gguf_rows_of.empty()) {
+      const Shape& shape = model_.info(names_.weight({family_.tensor(row.gguf_rows_of)})).shape;
+      json_[key] = shape.empty() ? 1 : shape.front();
+    } else if (!row.gguf.empty() && row.type == KeyType::Number) {
+      const std::optional<double> number = keys_.number(row.gguf);
+      if (!number) keys_.refuse(row.gguf, "and the model needs it");
+      json_[key] = *number;
+    } else if (!row.gguf.empty()) {
+      json_[key] = read_size(row);
     }
   }
 
-  void add_parts() {
-    const std::optional<double> epsilon = keys_.number(kEpsilon);
-    if (!epsilon) keys_.refuse(kEpsilon, "and the model needs it");
-    json_["rms_norm_eps"] = *epsilon;
-    json_["tie_word_embeddings"] = !model_.contains(kHeadTensor);
-    if (model_.contains("blk.0.attn_output.bias")) json_["attention_bias"] = true;
-    if (model_.contains("blk.0.ffn_up.bias")) json_["mlp_bias"] = true;
+  std::int64_t read_size(const KeyRow& row) const {
+    std::optional<std::int64_t> otherwise;
+    if (!row.formula.empty())
+      otherwise = evaluate(row.formula, std::bind_front(&ConfigMaker::size_at, this));
+    const std::int64_t size = keys_.size(row.gguf, otherwise);
+    for (const std::string_view repeat : row.gguf_repeats) {
+      if (repeat.empty() || keys_.size(repeat, size) == size) continue;
+      keys_.refuse(repeat, fmt::format("not the {} of {}", size, row.gguf), ErrorCode::Unsupported);
+    }
+    return size;
+  }
+
+  void add_what_tensors_tell() {
+    for (const TensorRow& row : family_.tensors) {
+      if (row.role == kHeadRole)
+        json_[std::string(keys::kTied.key)] = !model_.contains(names_.weight({&row}));
+      if (!row.bias.empty() && row.bias != kAlwaysBiased &&
+          model_.contains(names_.bias({&row, 0}))) {
+        json_[std::string(row.bias)] = true;
+      }
+    }
+  }
+
+  void add_attention() {
+    head_dim_ = size_at(keys::kHeadDim.key);
+    if (family_.llama_cpp.layers_scaled_by_hidden_size != 0) {
+      json_["query_pre_attn_scalar"] = score_scalar(
+          family_, layers_, size_at(keys::kHiddenSize.key) / size_at(keys::kHeads.key), head_dim_);
+    }
     if (const double cap = keys_.number(kSoftcapping).value_or(0); cap != 0) {
       json_["final_logit_softcapping"] = cap;
     }
@@ -85,7 +113,7 @@ class ConfigMaker {
     const double theta = keys_.number(kTheta).value_or(kUsualTheta);
     json_["rope_theta"] = theta;
     Json scaling = scaling_from_keys();
-    if (architecture_.llama_cpp.has_rope_divisors && model_.contains(kDivisorsTensor)) {
+    if (family_.llama_cpp.has_rope_divisors && model_.contains(kDivisorsTensor)) {
       if (!scaling.is_null()) {
         keys_.refuse(kRopeFactor,
                      fmt::format("and no config can scale {} further", kDivisorsTensor),
@@ -102,10 +130,10 @@ class ConfigMaker {
         keys_.number(kRopeFactor).value_or(keys_.number("rope.scale_linear").value_or(0));
     const double growth = keys_.number(kRopeGrowth).value_or(1);
     if (type == "yarn" && factor != 0) {
-      Json yarn{
-          {"rope_type", type},
-          {"factor", factor},
-          {"original_max_position_embeddings", keys_.size(kRopeContext, keys_.size(kContext))}};
+      Json yarn{{"rope_type", type},
+                {"factor", factor},
+                {"original_max_position_embeddings",
+                 keys_.size(kRopeContext, size_at(keys::kPositions.key))}};
       if (growth != 1) yarn["attention_factor"] = growth * yarn_growth(factor);
       return yarn;
     }
@@ -140,7 +168,7 @@ class ConfigMaker {
     std::int64_t period = 1;
     if (keys_.number(kWindow).value_or(0) != 0) {
       json_["sliding_window"] = keys_.size(kWindow);
-      period = keys_.size(kWindowPeriod, architecture_.llama_cpp.window_period);
+      period = keys_.size(kWindowPeriod, family_.llama_cpp.window_period);
     }
     json_["sliding_window_pattern"] = period;
     for (std::int64_t layer = 0; layer < layers_; ++layer) {
@@ -163,7 +191,8 @@ class ConfigMaker {
 
   const Checkpoint& model_;
   ModelKeys keys_;
-  const Architecture& architecture_;
+  const Family& family_;
+  const ModuleNames names_ = ModuleNames::in_gguf();
   Json json_;
   std::int64_t layers_ = 0;
   std::int64_t head_dim_ = 0;

@@ -1,40 +1,62 @@
 #include "models/gguf/keys.h"
 
+#include <algorithm>
 #include <charconv>
 #include <cmath>
 
 #include "core/messages.h"
+#include "models/common_keys.h"
+#include "models/model.h"
+#include "schemes/ggml.h"
 
 namespace loadstone::models::gguf {
 
-bool is_model(const Checkpoint& checkpoint) {
-  return checkpoint.metadata().contains(kArchitecture) && checkpoint.contains(kEmbeddingTensor);
+namespace {
+
+using schemes::kGgufArchitecture;
+
+std::string text_at(const Metadata& metadata, const std::string& key) {
+  const auto found = metadata.find(key);
+  return found == metadata.end() ? "" : found->second.text();
 }
 
-std::string architecture_name(const Checkpoint& model) {
-  return model.metadata().at(kArchitecture).text();
+}  // namespace
+
+const Family* family_named_in(const Metadata& metadata) {
+  const auto found = std::ranges::find(families(), text_at(metadata, kGgufArchitecture),
+                                       [](const Family& each) { return each.llama_cpp.name; });
+  return found == families().end() ? nullptr : &*found;
 }
 
-Warning no_tokenizer_files(const Checkpoint& model) {
-  return {WarningCode::Ignored,
-          fmt::format("{}: its tokenizer is not made into files; take those of the original model",
-                      model.name())};
+void add_traits(const Metadata& metadata, schemes::ModelTraits& traits) {
+  const auto text_of = [&](const KeyRow& row) {
+    return text_at(metadata, fmt::format("{}.{}", text_at(metadata, kGgufArchitecture), row.gguf));
+  };
+  const std::string experts = text_of(keys::kExperts);
+  std::from_chars(experts.data(), experts.data() + experts.size(), traits.experts);
+  const Family* family = family_named_in(metadata);
+  traits.is_70b = family != nullptr && family->llama_cpp.layers_of_70b != 0 &&
+                  traits.layers == family->llama_cpp.layers_of_70b &&
+                  (!family->llama_cpp.only_grouped_queries_are_70b ||
+                   text_of(keys::kHeads) != text_of(keys::kKeyHeads));
 }
 
-ModelKeys::ModelKeys(Checkpoint model) : model_(std::move(model)) {
-  if (!is_model(model_)) {
+ModelKeys::ModelKeys(Checkpoint model)
+    : model_(std::move(model)), family_(family_named_in(model_.metadata())) {
+  if (!is_gguf_model(model_)) {
     fail(ErrorCode::Unsupported, "{}: it is no GGUF model, which has the key {} and the tensor {}",
-         model_.name(), kArchitecture, kEmbeddingTensor);
+         model_.name(), kGgufArchitecture, kEmbeddingTensor);
   }
-  architecture_ = find_architecture(architecture_name(model_));
-  if (architecture_ == nullptr) {
-    fail(ErrorCode::Unsupported, "{}: {} is {}, and the architectures are {}", model_.name(),
-         kArchitecture, in_quotes(architecture_name(model_)), architecture_names());
-  }
+  if (family_ != nullptr) return;
+  std::string names;
+  for (const Family& each : families())
+    names.append(names.empty() ? "" : ", ").append(each.llama_cpp.name);
+  fail(ErrorCode::Unsupported, "{}: {} is {}, and the architectures are {}", model_.name(),
+       kGgufArchitecture, in_quotes(text_at(model_.metadata(), kGgufArchitecture)), names);
 }
 
 const MetadataValue* ModelKeys::find(std::string_view key) const {
-  const auto found = model_.metadata().find(fmt::format("{}.{}", architecture_->name, key));
+  const auto found = model_.metadata().find(fmt::format("{}.{}", family_->llama_cpp.name, key));
   return found == model_.metadata().end() ? nullptr : &found->second;
 }
 
@@ -68,7 +90,7 @@ void ModelKeys::refuse(std::string_view key, std::string_view fault, ErrorCode c
                            std::holds_alternative<MetadataValue::List>(value->value()))) {
     shown = in_quotes(shown);
   }
-  fail(code, "{}: {}.{} is {}, {}", model_.name(), architecture_->name, key, shown, fault);
+  fail(code, "{}: {}.{} is {}, {}", model_.name(), family_->llama_cpp.name, key, shown, fault);
 }
 
 }  // namespace loadstone::models::gguf

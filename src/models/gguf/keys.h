@@ -6,29 +6,16 @@
 #include <string_view>
 
 #include "loadstone/checkpoint.h"
-#include "models/architectures.h"
+#include "models/family.h"
 
 // What llama.cpp calls the parts of a model's metadata, and how they are read.
 
 namespace loadstone::models::gguf {
 
-inline constexpr const char* kArchitecture = "general.architecture";
-
-// Each of these follows the architecture's name and a dot.
-inline constexpr const char* kLayers = "block_count";
-inline constexpr const char* kContext = "context_length";
-inline constexpr const char* kVocabularySize = "vocab_size";
-inline constexpr const char* kHiddenSize = "embedding_length";
-inline constexpr const char* kMlpSize = "feed_forward_length";
+// The keys of decoders that no `KeyRow` translates. Each follows the architecture's name and a dot.
 inline constexpr const char* kSoftcapping = "final_logit_softcapping";
-inline constexpr const char* kHeads = "attention.head_count";
-inline constexpr const char* kKeyHeads = "attention.head_count_kv";
-inline constexpr const char* kKeyLength = "attention.key_length";
-inline constexpr const char* kValueLength = "attention.value_length";
-inline constexpr const char* kEpsilon = "attention.layer_norm_rms_epsilon";
 inline constexpr const char* kWindow = "attention.sliding_window";
 inline constexpr const char* kWindowPeriod = "attention.sliding_window_pattern";
-inline constexpr const char* kRopeLength = "rope.dimension_count";
 inline constexpr const char* kTheta = "rope.freq_base";
 inline constexpr const char* kSlidingTheta = "rope.freq_base_swa";
 inline constexpr const char* kRopeType = "rope.scaling.type";
@@ -37,16 +24,13 @@ inline constexpr const char* kRopeContext = "rope.scaling.original_context_lengt
 inline constexpr const char* kRopeGrowth = "rope.scaling.attn_factor";
 
 inline constexpr const char* kEmbeddingTensor = "token_embd.weight";
-inline constexpr const char* kHeadTensor = "output.weight";
 inline constexpr const char* kDivisorsTensor = "rope_freqs.weight";
 
-/// Whether it names an architecture, known here or not, and has llama.cpp's embedding.
-bool is_model(const Checkpoint& checkpoint);
-/// Of a checkpoint that `is_model`.
-std::string architecture_name(const Checkpoint& model);
+/// Null if the metadata names no architecture, or one that is not known.
+const Family* family_named_in(const Metadata& metadata);
 
-/// What `from_gguf` warns of, and `to_gguf` takes back.
-Warning no_tokenizer_files(const Checkpoint& model);
+/// Adds what llama-quantize learns of a model from its metadata. `traits.layers` is known already.
+void add_traits(const Metadata& metadata, schemes::ModelTraits& traits);
 
 /// The keys of a model's own architecture. Errors name the file and the key.
 class ModelKeys {
@@ -54,7 +38,7 @@ class ModelKeys {
   /// Throws unless `model` is a model of a known architecture.
   explicit ModelKeys(Checkpoint model);
 
-  const Architecture& architecture() const noexcept { return *architecture_; }
+  const Family& family() const noexcept { return *family_; }
 
   /// Null if there is no such key.
   const MetadataValue* find(std::string_view key) const;
@@ -69,7 +53,7 @@ class ModelKeys {
 
  private:
   Checkpoint model_;
-  const Architecture* architecture_ = nullptr;
+  const Family* family_ = nullptr;
 };
 
 }  // namespace loadstone::models::gguf

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "formats/contents.h"
+
+namespace loadstone::engine {
+
+/// What a writer is going to write.
+struct Declaration {
+  std::vector<TensorInfo> tensors;
+  std::optional<Metadata> metadata;
+  std::set<std::string, std::less<>> tied_away;  ///< Names that the metadata stands in for.
+  std::string source_format;                     ///< Empty unless it comes from a file.
+  std::vector<std::string> sources;
+  std::string source_set;
+  io::Place model_folder;
+  /// Set if a model folder gets side files. It gives those that are not copies of the source's.
+  std::function<formats::MadeFiles()> made_files;
+};
+
+}  // namespace loadstone::engine

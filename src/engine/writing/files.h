@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "engine/writing/declaration.h"
+#include "formats/format.h"
+#include "formats/sets/set_saver.h"
+
+namespace loadstone::engine {
+
+using SaveTarget = std::variant<std::filesystem::path, std::shared_ptr<Sink>>;
+
+/// The file or the shards of one save. Each is opened at its first byte and closed at its last.
+/// Making them checks the declaration against the format and the target, and writes nothing.
+class OutputFiles {
+ public:
+  OutputFiles(const SaveTarget& target, const Declaration& declaration, const SaveOptions& options);
+
+  /// Indices of the declared tensors, in the order of their data.
+  std::vector<std::size_t> order() const;
+  std::string_view format_name() const noexcept { return format_name_; }
+  bool needs_order() const { return given_sink_ && !given_sink_->seekable(); }
+  std::vector<std::filesystem::path> paths() const;
+
+  /// A tensor's bytes come in order, and then `end_tensor`.
+  void write(std::size_t tensor, std::uint64_t offset, std::span<const std::byte> bytes);
+  void end_tensor(std::size_t tensor);
+  void commit();
+
+ private:
+  struct Shard {
+    std::size_t first = 0;  // It holds consecutive declared tensors.
+    std::size_t count = 0;
+    std::size_t ended = 0;
+    std::unique_ptr<formats::Encoder> encoder{};
+    std::unique_ptr<Sink> sink{};
+  };
+
+  void cut_into_shards(const std::vector<TensorInfo>& tensors, std::uint64_t max_shard_size);
+  void make_encoders(const formats::Format& format, const Declaration& declaration,
+                     const std::optional<Metadata>& metadata, const SaveOptions& options);
+  void plan_set(formats::Destination destination, const Declaration& declaration,
+                const SaveOptions& options);
+  Shard& open(std::size_t index);
+  void close(std::size_t index);
+
+  std::string_view format_name_;
+  std::shared_ptr<Sink> given_sink_;
+  std::optional<formats::SetSaver> saver_;
+  std::vector<Shard> shards_;  // After the saver, so that their files go before its folders do.
+  std::vector<std::size_t> shard_of_;
+};
+
+/// What messages call the target.
+std::string name_of(const SaveTarget& target);
+
+}  // namespace loadstone::engine

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <functional>
+
+#include "loadstone/model_weights.h"
+#include "models/model.h"
+
+namespace loadstone::models {
+
+/// Asks a scope for every module that a model's table and config give it.
+class ModelBinder {
+ public:
+  /// The model is in transformers' convention, and outlives this. Throws if its family is not known
+  /// or its config is missing or broken.
+  explicit ModelBinder(const Model& model);
+
+  /// Meant for `Scope::bind` and `Scope::plan`. It passes over the family's buffers and extras.
+  ModelWeights operator()(const Scope& root) const;
+  /// As `without_copied_head`, for this model or a part of it. Later binds follow what it finds.
+  Checkpoint settle_stored_head(const Checkpoint& checkpoint, const LoadOptions& options);
+
+ private:
+  const Model& model_;
+  const Hyperparameters& sizes_;
+  bool is_tied_;
+};
+
+/// The scopes from which the embedding and the head are bound. Of a tied pair, one that is not
+/// stored is bound from the other's.
+std::pair<Scope, Scope> embedding_and_head(const Scope& root, std::span<const TensorRow> rows,
+                                           const ModuleNames& names, bool is_tied);
+
+/// Many tied models store the head too. If it is a true copy, the result lacks it. If it differs,
+/// `is_tied` becomes false and `options.on_warning` hears of it. `make` is planned first, so that
+/// faults are reported before any data is read.
+Checkpoint without_copied_head(const Checkpoint& checkpoint, std::span<const TensorRow> rows,
+                               const ModuleNames& names,
+                               const std::function<void(const Scope&)>& make,
+                               const LoadOptions& options, bool& is_tied);
+
+}  // namespace loadstone::models

@@ -1,0 +1,35 @@
+#include "models/config_edits.h"
+
+#include <nlohmann/json.hpp>
+
+#include "models/common_keys.h"
+#include "schemes/config_entries.h"
+
+namespace loadstone::models {
+
+std::string config_untied(const SideFile& config) {
+  return formats::edited_json(config, [](formats::Json& members) {
+    for (formats::Json* model : schemes::models_in(members))
+      (*model)[std::string(keys::kTied.key)] = false;
+  });
+}
+
+std::string config_with_vocabulary_size(const SideFile& config, std::int64_t size) {
+  const std::string key(keys::kVocabSize.key);
+  return formats::edited_json(config, [&](formats::Json& members) {
+    (*schemes::models_in(members).front())[key] = size;
+    if (members.contains(key)) members[key] = size;
+  });
+}
+
+std::string config_with_dtype(std::string_view config, DType dtype) {
+  return formats::with_strings_edited(config, [&](std::string_view key, std::string_view value) {
+    if (value.starts_with("torch.")) value.remove_prefix(value.find('.') + 1);
+    const bool names_float =
+        (key == "dtype" || key == "torch_dtype") &&
+        (value == "bfloat16" || value == "float16" || value == "float32" || value == "float64");
+    return names_float ? std::optional<std::string>(dtype_info(dtype).long_name) : std::nullopt;
+  });
+}
+
+}  // namespace loadstone::models

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "loadstone/checkpoint.h"
+#include "loadstone/dtype.h"
+
+// The changes that views and saves make to a model's config. Each gives the new text.
+
+namespace loadstone::models {
+
+/// The head is no longer the embedding. A multimodal model says so in its text part too.
+std::string config_untied(const SideFile& config);
+
+/// A multimodal model has the size in its text part, and may repeat it at the top.
+std::string config_with_vocabulary_size(const SideFile& config, std::int64_t size);
+
+/// Changes each floating-point dtype that it names, and leaves the rest of the text as it is.
+std::string config_with_dtype(std::string_view config, DType dtype);
+
+}  // namespace loadstone::models

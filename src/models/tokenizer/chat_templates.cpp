@@ -1,0 +1,73 @@
+#include <algorithm>
+#include <cctype>
+
+#include "core/messages.h"
+#include "engine/catalog.h"
+#include "io/folder.h"
+#include "models/tokenizer/vocabulary.h"
+
+namespace loadstone::models::tokenizer {
+namespace {
+
+using Templates = std::map<std::string, std::string>;
+
+constexpr const char* kDefault = "default";
+
+Templates templates_in_files(const Checkpoint& model) {
+  Templates templates;
+  if (auto file = model.side_file("chat_template.jinja")) {
+    templates[kDefault] = std::move(file->content);
+  }
+  const std::filesystem::path more = "additional_chat_templates";
+  const io::Place& folder = engine::Catalog::of(model).origin().description.model_folder;
+  if (folder.empty() || !(folder / more).is_folder()) return templates;
+  for (const std::filesystem::path name : (folder / more).list().files) {
+    if (name.extension() != ".jinja") continue;
+    if (auto file = model.side_file((more / name).native())) {
+      templates[name.stem()] = std::move(file->content);
+    }
+  }
+  return templates;
+}
+
+/// One template, or a list of names and templates.
+Templates templates_in(const formats::Settings& entry) {
+  if (!entry.is_set()) return {};
+  if (!entry.is_list()) return {{kDefault, *entry.text()}};
+  Templates templates;
+  for (const formats::Settings& item : entry.items()) {
+    if (!item["name"].is_set() || !item["template"].is_set()) item.refuse("not a named template");
+    templates[*item["name"].text()] = *item["template"].text();
+  }
+  return templates;
+}
+
+}  // namespace
+
+Metadata chat_templates(const Checkpoint& model, const formats::Settings& tokenizer_config) {
+  Templates templates = templates_in_files(model);
+  if (templates.empty()) templates = templates_in(tokenizer_config["chat_template"]);
+  if (templates.empty()) {
+    templates = templates_in(side_settings(model, "chat_template.json")["chat_template"]);
+  }
+  Metadata metadata;
+  MetadataValue::List names;
+  for (const auto& [name, text] : templates) {
+    std::string key = "tokenizer.chat_template";
+    if (name != kDefault) {
+      std::string word = name;
+      std::ranges::replace_if(
+          word, [](unsigned char byte) { return std::isalnum(byte) == 0; }, '_');
+      key.append(".").append(word);
+      names.emplace_back(std::move(word));
+    }
+    if (!metadata.emplace(key, text).second) {
+      fail(ErrorCode::DuplicateName, "{}: two chat templates would have the key {}", model.name(),
+           key);
+    }
+  }
+  if (!names.empty()) metadata["tokenizer.chat_templates"] = std::move(names);
+  return metadata;
+}
+
+}  // namespace loadstone::models::tokenizer

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+
+#include "core/messages.h"
+#include "engine/catalog.h"
+
+// What the two directions share.
+
+namespace loadstone::ops {
+
+/// Appends the tensor `index` of `catalog` under `name`, as `step` makes it.
+inline void add_translated(engine::Entries& entries, const engine::Catalog& catalog,
+                           std::size_t index, std::string name, const engine::StepPtr& step) {
+  if (step != catalog.step(index)) return entries.add(std::move(name), step);
+  TensorInfo info = catalog.info(index);
+  info.name = std::move(name);
+  entries.add(std::move(info), step);
+}
+
+/// What `from_gguf` warns of, and `to_gguf` takes back.
+inline Warning no_tokenizer_files(const Checkpoint& model) {
+  return {WarningCode::Ignored,
+          fmt::format("{}: its tokenizer is not made into files; take those of the original model",
+                      model.name())};
+}
+
+}  // namespace loadstone::ops

@@ -1,0 +1,89 @@
+#include <unordered_set>
+
+#include "core/messages.h"
+#include "engine/steps/steps.h"
+#include "formats/sets/side_files.h"
+#include "models/config_edits.h"
+#include "ops/lora/fitting.h"
+#include "schemes/scheme.h"
+
+namespace loadstone {
+namespace {
+
+using engine::Catalog;
+
+/// The matched weights in F32 where they are quantised, without their scales.
+Checkpoint with_matches_decoded(const Checkpoint& model, const lora::Matches& matches) {
+  std::unordered_set<std::string> quantized;
+  for (const auto& [name, change] : matches.changes) {
+    if (schemes::is_quantized(model.info(change.source))) quantized.insert(change.source);
+  }
+  if (quantized.empty()) return model;
+  return model.cast(DType::F32,
+                    [&](const TensorInfo& info) { return quantized.contains(info.name); });
+}
+
+engine::Entries merged_entries(const Catalog& model, const lora::FittedAdapter& fit,
+                               std::optional<DType> dtype) {
+  engine::Entries entries = model.entries();
+  entries.was_cast |= dtype.has_value();
+  for (const auto& [name, tensor] : fit.tensors) {
+    const std::size_t source = model.index_of(tensor.source);
+    const DType own = model.info(source).dtype;
+    engine::StepPtr step;
+    try {
+      const bool is_float = dtype_info(own).kind == DTypeKind::Float;
+      step = engine::cast_step(tensor.merged(), is_float ? dtype.value_or(own) : own);
+    } catch (const Error& error) {
+      fail_at(model.describe(source), error);
+    }
+    if (name == tensor.source) {
+      entries.infos[source] = engine::info_of(name, *step);
+      entries.steps[source] = std::move(step);
+    } else {
+      entries.add(name, step);
+    }
+  }
+  return entries;
+}
+
+}  // namespace
+
+Checkpoint Checkpoint::merge_lora(const Adapter& adapter, std::optional<DType> dtype) const {
+  if (dtype &&
+      (dtype_info(*dtype).kind != DTypeKind::Float || dtype_info(*dtype).block_elements > 1)) {
+    fail(ErrorCode::InvalidArgument,
+         "an adapter is merged into a plain floating-point dtype, and {} is none; quantize the "
+         "merged view instead",
+         to_string(*dtype));
+  }
+  const lora::AdapterContents& contents = lora::AdapterContents::of(adapter);
+  lora::Matches matches = match_adapter(models::Model(*this), contents);
+  const Checkpoint decoded = with_matches_decoded(*this, matches);
+  const Catalog& model = Catalog::of(decoded);
+  // Decoding may have renamed weights.
+  if (&model != catalog_.get()) matches = match_adapter(models::Model(decoded), contents);
+  const lora::FittedAdapter fit = fit_adapter(model, contents, matches);
+  engine::Entries entries = merged_entries(model, fit, dtype);
+  for (const Warning& warning : contents.warnings) model.origin().warn(warning);
+
+  if (fit.new_vocabulary_size) {
+    model.origin().warn(
+        {WarningCode::Nonstandard,
+         fmt::format("{}: it resizes the vocabulary to {}, so the merged model needs "
+                     "the tokenizer that it was trained with",
+                     contents.place, grouped(*fit.new_vocabulary_size))});
+  }
+  const bool changes_config = matches.unties || fit.new_vocabulary_size;
+  std::optional<SideFile> config = changes_config ? side_file(formats::kConfigFile) : std::nullopt;
+  if (!config) return model.view(std::move(entries));
+  if (matches.unties) config->content = models::config_untied(*config);
+  if (fit.new_vocabulary_size) {
+    config->content = models::config_with_vocabulary_size(*config, *fit.new_vocabulary_size);
+  }
+  formats::Description description = model.origin().description;
+  description.made_files[std::string(formats::kConfigFile)] = std::move(config->content);
+  return model.view(std::move(description), std::move(entries));
+}
+
+}  // namespace loadstone

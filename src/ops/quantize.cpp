@@ -1,0 +1,133 @@
+// Quantises a whole model: the model says what each tensor is, and the scheme what becomes of it.
+
+#include <algorithm>
+
+#include "core/messages.h"
+#include "core/strings.h"
+#include "formats/sets/side_files.h"
+#include "models/config_edits.h"
+#include "models/model.h"
+#include "schemes/config_entries.h"
+#include "schemes/scheme.h"
+
+namespace loadstone {
+namespace {
+
+using engine::Catalog;
+
+class Quantizer {
+ public:
+  Quantizer(const models::Model& model, schemes::Encoder& encoder, const Selector& keep)
+      : model_(model),
+        stored_(model.catalog()),
+        encoder_(encoder),
+        keep_(keep),
+        decoded_(model.checkpoint().dequantize(
+            {.keep = [&](const TensorInfo& info) { return keep(info) || is_encoded(info.name); }})),
+        description_(Catalog::of(decoded_).origin().description) {}
+
+  Checkpoint run(std::string_view type) && {
+    const Catalog& decoded = Catalog::of(decoded_);
+    for (std::size_t i = 0; i < decoded.size(); ++i) {
+      if (!encode(decoded.info(i), decoded.step(i))) entries_.add(decoded.info(i), decoded.step(i));
+    }
+    if (encoded_ == 0) {
+      warn(fmt::format("nothing is quantised: {} takes matrices whose names end in \"weight\"",
+                       type));
+    } else {
+      name_the_type();
+    }
+    if (requantized_ != 0) {
+      warn(fmt::format("{} of the weights were quantised already, so they lose precision twice",
+                       grouped(requantized_)));
+    }
+    entries_.scales_changed = encoder_.makes_scales();
+    return decoded.view(std::move(description_), std::move(entries_));
+  }
+
+ private:
+  bool is_encoded(const std::string& name) const {
+    const std::optional<std::size_t> index = stored_.find(name);
+    return index && encoder_.is_encoded(stored_, *index, model_.traits_of(name));
+  }
+
+  /// False if the tensor is to stay as it is.
+  bool encode(const TensorInfo& info, const engine::StepPtr& step) {
+    const std::optional<std::size_t> before = stored_.find(info.name);  // Decoding may rename it.
+    if (keep_(before ? stored_.info(*before) : info)) return false;
+    if (is_encoded(info.name)) {
+      ++encoded_;
+      return false;
+    }
+    const schemes::WeightTraits traits = model_.traits_of(info.name);
+    if (!info.quantization.empty() || !encoder_.takes(info, traits)) return false;
+    if (traits.kind == models::WeightClass::Head && omits_tied_head(info.name)) return true;
+    const bool was_decoded = !before || schemes::is_quantized(stored_.info(*before));
+    ++encoded_;
+    requantized_ += was_decoded ? 1 : 0;
+    encoder_.encode(info, step, traits, was_decoded, entries_);
+    return true;
+  }
+
+  /// Whether to leave the head out. One that is no true copy stays, and the config is untied.
+  bool omits_tied_head(const std::string& name) {
+    if (!encoder_.omits_tied_head()) return false;
+    const std::optional<models::Ties> ties = model_.ties();
+    // A multimodal model's flag is not that of the text model, which is the one that is read.
+    if (!ties || ties->head != name || ties->declared != true ||
+        (*model_.config())[schemes::kTextConfig].is_set()) {
+      return false;
+    }
+    const models::StoredHead head = compare_stored_head(decoded_, *ties, {});
+    if (head == models::StoredHead::Copy) {
+      warn(in_quotes(name) + " is left out, since it is a copy of the embedding it is tied to");
+    } else if (head == models::StoredHead::Different) {
+      warn(fmt::format("the config ties {} to the embedding, but they differ; it is untied",
+                       in_quotes(name)));
+      description_.made_files[std::string(formats::kConfigFile)] =
+          models::config_untied(*decoded_.side_file(formats::kConfigFile));
+    }
+    return head == models::StoredHead::Copy;
+  }
+
+  void name_the_type() {
+    encoder_.describe(description_.metadata);
+    if (!description_.gguf_metadata) return;
+    const auto kept = std::make_shared<Metadata>(*description_.gguf_metadata);
+    encoder_.describe(*kept);
+    description_.gguf_metadata = kept;
+  }
+
+  void warn(const std::string& text) const {
+    stored_.origin().warn({WarningCode::Ignored, fmt::format("{}: {}", stored_.place(), text)});
+  }
+
+  const models::Model& model_;
+  const Catalog& stored_;
+  schemes::Encoder& encoder_;
+  const Selector& keep_;
+  Checkpoint decoded_;
+  formats::Description description_;
+  engine::Entries entries_;
+  std::size_t encoded_ = 0;
+  std::size_t requantized_ = 0;
+};
+
+}  // namespace
+
+Checkpoint Checkpoint::quantize(std::string_view type, const QuantizeOptions& options) const {
+  std::string known;
+  for (const schemes::Scheme& scheme : schemes::all_schemes()) {
+    for (std::size_t i = 0; i < scheme.types.size(); ++i) {
+      known.append(known.empty() ? "" : ", ").append(scheme.types[i]);
+      if (to_lower(scheme.types[i]) != to_lower(type)) continue;
+      const models::Model model(*this);
+      const auto encoder = scheme.make_encoder(i, options, model.traits());
+      return Quantizer(model, *encoder, options.keep).run(scheme.types[i]);
+    }
+  }
+  fail(ErrorCode::InvalidArgument, "cannot quantise to {}; the types are {}", in_quotes(type),
+       known);
+}
+
+}  // namespace loadstone
