@@ -7,6 +7,7 @@ import shutil
 import subprocess
 
 import pytest
+from prerequisites import missing
 
 # How each finds the script, in a file of this name.
 SHELLS = {
@@ -21,7 +22,7 @@ def complete(request, cli, tmp_path_factory):
     """`complete("lo")` types `loadstone lo`, Tab and Enter, and gives the program's arguments."""
     shell = request.param
     if not shutil.which(shell):
-        pytest.skip(f"{shell} is not installed")
+        missing(f"{shell} is not installed")
     flags, name, setup = SHELLS[shell]
     home = tmp_path_factory.mktemp(shell)
     for folder in ["bin", "scripts", "work"]:

@@ -1,10 +1,13 @@
 import hashlib
 import json
+import os
 import subprocess
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
 import pytest
+from prerequisites import missing
 
 # The dtypes whose names do not follow from numpy's kind and size.
 SPECIAL_DTYPES = {
@@ -26,6 +29,15 @@ def described(array):
         array = array.byteswap().view(array.dtype.newbyteorder())
     dtype = SPECIAL_DTYPES.get(array.dtype, f"{array.dtype.kind.upper()}{array.itemsize * 8}")
     return dtype, list(array.shape), hashlib.sha256(array.tobytes()).hexdigest()
+
+
+@pytest.fixture(scope="session")
+def llama_cpp():
+    """The folder in which llama.cpp is installed."""
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "loadstone/llama")
+    if not (folder / "lib/libllama.so").exists():
+        missing("llama.cpp is absent; `scripts/setup peers` installs it by micromamba")
+    return folder
 
 
 @pytest.fixture(scope="session")

@@ -24,10 +24,7 @@ from transformers.models.qwen2.tokenization_qwen2 import PRETOKENIZE_REGEX
 from random_models import random_model, written_config
 
 LLAMA_CPP = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "loadstone/llama"
-needs_llama_cpp = pytest.mark.skipif(
-    not (LLAMA_CPP / "lib/libllama.so").exists(),
-    reason="llama.cpp is absent; `scripts/setup peers` installs it by micromamba",
-)
+needs_llama_cpp = pytest.mark.usefixtures("llama_cpp")
 
 TEXTS = [
     "A lodestone is a naturally magnetised piece of the mineral magnetite.",

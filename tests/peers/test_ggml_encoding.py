@@ -1,8 +1,6 @@
 """`convert --quantize` gives ggml's bytes in blocks of 32, and no more error in blocks of 256."""
 
 import ctypes
-import os
-from pathlib import Path
 
 import gguf
 import numpy as np
@@ -10,6 +8,7 @@ import pytest
 from gguf import GGMLQuantizationType as Ggml
 from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
+from prerequisites import missing
 from safetensors import safe_open
 from safetensors.numpy import save_file
 
@@ -23,13 +22,9 @@ def each(kinds):
 
 
 @pytest.fixture(scope="module")
-def ggml_encode():
+def ggml_encode(llama_cpp):
     """The function that llama-quantize calls, with no importance matrix."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    path = cache / "loadstone/llama/lib/libggml-base.so"
-    if not path.exists():
-        pytest.skip("llama.cpp is absent; `scripts/setup peers` installs it by micromamba")
-    quantize = ctypes.CDLL(path).ggml_quantize_chunk
+    quantize = ctypes.CDLL(llama_cpp / "lib/libggml-base.so").ggml_quantize_chunk
     pointer, number = ctypes.c_void_p, ctypes.c_int64
     quantize.argtypes = [ctypes.c_int, pointer, pointer, number, number, number, pointer]
 
@@ -60,7 +55,7 @@ def real_weights():
     try:
         path = hf_hub_download(MODEL, "model.safetensors")
     except (HfHubHTTPError, LocalEntryNotFoundError) as error:
-        pytest.skip(f"cannot download {MODEL} from the Hub: {error}")
+        missing(f"cannot download {MODEL} from the Hub: {error}")
     matrices = {}
     with safe_open(path, "pt") as file:
         for name in file.keys():  # noqa: SIM118

@@ -17,6 +17,7 @@ import pytest
 from gguf import GGMLQuantizationType as Ggml
 from gguf import GGUFValueType as Kind
 from gguf.scripts.gguf_convert_endian import convert_byteorder
+from prerequisites import missing
 from safetensors.numpy import save_file
 
 CODES = ["f2", "f4", "f8", "i1", "i2", "i4", "i8"]
@@ -114,7 +115,7 @@ def llama():
     def run(tool, *arguments):
         found = shutil.which(f"llama-{tool}", path=cache / "loadstone/llama/bin")
         if not found:
-            pytest.skip(f"llama-{tool} is absent; `scripts/setup peers` installs it by micromamba")
+            missing(f"llama-{tool} is absent; `scripts/setup peers` installs it by micromamba")
         result = subprocess.run([found, *arguments], capture_output=True, timeout=300, check=False)
         assert result.returncode == 0, result.stderr
         return result.stdout.decode(errors="replace")

@@ -17,6 +17,7 @@ from huggingface_hub.errors import (
     RepositoryNotFoundError,
     RevisionNotFoundError,
 )
+from prerequisites import missing
 from safetensors.numpy import save
 
 import loadstone
@@ -96,7 +97,7 @@ def test_transformers_loads_gpt2_offline_after_a_pull(cli, monkeypatch, tmp_path
     try:
         config = hf_hub_download(GPT2, "config.json", cache_dir=tmp_path, force_download=True)
     except (HfHubHTTPError, LocalEntryNotFoundError, ValueError) as error:
-        pytest.skip(f"cannot reach {GPT2} on the Hub: {error}")
+        missing(f"cannot reach {GPT2} on the Hub: {error}")
     monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
     code = f"""if True:
         from transformers import AutoModelForCausalLM, AutoTokenizer

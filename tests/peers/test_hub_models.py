@@ -7,6 +7,7 @@ import pytest
 import torch
 from huggingface_hub import snapshot_download
 from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
+from prerequisites import missing
 from safetensors.torch import load_file
 from transformers import AutoConfig, AutoModel, AutoTokenizer
 
@@ -27,7 +28,7 @@ def snapshot(request):
     try:
         return Path(snapshot_download(request.param, allow_patterns=FILES))
     except (HfHubHTTPError, LocalEntryNotFoundError) as error:
-        pytest.skip(f"cannot download {request.param} from the Hub: {error}")
+        missing(f"cannot download {request.param} from the Hub: {error}")
 
 
 @pytest.fixture

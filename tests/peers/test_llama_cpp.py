@@ -14,6 +14,7 @@ import torch
 import transformers
 from huggingface_hub import snapshot_download
 from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
+from prerequisites import missing
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
@@ -234,7 +235,7 @@ def real(cli, tmp_path_factory):
     try:
         folder = Path(snapshot_download(name, allow_patterns=["*.json", "model.safetensors"]))
     except (HfHubHTTPError, LocalEntryNotFoundError) as error:
-        pytest.skip(f"{name} cannot be downloaded: {error}")
+        missing(f"{name} cannot be downloaded: {error}")
     file = tmp_path_factory.mktemp("real") / "whole.gguf"
     cli("convert", folder, file, "--no-sync")
     yield folder, file

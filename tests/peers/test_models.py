@@ -8,6 +8,7 @@ import torch
 import transformers
 from huggingface_hub import snapshot_download
 from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
+from prerequisites import missing
 from safetensors.torch import load_file, save_file
 
 from random_models import LINEAR, LLAMA3, multimodal_gemma, random_model, written_config
@@ -153,7 +154,7 @@ def test_a_real_model_gives_the_same_greedy_tokens(decode):
     try:
         folder = snapshot_download(name, allow_patterns=["*.json", "model.safetensors"])
     except (HfHubHTTPError, LocalEntryNotFoundError) as error:
-        pytest.skip(f"{name} cannot be downloaded: {error}")
+        missing(f"{name} cannot be downloaded: {error}")
     prompt = transformers.AutoTokenizer.from_pretrained(folder)("A lodestone is a").input_ids
     model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
     assert decode(folder, prompt, "--generate", "20") == greedy(model, prompt, 20)

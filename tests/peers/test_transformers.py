@@ -10,6 +10,7 @@ import safetensors
 import torch
 from huggingface_hub import snapshot_download
 from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
+from prerequisites import missing
 from safetensors.torch import save_file
 from transformers import AutoModelForCausalLM, core_model_loading, modeling_utils
 
@@ -33,7 +34,7 @@ def gpt2(tmp_path_factory):
         files = ["model.safetensors", "config.json", "generation_config.json"]
         single = Path(snapshot_download("openai-community/gpt2", allow_patterns=files))
     except (HfHubHTTPError, LocalEntryNotFoundError) as error:
-        pytest.skip(f"cannot download GPT-2 from the Hub: {error}")
+        missing(f"cannot download GPT-2 from the Hub: {error}")
     sharded = tmp_path_factory.mktemp("sharded")
     AutoModelForCausalLM.from_pretrained(single).save_pretrained(sharded, max_shard_size="100MB")
     assert len(list(sharded.glob("*.safetensors"))) > 2

@@ -3,6 +3,7 @@ import shutil
 import socket
 
 import pytest
+from prerequisites import missing
 
 import servers.hub
 import servers.nginx
@@ -40,7 +41,7 @@ def setenv(monkeypatch, tmp_path, closed_url):
 
 def real_server(module, name, tmp_path_factory):
     if not (program := find_program(name)):
-        pytest.skip(f"there is no {name}: scripts/setup installs it where there is micromamba")
+        missing(f"there is no {name}: scripts/setup installs it where there is micromamba")
     folder = tmp_path_factory.mktemp(name)
     with module.start(program, folder) as server:
         yield server
