@@ -1,32 +1,39 @@
-"""Fixtures for the released program, whose path is in LOADSTONE_RELEASED_BIN."""
-
+import functools
 import os
-import subprocess
-from pathlib import Path
 
 import pytest
+
+import places
+import servers.hub
+from commands import output_of
+from servers.environment import network_settings
 
 
 @pytest.fixture(scope="session")
 def released_program(program):
-    path = os.environ.get("LOADSTONE_RELEASED_BIN")
-    if not path:
-        pytest.fail("set LOADSTONE_RELEASED_BIN to a released program, or run scripts/test-release")
-    if program.samefile(path):
+    if program.samefile(places.released_program()):
         pytest.fail("LOADSTONE_RELEASED_BIN and LOADSTONE_BIN are the same program")
-    return Path(path).resolve()
+    return places.released_program()
 
 
 @pytest.fixture(scope="session")
 def released_cli(released_program):
-    """As `cli`, for the released program, which must succeed."""
+    """`released_cli("inspect", a)` is the output of the released program, which must succeed."""
+    return functools.partial(output_of, released_program)
 
-    def run(*arguments):
-        command = [released_program, *map(str, arguments)]
-        result = subprocess.run(
-            command, capture_output=True, encoding="utf-8", timeout=300, check=False
-        )
-        assert result.returncode == 0, f"the released program failed: {result.stderr}"
-        return result
 
-    return run
+@pytest.fixture(scope="session")
+def tiny_model():
+    return places.released_source() / "examples/tiny-model"
+
+
+@pytest.fixture
+def hub_model(tiny_model, monkeypatch, tmp_path):
+    """The URL of the tiny model, on a stand-in for the Hub, with an empty cache of its own."""
+    for name in network_settings(os.environ):
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("HF_HOME", str(tmp_path / "hf"))
+    with servers.hub.start() as hub:
+        monkeypatch.setenv("HF_ENDPOINT", hub.url)
+        hub.commit("owner/model", {file.name: file.read_bytes() for file in tiny_model.iterdir()})
+        yield "hf://owner/model"
