@@ -51,7 +51,8 @@ void add_source(CLI::App& app, std::string& source) {
   add_operand(app, "SOURCE", source, "A file, a model folder or a shard index: a path or a URL");
 }
 
-void add_open_flags(CLI::App& app, OpenOptions& open) {
+/// `open` is any options that have a `format` and `limits`.
+void add_open_flags(CLI::App& app, auto& open) {
   add_value(app, "--format", "FORMAT",
             "Read the input as safetensors, gguf, pytorch, npy, npz or onnx",
             [&open](Text value) { open.format = value; });
@@ -95,9 +96,9 @@ void define(CLI::App& app, Diff& command) {
   add_operand(app, "A", command.a, "A file, a model folder or a shard index: a path or a URL");
   add_operand(app, "B", command.b, "Another, in any format");
   add_value(app, "--atol", "X", "Absolute tolerance (default: 0)",
-            [&command](Text value) { command.atol = parse_tolerance(value); });
+            [&command](Text value) { command.options.atol = parse_tolerance(value); });
   add_value(app, "--rtol", "X", "Tolerance relative to B's value (default: 0)",
-            [&command](Text value) { command.rtol = parse_tolerance(value); });
+            [&command](Text value) { command.options.rtol = parse_tolerance(value); });
 }
 
 void define(CLI::App& app, Convert& command) {
@@ -157,6 +158,7 @@ void add_command(CLI::App& program, Command& chosen, Text name, Text summary, Te
   CLI::App& app = *program.add_subcommand(name, summary)->group("Commands")->footer(footer);
   define(app, *arguments);
   if constexpr (requires { arguments->open; }) add_open_flags(app, arguments->open);
+  if constexpr (requires { arguments->options; }) add_open_flags(app, arguments->options);
   app.callback([arguments, &chosen] { chosen = *arguments; });
 }
 

@@ -22,6 +22,7 @@ LIBRARY = [
     "src/engine",
     "src/bind",
     "src/models",
+    "src/ops",
 ]
 # The folders and files that each part of the project may include.
 ALLOWED = {

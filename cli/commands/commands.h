@@ -7,7 +7,9 @@
 #include <vector>
 
 #include "loadstone/checkpoint.h"
+#include "loadstone/diff.h"
 #include "loadstone/options.h"
+#include "loadstone/verify.h"
 
 // One struct of parsed arguments and one `run` for each command. `run` returns the exit status, or
 // throws: `ErrorCode::InvalidArgument` for wrong usage, anything else for a failure.
@@ -46,15 +48,13 @@ struct Print {
 
 struct Verify {
   std::string source;
-  OpenOptions open;
+  VerifyOptions options;
 };
 
 struct Diff {
   std::string a;
   std::string b;
-  OpenOptions open;
-  std::optional<double> atol;
-  std::optional<double> rtol;
+  DiffOptions options;
 };
 
 struct Convert {

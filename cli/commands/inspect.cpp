@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <functional>
 #include <map>
 #include <utility>
 #include <vector>
@@ -11,65 +10,28 @@
 #include "loadstone/model_config.h"
 #include "terminal/console.h"
 #include "terminal/listing.h"
-#include "terminal/progress_bar.h"
 #include "terminal/table.h"
 #include "terminal/text.h"
-#include "values/decoding.h"
-#include "values/piece_reader.h"
-#include "values/sha256.h"
 
 namespace loadstone::cli {
 namespace {
 
 constexpr std::size_t kMostFilesListed = 4;
 
-std::vector<Findings> examine(const Inspect& command, const Checkpoint& checkpoint) {
-  const auto is_read = [&](std::string_view name) {
-    return command.hash || is_decoded(checkpoint.info(name).dtype);
-  };
-  std::vector<std::string_view> names = names_with_known_dtypes(checkpoint);
-  std::erase_if(names, std::not_fn(is_read));
-  PieceReader reader(checkpoint, std::move(names), progress_bar("reading"));
-  Sha256 hash;
-  std::vector<Findings> all;
-  all.reserve(checkpoint.size());
-  for (const TensorInfo& info : checkpoint.infos()) {
-    Findings& findings = all.emplace_back();
-    if (info.dtype == DType::Unknown) {
-      report_warning(
-          fmt::format("tensors of the unknown dtype {} are not read", info.dtype_name()));
-      continue;
-    }
-    if (command.stats && is_decoded(info.dtype)) {
-      findings.statistics.emplace();
-    } else if (command.stats) {
-      report_warning(not_decoded_text(info.dtype) + ", so it has no statistics");
-    }
-    if (!is_read(info.name)) continue;
-    while (const std::optional<Tensor> piece = reader.next(info)) {
-      if (command.hash) hash.add(bytes_of(*piece));
-      if (findings.statistics) findings.statistics->add(*piece);
-    }
-    if (command.hash) findings.sha256 = hash.finish();
-  }
-  reader.finish();
-  return all;
-}
-
 void append_cells(const Statistics& statistics, std::vector<std::string>& cells) {
   const auto text = []<class T>(T number) {
     return fmt::format(fmt::runtime(std::floating_point<T> ? "{:.5g}" : "{}"), number);
   };
   for (const Statistics::Number figure : std::initializer_list<Statistics::Number>{
-           statistics.min(), statistics.max(), statistics.mean(), statistics.deviation()}) {
-    cells.push_back(statistics.has_finite() ? std::visit(text, figure) : "-");
+           statistics.min, statistics.max, statistics.mean, statistics.deviation}) {
+    cells.push_back(statistics.finite > 0 ? std::visit(text, figure) : "-");
   }
-  cells.push_back(grouped(statistics.non_finite().nan));
-  cells.push_back(grouped(statistics.non_finite().inf));
+  cells.push_back(grouped(statistics.nan));
+  cells.push_back(grouped(statistics.inf));
 }
 
 Table full_table(const Inspect& command, std::span<const TensorInfo> infos,
-                 std::span<const Findings> findings) {
+                 const Findings& findings) {
   std::vector<Table::Column> columns = tensor_columns();
   if (command.stats) {
     for (const char* heading : {"min", "max", "mean", "std", "NaN", "Inf"}) {
@@ -81,10 +43,10 @@ Table full_table(const Inspect& command, std::span<const TensorInfo> infos,
   Table table(columns);
   for (std::size_t i = 0; i < infos.size(); ++i) {
     std::vector<std::string> cells = tensor_cells(infos[i]);
-    if (command.stats && findings[i].statistics) append_cells(*findings[i].statistics, cells);
-    if (command.hash && findings[i].sha256) {
+    if (command.stats && findings.statistics[i]) append_cells(*findings.statistics[i], cells);
+    if (command.hash && findings.sha256[i]) {
       cells.resize(columns.size() - 1, "-");
-      cells.push_back(*findings[i].sha256);
+      cells.push_back(*findings.sha256[i]);
     }
     table.add(std::move(cells));
   }
@@ -169,7 +131,7 @@ std::optional<std::string> architecture_of(const Checkpoint& checkpoint) {
 int run(const Inspect& command) {
   const Checkpoint checkpoint = open_source(command.source, command.open);
   const bool reads_values = command.hash || command.stats;
-  const auto findings = reads_values ? examine(command, checkpoint) : std::vector<Findings>();
+  const Findings findings = examine(command, checkpoint);
   if (command.json) {
     write_json(command, checkpoint, findings);
     return kSuccess;

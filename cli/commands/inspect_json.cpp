@@ -30,18 +30,17 @@ Json json_of(const MetadataValue& value) {
 
 Json json_of(const Statistics& statistics) {
   const auto figure = [&](Statistics::Number number) {
-    return statistics.has_finite() ? std::visit([](auto n) { return Json(n); }, number) : Json();
+    return statistics.finite > 0 ? std::visit([](auto n) { return Json(n); }, number) : Json();
   };
-  return {{"min", figure(statistics.min())},    {"max", figure(statistics.max())},
-          {"mean", figure(statistics.mean())},  {"std", figure(statistics.deviation())},
-          {"nan", statistics.non_finite().nan}, {"inf", statistics.non_finite().inf}};
+  return {{"min", figure(statistics.min)},   {"max", figure(statistics.max)},
+          {"mean", figure(statistics.mean)}, {"std", figure(statistics.deviation)},
+          {"nan", statistics.nan},           {"inf", statistics.inf}};
 }
 
 }  // namespace
 
 // One line for each key and tensor: it suits grep and diff, and no whole document is held.
-void write_json(const Inspect& command, const Checkpoint& checkpoint,
-                std::span<const Findings> findings) {
+void write_json(const Inspect& command, const Checkpoint& checkpoint, const Findings& findings) {
   const std::optional<std::string> architecture = architecture_of(checkpoint);
   write(fmt::format("{{\n  \"format\": {},\n", dump(checkpoint.format())));
   if (architecture) write(fmt::format("  \"architecture\": {},\n", dump(*architecture)));
@@ -64,9 +63,9 @@ void write_json(const Inspect& command, const Checkpoint& checkpoint,
     tensor["dtype"] = info.dtype_name();
     tensor["shape"] = info.shape;
     tensor["bytes"] = info.bytes;
-    if (command.hash) tensor["sha256"] = findings[i].sha256 ? Json(*findings[i].sha256) : Json();
+    if (command.hash) tensor["sha256"] = findings.sha256[i] ? Json(*findings.sha256[i]) : Json();
     if (command.stats) {
-      tensor["stats"] = findings[i].statistics ? json_of(*findings[i].statistics) : Json();
+      tensor["stats"] = findings.statistics[i] ? json_of(*findings.statistics[i]) : Json();
     }
     write(fmt::format("{}\n    {}", i == 0 ? "" : ",", dump(tensor)));
   }

@@ -35,7 +35,7 @@ std::uint64_t machine_memory() {
 int run(const Load& command) {
   LoadOptions options = command.load;
   options.progress = progress_bar("loading");
-  options.on_warning = [](const Warning& warning) { report_warning(warning.message); };
+  options.on_warning = show_warning;
 
   const auto start = std::chrono::steady_clock::now();
   const Checkpoint checkpoint = open_source(command.source, command.open);

@@ -7,10 +7,10 @@
 #include "commands/open_source.h"
 #include "fail.h"
 #include "loadstone/text.h"
+#include "loadstone/values.h"
 #include "terminal/console.h"
 #include "terminal/text.h"
 #include "values/cells.h"
-#include "values/decoding.h"
 #include "values/subscript.h"
 
 namespace loadstone::cli {
@@ -121,8 +121,8 @@ int run(const Print& command) {
   const Checkpoint checkpoint = open_source(command.source, command.open);
   const TensorInfo& info = checkpoint.info(command.name);
   if (!is_decoded(info.dtype)) {
-    fail(ErrorCode::Unsupported, "cannot print tensor \"{}\": {}", info.name,
-         not_decoded_text(info.dtype));
+    fail(ErrorCode::Unsupported, "cannot print tensor \"{}\": this version does not decode {}",
+         info.name, info.dtype_name());
   }
   const std::vector<Positions> picked = parse_subscript(command.slice, info.shape);
 

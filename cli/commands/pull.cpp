@@ -9,7 +9,7 @@ namespace loadstone::cli {
 
 int run(const Pull& command) {
   PullOptions options{command.include, progress_bar("pulling")};
-  options.on_warning = [](const Warning& warning) { report_warning(warning.message); };
+  options.on_warning = show_warning;
   std::filesystem::path path;
   run_interruptibly([&](std::stop_token stop) {
     options.stop = std::move(stop);

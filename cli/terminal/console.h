@@ -6,6 +6,8 @@
 #include <string_view>
 #include <utility>
 
+#include "loadstone/error.h"
+
 // All that the program writes goes through here, from the main thread.
 
 namespace loadstone::cli {
@@ -25,6 +27,9 @@ void flush_output();
 /// To standard error, escaped. A warning that was shown before is not shown again.
 void report_warning(const std::string& message);
 void report_error(std::string_view message);
+
+/// `report_warning`, in the form of the library's `on_warning`.
+inline void show_warning(const Warning& warning) { report_warning(warning.message); }
 
 /// Replaces the last line of standard error, which must be a terminal. Any other output erases it,
 /// and so does empty `text`.

@@ -3,20 +3,21 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
-#include "values/numbers.h"
+#include "loadstone/values.h"
 
 namespace loadstone::cli {
 namespace {
 
 template <class T>
 std::string cell_text(T value, DType dtype) {
-  if constexpr (Complex<T>) {
+  if constexpr (requires { value.imag(); }) {
     return fmt::format("{}{:+}j", value.real(), value.imag());
   } else if (dtype == DType::Bool) {
     return value == 0 ? "false" : "true";
   } else {
-    return is_nan(value) ? "nan" : fmt::to_string(value);
+    return std::isnan(value) ? "nan" : fmt::to_string(value);
   }
 }
 
@@ -42,7 +43,7 @@ std::vector<std::string> CellReader::read(const std::vector<Positions>& axes) co
   Slices slices(axes.size());
   std::ranges::transform(axes, slices.begin(), ascending_slice);
   std::vector<std::string> cells;
-  with_numbers(load(slices), [&](auto numbers) {
+  visit_values(load(slices), [&](auto numbers) {
     for (const auto value : numbers) cells.push_back(cell_text(value, info_.dtype));
   });
   if (std::ranges::any_of(axes, [](const Positions& p) { return p.count > 1 && p.step < 0; })) {

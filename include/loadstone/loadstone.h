@@ -8,6 +8,7 @@
 #include "loadstone/adapter.h"
 #include "loadstone/checkpoint.h"
 #include "loadstone/device.h"
+#include "loadstone/diff.h"
 #include "loadstone/dtype.h"
 #include "loadstone/error.h"
 #include "loadstone/io.h"
@@ -29,3 +30,5 @@
 #include "loadstone/tensor_info.h"
 #include "loadstone/tensor_parallel.h"
 #include "loadstone/text.h"
+#include "loadstone/values.h"
+#include "loadstone/verify.h"

@@ -1,15 +1,16 @@
-#include "values/statistics.h"
+#include "ops/values/running_statistics.h"
 
 #include <algorithm>
 #include <cmath>
 #include <type_traits>
 
-#include "values/numbers.h"
+#include "loadstone/values.h"
+#include "ops/values/numbers.h"
 
-namespace loadstone::cli {
+namespace loadstone::ops {
 namespace {
 
-/// As one of the types of `Statistics::Number`.
+/// Gives the value, or a complex number's magnitude, as one of the types of `Statistics::Number`.
 template <class T>
 auto to_real(T value) {
   if constexpr (Complex<T>) {
@@ -22,7 +23,7 @@ auto to_real(T value) {
 }
 
 template <class T>
-void count_non_finite(std::span<const T> numbers, NonFinite& counts) {
+void count_non_finite(std::span<const T> numbers, NonFiniteCounter& counts) {
   const auto odd = std::ranges::count_if(numbers, [](T value) { return !is_finite(value); });
   if (odd == 0) return;
   const auto nan = std::ranges::count_if(numbers, is_nan<T>);
@@ -32,22 +33,29 @@ void count_non_finite(std::span<const T> numbers, NonFinite& counts) {
 
 }  // namespace
 
-void NonFinite::add(const Tensor& piece) {
+void NonFiniteCounter::add(const Tensor& piece) {
   const DTypeKind kind = dtype_info(piece.dtype()).kind;
   if (kind == DTypeKind::Bool || kind == DTypeKind::Signed || kind == DTypeKind::Unsigned) return;
-  with_numbers(piece, [this](auto numbers) { count_non_finite(numbers, *this); });
+  visit_values(piece, [this](auto numbers) { count_non_finite(numbers, *this); });
 }
 
-void Statistics::add(const Tensor& piece) {
-  with_numbers(piece, [this](auto numbers) { add_numbers(numbers); });
+void RunningStatistics::add(const Tensor& piece) {
+  visit_values(piece, [this](auto numbers) { add_numbers(numbers); });
 }
 
-double Statistics::deviation() const {
-  return static_cast<double>(std::sqrt(std::max(squares_, 0.0L) / count_));
+Statistics RunningStatistics::result() const {
+  if (count_ == 0) return {.nan = non_finite_.nan, .inf = non_finite_.inf};
+  return {.nan = non_finite_.nan,
+          .inf = non_finite_.inf,
+          .finite = count_,
+          .min = min_,
+          .max = max_,
+          .mean = static_cast<double>(mean_),
+          .deviation = static_cast<double>(std::sqrt(std::max(squares_, 0.0L) / count_))};
 }
 
 template <class T>
-void Statistics::add_numbers(std::span<const T> numbers) {
+void RunningStatistics::add_numbers(std::span<const T> numbers) {
   // Squares of 64-bit values need more range, and their differences more digits, than a double's.
   using Sum = std::conditional_t<std::is_same_v<T, float>, double, long double>;
   using Real = decltype(to_real(T{}));
@@ -58,8 +66,8 @@ void Statistics::add_numbers(std::span<const T> numbers) {
 
   // Sums are taken around one of the values, so a large mean does not swamp a small spread.
   const Real origin = to_real(*first);
-  Real low = has_finite() ? std::get<Real>(min_) : origin;
-  Real high = has_finite() ? std::get<Real>(max_) : origin;
+  Real low = count_ > 0 ? std::get<Real>(min_) : origin;
+  Real high = count_ > 0 ? std::get<Real>(max_) : origin;
   Sum sum = 0;
   Sum squares = 0;
   std::uint64_t count = 0;
@@ -79,8 +87,8 @@ void Statistics::add_numbers(std::span<const T> numbers) {
   merge(count, origin + shift, squares - sum * shift);
 }
 
-// The pairwise update of Chan, Golub and LeVeque.
-void Statistics::merge(std::uint64_t count, long double mean, long double squares) {
+// This is the pairwise update of Chan, Golub and LeVeque.
+void RunningStatistics::merge(std::uint64_t count, long double mean, long double squares) {
   const long double gap = mean - mean_;
   const long double share = static_cast<long double>(count) / (count_ + count);
   mean_ += gap * share;
@@ -88,4 +96,4 @@ void Statistics::merge(std::uint64_t count, long double mean, long double square
   count_ += count;
 }
 
-}  // namespace loadstone::cli
+}  // namespace loadstone::ops

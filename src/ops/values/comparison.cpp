@@ -1,4 +1,4 @@
-#include "values/comparison.h"
+#include "ops/values/comparison.h"
 
 #include <algorithm>
 #include <cstring>
@@ -6,14 +6,15 @@
 #include <span>
 #include <type_traits>
 
-#include "values/numbers.h"
+#include "loadstone/values.h"
+#include "ops/values/numbers.h"
 
-namespace loadstone::cli {
+namespace loadstone::ops {
 namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-/// A type that holds every A and every B exactly.
+/// Gives a zero of a type that holds every A and every B exactly.
 template <class A, class B>
 auto common_zero() {
   if constexpr (std::integral<A> && std::integral<B>) {
@@ -34,7 +35,8 @@ double magnitude(T value) {
 }
 
 template <class A, class B>
-void compare(std::span<const A> as, std::span<const B> bs, Tolerance tolerance, Comparison& out) {
+void compare_spans(std::span<const A> as, std::span<const B> bs, Tolerance tolerance,
+                   Comparison& out) {
   using Common = decltype(common_zero<A, B>());
   Comparison result = out;  // A local copy stays in registers.
   for (std::size_t i = 0; i < as.size(); ++i) {
@@ -56,8 +58,9 @@ void compare(std::span<const A> as, std::span<const B> bs, Tolerance tolerance, 
 
 void Comparison::add(const Tensor& a, const Tensor& b, Tolerance tolerance) {
   if (a.dtype() != b.dtype() || std::memcmp(a.data(), b.data(), a.bytes()) != 0) {
-    with_numbers(
-        a, [&](auto as) { with_numbers(b, [&](auto bs) { compare(as, bs, tolerance, *this); }); });
+    visit_values(a, [&](auto as) {
+      visit_values(b, [&](auto bs) { compare_spans(as, bs, tolerance, *this); });
+    });
   }
   compared += a.elements();
 }
@@ -73,4 +76,4 @@ void Comparison::add_blocks(const Tensor& a, const Tensor& b) {
   }
 }
 
-}  // namespace loadstone::cli
+}  // namespace loadstone::ops

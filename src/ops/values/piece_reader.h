@@ -2,14 +2,24 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
+#include <stop_token>
 #include <string_view>
 #include <vector>
 
+#include "engine/delivery/meter.h"
 #include "loadstone/checkpoint.h"
 
-namespace loadstone::cli {
+namespace loadstone::ops {
+
+struct PieceReaderOptions {
+  unsigned threads = 0;
+  ProgressCallback progress{};
+  std::stop_token stop{};
+  std::function<void(const Chunk&)> on_chunk{};  ///< Sees each chunk before it is cut into pieces.
+};
 
 /// Reads a checkpoint in bounded memory, as flat pieces that fit a CPU's cache. Where pieces end
 /// depends on the shape alone, so those of two readers pair up, whatever their dtypes and formats.
@@ -17,13 +27,14 @@ class PieceReader {
  public:
   /// Reads these tensors, in this order. The names must outlive the reader.
   PieceReader(Checkpoint checkpoint, std::vector<std::string_view> names,
-              ProgressCallback progress);
+              PieceReaderOptions options);
 
-  /// The next piece of `info`, which is the next of the tensors, or nothing at its end. A
-  /// piece is valid until the next call.
+  /// Gives the next piece of the current tensor, which `info` describes. At that tensor's end it
+  /// gives nothing, and the next tensor becomes current. A piece is valid until the next call.
   std::optional<Tensor> next(const TensorInfo& info);
 
-  /// Call after the last tensor: lets the stream report an error that it finds at its end.
+  /// Call this after the last tensor, so that the stream can throw an error that it finds only at
+  /// its end, such as a wrong CRC.
   void finish();
 
  private:
@@ -33,19 +44,16 @@ class PieceReader {
   Checkpoint checkpoint_;
   std::vector<std::string_view> names_;
   std::size_t names_begun_ = 0;
-  ProgressCallback callback_;
-  Progress progress_;
+  PieceReaderOptions options_;
+  engine::Meter meter_;
+  std::uint64_t bytes_read_ = 0;
   std::optional<Stream<Chunk>> batch_;
   std::span<const std::byte> unread_;  ///< Of the current chunk.
   std::vector<std::byte> joined_;      ///< A piece that spans chunks.
   std::int64_t position_ = 0;          ///< In values, within the current tensor.
 };
 
-inline std::span<const std::byte> bytes_of(const Tensor& piece) {
-  return {piece.data(), piece.bytes()};
-}
+/// The names of the tensors that `which` picks. They point into the checkpoint.
+std::vector<std::string_view> names_where(const Checkpoint& checkpoint, const Selector& which);
 
-/// The tensors whose values can be read.
-std::vector<std::string_view> names_with_known_dtypes(const Checkpoint& checkpoint);
-
-}  // namespace loadstone::cli
+}  // namespace loadstone::ops

@@ -1,23 +1,32 @@
-#include "values/piece_reader.h"
+#include "ops/values/piece_reader.h"
 
 #include <algorithm>
 #include <utility>
 
-namespace loadstone::cli {
+namespace loadstone::ops {
 namespace {
 
-/// A multiple of every dtype's block.
+/// The length of a piece is a multiple of every dtype's block.
 constexpr std::int64_t kPieceValues = 8192;
-/// A stream's plan takes memory for each of its tensors, and some models have 200,000.
+/// A stream takes memory for each of its tensors, and some models have 200,000, so the reader opens
+/// one stream for each batch of this many.
 constexpr std::size_t kBatchTensors = 4096;
+
+std::uint64_t bytes_of_named(const Checkpoint& checkpoint,
+                             const std::vector<std::string_view>& names) {
+  std::uint64_t total = 0;
+  for (const std::string_view name : names) total += checkpoint.info(name).bytes;
+  return total;
+}
 
 }  // namespace
 
 PieceReader::PieceReader(Checkpoint checkpoint, std::vector<std::string_view> names,
-                         ProgressCallback progress)
-    : checkpoint_(std::move(checkpoint)), names_(std::move(names)), callback_(std::move(progress)) {
-  for (const std::string_view name : names_) progress_.total += checkpoint_.info(name).bytes;
-}
+                         PieceReaderOptions options)
+    : checkpoint_(std::move(checkpoint)),
+      names_(std::move(names)),
+      options_(std::move(options)),
+      meter_(options_.progress, options_.stop, bytes_of_named(checkpoint_, names_)) {}
 
 std::optional<Tensor> PieceReader::next(const TensorInfo& info) {
   const std::int64_t count = std::min(kPieceValues, element_count(info.shape) - position_);
@@ -52,23 +61,25 @@ std::optional<Chunk> PieceReader::next_chunk() {
   if (!chunk && names_begun_ < names_.size()) {
     const auto begin = names_.begin() + static_cast<std::ptrdiff_t>(names_begun_);
     const std::size_t count = std::min(kBatchTensors, names_.size() - names_begun_);
-    batch_ = checkpoint_.select({begin, begin + static_cast<std::ptrdiff_t>(count)}).chunks();
+    batch_ = checkpoint_.select({begin, begin + static_cast<std::ptrdiff_t>(count)})
+                 .chunks({.threads = options_.threads, .stop = options_.stop});
     names_begun_ += count;
     chunk = batch_->next();
   }
-  if (chunk && callback_) {
-    progress_.done += chunk->bytes.size();
-    callback_(progress_);
+  if (chunk) {
+    if (options_.on_chunk) options_.on_chunk(*chunk);
+    bytes_read_ += chunk->bytes.size();
   }
+  meter_.advance_to(bytes_read_);
   return chunk;
 }
 
-std::vector<std::string_view> names_with_known_dtypes(const Checkpoint& checkpoint) {
+std::vector<std::string_view> names_where(const Checkpoint& checkpoint, const Selector& which) {
   std::vector<std::string_view> names;
   for (const TensorInfo& info : checkpoint.infos()) {
-    if (info.dtype != DType::Unknown) names.push_back(info.name);
+    if (which(info)) names.push_back(info.name);
   }
   return names;
 }
 
-}  // namespace loadstone::cli
+}  // namespace loadstone::ops

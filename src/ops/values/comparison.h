@@ -4,7 +4,7 @@
 
 #include "loadstone/tensor.h"
 
-namespace loadstone::cli {
+namespace loadstone::ops {
 
 /// Two values agree if `|a - b| <= atol + rtol * |b|`, if both are NaN, or if both are the same
 /// infinity. A NaN or Inf that is unmatched is infinitely far off.
@@ -13,7 +13,7 @@ struct Tolerance {
   double rtol = 0;
 };
 
-/// How far two tensors of one shape and any dtypes are apart, gathered piece by piece.
+/// Measures, piece by piece, how far apart two tensors of one shape and of any dtypes are.
 struct Comparison {
   std::uint64_t compared = 0;
   std::uint64_t different = 0;  ///< Values that are beyond the tolerance.
@@ -22,8 +22,9 @@ struct Comparison {
   double max_relative = 0;
 
   void add(const Tensor& a, const Tensor& b, Tolerance tolerance);
-  /// For pieces of one dtype. Every value of a block counts as different if any of its bytes is.
+  /// Compares two pieces of one block dtype without decoding them. Every value of a block counts
+  /// as different if any of its bytes is.
   void add_blocks(const Tensor& a, const Tensor& b);
 };
 
-}  // namespace loadstone::cli
+}  // namespace loadstone::ops

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <complex>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <stop_token>
+#include <variant>
+#include <vector>
+
+#include "loadstone/checkpoint.h"
+#include "loadstone/dtype.h"
+#include "loadstone/export.h"
+#include "loadstone/options.h"
+#include "loadstone/stream.h"
+#include "loadstone/tensor.h"
+
+// Tensors of any dtype, read as numbers.
+
+namespace loadstone {
+
+/// False for those of ggml's block dtypes that this version can copy, but not turn into numbers.
+LOADSTONE_API bool is_decoded(DType dtype);
+
+/// Calls `visitor` once, with a span of a contiguous tensor's values in a type that holds each of
+/// them exactly: `float`, `double`, a 64-bit integer (also for booleans), or a `std::complex`.
+template <class Visitor>
+void visit_values(const Tensor& tensor, const Visitor& visitor) {
+  const auto as = [&]<class T>(T /*type*/) {
+    const Tensor wide = tensor.dtype() == dtype_of<T> ? tensor : tensor.cast(dtype_of<T>);
+    visitor(wide.span<const T>());
+  };
+  if (tensor.dtype() == DType::F64) return as(double{});
+  if (tensor.dtype() == DType::C64) return as(std::complex<float>{});
+  if (tensor.dtype() == DType::C128) return as(std::complex<double>{});
+  const DTypeKind kind = dtype_info(tensor.dtype()).kind;
+  if (kind == DTypeKind::Signed) return as(std::int64_t{});
+  if (kind == DTypeKind::Unsigned || kind == DTypeKind::Bool) return as(std::uint64_t{});
+  return as(float{});
+}
+
+/// A summary of one tensor's stored values, in which a complex number counts by its magnitude.
+struct Statistics {
+  /// The extremes of an integer tensor are integers, so that they stay exact.
+  using Number = std::variant<double, std::int64_t, std::uint64_t>;
+
+  std::uint64_t nan = 0;
+  std::uint64_t inf = 0;
+  /// How many values are finite. The fields below describe those, and are 0 if there are none.
+  std::uint64_t finite = 0;
+  Number min{};
+  Number max{};
+  double mean = 0;
+  double deviation = 0;  ///< The population's standard deviation, as numpy's `std` gives it.
+};
+
+struct StatisticsOptions {
+  unsigned threads = 0;
+  ProgressCallback progress{};
+  std::stop_token stop{};
+  WarningCallback on_warning{};
+  /// Receives the bytes of every tensor of a known dtype, in order and on the calling thread, so
+  /// that a caller who also hashes them need not read them again.
+  std::function<void(const Chunk&)> on_chunk{};
+};
+
+/// Reads the tensors in bounded memory, and gives an item for each of `checkpoint.infos()`. A
+/// tensor whose dtype is unknown or not decoded has an empty item, and causes a warning.
+LOADSTONE_API std::vector<std::optional<Statistics>> statistics(
+    const Checkpoint& checkpoint, const StatisticsOptions& options = {});
+
+}  // namespace loadstone

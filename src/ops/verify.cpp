@@ -1,0 +1,96 @@
+#include "loadstone/verify.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <span>
+
+#include "core/messages.h"
+#include "io/remote_source.h"
+#include "loadstone/model_config.h"
+#include "loadstone/values.h"
+#include "ops/job_warnings.h"
+#include "ops/values/decoding.h"
+#include "ops/values/piece_reader.h"
+#include "ops/values/running_statistics.h"
+
+namespace loadstone {
+namespace ops {
+namespace {
+
+/// A damaged config is only worth a warning, since the weights can be loaded without it.
+void warn_of_damaged_config(const Checkpoint& checkpoint, JobWarnings& warnings) {
+  try {
+    models::detect_architecture(checkpoint);
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::Cancelled) throw;
+    warnings.warn("{}", error.what());
+  }
+}
+
+std::uint64_t count_bad_booleans(const Tensor& piece) {
+  if (piece.dtype() != DType::Bool) return 0;
+  return std::ranges::count_if(std::span(piece.data(), piece.bytes()),
+                               [](std::byte value) { return value > std::byte{1}; });
+}
+
+void verify_tensor(const TensorInfo& info, PieceReader& reader, JobWarnings& warnings,
+                   VerifyResult& result) {
+  if (info.dtype == DType::Unknown) {
+    result.problems.push_back(
+        fmt::format("tensor \"{}\" has the unknown dtype {}", info.name, info.dtype_name()));
+    return;
+  }
+  const bool decoded = is_decoded(info.dtype);
+  if (!decoded) {
+    warnings.warn("{}, so NaN and Inf are not counted in it", not_decoded_text(info.dtype));
+  }
+  NonFiniteCounter found;
+  std::uint64_t bad_booleans = 0;
+  while (const std::optional<Tensor> piece = reader.next(info)) {
+    if (decoded) found.add(*piece);
+    bad_booleans += count_bad_booleans(*piece);
+  }
+  if (bad_booleans > 0) {
+    result.problems.push_back(fmt::format("tensor \"{}\" is BOOL, but has {} {} other than 0 and 1",
+                                          info.name, grouped(bad_booleans),
+                                          bad_booleans == 1 ? "byte" : "bytes"));
+  }
+  if (found.nan + found.inf > 0) result.non_finite.push_back({info.name, found.nan, found.inf});
+  result.nan += found.nan;
+  result.inf += found.inf;
+}
+
+}  // namespace
+}  // namespace ops
+
+VerifyResult verify(const Input& source, const VerifyOptions& options) {
+  const io::StopScope scope(options.stop);  // The config may come from a server.
+  const Checkpoint checkpoint = open(source, {.format = options.format,
+                                              .limits = options.limits,
+                                              .verify_checksums = true,
+                                              .stop = options.stop});
+  VerifyResult result{.tensor_count = checkpoint.size()};
+  ops::JobWarnings warnings(options.on_warning);
+  for (const Warning& warning : checkpoint.warnings()) {
+    if (warning.code == WarningCode::Nonstandard) {
+      result.problems.push_back(warning.message);
+    } else {
+      warnings.report(warning);
+    }
+  }
+  ops::warn_of_damaged_config(checkpoint, warnings);
+
+  const auto is_known = [](const TensorInfo& info) { return info.dtype != DType::Unknown; };
+  ops::PieceReader reader(checkpoint, ops::names_where(checkpoint, is_known),
+                          {options.threads, options.progress, options.stop});
+  for (const TensorInfo& info : checkpoint.infos()) {
+    ops::verify_tensor(info, reader, warnings, result);
+    result.bytes += info.bytes;
+  }
+  reader.finish();
+  result.ok = result.problems.empty();
+  return result;
+}
+
+}  // namespace loadstone
