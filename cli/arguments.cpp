@@ -102,48 +102,51 @@ void define(CLI::App& app, Diff& command) {
 }
 
 void define(CLI::App& app, Convert& command) {
+  ConvertOptions& options = command.options;
   add_source(app, command.source);
   add_operand(app, "DEST", command.destination, "The file or model folder to write");
   add_value(app, "--root", "KEY", "Take only the tensors under KEY, and drop that prefix",
-            [&command](Text value) { command.root = value; });
-  add_repeatable(app, "--include", "GLOB", "Take only these tensors", append_to(command.include));
-  add_repeatable(app, "--exclude", "GLOB", "Leave these tensors out", append_to(command.exclude));
+            [&options](Text value) { options.root = value; });
+  add_repeatable(app, "--include", "GLOB", "Take only these tensors", append_to(options.include));
+  add_repeatable(app, "--exclude", "GLOB", "Leave these tensors out", append_to(options.exclude));
   add_value(app, "--lora", "ADAPTER", "Merge this LoRA adapter into the weights",
-            [&command](Text value) { command.lora = value; });
-  app.add_flag("--plain", command.plain, "Keep a model's names and values, to or from GGUF");
-  CLI::Option* dequantize = app.add_flag("--dequantize", command.dequantize,
+            [&options](Text value) { options.lora = value; });
+  app.add_flag("--plain", options.plain, "Keep a model's names and values, to or from GGUF");
+  CLI::Option* dequantize = app.add_flag("--dequantize", options.dequantize,
                                          "Decode quantised weights to --dtype, or the model's own");
   add_value(app, "--dtype", "DTYPE", "Convert floating-point tensors to this, such as F16",
-            [&command](Text value) { command.dtype = parse_dtype(value); });
+            [&options](Text value) { options.dtype = parse_dtype(value); });
   add_value(app, "--quantize", "TYPE", "Quantise the matrices: Q8_0, Q4_K_M, mlx-4 and others",
-            [&command](Text value) { command.quantize = value; })
+            [&options](Text value) { options.quantize = value; })
       ->excludes(dequantize);
-  app.add_option("--group-size", command.group_size, "How many of MLX's values share a scale")
+  app.add_option("--group-size", options.group_size, "How many of MLX's values share a scale")
       ->type_name("N")
       ->check(CLI::IsMember({32, 64, 128}).description(""));
   add_repeatable(app, "--keep", "GLOB", "Leave these tensors in their own dtype",
-                 append_to(command.keep));
+                 append_to(options.keep));
   add_repeatable(app, "--rename", "REGEX=TEXT", R"(Replace in names; \1 is the first group)",
-                 [&command](Text value) {
+                 [&options](Text value) {
                    const auto [pattern, replacement] = parse_assignment(value);
-                   command.rename.push_back({pattern, replacement});
+                   options.rename.push_back({pattern, replacement});
                  });
   add_repeatable(app, "--metadata", "KEY=VALUE",
-                 "Set a metadata key; one that exists keeps its type", [&command](Text value) {
+                 "Set a metadata key; one that exists keeps its type", [&options](Text value) {
                    const auto [key, text] = parse_assignment(value);
-                   command.metadata[key] = text;
+                   options.metadata[key] = text;
                  });
   add_repeatable(app, "--drop-metadata", "KEY", "Remove a metadata key",
-                 append_to(command.drop_metadata));
+                 append_to(options.drop_metadata));
   add_value(app, "--to", "FORMAT", "Write this format, whatever DEST is called",
-            [&command](Text value) { command.destination_format = value; });
-  app.add_flag("--compress", command.compress, "Deflate an npz");
+            [&options](Text value) { options.to = value; });
+  app.add_flag("--compress", options.compress, "Deflate an npz");
   add_value(app, "--max-shard-size", "SIZE", "Write shards of at most this size, such as 5GB",
-            [&command](Text value) { command.max_shard_size = parse_size(value); });
-  app.add_flag("--dry-run", command.dry_run,
+            [&options](Text value) { options.max_shard_size = parse_size(value); });
+  app.add_flag("--dry-run", options.dry_run,
                "Check the conversion and show its result; write nothing");
-  app.add_flag("--force", command.force, "Replace files at DEST; a folder's other files stay");
-  app.add_flag("--no-sync", command.no_sync, "Do not wait until the files are on the disk");
+  app.add_flag("--force", options.force, "Replace files at DEST; a folder's other files stay");
+  app.add_flag_callback(
+      "--no-sync", [&options] { options.sync = false; },
+      "Do not wait until the files are on the disk");
 }
 
 void define(CLI::App& app, Pull& command) {

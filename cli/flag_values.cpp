@@ -3,12 +3,9 @@
 #include <fmt/format.h>
 
 #include <array>
-#include <charconv>
 #include <cmath>
 #include <cstdlib>
 #include <ranges>
-#include <type_traits>
-#include <variant>
 
 #include "fail.h"
 #include "loadstone/text.h"
@@ -33,34 +30,6 @@ std::pair<std::string, std::string> parse_assignment(std::string_view text) {
     fail(ErrorCode::InvalidArgument, "\"{}\" needs an equals sign, with something before it", text);
   }
   return {std::string(text.substr(0, equals)), std::string(text.substr(equals + 1))};
-}
-
-MetadataValue parse_metadata(std::string_view key, const std::string& text,
-                             const MetadataValue& old) {
-  const auto refusal = [&](std::string_view type) {
-    return Error(ErrorCode::InvalidArgument,
-                 fmt::format("--metadata: \"{0}\" holds {1}, which \"{2}\" is not; to make it "
-                             "text, also pass --drop-metadata {0}",
-                             key, type, text));
-  };
-  return std::visit(
-      [&]<class T>(const T& /*old*/) -> MetadataValue {
-        if constexpr (std::is_same_v<T, std::string>) {
-          return text;
-        } else if constexpr (std::is_same_v<T, MetadataValue::List>) {
-          throw refusal("a list");
-        } else if constexpr (std::is_same_v<T, bool>) {
-          if (text != "true" && text != "false") throw refusal("true or false");
-          return text == "true";
-        } else {
-          T number{};
-          const char* end = text.data() + text.size();
-          const auto [stop, fault] = std::from_chars(text.data(), end, number);
-          if (fault == std::errc() && stop == end) return number;
-          throw refusal(fmt::format("a number of type {}", to_string(dtype_of<T>)));
-        }
-      },
-      old.value());
 }
 
 void set_limit(Limits& limits, std::string_view assignment) {

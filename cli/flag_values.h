@@ -4,7 +4,6 @@
 #include <string_view>
 #include <utility>
 
-#include "loadstone/metadata.h"
 #include "loadstone/options.h"
 
 // The syntax of flags' values. Each function throws `ErrorCode::InvalidArgument`.
@@ -13,10 +12,6 @@ namespace loadstone::cli {
 
 /// Splits `KEY=VALUE` at the first equals sign. The value may be empty; the key may not.
 std::pair<std::string, std::string> parse_assignment(std::string_view text);
-
-/// A new value for the metadata `key`, of the type that its `old` value has. Lists are refused.
-MetadataValue parse_metadata(std::string_view key, const std::string& text,
-                             const MetadataValue& old);
 
 /// Applies `header_bytes=200MB`.
 void set_limit(Limits& limits, std::string_view assignment);

@@ -1,12 +1,9 @@
 #pragma once
 
-#include <cstdint>
-#include <map>
-#include <optional>
 #include <string>
 #include <vector>
 
-#include "loadstone/checkpoint.h"
+#include "loadstone/convert.h"
 #include "loadstone/diff.h"
 #include "loadstone/options.h"
 #include "loadstone/verify.h"
@@ -59,27 +56,8 @@ struct Diff {
 
 struct Convert {
   std::string source;
-  OpenOptions open;
   std::string destination;
-  std::optional<std::string> root;
-  std::vector<std::string> include;
-  std::vector<std::string> exclude;
-  std::optional<std::string> lora;
-  bool plain = false;
-  bool dequantize = false;
-  std::optional<DType> dtype;
-  std::optional<std::string> quantize;
-  std::int64_t group_size = 0;
-  std::vector<std::string> keep;
-  std::vector<RenameRule> rename;
-  std::map<std::string, std::string> metadata;
-  std::vector<std::string> drop_metadata;
-  std::string destination_format;
-  std::uint64_t max_shard_size = 0;
-  bool compress = false;
-  bool dry_run = false;
-  bool force = false;
-  bool no_sync = false;
+  ConvertOptions options;
 };
 
 struct Pull {

@@ -8,13 +8,13 @@
 namespace loadstone::cli {
 
 int run(const Pull& command) {
-  PullOptions options{command.include, progress_bar("pulling")};
-  options.on_warning = show_warning;
   std::filesystem::path path;
-  run_interruptibly([&](std::stop_token stop) {
-    options.stop = std::move(stop);
-    path = pull(command.source, options);
-  });
+  {
+    const std::stop_source stop;
+    const SignalWatch watch(stop);
+    path = pull(command.source,
+                {command.include, progress_bar("pulling"), stop.get_token(), show_warning});
+  }
   write_line("{}", path.native());
   return kSuccess;
 }

@@ -7,6 +7,7 @@
 
 #include "loadstone/adapter.h"
 #include "loadstone/checkpoint.h"
+#include "loadstone/convert.h"
 #include "loadstone/device.h"
 #include "loadstone/diff.h"
 #include "loadstone/dtype.h"

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "loadstone/checkpoint.h"
+#include "loadstone/dtype.h"
+#include "loadstone/export.h"
+#include "loadstone/open.h"
+#include "loadstone/options.h"
+#include "loadstone/tensor_info.h"
+
+namespace loadstone {
+
+/// A field does what the flag of its name does in `loadstone convert`, which docs/cli.md describes
+/// in full. Messages name the fields in the flags' spelling, such as `--group-size`.
+struct ConvertOptions {
+  // The steps, in the order in which they run. Each glob sees the names of its own step.
+
+  std::optional<std::string> root{};  ///< Takes the tensors under this key, and drops the prefix.
+  std::vector<std::string> include{};
+  std::vector<std::string> exclude{};
+  std::optional<std::filesystem::path> lora{};  ///< An adapter to merge: a path or a URL.
+  bool plain = false;  ///< Keeps a model's names and values on its way to or from GGUF.
+  bool dequantize = false;
+  std::optional<DType> dtype{};
+  std::optional<std::string> quantize{};  ///< A type that `Checkpoint::quantize` takes.
+  std::int64_t group_size = 0;            ///< For MLX's weights: 32, 64 or 128.
+  std::vector<std::string> keep{};  ///< Globs that `dequantize`, `dtype` and `quantize` pass over.
+  std::vector<RenameRule> rename{};
+  /// Set after `drop_metadata` is applied. A key that exists keeps its type, and a new one is text.
+  std::map<std::string, std::string> metadata{};
+  std::vector<std::string> drop_metadata{};
+
+  // What is written.
+
+  std::string to{};  ///< The format. If empty, the destination's extension decides.
+  bool compress = false;
+  std::uint64_t max_shard_size = 0;
+  bool dry_run = false;  ///< Makes the checks that need no tensor's values, and writes nothing.
+  bool force = false;    ///< Without this, a destination that would replace anything is refused.
+  bool sync = true;
+
+  // These mean what they do in `OpenOptions` and `SaveOptions`.
+
+  std::string format{};  ///< Of the source.
+  Limits limits{};       ///< For the source and the adapter.
+  unsigned threads = 0;
+  /// The first report has `done == 0`. It comes after the checks, and before any file is created.
+  /// A dry run reports nothing.
+  ProgressCallback progress{};
+  std::stop_token stop{};
+  WarningCallback on_warning{};
+};
+
+struct ConvertResult {
+  /// The files that were written, or that a dry run would have written.
+  std::vector<std::filesystem::path> files{};
+  std::vector<TensorInfo> tensors{};  ///< What those files hold. None has a `location`.
+  /// Empty, or a sentence that the user should see because the result may not be what they expect:
+  /// "These are plain tensors, not a model for llama.cpp: the source has no config.json."
+  std::string note{};
+};
+
+/// Writes the source to a file or a model folder, as `loadstone convert` does and with the same
+/// guards. It streams in bounded memory. After a failure the destination is whole, old or new.
+LOADSTONE_API ConvertResult convert(const Input& source, const std::filesystem::path& destination,
+                                    const ConvertOptions& options = {});
+
+}  // namespace loadstone

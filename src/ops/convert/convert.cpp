@@ -1,0 +1,97 @@
+#include "loadstone/convert.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/messages.h"
+#include "engine/quantization/mlx.h"
+#include "io/remote_source.h"
+#include "loadstone/save.h"
+#include "ops/convert/metadata_edits.h"
+#include "ops/convert/names.h"
+#include "ops/convert/steps.h"
+#include "ops/convert/target.h"
+
+namespace loadstone {
+namespace ops {
+namespace {
+
+/// Refuses the options that are wrong whatever the source holds.
+void check_convert_usage(const std::filesystem::path& destination, const ConvertOptions& options) {
+  const auto require = [](bool holds, const char* message) {
+    if (!holds) throw Error(ErrorCode::InvalidArgument, message);
+  };
+  const bool encodes_or_decodes = options.dequantize || options.quantize;
+  require(destination != "-", "convert cannot write to standard output; give a path");
+  require(!(options.dequantize && options.quantize), "--quantize excludes --dequantize");
+  require(options.keep.empty() || encodes_or_decodes || options.dtype,
+          "--keep needs --dtype, --quantize or --dequantize");
+  require(std::ranges::none_of(options.rename, &std::string::empty, &RenameRule::pattern),
+          "a pattern of --rename is empty");
+  require(!options.metadata.contains(""), "a key of --metadata is empty");
+  if (options.group_size == 0) return;
+  require(encodes_or_decodes, "--group-size needs --quantize or --dequantize");
+  if (std::ranges::count(engine::mlx::kAffineGroups, options.group_size) == 0) {
+    fail(ErrorCode::InvalidArgument, "--group-size is 32, 64 or 128, not {}", options.group_size);
+  }
+}
+
+/// Writes the view unless this is a dry run, and gives the files.
+std::vector<std::filesystem::path> write_converted(const Checkpoint& view,
+                                                   const std::filesystem::path& destination,
+                                                   const ConvertOptions& options,
+                                                   JobWarnings& warnings) {
+  Writer writer(destination, view,
+                {.metadata = edited_metadata(view.metadata(), options, warnings),
+                 .format = options.to,
+                 .max_shard_size = options.max_shard_size,
+                 .sync = options.sync,
+                 .overwrite = options.force,
+                 .threads = options.threads,
+                 .progress = options.progress,
+                 .stop = options.stop,
+                 .on_warning = [&](const Warning& warning) { warnings.report(warning); },
+                 .compress = options.compress});
+  std::vector<std::filesystem::path> files = writer.files();
+  if (options.dry_run) return files;
+  if (options.progress) {
+    Progress start;
+    for (const TensorInfo& info : view.infos()) start.total += info.bytes;
+    options.progress(start);
+  }
+  writer.write(view);
+  writer.commit();
+  return files;
+}
+
+ConvertedView plan_conversion(const Input& source, const std::filesystem::path& destination,
+                              const ConvertOptions& options, JobWarnings& warnings) {
+  const Checkpoint opened =
+      open(source, {.format = options.format, .limits = options.limits, .stop = options.stop});
+  warnings.report_all_of(opened);
+  Checkpoint picked = pick_tensors(opened, options, warnings);
+  const ConvertTarget target = resolve_target(destination, options);
+  ConvertedView converted = apply_steps(std::move(picked), target, options, warnings);
+  require_target_holds(target, converted.view, options);
+  check_leftover_files(target, converted.view, options, warnings);
+  warnings.report_all_of(converted.view);
+  return converted;
+}
+
+}  // namespace
+}  // namespace ops
+
+ConvertResult convert(const Input& source, const std::filesystem::path& destination,
+                      const ConvertOptions& options) {
+  ops::check_convert_usage(destination, options);
+  const io::StopScope scope(options.stop);  // The config and the tokenizer may come from a server.
+  ops::JobWarnings warnings(options.on_warning);
+  auto [view, note] = ops::plan_conversion(source, destination, options, warnings);
+  ConvertResult result{.files = ops::write_converted(view, destination, options, warnings),
+                       .note = std::move(note)};
+  result.tensors.assign(view.infos().begin(), view.infos().end());
+  for (TensorInfo& info : result.tensors) info.location.reset();
+  return result;
+}
+
+}  // namespace loadstone

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+
+#include "loadstone/convert.h"
+#include "ops/convert/target.h"
+#include "ops/job_warnings.h"
+
+namespace loadstone::ops {
+
+struct ConvertedView {
+  Checkpoint view;
+  std::string note{};  ///< As `ConvertResult::note`.
+};
+
+/// Makes the lazy view that `convert` saves from the tensors that `pick_tensors` has left. It
+/// applies the options from `lora` to `rename`, and changes the model's conventions if the target
+/// calls for that.
+ConvertedView apply_steps(Checkpoint view, const ConvertTarget& target,
+                          const ConvertOptions& options, JobWarnings& warnings);
+
+}  // namespace loadstone::ops

@@ -1,0 +1,61 @@
+#include "ops/convert/target.h"
+
+#include <algorithm>
+
+#include "core/messages.h"
+#include "formats/sets/destination.h"
+#include "io/folder.h"
+#include "ops/convert/quantized_tensors.h"
+
+namespace loadstone::ops {
+
+ConvertTarget resolve_target(const std::filesystem::path& destination,
+                             const ConvertOptions& options) {
+  using enum ConvertTarget::Kind;
+  const formats::Destination resolved = formats::resolve_destination(destination, options.to, "");
+  const std::string_view format = resolved.format->name;
+  if (format == "gguf") return {destination, Gguf, format};
+  return {destination, resolved.is_model_folder ? ModelFolder : OtherFile, format};
+}
+
+void require_target_holds(const ConvertTarget& target, const Checkpoint& view,
+                          const ConvertOptions& options) {
+  const bool is_gguf = target.kind == ConvertTarget::Kind::Gguf;
+  const auto found = std::ranges::find_if(view.infos(), is_gguf ? has_scales : is_in_blocks);
+  if (found == view.infos().end()) return;
+  if (options.quantize && options.keep.empty()) {
+    fail(ErrorCode::InvalidArgument,
+         "{} cannot hold {}: MLX's types, such as mlx-4, go to a folder, and the others to a .gguf "
+         "file",
+         target.path.string(), *options.quantize);
+  }
+  // As plain tensors, a weight's codes and scales may well be of dtypes that GGUF has.
+  if (is_gguf && options.plain) return;
+  fail(ErrorCode::Unsupported, "{} cannot hold tensor \"{}\", which is quantised ({}); {}",
+       target.path.string(), found->name, is_gguf ? found->quantization : found->dtype_name(),
+       options.keep.empty() ? "give --dequantize" : "it must not be kept");
+}
+
+void check_leftover_files(const ConvertTarget& target, const Checkpoint& view,
+                          const ConvertOptions& options, JobWarnings& warnings) {
+  if (target.kind != ConvertTarget::Kind::ModelFolder) return;
+  const std::filesystem::path& folder = target.path;
+  if (options.lora && io::entry_exists(folder / "adapter_config.json")) {
+    fail(ErrorCode::Unsupported,
+         "{} holds an adapter, which transformers would add to the merged weights again; write to "
+         "another folder",
+         folder.string());
+  }
+  if (io::entry_exists(folder / "config.json") && !view.side_file("config.json")) {
+    warnings.warn("{} stays, though it did not come with these weights",
+                  (folder / "config.json").string());
+  }
+  if (target.format == "safetensors") return;
+  for (const char* preferred : {"model.safetensors", "model.safetensors.index.json"}) {
+    if (!io::entry_exists(folder / preferred)) continue;
+    warnings.warn("{} stays, and loaders will open it in place of the new weights",
+                  (folder / preferred).string());
+  }
+}
+
+}  // namespace loadstone::ops
