@@ -11,6 +11,16 @@ from loadstone import _native
 from loadstone._checkpoint import Checkpoint
 from loadstone._errors import CheckpointWarning, Error
 from loadstone._info import Scaling, TensorInfo
+from loadstone._job_results import (
+    ConvertResult,
+    DiffOutcome,
+    DiffResult,
+    MetadataDiff,
+    NonFinite,
+    TensorDiff,
+    VerifyResult,
+)
+from loadstone._jobs import convert, diff, verify
 from loadstone._load import load, load_into, open
 from loadstone._memory import MemoryStats, memory, reset_peak
 from loadstone._named_savers import save_gguf, save_safetensors, savez, savez_compressed
@@ -25,13 +35,22 @@ __version__: str = _native.version()
 __all__ = [
     "Checkpoint",
     "CheckpointWarning",
+    "ConvertResult",
+    "DiffOutcome",
+    "DiffResult",
     "Error",
     "MemoryStats",
+    "MetadataDiff",
+    "NonFinite",
     "Scaling",
     "Scope",
     "Segment",
+    "TensorDiff",
     "TensorInfo",
+    "VerifyResult",
     "Writer",
+    "convert",
+    "diff",
     "load",
     "load_into",
     "memory",
@@ -45,4 +64,5 @@ __all__ = [
     "savez",
     "savez_compressed",
     "unpatch_transformers",
+    "verify",
 ]

@@ -26,7 +26,7 @@ _OneSource: TypeAlias = "str | os.PathLike[Any] | Buffer | IO[bytes] | _io.IOBas
 Source: TypeAlias = "_OneSource | Mapping[str, Any] | Sequence[Source]"
 
 
-def _inputs(source: Any) -> Iterator["_native._Input"]:
+def native_inputs(source: Any) -> Iterator["_native._Input"]:
     if isinstance(source, str | os.PathLike):
         yield _files.encoded_path(source)
     elif isinstance(source, Checkpoint):
@@ -35,7 +35,7 @@ def _inputs(source: Any) -> Iterator["_native._Input"]:
         yield _frameworks.open_arrays(source)
     elif isinstance(source, list | tuple):
         for part in source:
-            yield from _inputs(part)
+            yield from native_inputs(part)
     elif _is_bytes_like(source):
         if not memoryview(source).c_contiguous:
             raise _errors.error("invalid_argument", "a source's bytes must be contiguous")
@@ -43,12 +43,18 @@ def _inputs(source: Any) -> Iterator["_native._Input"]:
     elif _can_seek(source) or isinstance(source, _io.TextIOBase):
         yield _files.Reader(source)
     elif hasattr(source, "read"):
-        yield from _inputs(source.read())
+        yield from native_inputs(source.read())
     else:
         raise _errors.type_error(
             "a source is a path, bytes, a binary file, a mapping of arrays or a list of those, "
             f"not {type(source).__name__}"
         )
+
+
+def threads_for(inputs: list["_native._Input"], threads: int | None) -> int | None:
+    # A file object serves one read at a time, and a compressed one only forwards.
+    has_file_object = any(isinstance(each, _files.Reader) for each in inputs)
+    return 1 if threads is None and has_file_object else threads
 
 
 def _is_bytes_like(source: Any) -> bool:
@@ -85,16 +91,14 @@ def open(
     _frameworks.named(framework)
     if not isinstance(format, str | None):
         raise _errors.type_error(f"format is a str, not {format!r}")
-    inputs = list(_inputs(source))
-    raised = {name: _options.size(name, value) for name, value in (limits or {}).items()}
+    inputs = list(native_inputs(source))
+    raised = _options.limits(limits)
     has_url = any(isinstance(each, bytes) and b"://" in each for each in inputs)
     check_stop = Watcher("Opening", False, stop).check_stop if has_url else None
     opened = _native.open(inputs, format or "", raised, bool(verify_checksums), check_stop)
     for each in opened.warnings():
         _errors.warn_from_native(*each)
-    # A file object serves one read at a time, and a compressed one only forwards.
-    if threads is None and any(isinstance(each, _files.Reader) for each in inputs):
-        threads = 1
+    threads = threads_for(inputs, threads)
     checkpoint = Checkpoint(
         opened, framework, _options.Load().updated(device=device, io=io, threads=threads)
     )

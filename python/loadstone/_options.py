@@ -1,7 +1,7 @@
 """The options of the native module, and the checks that turn a caller's arguments into them."""
 
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from loadstone import _dtypes, _errors, _native, _progress
@@ -53,6 +53,38 @@ class Save(NamedTuple):
     compress: bool = False
 
 
+class Job(NamedTuple):
+    """The options that `convert`, `verify` and `diff` share."""
+
+    format: str
+    limits: dict[str, int]
+    watching: Load
+    """Carries the threads and the progress."""
+    check_stop: Callable[[], None]
+
+
+class Convert(NamedTuple):
+    root: str | None
+    include: list[str]
+    exclude: list[str]
+    lora: bytes | None
+    plain: bool
+    dequantize: bool
+    dtype: str | None
+    quantize: str | None
+    group_size: int
+    keep: list[str]
+    rename: list[tuple[str, str]]
+    metadata: dict[str, str]
+    drop_metadata: list[str]
+    to: str
+    compress: bool
+    max_shard_size: int
+    dry_run: bool
+    force: bool
+    sync: bool
+
+
 def device_name(device: Any) -> str:
     """As in torch, a number is a CUDA device."""
     return f"cuda:{device}" if isinstance(device, int) else str(device)
@@ -61,6 +93,10 @@ def device_name(device: Any) -> str:
 def size(option: str, value: int | str) -> int:
     """Bytes, from a number or from text such as `5GB`."""
     return _whole(option, _native.parse_size(value) if isinstance(value, str) else value, 2**63)
+
+
+def limits(given: Mapping[str, int | str] | None) -> dict[str, int]:
+    return {name: size(name, value) for name, value in (given or {}).items()}
 
 
 def group(group_size: int | None) -> int:

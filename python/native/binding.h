@@ -26,6 +26,8 @@ nb::str to_text(std::string_view bytes);
 /// From `_options.Load` and `_options.Save`.
 LoadOptions load_options(nb::handle options);
 SaveOptions save_options(nb::handle options);
+/// From what `_options.limits` gives.
+Limits to_limits(const nb::dict& given);
 
 /// From what `_metadata.checked` gives, in which a native tensor stands for typed numbers.
 Metadata to_metadata(const nb::dict& values);
@@ -60,6 +62,7 @@ void bind_files(nb::module_& module);
 void bind_checkpoint(nb::module_& module);
 void bind_streams(nb::class_<Checkpoint>& checkpoint, nb::module_& module);
 void bind_model_views(nb::class_<Checkpoint>& checkpoint);
+void bind_jobs(nb::module_& module);
 void bind_scope(nb::module_& module);
 void bind_writer(nb::module_& module);
 

@@ -1,5 +1,3 @@
-#include <map>
-
 #include "binding.h"
 #include "stoppable.h"
 
@@ -8,27 +6,6 @@ namespace {
 
 using Names = std::vector<std::string>;
 using SliceFields = std::tuple<std::int64_t, std::optional<std::int64_t>, std::int64_t, bool>;
-
-Limits to_limits(const nb::dict& given) {
-  const std::map<std::string_view, std::uint64_t Limits::*> fields{
-      {"header_bytes", &Limits::header_bytes},
-      {"metadata_bytes", &Limits::metadata_bytes},
-      {"tensors", &Limits::tensors},
-      {"files", &Limits::files},
-      {"rank", &Limits::rank},
-      {"nesting", &Limits::nesting}};
-  Limits limits;
-  for (const auto [key, value] : given) {
-    const auto name = nb::cast<std::string>(key);
-    if (!fields.contains(name)) {
-      std::string message = "unknown limit \"" + name + "\"; the limits are:";
-      for (const auto& field : fields) message.append(" ").append(field.first);
-      throw Error(ErrorCode::InvalidArgument, message);
-    }
-    limits.*fields.at(name) = nb::cast<std::uint64_t>(value);
-  }
-  return limits;
-}
 
 /// `check_stop` is None if no source is a URL.
 Checkpoint open_sources(const nb::list& sources, std::string format, const nb::dict& limits,

@@ -47,6 +47,7 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param): na
   bind_arrays(module);
   bind_files(module);
   bind_checkpoint(module);
+  bind_jobs(module);
   bind_scope(module);
   bind_writer(module);
 }

@@ -1,4 +1,5 @@
 #include <chrono>
+#include <map>
 
 #include "binding.h"
 
@@ -45,6 +46,27 @@ LoadOptions load_options(nb::handle options) {
           .memory_limit = memory_limit,
           .allocator = to_allocator(allocate),
           .device_stream = reinterpret_cast<void*>(stream)};  // NOLINT(performance-no-int-to-ptr)
+}
+
+Limits to_limits(const nb::dict& given) {
+  const std::map<std::string_view, std::uint64_t Limits::*> fields{
+      {"header_bytes", &Limits::header_bytes},
+      {"metadata_bytes", &Limits::metadata_bytes},
+      {"tensors", &Limits::tensors},
+      {"files", &Limits::files},
+      {"rank", &Limits::rank},
+      {"nesting", &Limits::nesting}};
+  Limits limits;
+  for (const auto [key, value] : given) {
+    const auto name = nb::cast<std::string>(key);
+    if (!fields.contains(name)) {
+      std::string message = "unknown limit \"" + name + "\"; the limits are:";
+      for (const auto& field : fields) message.append(" ").append(field.first);
+      throw Error(ErrorCode::InvalidArgument, message);
+    }
+    limits.*fields.at(name) = nb::cast<std::uint64_t>(value);
+  }
+  return limits;
 }
 
 SaveOptions save_options(nb::handle options) {

@@ -56,6 +56,15 @@ def test_stop_ends_a_stall(server, url, at):
     run_stopped(lambda stop: loadstone.load(url, stop=stop), server.stalled)
 
 
+@MOMENTS
+@pytest.mark.parametrize("job", ["convert", "verify", "diff"])
+def test_stop_ends_a_stalled_job(server, url, tmp_path, job, at):
+    server.inject(faults.stall_at_once, at=at)
+    second = {"convert": [tmp_path / "out"], "verify": [], "diff": [MODEL]}[job]
+    run_stopped(lambda stop: getattr(loadstone, job)(url, *second, stop=stop), server.stalled)
+    assert list(tmp_path.iterdir()) == []
+
+
 def test_stop_ends_a_wait_to_retry(server, url):
     refused = threading.Event()
 

@@ -1,0 +1,114 @@
+"""What `convert`, `verify` and `diff` give."""
+
+import enum
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from loadstone._info import TensorInfo
+
+
+@dataclass(frozen=True, slots=True)
+class ConvertResult:
+    """What `convert` wrote, or would write in a dry run."""
+
+    __module__ = "loadstone"
+
+    files: tuple[Path, ...]
+    tensors: tuple[TensorInfo, ...]
+    """What those files hold. Their `source` and `offset` are `None`."""
+    note: str | None
+    """Why the result may not be what was expected. It is also issued as a warning."""
+
+
+@dataclass(frozen=True, slots=True)
+class NonFinite:
+    """How many of one tensor's values are NaN, and how many are infinite."""
+
+    __module__ = "loadstone"
+
+    name: str
+    nan: int
+    inf: int
+
+
+@dataclass(frozen=True, slots=True)
+class VerifyResult:
+    """What `verify` found. The four numbers are totals over the checkpoint."""
+
+    __module__ = "loadstone"
+
+    ok: bool
+    """Whether `problems` is empty. NaN and Inf are legal values."""
+    problems: tuple[str, ...]
+    non_finite: tuple[NonFinite, ...]
+    """The tensors that hold any NaN or Inf."""
+    nan: int
+    inf: int
+    tensor_count: int
+    bytes: int
+
+
+class DiffOutcome(enum.StrEnum):
+    """How the two sides of a `diff` compare under one name. Each member equals its text."""
+
+    __module__ = "loadstone"
+
+    # The members are in the order of the library's DiffOutcome.
+    EQUAL = "equal"
+    ONLY_IN_A = "only_in_a"
+    ONLY_IN_B = "only_in_b"
+    SHAPES_DIFFER = "shapes_differ"
+    DTYPES_DIFFER = "dtypes_differ"
+    VALUES_DIFFER = "values_differ"
+    NOT_COMPARED = "not_compared"
+
+
+@dataclass(frozen=True, slots=True)
+class TensorDiff:
+    """What the two sides of a `diff` hold under one name."""
+
+    __module__ = "loadstone"
+
+    name: str
+    outcome: DiffOutcome
+    a: TensorInfo | None
+    """`None` if this side lacks the name. Its `source` and `offset` are `None`."""
+    b: TensorInfo | None
+    compared: int
+    """How many pairs of values were compared."""
+    different: int
+    """How many of those are beyond the tolerance. Blocks that are not decoded count whole."""
+    first_index: tuple[int, ...] | None
+    """Of the first different value in row-major order, if there is one."""
+    max_absolute: float
+    """The greatest `abs(a - b)`, within the tolerance or not. An unmatched NaN makes it `inf`."""
+    max_relative: float
+    """The greatest `abs(a - b) / abs(b)`."""
+    reason: str | None
+    """Why the outcome is `NOT_COMPARED`."""
+
+
+@dataclass(frozen=True, slots=True)
+class MetadataDiff:
+    """A metadata key whose values differ. The value is `None` on a side that lacks the key."""
+
+    __module__ = "loadstone"
+
+    key: str
+    a: Any
+    b: Any
+
+
+@dataclass(frozen=True, slots=True)
+class DiffResult:
+    """What `diff` found."""
+
+    __module__ = "loadstone"
+
+    equal: bool
+    """Whether every tensor's outcome is `EQUAL`. Metadata does not count."""
+    tensors: tuple[TensorDiff, ...]
+    """A row for each name of A in its order, and then for each name that only B has."""
+    metadata: tuple[MetadataDiff, ...]
+    """Sorted by key."""

@@ -1,0 +1,222 @@
+"""`convert`, `verify` and `diff`. The library has their rules; only types are checked here."""
+
+import numbers
+import os
+import threading
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from loadstone import _dtypes, _errors, _files, _load, _native, _options
+from loadstone._info import TensorInfo
+from loadstone._job_results import (
+    ConvertResult,
+    DiffOutcome,
+    DiffResult,
+    MetadataDiff,
+    NonFinite,
+    TensorDiff,
+    VerifyResult,
+)
+from loadstone._load import Source
+from loadstone._progress import Progress, Watcher
+
+_OUTCOMES = tuple(DiffOutcome)
+
+
+def _text(option: str, value: object) -> str:
+    if not isinstance(value, str):
+        raise _errors.type_error(f"{option} takes a str, not {value!r}")
+    try:
+        value.encode()
+    except UnicodeEncodeError:
+        message = f"{option}: {value!r} is not valid Unicode"
+        raise _errors.error("invalid_argument", message) from None
+    return value
+
+
+def _optional_text(option: str, value: object) -> str | None:
+    return None if value is None else _text(option, value)
+
+
+def _texts(option: str, values: str | Iterable[str]) -> list[str]:
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        return [_text(option, values)]
+    return [_text(option, value) for value in values]
+
+
+def _text_pairs(option: str, given: object) -> list[tuple[str, str]]:
+    pairs = given.items() if isinstance(given, Mapping) else given
+    checked = []
+    for pair in pairs if isinstance(pairs, Iterable) else [pairs]:
+        if not isinstance(pair, tuple | list) or len(pair) != 2:
+            raise _errors.type_error(f"{option} takes a mapping or pairs of str, not {given!r}")
+        checked.append((_text(option, pair[0]), _text(option, pair[1])))
+    return checked
+
+
+def _path(option: str, path: object) -> bytes:
+    if not isinstance(path, str | os.PathLike):
+        raise _errors.type_error(f"{option} is a path, not {path!r}")
+    return _files.encoded_path(path)
+
+
+def _tolerance(option: str, value: object) -> float | None:
+    if value is None:
+        return None
+    if not isinstance(value, numbers.Real):
+        raise _errors.type_error(f"{option} is a number, not {value!r}")
+    return float(value)
+
+
+def _job_options(
+    inputs: list["_native._Input"],
+    format: str | None,
+    limits: Mapping[str, int | str] | None,
+    threads: int | None,
+    watcher: Watcher,
+) -> _options.Job:
+    threads = _load.threads_for(inputs, threads)
+    return _options.Job(
+        format=_optional_text("format", format) or "",
+        limits=_options.limits(limits),
+        watching=_options.Load().updated(threads=threads, progress=watcher.callback),
+        check_stop=watcher.check_stop,
+    )
+
+
+def convert(
+    source: Source,
+    destination: str | os.PathLike[Any],
+    *,
+    root: str | None = None,
+    include: str | Iterable[str] = (),
+    exclude: str | Iterable[str] = (),
+    lora: str | os.PathLike[Any] | None = None,
+    plain: bool = False,
+    dequantize: bool = False,
+    dtype: Any = None,
+    quantize: str | None = None,
+    group_size: int | None = None,
+    keep: str | Iterable[str] = (),
+    rename: Mapping[str, str] | Iterable[tuple[str, str]] = (),
+    metadata: Mapping[str, str] | None = None,
+    drop_metadata: str | Iterable[str] = (),
+    to: str | None = None,
+    compress: bool = False,
+    max_shard_size: int | str | None = None,
+    dry_run: bool = False,
+    force: bool = False,
+    sync: bool = True,
+    format: str | None = None,
+    limits: Mapping[str, int | str] | None = None,
+    threads: int | None = None,
+    progress: Progress = False,
+    stop: threading.Event | None = None,
+) -> ConvertResult:
+    """Writes the source to a file or a model folder, as the command `loadstone convert` does.
+
+    Each keyword does what the flag of its name does; see `loadstone convert --help`. The values of
+    `metadata` are text, and a key that exists keeps its type. `source` and the last five keywords
+    are those of `load`. If the result has a note, such as that the file is no model for llama.cpp,
+    that is also issued as a `CheckpointWarning`, once the files are written.
+    """
+    options = _options.Convert(
+        root=_optional_text("root", root),
+        include=_texts("include", include),
+        exclude=_texts("exclude", exclude),
+        lora=None if lora is None else _path("lora", lora),
+        plain=bool(plain),
+        dequantize=bool(dequantize),
+        dtype=None if dtype is None else _dtypes.name_of(dtype),
+        quantize=_optional_text("quantize", quantize),
+        group_size=_options.group(group_size),
+        keep=_texts("keep", keep),
+        rename=_text_pairs("rename", rename),
+        metadata=dict(_text_pairs("metadata", metadata or {})),
+        drop_metadata=_texts("drop_metadata", drop_metadata),
+        to=_optional_text("to", to) or "",
+        compress=bool(compress),
+        max_shard_size=_options.size("max_shard_size", max_shard_size or 0),
+        dry_run=bool(dry_run),
+        force=bool(force),
+        sync=bool(sync),
+    )
+    path = _path("destination", destination)
+    inputs = list(_load.native_inputs(source))
+    with Watcher("Converting", progress, stop) as watcher:
+        job = _job_options(inputs, format, limits, threads, watcher)
+        files, tensors, note = _native.convert(inputs, path, options, job)
+    if note:
+        _errors.warn(_errors.warning("ignored", note))
+    return ConvertResult(
+        files=tuple(Path(os.fsdecode(file)) for file in files),
+        tensors=tuple(TensorInfo(*fields) for fields in tensors),
+        note=note or None,
+    )
+
+
+def verify(
+    source: Source,
+    *,
+    format: str | None = None,
+    limits: Mapping[str, int | str] | None = None,
+    threads: int | None = None,
+    progress: Progress = False,
+    stop: threading.Event | None = None,
+) -> VerifyResult:
+    """Checks every rule of the format and reads every byte, as `loadstone verify` does.
+
+    Whatever would make `load` fail is raised, and so is a wrong CRC; what `load` would tolerate is
+    among the result's problems. The arguments are those of `load`.
+    """
+    inputs = list(_load.native_inputs(source))
+    with Watcher("Verifying", progress, stop) as watcher:
+        job = _job_options(inputs, format, limits, threads, watcher)
+        ok, problems, non_finite, nan, inf, tensor_count, size = _native.verify(inputs, job)
+    counts = tuple(NonFinite(*fields) for fields in non_finite)
+    return VerifyResult(ok, tuple(problems), counts, nan, inf, tensor_count, size)
+
+
+def _tensor_diff(fields: tuple[Any, ...]) -> TensorDiff:
+    name, outcome, a, b, compared, different, first, max_absolute, max_relative, reason = fields
+    info_a = a and TensorInfo(*a)
+    return TensorDiff(
+        name=name,
+        outcome=_OUTCOMES[outcome],
+        a=info_a,
+        b=info_a if b is a else b and TensorInfo(*b),
+        compared=compared,
+        different=different,
+        first_index=tuple(first) if different else None,
+        max_absolute=max_absolute,
+        max_relative=max_relative,
+        reason=reason or None,
+    )
+
+
+def diff(
+    a: Source,
+    b: Source,
+    *,
+    atol: float | None = None,
+    rtol: float | None = None,
+    format: str | None = None,
+    limits: Mapping[str, int | str] | None = None,
+    threads: int | None = None,
+    progress: Progress = False,
+    stop: threading.Event | None = None,
+) -> DiffResult:
+    """Compares two checkpoints by name, as `loadstone diff` does.
+
+    Two values agree if `abs(a - b) <= atol + rtol * abs(b)`. If either tolerance is given, even as
+    0, dtypes may differ, and weights with scales beside them are decoded. The other arguments are
+    those of `load`.
+    """
+    tolerances = _tolerance("atol", atol), _tolerance("rtol", rtol)
+    inputs_a, inputs_b = list(_load.native_inputs(a)), list(_load.native_inputs(b))
+    with Watcher("Comparing", progress, stop) as watcher:
+        job = _job_options(inputs_a + inputs_b, format, limits, threads, watcher)
+        equal, tensors, of_a, of_b = _native.diff(inputs_a, inputs_b, *tolerances, job)
+    metadata = (MetadataDiff(key, of_a.get(key), of_b.get(key)) for key in sorted(of_a | of_b))
+    return DiffResult(equal, tuple(map(_tensor_diff, tensors)), tuple(metadata))

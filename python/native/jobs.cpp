@@ -1,0 +1,129 @@
+// convert, verify and diff. Their results are the fields of the classes in `_job_results`.
+
+#include <nanobind/stl/map.h>
+
+#include "binding.h"
+#include "job_thread.h"
+
+namespace loadstone::python {
+namespace {
+
+std::filesystem::path path_from_bytes(const nb::bytes& path) {
+  return std::string(path.c_str(), path.size());
+}
+
+/// From `_options.Convert`.
+ConvertOptions convert_options(nb::handle given) {
+  ConvertOptions options;
+  const auto read = [&]<class T>(const char* name, T& field) {
+    field = nb::cast<T>(given.attr(name));
+  };
+  read("root", options.root);
+  read("include", options.include);
+  read("exclude", options.exclude);
+  read("plain", options.plain);
+  read("dequantize", options.dequantize);
+  read("quantize", options.quantize);
+  read("group_size", options.group_size);
+  read("keep", options.keep);
+  read("metadata", options.metadata);
+  read("drop_metadata", options.drop_metadata);
+  read("to", options.to);
+  read("compress", options.compress);
+  read("max_shard_size", options.max_shard_size);
+  read("dry_run", options.dry_run);
+  read("force", options.force);
+  read("sync", options.sync);
+  if (const nb::object lora = given.attr("lora"); !lora.is_none()) {
+    options.lora = path_from_bytes(nb::cast<nb::bytes>(lora));
+  }
+  if (const nb::object dtype = given.attr("dtype"); !dtype.is_none()) {
+    options.dtype = parse_dtype(nb::cast<std::string>(dtype));
+  }
+  for (const nb::handle rule : given.attr("rename")) {
+    options.rename.push_back({nb::cast<std::string>(rule[0]), nb::cast<std::string>(rule[1])});
+  }
+  return options;
+}
+
+/// Runs a job with the options that all jobs have, which `common` gives as an `_options.Job`.
+template <class Options, class Job>
+auto run_job(Options options, nb::handle common, const Job& job) {
+  options.format = nb::cast<std::string>(common.attr("format"));
+  options.limits = to_limits(nb::cast<nb::dict>(common.attr("limits")));
+  const nb::object check_stop = common.attr("check_stop");
+  return JobThread(common.attr("watching"), check_stop).run(std::move(options), job);
+}
+
+Input joined_input(const nb::list& sources) {
+  std::vector<Input> inputs;
+  for (const nb::handle source : sources) inputs.push_back(to_input(source));
+  return inputs;
+}
+
+nb::tuple run_convert(const nb::list& sources, const nb::bytes& destination, nb::handle given,
+                      nb::handle common) {
+  const Input source = joined_input(sources);
+  const std::filesystem::path path = path_from_bytes(destination);
+  const ConvertResult result =
+      run_job(convert_options(given), common,
+              [&](const ConvertOptions& options) { return convert(source, path, options); });
+  nb::list files;
+  for (const std::filesystem::path& file : result.files) files.append(nb::bytes(file.c_str()));
+  nb::list tensors;
+  for (const TensorInfo& info : result.tensors) tensors.append(to_fields(info));
+  return nb::make_tuple(files, tensors, to_text(result.note));
+}
+
+nb::tuple run_verify(const nb::list& sources, nb::handle common) {
+  const Input source = joined_input(sources);
+  const VerifyResult result = run_job(VerifyOptions{}, common, [&](const VerifyOptions& options) {
+    return verify(source, options);
+  });
+  nb::list problems;
+  for (const std::string& problem : result.problems) problems.append(to_text(problem));
+  nb::list non_finite;
+  for (const auto& [name, nan, inf] : result.non_finite) {
+    non_finite.append(nb::make_tuple(name, nan, inf));
+  }
+  return nb::make_tuple(result.ok, problems, non_finite, result.nan, result.inf,
+                        result.tensor_count, result.bytes);
+}
+
+nb::tuple tensor_diff_fields(const TensorDiff& row) {
+  const auto side = [](const std::shared_ptr<const TensorInfo>& info) {
+    return info ? nb::object(to_fields(*info)) : nb::none();
+  };
+  const nb::object a = side(row.a);
+  return nb::make_tuple(row.name, static_cast<int>(row.outcome), a,
+                        row.b == row.a ? a : side(row.b), row.compared, row.different,
+                        row.first_index, row.max_absolute, row.max_relative, to_text(row.reason));
+}
+
+nb::tuple run_diff(const nb::list& sources_a, const nb::list& sources_b, std::optional<double> atol,
+                   std::optional<double> rtol, nb::handle common) {
+  const Input a = joined_input(sources_a);
+  const Input b = joined_input(sources_b);
+  const DiffResult result =
+      run_job(DiffOptions{.atol = atol, .rtol = rtol}, common,
+              [&](const DiffOptions& options) { return diff(a, b, options); });
+  nb::list tensors;
+  for (const TensorDiff& row : result.tensors) tensors.append(tensor_diff_fields(row));
+  Metadata of_a;
+  Metadata of_b;
+  for (const MetadataDiff& row : result.metadata) {
+    if (row.a) of_a[row.key] = *row.a;
+    if (row.b) of_b[row.key] = *row.b;
+  }
+  return nb::make_tuple(result.equal, tensors, to_dict(of_a), to_dict(of_b));
+}
+
+}  // namespace
+
+void bind_jobs(nb::module_& module) {
+  module.def("convert", run_convert);
+  module.def("verify", run_verify);
+  module.def("diff", run_diff);
+}
+
+}  // namespace loadstone::python
