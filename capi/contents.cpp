@@ -53,6 +53,13 @@ void check_index(std::size_t index, std::size_t count) {
 }
 
 }  // namespace
+
+void give_info_at(std::span<const TensorInfo> infos, std::size_t index,
+                  loadstone_tensor_info* out) {
+  check_index(index, infos.size());
+  give(described(infos[index]), out);
+}
+
 }  // namespace loadstone::capi
 
 using namespace loadstone;
@@ -68,10 +75,7 @@ size_t loadstone_checkpoint_size(const loadstone_checkpoint* checkpoint) {
 
 loadstone_status loadstone_checkpoint_info_at(const loadstone_checkpoint* checkpoint, size_t index,
                                               loadstone_tensor_info* out, loadstone_error* error) {
-  return guarded(error, [&] {
-    check_index(index, inside(checkpoint).size());
-    give(described(inside(checkpoint).infos()[index]), out);
-  });
+  return guarded(error, [&] { give_info_at(inside(checkpoint).infos(), index, out); });
 }
 
 loadstone_status loadstone_checkpoint_info(const loadstone_checkpoint* checkpoint, const char* name,

@@ -14,17 +14,6 @@ Number within(Number number, Number least, Number most, const char* name) {
   fail_argument(std::string(name) + " cannot be " + std::to_string(number));
 }
 
-unsigned to_threads(std::uint64_t threads) {
-  return static_cast<unsigned>(within<std::uint64_t>(threads, 0, UINT16_MAX, "threads"));
-}
-
-ProgressCallback to_progress(loadstone_progress_fn progress, void* user) {
-  if (progress == nullptr) return {};
-  return [=](const Progress& now) {
-    if (progress(user, now.done, now.total) != 0) throw Error(ErrorCode::Cancelled, "cancelled");
-  };
-}
-
 class Drain final : public detail::Producer<NamedTensor> {
  public:
   explicit Drain(TensorMap tensors) : tensors_(std::move(tensors)) {}
@@ -77,6 +66,17 @@ TensorMap to_tensors(const char* const* names, const loadstone_tensor* const* te
     throw Error(ErrorCode::DuplicateName, "the name \"" + name + "\" is given twice");
   }
   return map;
+}
+
+unsigned to_threads(std::uint64_t threads) {
+  return static_cast<unsigned>(within<std::uint64_t>(threads, 0, UINT16_MAX, "threads"));
+}
+
+ProgressCallback to_progress(loadstone_progress_fn progress, void* user) {
+  if (progress == nullptr) return {};
+  return [=](const Progress& now) {
+    if (progress(user, now.done, now.total) != 0) throw Error(ErrorCode::Cancelled, "cancelled");
+  };
 }
 
 WarningCallback to_callback(loadstone_warning_fn report, void* user) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -44,12 +45,17 @@ Shape to_shape(const std::int64_t* lengths, std::int32_t rank);
 Slices to_slices(const loadstone_range* ranges, std::size_t count);
 TensorMap to_tensors(const char* const* names, const loadstone_tensor* const* tensors,
                      std::size_t count);
+unsigned to_threads(std::uint64_t threads);
+ProgressCallback to_progress(loadstone_progress_fn progress, void* user);
 WarningCallback to_callback(loadstone_warning_fn report, void* user);
 OpenOptions to_options(const loadstone_open_options* given);
 DequantizeOptions to_options(const loadstone_dequantize_options* given);
 QuantizeOptions to_options(const loadstone_quantize_options* given);
 LoadOptions to_options(const loadstone_load_options* given);
 SaveOptions to_options(const loadstone_save_options* given, const Checkpoint& checkpoint);
+
+/// Describes one of `infos` in the caller's struct, which borrows from it.
+void give_info_at(std::span<const TensorInfo> infos, std::size_t index, loadstone_tensor_info* out);
 
 /// Hands the tensors over one by one, keeping none.
 Stream<NamedTensor> draining(TensorMap tensors);

@@ -562,6 +562,75 @@ LOADSTONE_API loadstone_status loadstone_scope_bind(const loadstone_scope* scope
                                                     loadstone_make_fn make, void* user,
                                                     loadstone_error* error);
 
+/* ---- Converting: what the command `loadstone convert` does, with the same guards ---- */
+
+/* As ConvertOptions in convert.h. */
+typedef struct loadstone_convert_options {
+  size_t size;
+  const char* root;
+  const char* const* include;
+  size_t include_count;
+  const char* const* exclude;
+  size_t exclude_count;
+  const char* lora;
+  int32_t plain;
+  int32_t dequantize;
+  loadstone_dtype dtype;
+  int32_t reserved;
+  const char* quantize;
+  int64_t group_size;
+  const char* const* keep;
+  size_t keep_count;
+  const char* const* rename_patterns;
+  const char* const* rename_replacements;
+  size_t rename_count;
+  const char* const* metadata_keys;
+  const char* const* metadata_values; /* A key that exists keeps its type. */
+  size_t metadata_count;
+  const char* const* drop_metadata;
+  size_t drop_metadata_count;
+  const char* to;
+  uint64_t max_shard_size;
+  int32_t compress;
+  int32_t dry_run;
+  int32_t force;
+  int32_t no_sync;
+  /* The source's format, and the limits for the source and the adapter. */
+  const char* format;
+  uint64_t limit_header_bytes;
+  uint64_t limit_metadata_bytes;
+  uint64_t limit_tensors;
+  uint64_t limit_files;
+  uint64_t limit_rank;
+  uint64_t limit_nesting;
+  uint64_t threads;
+  /* Also called with two zeros, many times a second, while the source's URL is being opened. */
+  loadstone_progress_fn progress;
+  loadstone_warning_fn on_warning;
+  void* user;
+} loadstone_convert_options;
+
+/* A handle to what was written, or would be in a dry run. It keeps no file open. */
+typedef struct loadstone_convert_result loadstone_convert_result;
+
+/* The source is a path or a URL. The destination is a file if its extension is a format's, and
+ * else a model folder. */
+LOADSTONE_API loadstone_status loadstone_convert(const char* source, const char* destination,
+                                                 const loadstone_convert_options* options,
+                                                 loadstone_convert_result** out,
+                                                 loadstone_error* error);
+LOADSTONE_API void loadstone_convert_result_release(loadstone_convert_result* result);
+/* NULL, or a sentence to show to the user, because the result may not be what they expect. */
+LOADSTONE_API const char* loadstone_convert_result_note(const loadstone_convert_result* result);
+/* The path of a file, or NULL past the last one. */
+LOADSTONE_API const char* loadstone_convert_result_file(const loadstone_convert_result* result,
+                                                        size_t index);
+/* How many tensors the files hold. */
+LOADSTONE_API size_t loadstone_convert_result_size(const loadstone_convert_result* result);
+LOADSTONE_API loadstone_status
+loadstone_convert_result_info_at(const loadstone_convert_result* result, size_t index,
+                                 loadstone_tensor_info* out, loadstone_error* error);
+
 /* ---- Models: Gemma 3, Qwen3, Qwen2 and Llama, checked against their config ---- */
 
 /* As models::Config in model_config.h. A number that it lacks is 0. */

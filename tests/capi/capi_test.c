@@ -11,21 +11,9 @@
 #include <string.h>
 #include <unistd.h>
 
-static loadstone_error error;
-static const loadstone_device kCpu = {LOADSTONE_DEVICE_CPU, 0};
+#include "checks.h"
 
-static void check(int holds, const char* what, int line) {
-  if (holds) return;
-  fprintf(stderr, "capi_test.c:%d: %s\nthe last error: %d %s\n", line, what, error.code,
-          error.message);
-  exit(1);
-}
-#define CHECK(condition) check(condition, #condition, __LINE__)
-#define OK(call) CHECK((call) == LOADSTONE_OK)
-#define FAILS(call, status, words)                                                      \
-  CHECK((call) == LOADSTONE_ERROR_##status && error.code == LOADSTONE_ERROR_##status && \
-        strstr(error.message, words) != NULL)
-#define SIZED(type) {.size = sizeof(type)}
+static const loadstone_device kCpu = {LOADSTONE_DEVICE_CPU, 0};
 
 /* A safetensors file: "w" is F32 [2, 3] and holds 0 to 5, and "a\0b" is U8 [2]. */
 static const char kHeader[] =

@@ -145,6 +145,48 @@ FIELD(loadstone_save_options, progress, 72, 8);
 FIELD(loadstone_save_options, on_warning, 80, 8);
 FIELD(loadstone_save_options, user, 88, 8);
 
+SIZE(loadstone_convert_options, 288);
+FIELD(loadstone_convert_options, size, 0, 8);
+FIELD(loadstone_convert_options, root, 8, 8);
+FIELD(loadstone_convert_options, include, 16, 8);
+FIELD(loadstone_convert_options, include_count, 24, 8);
+FIELD(loadstone_convert_options, exclude, 32, 8);
+FIELD(loadstone_convert_options, exclude_count, 40, 8);
+FIELD(loadstone_convert_options, lora, 48, 8);
+FIELD(loadstone_convert_options, plain, 56, 4);
+FIELD(loadstone_convert_options, dequantize, 60, 4);
+FIELD(loadstone_convert_options, dtype, 64, 4);
+FIELD(loadstone_convert_options, reserved, 68, 4);
+FIELD(loadstone_convert_options, quantize, 72, 8);
+FIELD(loadstone_convert_options, group_size, 80, 8);
+FIELD(loadstone_convert_options, keep, 88, 8);
+FIELD(loadstone_convert_options, keep_count, 96, 8);
+FIELD(loadstone_convert_options, rename_patterns, 104, 8);
+FIELD(loadstone_convert_options, rename_replacements, 112, 8);
+FIELD(loadstone_convert_options, rename_count, 120, 8);
+FIELD(loadstone_convert_options, metadata_keys, 128, 8);
+FIELD(loadstone_convert_options, metadata_values, 136, 8);
+FIELD(loadstone_convert_options, metadata_count, 144, 8);
+FIELD(loadstone_convert_options, drop_metadata, 152, 8);
+FIELD(loadstone_convert_options, drop_metadata_count, 160, 8);
+FIELD(loadstone_convert_options, to, 168, 8);
+FIELD(loadstone_convert_options, max_shard_size, 176, 8);
+FIELD(loadstone_convert_options, compress, 184, 4);
+FIELD(loadstone_convert_options, dry_run, 188, 4);
+FIELD(loadstone_convert_options, force, 192, 4);
+FIELD(loadstone_convert_options, no_sync, 196, 4);
+FIELD(loadstone_convert_options, format, 200, 8);
+FIELD(loadstone_convert_options, limit_header_bytes, 208, 8);
+FIELD(loadstone_convert_options, limit_metadata_bytes, 216, 8);
+FIELD(loadstone_convert_options, limit_tensors, 224, 8);
+FIELD(loadstone_convert_options, limit_files, 232, 8);
+FIELD(loadstone_convert_options, limit_rank, 240, 8);
+FIELD(loadstone_convert_options, limit_nesting, 248, 8);
+FIELD(loadstone_convert_options, threads, 256, 8);
+FIELD(loadstone_convert_options, progress, 264, 8);
+FIELD(loadstone_convert_options, on_warning, 272, 8);
+FIELD(loadstone_convert_options, user, 280, 8);
+
 SIZE(loadstone_config, 152);
 FIELD(loadstone_config, size, 0, 8);
 FIELD(loadstone_config, architecture, 8, 8);
@@ -375,6 +417,16 @@ TYPE(&loadstone_tensor_read_floats,
      loadstone_status (*)(const loadstone_tensor*, int64_t, size_t, float*, loadstone_error*));
 TYPE(&loadstone_save, loadstone_status (*)(const char*, const loadstone_checkpoint*,
                                            const loadstone_save_options*, loadstone_error*));
+TYPE(&loadstone_convert,
+     loadstone_status (*)(const char*, const char*, const loadstone_convert_options*,
+                          loadstone_convert_result**, loadstone_error*));
+TYPE(&loadstone_convert_result_release, void (*)(loadstone_convert_result*));
+TYPE(&loadstone_convert_result_note, const char* (*)(const loadstone_convert_result*));
+TYPE(&loadstone_convert_result_file, const char* (*)(const loadstone_convert_result*, size_t));
+TYPE(&loadstone_convert_result_size, size_t (*)(const loadstone_convert_result*));
+TYPE(&loadstone_convert_result_info_at,
+     loadstone_status (*)(const loadstone_convert_result*, size_t, loadstone_tensor_info*,
+                          loadstone_error*));
 TYPE(&loadstone_scope_new,
      loadstone_status (*)(const loadstone_checkpoint*, const loadstone_load_options*,
                           loadstone_scope**, loadstone_error*));
