@@ -28,7 +28,7 @@ target_link_libraries(test_support INTERFACE syscall_faults $<TARGET_OBJECTS:sys
 target_link_options(test_support INTERFACE ${wrapped_calls})
 
 # One program for each layer of src/. Each file has a namespace of its own name, so that they join.
-set(layers io core kernels device formats engine bind models)
+set(layers io core kernels device formats engine bind models ops)
 if(LOADSTONE_SANITIZE STREQUAL "thread")
   # These use one thread, and the sweeps over every call or byte are slow.
   list(REMOVE_ITEM layers core kernels)
