@@ -8,7 +8,9 @@
 
 #include "loadstone/adapter.h"
 #include "loadstone/checkpoint.h"
+#include "loadstone/convert.h"
 #include "loadstone/device.h"
+#include "loadstone/diff.h"
 #include "loadstone/dtype.h"
 #include "loadstone/error.h"
 #include "loadstone/io.h"
@@ -31,3 +33,5 @@
 #include "loadstone/tensor_info.h"
 #include "loadstone/tensor_parallel.h"
 #include "loadstone/text.h"
+#include "loadstone/values.h"
+#include "loadstone/verify.h"
