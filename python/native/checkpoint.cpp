@@ -129,6 +129,8 @@ nb::dict load_all(const Checkpoint& self, nb::handle given, bool paired_fp4) {
     arrays[nb::cast(info.name)] = to_array(next->second, paired_fp4);
     next = tensors.erase(next);
   }
+  // Decoding has renamed these, as it does GPTQ's weights.
+  for (const auto& [name, tensor] : tensors) arrays[nb::cast(name)] = to_array(tensor, paired_fp4);
   return arrays;
 }
 

@@ -66,4 +66,12 @@ std::string listed(std::span<const std::string> texts, std::size_t most) {
   return list;
 }
 
+std::string alternatives(std::span<const std::string> texts) {
+  std::string all;
+  for (std::size_t i = 0; i < texts.size(); ++i) {
+    all.append(i == 0 ? "" : i + 1 == texts.size() ? " or " : ", ").append(texts[i]);
+  }
+  return all;
+}
+
 }  // namespace loadstone

@@ -33,6 +33,9 @@ std::string in_quotes(std::string_view text);
 /// `; did you mean "x" or "y"?` for the nearest of `names`, or nothing if none is near.
 std::string did_you_mean(std::string_view name, std::span<const std::string_view> names);
 
+/// `a, b or c`
+std::string alternatives(std::span<const std::string> texts);
+
 /// How many names a message gives where the reader must act on each.
 inline constexpr std::size_t kMostNamed = 1000;
 

@@ -1,16 +1,17 @@
 #include "loadstone/convert.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "core/messages.h"
-#include "engine/quantization/mlx.h"
 #include "io/remote_source.h"
 #include "loadstone/save.h"
 #include "ops/convert/metadata_edits.h"
 #include "ops/convert/names.h"
 #include "ops/convert/steps.h"
 #include "ops/convert/target.h"
+#include "schemes/scheme.h"
 
 namespace loadstone {
 namespace ops {
@@ -31,9 +32,15 @@ void check_convert_usage(const std::filesystem::path& destination, const Convert
   require(!options.metadata.contains(""), "a key of --metadata is empty");
   if (options.group_size == 0) return;
   require(encodes_or_decodes, "--group-size needs --quantize or --dequantize");
-  if (std::ranges::count(engine::mlx::kAffineGroups, options.group_size) == 0) {
-    fail(ErrorCode::InvalidArgument, "--group-size is 32, 64 or 128, not {}", options.group_size);
+  std::set<std::int64_t> sizes;
+  for (const schemes::Scheme& scheme : schemes::all_schemes()) {
+    sizes.insert(scheme.group_sizes.begin(), scheme.group_sizes.end());
   }
+  if (sizes.contains(options.group_size)) return;
+  std::vector<std::string> choices(sizes.size());
+  std::ranges::transform(sizes, choices.begin(), grouped);
+  fail(ErrorCode::InvalidArgument, "--group-size is {}, not {}", alternatives(choices),
+       options.group_size);
 }
 
 /// Writes the view unless this is a dry run, and gives the files.
@@ -69,9 +76,9 @@ ConvertedView plan_conversion(const Input& source, const std::filesystem::path& 
   const Checkpoint opened =
       open(source, {.format = options.format, .limits = options.limits, .stop = options.stop});
   warnings.report_all_of(opened);
-  Checkpoint picked = pick_tensors(opened, options, warnings);
+  const Checkpoint picked = pick_tensors(opened, options, warnings);
   const ConvertTarget target = resolve_target(destination, options);
-  ConvertedView converted = apply_steps(std::move(picked), target, options, warnings);
+  ConvertedView converted = apply_steps(picked, target, options, warnings);
   require_target_holds(target, converted.view, options);
   check_leftover_files(target, converted.view, options, warnings);
   warnings.report_all_of(converted.view);

@@ -7,12 +7,37 @@
 
 #include "core/messages.h"
 #include "loadstone/model_gguf.h"
-#include "ops/convert/model_questions.h"
+#include "models/model.h"
 #include "ops/convert/names.h"
 #include "ops/convert/quantized_tensors.h"
 
 namespace loadstone::ops {
 namespace {
+
+using models::Family;
+using models::Translation;
+
+/// Null for a model of no known family. Throws for a broken config.
+const Family* family_of(const Checkpoint& view) {
+  const models::Model model(view);
+  model.config();
+  return model.family();
+}
+
+bool is_translated(const Family& family) {
+  return family.llama_cpp.translation != Translation::Never;
+}
+/// mlx-lm stacks experts as it loads them, and lacks the families that are no decoders.
+bool suits_mlx_lm(const Family& family) { return family.is_decoder && !family.has_experts(); }
+
+/// `Gemma 3, Qwen3 or Llama`
+std::string titles_of_families(bool (*counts)(const Family&)) {
+  std::vector<std::string> titles;
+  for (const Family& family : models::families()) {
+    if (counts(family)) titles.emplace_back(family.title);
+  }
+  return alternatives(titles);
+}
 
 /// Says why the model cannot be translated between transformers' conventions and llama.cpp's, or
 /// gives empty text if it can.
@@ -21,10 +46,18 @@ std::string why_tensors_stay_plain(const Checkpoint& view, const ConvertOptions&
   if (options.root || !options.include.empty() || !options.rename.empty()) {
     return "--root, --include and --rename work on tensors, not on a model";
   }
-  if (!has_model_config(view)) return "the source has no config.json";
-  if (is_known_architecture(view)) return {};
-  return fmt::format("the source is no {} model", known_architectures_text());
+  if (!models::is_gguf_model(view) && !engine::Catalog::of(view).origin().config()) {
+    return "the source has no config.json";
+  }
+  if (const Family* family = family_of(view); family != nullptr && is_translated(*family))
+    return {};
+  return fmt::format("the source is no {} model", titles_of_families(is_translated));
 }
+
+/// A model of a family that is translated only where that is possible could not be.
+struct Untranslatable : Error {
+  explicit Untranslatable(const Error& cause) : Error(cause) {}
+};
 
 /// Calls `to_gguf` or `from_gguf`, and adds the way out to its errors.
 Checkpoint translate_model(Checkpoint (*translate)(const Checkpoint&), const Checkpoint& view) {
@@ -32,8 +65,24 @@ Checkpoint translate_model(Checkpoint (*translate)(const Checkpoint&), const Che
     return translate(view);
   } catch (const Error& error) {
     if (error.code() == ErrorCode::Cancelled) throw;
+    const Family* family = family_of(view);
+    if (family != nullptr && family->llama_cpp.translation == Translation::WherePossible) {
+      throw Untranslatable(error);
+    }
     fail(error.code(), "{}\n  --plain would write the tensors as they are", error.what());
   }
+}
+
+/// The dtype to which transformers and MLX decode a model's scaled weights: that of its largest
+/// floating-point tensor that has no scales. Nothing if no weight has any.
+std::optional<DType> compute_dtype(const Checkpoint& view) {
+  if (std::ranges::none_of(view.infos(), has_scales)) return std::nullopt;
+  const auto size_if_plain = [](const TensorInfo& info) -> std::uint64_t {
+    const bool is_half = info.dtype == DType::F16 || info.dtype == DType::BF16;
+    return (is_half || info.dtype == DType::F32) && !has_scales(info) ? info.bytes : 0;
+  };
+  const TensorInfo& largest = *std::ranges::max_element(view.infos(), {}, size_if_plain);
+  return size_if_plain(largest) == 0 ? DType::F32 : largest.dtype;
 }
 
 /// The dtype for weights that are decoded or merged before `keep` is applied. `keep` may yet exempt
@@ -74,8 +123,7 @@ Checkpoint cast_for_llama_cpp(const Checkpoint& view, DType dtype, const Selecto
     fail(ErrorCode::InvalidArgument,
          "--dtype {}: llama.cpp runs F32, F16, BF16 and the types of --quantize", to_string(dtype));
   }
-  const Selector needs_f32 = needed_in_f32_by_llama_cpp(view);
-  return view.cast(dtype, [&](const TensorInfo& info) { return !keep(info) && !needs_f32(info); });
+  return models::to_gguf(view).cast(dtype, !keep);  // Such a cast leaves what ggml needs in F32.
 }
 
 bool has_quantized_weights(const Checkpoint& view) {
@@ -108,20 +156,20 @@ std::string plain_tensors_note(std::string_view program, std::string_view why) {
   return fmt::format("These are plain tensors, not a model for {}: {}.", program, why);
 }
 
-}  // namespace
-
-ConvertedView apply_steps(Checkpoint view, const ConvertTarget& target,
-                          const ConvertOptions& options, JobWarnings& warnings) {
+/// `obstacle` is why an earlier try could not translate the model, or empty.
+ConvertedView try_steps(Checkpoint view, const ConvertTarget& target, const ConvertOptions& options,
+                        const std::string& obstacle, JobWarnings& warnings) {
   const bool writes_gguf = target.kind == ConvertTarget::Kind::Gguf;
   const bool writes_folder = target.kind == ConvertTarget::Kind::ModelFolder;
   const bool was_gguf_file = view.format() == "gguf";
-  const bool was_gguf_model = is_gguf_model(view);
+  const bool was_gguf_model = models::is_gguf_model(view);
   const bool was_quantized = has_quantized_weights(view);
   // An adapter has transformers' names, so a GGUF model leaves its conventions to take one.
   const bool leaves_gguf = was_gguf_model && (writes_folder || options.lora);
   const bool enters_gguf = writes_gguf && (leaves_gguf || !was_gguf_model);
-  const std::string why_plain =
-      leaves_gguf || enters_gguf ? why_tensors_stay_plain(view, options) : "";
+  const std::string why_plain = obstacle.empty() && (leaves_gguf || enters_gguf)
+                                    ? why_tensors_stay_plain(view, options)
+                                    : obstacle;
   const bool translates = why_plain.empty();
   const bool is_for_llama_cpp = writes_gguf && !options.plain && (translates || was_gguf_model);
 
@@ -139,12 +187,23 @@ ConvertedView apply_steps(Checkpoint view, const ConvertTarget& target,
     return {view,
             plain_tensors_note("transformers", "only a folder gets its names and order of rows")};
   }
-  if (writes_folder && options.quantize && !is_known_architecture(view)) {
-    return {view, fmt::format("This is no {} model. If mlx-lm stacks or transposes some of its "
-                              "weights as it loads them, --keep those.",
-                              known_architectures_text())};
+  if (!writes_folder || !options.quantize) return {view};
+  if (const Family* family = family_of(view); family != nullptr && suits_mlx_lm(*family))
+    return {view};
+  return {view, fmt::format("This is no {} model. If mlx-lm stacks or transposes some of its "
+                            "weights as it loads them, --keep those.",
+                            titles_of_families(suits_mlx_lm))};
+}
+
+}  // namespace
+
+ConvertedView apply_steps(const Checkpoint& view, const ConvertTarget& target,
+                          const ConvertOptions& options, JobWarnings& warnings) {
+  try {
+    return try_steps(view, target, options, {}, warnings);
+  } catch (const Untranslatable& failure) {
+    return try_steps(view, target, options, failure.what(), warnings);
   }
-  return {view};
 }
 
 }  // namespace loadstone::ops

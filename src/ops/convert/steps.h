@@ -16,7 +16,7 @@ struct ConvertedView {
 /// Makes the lazy view that `convert` saves from the tensors that `pick_tensors` has left. It
 /// applies the options from `lora` to `rename`, and changes the model's conventions if the target
 /// calls for that.
-ConvertedView apply_steps(Checkpoint view, const ConvertTarget& target,
+ConvertedView apply_steps(const Checkpoint& view, const ConvertTarget& target,
                           const ConvertOptions& options, JobWarnings& warnings);
 
 }  // namespace loadstone::ops
