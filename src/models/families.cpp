@@ -9,7 +9,8 @@ namespace loadstone::models {
   X(gemma3)                   \
   X(qwen3)                    \
   X(qwen2)                    \
-  X(llama)
+  X(llama)                    \
+  X(qwen3_moe)
 
 #define LOADSTONE_DECLARE_FAMILY(name) Family name##_family();
 LOADSTONE_FAMILIES(LOADSTONE_DECLARE_FAMILY)
