@@ -10,7 +10,8 @@ namespace loadstone::models {
   X(qwen3)                    \
   X(qwen2)                    \
   X(llama)                    \
-  X(qwen3_moe)
+  X(qwen3_moe)                \
+  X(bert)
 
 #define LOADSTONE_DECLARE_FAMILY(name) Family name##_family();
 LOADSTONE_FAMILIES(LOADSTONE_DECLARE_FAMILY)
