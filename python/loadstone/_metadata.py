@@ -40,7 +40,7 @@ def _checked_value(key: str, value: Any) -> Any:
     if isinstance(value, np.ndarray) and not value.dtype.isnative:
         value = value.astype(value.dtype.newbyteorder("="))
     try:
-        return framework.lend(value).tensor
+        return framework.borrow(value).tensor
     except _errors.Error as error:
         raise _errors.error(error.code, f"metadata {key!r}: {error}") from None
 

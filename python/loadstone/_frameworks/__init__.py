@@ -12,7 +12,7 @@ import numpy.typing as npt
 from loadstone import _errors, _info, _native, _options
 
 
-class Lent(NamedTuple):
+class Borrowed(NamedTuple):
     """A framework's array, as the library sees it."""
 
     tensor: _native.Tensor
@@ -37,10 +37,10 @@ class Framework(Protocol):
     def adopt(self, name: str, array: npt.NDArray[Any]) -> Any:
         """The framework's array for one that was just loaded, over the same memory if it can be."""
 
-    def lend(self, array: Any) -> Lent:
+    def borrow(self, array: Any) -> Borrowed:
         """The array's values, for reading."""
 
-    def lend_writable(self, array: Any) -> _native.Tensor:
+    def borrow_writable(self, array: Any) -> _native.Tensor:
         """The array's own memory, for writing."""
 
 
@@ -95,7 +95,7 @@ def owner_of(array: object) -> Framework | None:
 
 
 def _each(arrays: Mapping[str, Any], method: str) -> dict[str, Any]:
-    lent = {}
+    borrowed = {}
     for name, array in arrays.items():
         _info.checked_name(name)
         framework = owner_of(array)
@@ -105,24 +105,24 @@ def _each(arrays: Mapping[str, Any], method: str) -> dict[str, Any]:
                 f"not {type(array).__name__}"
             )
         try:
-            lent[name] = getattr(framework, method)(array)
+            borrowed[name] = getattr(framework, method)(array)
         except _errors.Error as error:
             raise _errors.error(error.code, f"tensor {name!r}: {error}") from None
-    return lent
+    return borrowed
 
 
 def open_arrays(arrays: Mapping[str, Any]) -> _native.Checkpoint:
     """A checkpoint over the arrays' own memory, in the mapping's order."""
-    lent: dict[str, Lent] = _each(arrays, "lend")
-    checkpoint = _native.open_tensors(list(lent), [each.tensor for each in lent.values()])
-    if any(each.big_endian for each in lent.values()):
-        return checkpoint.byteswap(lambda fields: lent[fields[0]].big_endian)
+    borrowed: dict[str, Borrowed] = _each(arrays, "borrow")
+    checkpoint = _native.open_tensors(list(borrowed), [each.tensor for each in borrowed.values()])
+    if any(each.big_endian for each in borrowed.values()):
+        return checkpoint.byteswap(lambda fields: borrowed[fields[0]].big_endian)
     return checkpoint
 
 
 def destinations(arrays: Mapping[str, Any]) -> dict[str, _native.Tensor]:
     """The arrays' memory, once no work that their framework has queued can still use it."""
-    tensors = _each(arrays, "lend_writable")
+    tensors = _each(arrays, "borrow_writable")
     if (torch := sys.modules.get("torch")) is not None:
         from loadstone._frameworks.torch import await_streams
 

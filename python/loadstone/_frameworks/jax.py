@@ -5,7 +5,7 @@ import numpy as np
 import numpy.typing as npt
 
 from loadstone import _dtypes, _errors, _native
-from loadstone._frameworks import Lent, numpy
+from loadstone._frameworks import Borrowed, numpy
 
 PAIRED_FP4 = False
 
@@ -52,9 +52,9 @@ def adopt(name: str, array: npt.NDArray[Any]) -> jax.Array:
     return result
 
 
-def lend(array: jax.Array) -> Lent:
-    return numpy.lend(np.asarray(array))
+def borrow(array: jax.Array) -> Borrowed:
+    return numpy.borrow(np.asarray(array))
 
 
-def lend_writable(array: jax.Array) -> _native.Tensor:
+def borrow_writable(array: jax.Array) -> _native.Tensor:
     raise _errors.error("unsupported", "JAX arrays are immutable")

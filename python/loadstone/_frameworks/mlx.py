@@ -5,7 +5,7 @@ import numpy as np
 import numpy.typing as npt
 
 from loadstone import _dtypes, _errors, _native
-from loadstone._frameworks import Lent, numpy
+from loadstone._frameworks import Borrowed, numpy
 
 PAIRED_FP4 = False
 
@@ -29,12 +29,12 @@ def adopt(name: str, array: npt.NDArray[Any]) -> mx.array:
     return mx.array(array, dtype=dtype)
 
 
-def lend(array: mx.array) -> Lent:
+def borrow(array: mx.array) -> Borrowed:
     dtype = _dtypes.numpy_dtype(_dtypes.long_name_of(array.dtype))
     if array.dtype == mx.bfloat16:
         array = array.view(mx.uint16)
-    return numpy.lend(np.asarray(array).view(dtype))
+    return numpy.borrow(np.asarray(array).view(dtype))
 
 
-def lend_writable(array: mx.array) -> _native.Tensor:
+def borrow_writable(array: mx.array) -> _native.Tensor:
     raise _errors.error("unsupported", "MLX arrays share their memory, so none is filled in place")

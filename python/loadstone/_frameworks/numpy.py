@@ -4,7 +4,7 @@ import numpy as np
 import numpy.typing as npt
 
 from loadstone import _dtypes, _errors, _native
-from loadstone._frameworks import Lent
+from loadstone._frameworks import Borrowed
 
 PAIRED_FP4 = False
 
@@ -18,22 +18,26 @@ def _has_whole_strides(array: npt.NDArray[Any]) -> bool:
     return array.flags.c_contiguous or not any(step % array.itemsize for step in array.strides)
 
 
-def lend(array: Any) -> Lent:
+def borrow(array: Any) -> Borrowed:
     if hasattr(array, "mask"):
         raise _errors.error("unsupported", "a masked array would lose its mask; use `filled()`")
     array = np.asarray(array)
     dtype = _native.dtype_name(_dtypes.long_name_of(array.dtype))
     if not _has_whole_strides(array):
         array = array.copy()
-    return Lent(_native.Tensor.from_array(array, dtype), not array.dtype.isnative)
+    return Borrowed(_native.Tensor.from_array(array, dtype), not array.dtype.isnative)
 
 
-def lend_writable(array: Any) -> _native.Tensor:
+def borrow_writable(array: Any) -> _native.Tensor:
     if not (isinstance(array, np.ndarray) and array.flags.writeable):
         raise _errors.error("invalid_argument", "the array is read-only")
-    lent = lend(array)
-    if lent.big_endian or not _has_whole_strides(array) or lent.tensor.bytes != array.nbytes:
+    borrowed = borrow(array)
+    if (
+        borrowed.big_endian
+        or not _has_whole_strides(array)
+        or borrowed.tensor.bytes != array.nbytes
+    ):
         raise _errors.error(
             "unsupported", f"cannot load into {array.dtype} with strides {array.strides}"
         )
-    return lent.tensor
+    return borrowed.tensor

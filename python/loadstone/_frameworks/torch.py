@@ -8,7 +8,7 @@ import numpy.typing as npt
 import torch
 
 from loadstone import _dtypes, _errors, _native
-from loadstone._frameworks import Lent, OnDevice
+from loadstone._frameworks import Borrowed, OnDevice
 
 PAIRED_FP4 = True
 
@@ -130,15 +130,15 @@ def _splits_fp4_rows(tensor: torch.Tensor) -> bool:
     return is_fp4 and tensor.dim() > 0 and tensor.shape[-1] > 1 and tensor.stride(-1) != 1
 
 
-def lend(array: torch.Tensor) -> Lent:
+def borrow(array: torch.Tensor) -> Borrowed:
     _require_plain(array)
     tensor = (array if _is_in_reach(array) else array.cpu()).detach().resolve_conj().resolve_neg()
     if _splits_fp4_rows(tensor):
         tensor = tensor.view(torch.uint8).contiguous().view(tensor.dtype)
-    return Lent(_by_address(tensor))
+    return Borrowed(_by_address(tensor))
 
 
-def lend_writable(array: torch.Tensor) -> _native.Tensor:
+def borrow_writable(array: torch.Tensor) -> _native.Tensor:
     if array.is_meta:
         raise _errors.error(
             "invalid_argument", "it is on the meta device; give it memory first, with to_empty"
