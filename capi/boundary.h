@@ -31,6 +31,11 @@ loadstone_status guarded(loadstone_error* error, Work work) noexcept {
 
 [[noreturn]] void fail_argument(const std::string& message);
 
+inline void check_index(std::size_t index, std::size_t count) {
+  if (index < count) return;
+  fail_argument("there is no index " + std::to_string(index) + " among " + std::to_string(count));
+}
+
 template <class T>
 T& required(T* pointer, const char* name) {
   if (pointer == nullptr) fail_argument(std::string(name) + " is NULL");

@@ -40,16 +40,8 @@ loadstone_value_info described(const Held& held) {
   return info;
 }
 
-const loadstone_value* lent(const MetadataValue& value) {
-  return reinterpret_cast<const loadstone_value*>(&value);
-}
 const MetadataValue* value_behind(const loadstone_value* value) {
   return reinterpret_cast<const MetadataValue*>(value);
-}
-
-void check_index(std::size_t index, std::size_t count) {
-  if (index < count) return;
-  fail_argument("there is no index " + std::to_string(index) + " among " + std::to_string(count));
 }
 
 }  // namespace
@@ -116,7 +108,7 @@ loadstone_status loadstone_checkpoint_metadata_at(const loadstone_checkpoint* ch
   return guarded(error, [&] {
     check_index(index, inside(checkpoint).metadata().size());
     required(key, "key") = borrowed(checkpoint->metadata[index]->first);
-    required(value, "value") = lent(checkpoint->metadata[index]->second);
+    required(value, "value") = borrowed_value(checkpoint->metadata[index]->second);
   });
 }
 
@@ -131,5 +123,5 @@ loadstone_status loadstone_value_describe(const loadstone_value* value, loadston
 const loadstone_value* loadstone_value_item(const loadstone_value* list, size_t index) {
   if (list == nullptr) return nullptr;
   const auto* held = std::get_if<MetadataValue::List>(&value_behind(list)->value());
-  return held != nullptr && index < held->size() ? lent((*held)[index]) : nullptr;
+  return held != nullptr && index < held->size() ? borrowed_value((*held)[index]) : nullptr;
 }

@@ -37,6 +37,10 @@ inline const Tensor& inside(const loadstone_tensor* handle) {
   return required(handle, "tensor").tensor;
 }
 
+inline const loadstone_value* borrowed_value(const MetadataValue& value) {
+  return reinterpret_cast<const loadstone_value*>(&value);
+}
+
 DType to_dtype(loadstone_dtype dtype);
 /// Nothing for `LOADSTONE_DTYPE_UNKNOWN`.
 std::optional<DType> to_optional_dtype(loadstone_dtype dtype);

@@ -274,7 +274,7 @@ LOADSTONE_API loadstone_status
 loadstone_checkpoint_side_file(const loadstone_checkpoint* checkpoint, const char* name,
                                loadstone_tensor** out, loadstone_error* error);
 
-/* A metadata value. It is no handle, but borrowed from its checkpoint. */
+/* A metadata value. It is no handle, but borrowed from its checkpoint or model. */
 typedef struct loadstone_value loadstone_value;
 
 enum { LOADSTONE_VALUE_TEXT = 0, LOADSTONE_VALUE_NUMBER = 1, LOADSTONE_VALUE_LIST = 2 };
@@ -631,7 +631,7 @@ LOADSTONE_API loadstone_status
 loadstone_convert_result_info_at(const loadstone_convert_result* result, size_t index,
                                  loadstone_tensor_info* out, loadstone_error* error);
 
-/* ---- Models: Gemma 3, Qwen3, Qwen2 and Llama, checked against their config ---- */
+/* ---- Models of any known family, checked against their config, as in model_weights.h ---- */
 
 /* As models::Config in model_config.h. A number that it lacks is 0. */
 typedef struct loadstone_config {
@@ -668,9 +668,53 @@ typedef struct loadstone_layer_config {
   const float* rope_frequencies;
 } loadstone_layer_config;
 
+/* The layer of a module that is in none, or the expert of one that is no expert's. */
+enum { LOADSTONE_NO_INDEX = -1 };
+
+/* As models::Module. Its tensors' names are for loadstone_model_tensor, and are NULL for those that
+ * it lacks. */
+typedef struct loadstone_module {
+  size_t size;
+  const char* role; /* "q_proj" */
+  const char* name; /* "model.layers.0.self_attn.q_proj" */
+  int32_t layer;
+  int32_t expert;
+  int64_t rows;    /* Rows and columns count values, whatever form the weight is held in. */
+  int64_t columns; /* A norm's weight is a vector, and has 0. */
+  const char* weight_name;
+  const char* bias_name;
+  /* The rest is as Scaling in quantization.h, and is 0 unless the weight has scales beside it. */
+  const char* scaling_mode;
+  int32_t scaling_bits;
+  int32_t reserved;
+  int64_t scaling_block[2]; /* So many rows and columns share a scale. */
+  const char* scales_name;
+  const char* biases_name;
+  const char* const* other_scale_names;
+  size_t other_scale_count;
+} loadstone_module;
+
 LOADSTONE_API loadstone_status loadstone_load_model(const loadstone_checkpoint* checkpoint,
                                                     const loadstone_load_options* options,
                                                     loadstone_model** out, loadstone_error* error);
+/* The family: "qwen3_moe". */
+LOADSTONE_API const char* loadstone_model_architecture(const loadstone_model* model);
+/* By transformers' key: an I64, an F64, a BOOL or a text. NULL if the model has no such key. */
+LOADSTONE_API const loadstone_value* loadstone_model_hyperparameter(const loadstone_model* model,
+                                                                    const char* key);
+/* The keys are sorted. NULL past the last one. */
+LOADSTONE_API const char* loadstone_model_hyperparameter_key(const loadstone_model* model,
+                                                             size_t index);
+/* The modules are listed layer by layer, and a tied head is among them. */
+LOADSTONE_API size_t loadstone_model_module_count(const loadstone_model* model);
+LOADSTONE_API loadstone_status loadstone_model_module(const loadstone_model* model, size_t index,
+                                                      loadstone_module* out,
+                                                      loadstone_error* error);
+/* Fails with LOADSTONE_ERROR_TENSOR_NOT_FOUND if the model has no such module. */
+LOADSTONE_API loadstone_status loadstone_model_at(const loadstone_model* model, const char* role,
+                                                  int32_t layer, int32_t expert,
+                                                  loadstone_module* out, loadstone_error* error);
+/* These two describe a decoder, and fail with LOADSTONE_ERROR_UNSUPPORTED for an encoder. */
 LOADSTONE_API loadstone_status loadstone_model_config(const loadstone_model* model,
                                                       loadstone_config* out,
                                                       loadstone_error* error);
@@ -687,7 +731,8 @@ LOADSTONE_API loadstone_status loadstone_model_tensors(const loadstone_model* mo
                                                        loadstone_iterator** out,
                                                        loadstone_error* error);
 /* Lets its tensors go, at any time and from any thread; asking for one is then an error. Those that
- * you hold stay valid, and so does its config. Releasing it does the same. */
+ * you hold stay valid, and so do its config, hyperparameters and modules. Releasing it lets its
+ * tensors go too. */
 LOADSTONE_API void loadstone_model_close(loadstone_model* model);
 
 #ifdef __cplusplus

@@ -12,3 +12,9 @@ set_target_properties(capi_convert_test PROPERTIES C_STANDARD 99 C_EXTENSIONS OF
 target_compile_options(capi_convert_test PRIVATE -pedantic)
 target_link_libraries(capi_convert_test PRIVATE loadstone)
 add_test(NAME capi_convert COMMAND capi_convert_test)
+
+add_executable(capi_model_test model_test.c)
+set_target_properties(capi_model_test PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
+target_compile_options(capi_model_test PRIVATE -pedantic)
+target_link_libraries(capi_model_test PRIVATE loadstone)
+add_test(NAME capi_model COMMAND capi_model_test)

@@ -218,6 +218,25 @@ FIELD(loadstone_layer_config, sliding_window, 8, 8);
 FIELD(loadstone_layer_config, rope_attention_factor, 16, 8);
 FIELD(loadstone_layer_config, rope_frequencies, 24, 8);
 
+SIZE(loadstone_module, 128);
+FIELD(loadstone_module, size, 0, 8);
+FIELD(loadstone_module, role, 8, 8);
+FIELD(loadstone_module, name, 16, 8);
+FIELD(loadstone_module, layer, 24, 4);
+FIELD(loadstone_module, expert, 28, 4);
+FIELD(loadstone_module, rows, 32, 8);
+FIELD(loadstone_module, columns, 40, 8);
+FIELD(loadstone_module, weight_name, 48, 8);
+FIELD(loadstone_module, bias_name, 56, 8);
+FIELD(loadstone_module, scaling_mode, 64, 8);
+FIELD(loadstone_module, scaling_bits, 72, 4);
+FIELD(loadstone_module, reserved, 76, 4);
+FIELD(loadstone_module, scaling_block, 80, 16);
+FIELD(loadstone_module, scales_name, 96, 8);
+FIELD(loadstone_module, biases_name, 104, 8);
+FIELD(loadstone_module, other_scale_names, 112, 8);
+FIELD(loadstone_module, other_scale_count, 120, 8);
+
 VALUE(LOADSTONE_OK, 0);
 VALUE(LOADSTONE_ERROR_INVALID_ARGUMENT, 1);
 VALUE(LOADSTONE_ERROR_FILE_NOT_FOUND, 2);
@@ -303,6 +322,7 @@ VALUE(LOADSTONE_VALUE_TEXT, 0);
 VALUE(LOADSTONE_VALUE_NUMBER, 1);
 VALUE(LOADSTONE_VALUE_LIST, 2);
 VALUE(LOADSTONE_ANY, -1);
+VALUE(LOADSTONE_NO_INDEX, -1);
 
 TYPE((loadstone_status)0, int32_t);
 TYPE((loadstone_dtype)0, int32_t);
@@ -456,3 +476,12 @@ TYPE(&loadstone_model_tensor, loadstone_status (*)(const loadstone_model*, const
 TYPE(&loadstone_model_tensors,
      loadstone_status (*)(const loadstone_model*, loadstone_iterator**, loadstone_error*));
 TYPE(&loadstone_model_close, void (*)(loadstone_model*));
+TYPE(&loadstone_model_architecture, const char* (*)(const loadstone_model*));
+TYPE(&loadstone_model_hyperparameter,
+     const loadstone_value* (*)(const loadstone_model*, const char*));
+TYPE(&loadstone_model_hyperparameter_key, const char* (*)(const loadstone_model*, size_t));
+TYPE(&loadstone_model_module_count, size_t (*)(const loadstone_model*));
+TYPE(&loadstone_model_module,
+     loadstone_status (*)(const loadstone_model*, size_t, loadstone_module*, loadstone_error*));
+TYPE(&loadstone_model_at, loadstone_status (*)(const loadstone_model*, const char*, int32_t,
+                                               int32_t, loadstone_module*, loadstone_error*));
