@@ -10,11 +10,11 @@ import (
 
 type modelHandle = *C.loadstone_model
 
-// A Model is the weights of a Gemma 3, Qwen3, Qwen2 or Llama, checked against its config. It holds
-// no file.
+// A Model is the weights of a model of any known family, checked against its config. It holds no
+// file.
 type Model struct{ ref *ref }
 
-// Config is a model's config.json, with its defaults filled in. A number that it lacks is 0.
+// Config is a decoder's config.json, with its defaults filled in. A number that it lacks is 0.
 type Config struct {
 	Architecture          string
 	HiddenAct             string
@@ -68,7 +68,27 @@ func (m *Model) Close() error {
 	return nil
 }
 
-// Config gives a copy of the model's config.
+// Architecture gives the model's family, such as "qwen3_moe".
+func (m *Model) Architecture() (string, error) {
+	return get(func(k *call) string { return C.GoString(C.loadstone_model_architecture(m.in(k))) })
+}
+
+// Hyperparameters gives what the family reads of the config, under transformers' keys and with its
+// defaults. Each value is an int64, a float64, a bool or a string.
+func (m *Model) Hyperparameters() (map[string]any, error) {
+	return get(func(k *call) map[string]any {
+		handle, all := m.in(k), map[string]any{}
+		for i := C.size_t(0); ; i++ {
+			key := C.loadstone_model_hyperparameter_key(handle, i)
+			if key == nil {
+				return all
+			}
+			all[C.GoString(key)] = goValue(k, C.loadstone_model_hyperparameter(handle, key))
+		}
+	})
+}
+
+// Config gives a copy of a decoder's config, or [ErrUnsupported] for an encoder.
 func (m *Model) Config() (Config, error) {
 	return get(func(k *call) Config {
 		handle := m.in(k)

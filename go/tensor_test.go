@@ -108,6 +108,8 @@ func TestUseAfterCloseIsAnError(t *testing.T) {
 			errorOf(collect(x)), errorOf(x.Bytes()), errorOf(x.Copy(0)), errorOf(x.Slice()),
 			errorOf(x.Transpose(0, 0)), x.WithBytes(nil),
 			errorOf(m.Config()), errorOf(m.Tensor("")), errorOf(m.Tensors()),
+			errorOf(m.Architecture()), errorOf(m.Hyperparameters()), errorOf(m.Modules()),
+			errorOf(m.At("", 0, 0)), errorOf(m.Find("", 0, 0)),
 		} {
 			is(t, err, fs.ErrClosed)
 		}
