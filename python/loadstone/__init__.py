@@ -21,8 +21,9 @@ from loadstone._job_results import (
     VerifyResult,
 )
 from loadstone._jobs import convert, diff, verify
-from loadstone._load import load, load_into, open
+from loadstone._load import load, load_into, load_model, open
 from loadstone._memory import MemoryStats, memory, reset_peak
+from loadstone._model_weights import LayerConfig, ModelWeights, Module
 from loadstone._named_savers import save_gguf, save_safetensors, savez, savez_compressed
 from loadstone._pull import pull
 from loadstone._save import Writer, save
@@ -39,8 +40,11 @@ __all__ = [
     "DiffOutcome",
     "DiffResult",
     "Error",
+    "LayerConfig",
     "MemoryStats",
     "MetadataDiff",
+    "ModelWeights",
+    "Module",
     "NonFinite",
     "Scaling",
     "Scope",
@@ -53,6 +57,7 @@ __all__ = [
     "diff",
     "load",
     "load_into",
+    "load_model",
     "memory",
     "open",
     "patch_transformers",

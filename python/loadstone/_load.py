@@ -17,6 +17,7 @@ from loadstone import (
     _options,
 )
 from loadstone._checkpoint import Checkpoint
+from loadstone._model_weights import ModelWeights
 from loadstone._progress import Progress, Watcher
 
 if TYPE_CHECKING:
@@ -69,6 +70,22 @@ def _can_seek(file: Any) -> bool:
     return bool(file.seekable()) if hasattr(file, "seekable") else hasattr(file, "seek")
 
 
+def _open_inputs(
+    inputs: list["_native._Input"],
+    format: str | None,
+    limits: Mapping[str, int | str] | None,
+    verify_checksums: bool,
+    stop: threading.Event | None,
+) -> _native.Checkpoint:
+    """The warnings of opening are left for the caller to report."""
+    if not isinstance(format, str | None):
+        raise _errors.type_error(f"format is a str, not {format!r}")
+    raised = _options.limits(limits)
+    has_url = any(isinstance(each, bytes) and b"://" in each for each in inputs)
+    check_stop = Watcher("Opening", False, stop).check_stop if has_url else None
+    return _native.open(inputs, format or "", raised, bool(verify_checksums), check_stop)
+
+
 def open(
     source: Source,
     format: str | None = None,
@@ -89,13 +106,8 @@ def open(
     objects are borrowed, so keep them open and unchanged while the checkpoint is in use.
     """
     _frameworks.named(framework)
-    if not isinstance(format, str | None):
-        raise _errors.type_error(f"format is a str, not {format!r}")
     inputs = list(native_inputs(source))
-    raised = _options.limits(limits)
-    has_url = any(isinstance(each, bytes) and b"://" in each for each in inputs)
-    check_stop = Watcher("Opening", False, stop).check_stop if has_url else None
-    opened = _native.open(inputs, format or "", raised, bool(verify_checksums), check_stop)
+    opened = _open_inputs(inputs, format, limits, verify_checksums, stop)
     for each in opened.warnings():
         _errors.warn_from_native(*each)
     threads = threads_for(inputs, threads)
@@ -202,3 +214,40 @@ def load_into(
         ) as checkpoint,
     ):
         checkpoint._fill(destinations, progress, stop)
+
+
+def load_model(
+    source: Source,
+    format: str | None = None,
+    *,
+    framework: str = "numpy",
+    dtype: Any = None,
+    device: Any = "cpu",
+    io: str = "auto",
+    threads: int | None = None,
+    progress: Progress = False,
+    stop: threading.Event | None = None,
+    memory_limit: int | str | None = None,
+    limits: Mapping[str, int | str] | None = None,
+    verify_checksums: bool = False,
+) -> ModelWeights:
+    """Loads a model of any known family, from its folder or a GGUF file, as weights by role.
+
+    Every tensor is checked against the config first, and one error lists all that are missing,
+    misshapen or unused. They then load in one parallel pass. The arguments are those of `load`.
+    """
+    target = _frameworks.named(framework)
+    inputs = list(native_inputs(source))
+    with Watcher("Loading", progress, stop) as watcher:
+        options = _options.Load().updated(
+            dtype=dtype,
+            device=device,
+            io=io,
+            threads=threads_for(inputs, threads),
+            progress=watcher.callback,
+            memory_limit=memory_limit,
+        )
+        options = _frameworks.placed(target, options)
+        # The library's `load_model` reports the warnings of opening too.
+        opened = _open_inputs(inputs, format, limits, verify_checksums, stop)
+        return ModelWeights(target, *_native.load_model(opened, options, target.PAIRED_FP4))

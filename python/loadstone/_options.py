@@ -107,6 +107,11 @@ def thread_count(threads: int) -> int:
     return _whole("threads", threads, 2**16)
 
 
+def module_index(option: str, index: int | None) -> int | None:
+    """A layer or an expert."""
+    return None if index is None else _whole(option, index, 2**31)
+
+
 def _whole(option: str, value: Any, bound: int) -> int:
     if not isinstance(value, numbers.Real):
         raise _errors.type_error(f"{option} is a number, not {value!r}")

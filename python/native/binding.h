@@ -44,6 +44,8 @@ Allocator to_allocator(nb::object allocate);
 
 /// The fields of the package's `TensorInfo`.
 nb::tuple to_fields(const TensorInfo& info);
+/// The fields of the package's `Scaling`, or None.
+nb::object to_fields(const std::optional<Scaling>& scaling);
 /// Each warning's code and message.
 nb::list to_list(const std::vector<Warning>& warnings);
 /// From a list of globs, or a predicate on a tensor's fields.
@@ -62,6 +64,7 @@ void bind_files(nb::module_& module);
 void bind_checkpoint(nb::module_& module);
 void bind_streams(nb::class_<Checkpoint>& checkpoint, nb::module_& module);
 void bind_model_views(nb::class_<Checkpoint>& checkpoint);
+void bind_model_weights(nb::module_& module);
 void bind_jobs(nb::module_& module);
 void bind_scope(nb::module_& module);
 void bind_writer(nb::module_& module);

@@ -8,12 +8,7 @@ namespace loadstone::python {
 namespace {
 
 nb::object scaling_fields(const Checkpoint& self, std::string_view name) {
-  const std::optional<Scaling> found = without_gil([&] { return self.scaling(name); });
-  if (!found) return nb::none();
-  return nb::make_tuple(found->mode, found->bits, nb::tuple(nb::cast(found->shape)),
-                        nb::tuple(nb::cast(found->block)), found->scales,
-                        found->biases.empty() ? nb::none() : nb::cast(found->biases),
-                        nb::tuple(nb::cast(found->others)));
+  return to_fields(without_gil([&] { return self.scaling(name); }));
 }
 
 Checkpoint merge_lora(const Checkpoint& self, const nb::bytes& path,
@@ -44,6 +39,14 @@ Checkpoint shard(const Checkpoint& self, int rank, int world_size,
 }
 
 }  // namespace
+
+nb::object to_fields(const std::optional<Scaling>& scaling) {
+  if (!scaling) return nb::none();
+  return nb::make_tuple(scaling->mode, scaling->bits, nb::tuple(nb::cast(scaling->shape)),
+                        nb::tuple(nb::cast(scaling->block)), scaling->scales,
+                        scaling->biases.empty() ? nb::none() : nb::cast(scaling->biases),
+                        nb::tuple(nb::cast(scaling->others)));
+}
 
 void bind_model_views(nb::class_<Checkpoint>& checkpoint) {
   checkpoint.def("scaling", scaling_fields)

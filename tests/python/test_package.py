@@ -37,7 +37,7 @@ def test_the_command_is_installed_and_the_versions_agree():
 
 def test_everything_public_has_a_docstring():
     public = [getattr(loadstone, name) for name in loadstone.__all__]
-    for owner in (loadstone.Checkpoint, loadstone.Writer):
+    for owner in (loadstone.Checkpoint, loadstone.Writer, loadstone.ModelWeights, loadstone.Module):
         public += [each for name, each in inspect.getmembers(owner) if not name.startswith("_")]
     assert [each for each in public if not each.__doc__] == []
 
