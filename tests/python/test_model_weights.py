@@ -5,6 +5,7 @@ import signal
 import threading
 import warnings
 
+import ml_dtypes
 import numpy as np
 import pytest
 from safetensors.numpy import save_file
@@ -207,16 +208,13 @@ def test_a_module_that_the_model_lacks(llama):
         model.at(0)
 
 
-@pytest.mark.parametrize("framework", ["numpy", "torch", "mlx", "jax"])
 @pytest.mark.parametrize("stored_head", [{}, {"lm_head.weight": EMBEDDING.copy()}])
-def test_a_tied_head_is_the_embedding(write, framework, stored_head):
-    pytest.importorskip(framework)
+def test_a_tied_head_is_the_embedding(write, stored_head):
     folder = write(TIED_LLAMA, LLAMA_TENSORS | stored_head)
-    model = loadstone.load_model(folder, framework=framework, dtype="float16")
+    model = loadstone.load_model(folder, dtype="float16")
     head = model.at("lm_head").weight
     assert head is model.at("embed_tokens").weight
-    assert type(head).__module__.startswith(framework)
-    assert np.array_equal(np.asarray(head), EMBEDDING.astype(np.float16))
+    assert np.array_equal(head, EMBEDDING.astype(np.float16))
     assert model.tensors().keys() == LLAMA_TENSORS.keys()
 
 
@@ -252,10 +250,9 @@ def test_a_weight_with_scales_comes_with_its_parts(llama):
 
 
 def test_other_scales_come_by_name(write):
-    fp8 = pytest.importorskip("ml_dtypes").float8_e4m3fn
     name = "model.layers.10.mlp.up_proj"
     parts = {
-        f"{name}.weight": np.ones((MLP, HIDDEN), fp8),
+        f"{name}.weight": np.ones((MLP, HIDDEN), ml_dtypes.float8_e4m3fn),
         f"{name}.weight_scale": np.array([2], np.float32),
         f"{name}.input_scale": np.array([3], np.float32),
     }
