@@ -6,18 +6,18 @@ namespace loadstone::binding {
 
 using engine::Catalog;
 
-Tensor Loader::get(const Ask& ask) {
-  const std::size_t index = catalog().index_of(ask.name);
-  const Order order = make_order(index, ask);
-  if (const auto fault = shape_fault(order.info().shape, ask.expected)) {
+Tensor Loader::get(const TensorRequest& request) {
+  const std::size_t index = catalog().index_of(request.name);
+  const PlannedLoad planned = plan_load(index, request);
+  if (const auto fault = shape_fault(planned.info().shape, request.expected)) {
     fail(ErrorCode::ShapeMismatch, "{}: {}", catalog().describe(index), *fault);
   }
-  std::optional<Tensor> tensor = take(order);
+  std::optional<Tensor> tensor = take(planned);
   if (!tensor) {
-    const TensorMap loaded = load_pass({&order});
-    tensor = take(order, &loaded.begin()->second);
+    const TensorMap loaded = load_pass({&planned});
+    tensor = take(planned, &loaded.begin()->second);
   }
-  mark_used(order);
+  mark_used(planned);
   return std::move(*tensor);
 }
 
@@ -29,23 +29,24 @@ void Loader::check_all_used(const std::string& prefix, const Selector& ignored) 
        listed(names, kMostNamed));
 }
 
-void Loader::begin_bind(const Orders& orders) {
+void Loader::begin_bind(const PlannedLoads& loads) {
   is_binding_ = true;
-  std::vector<const Order*> waiting;
-  for (const auto& [key, order] : orders) waiting.push_back(&order);
+  std::vector<const PlannedLoad*> waiting;
+  for (const auto& [key, planned] : loads) waiting.push_back(&planned);
   // One pass, unless there are several devices, or a tensor is wanted in several dtypes.
   while (!waiting.empty()) {
-    std::vector<const Order*> now;
-    std::vector<const Order*> later;
-    for (const Order* order : waiting) {
-      const bool joins =
-          now.empty() || (order->device == now.back()->device && order->index != now.back()->index);
-      (joins ? now : later).push_back(order);
+    std::vector<const PlannedLoad*> now;
+    std::vector<const PlannedLoad*> later;
+    for (const PlannedLoad* planned : waiting) {
+      const bool joins = now.empty() || (planned->device == now.back()->device &&
+                                         planned->index != now.back()->index);
+      (joins ? now : later).push_back(planned);
     }
     const TensorMap loaded = load_pass(now);
-    for (const Order* order : now) {
-      const Buffer& buffer = loaded.at(order->info().name).buffer();
-      lent_[order->key()] = {buffer.owner(), buffer.data(), buffer.owner(), order->asks};
+    for (const PlannedLoad* planned : now) {
+      const Buffer& buffer = loaded.at(planned->info().name).buffer();
+      delivered_[planned->key()] = {buffer.owner(), buffer.data(), buffer.owner(),
+                                    planned->requests};
     }
     waiting = std::move(later);
   }
@@ -54,36 +55,38 @@ void Loader::begin_bind(const Orders& orders) {
 void Loader::end_bind() noexcept {
   is_binding_ = false;
   const std::lock_guard lock(mutex_);
-  for (auto& [key, lent] : lent_) lent.kept.reset();
+  for (auto& [key, delivered] : delivered_) delivered.kept.reset();
 }
 
-TensorMap Loader::load_pass(const std::vector<const Order*>& orders) const {
+TensorMap Loader::load_pass(const std::vector<const PlannedLoad*>& loads) const {
   engine::Entries entries;
-  for (const Order* order : orders) entries.add(order->info(), Catalog::of(order->view).step(0));
+  for (const PlannedLoad* planned : loads)
+    entries.add(planned->info(), Catalog::of(planned->view).step(0));
   LoadOptions pass = options();
   pass.dtype.reset();
-  pass.device = orders.front()->device;
+  pass.device = loads.front()->device;
   return catalog().view(std::move(entries)).load(pass);
 }
 
-std::optional<Tensor> Loader::revive(const Lent& lent, const Order& order) {
-  std::shared_ptr<const void> owner = lent.owner.lock();
+std::optional<Tensor> Loader::if_still_held(const Delivered& delivered,
+                                            const PlannedLoad& planned) {
+  std::shared_ptr<const void> owner = delivered.owner.lock();
   if (!owner) return std::nullopt;
-  const TensorInfo& info = order.info();
-  return Tensor::wrap(Buffer(lent.data, info.bytes, std::move(owner), order.device), info.dtype,
-                      info.shape);
+  const TensorInfo& info = planned.info();
+  return Tensor::wrap(Buffer(delivered.data, info.bytes, std::move(owner), planned.device),
+                      info.dtype, info.shape);
 }
 
-std::optional<Tensor> Loader::take(const Order& order, const Tensor* loaded) {
-  const TensorInfo& info = order.info();
-  if (info.bytes == 0) return Tensor::empty(info.dtype, info.shape, order.device);
+std::optional<Tensor> Loader::take(const PlannedLoad& planned, const Tensor* loaded) {
+  const TensorInfo& info = planned.info();
+  if (info.bytes == 0) return Tensor::empty(info.dtype, info.shape, planned.device);
   const std::lock_guard lock(mutex_);
-  Lent& lent = lent_[order.key()];
-  std::optional<Tensor> alive = revive(lent, order);
+  Delivered& delivered = delivered_[planned.key()];
+  std::optional<Tensor> alive = if_still_held(delivered, planned);
   // So a constructor that copies its tensors does not hold the model twice.
-  if (lent.kept && --lent.asks_left == 0) lent.kept.reset();
+  if (delivered.kept && --delivered.requests_left == 0) delivered.kept.reset();
   if (alive || loaded == nullptr) return alive;
-  lent = {loaded->buffer().owner(), loaded->data()};
+  delivered = {loaded->buffer().owner(), loaded->data()};
   return *loaded;
 }
 

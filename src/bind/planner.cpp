@@ -13,31 +13,32 @@ Planner::Planner(const Supplier& other) : Supplier(other.checkpoint(), other.opt
   }
 }
 
-Tensor Planner::get(const Ask& ask) {
+Tensor Planner::get(const TensorRequest& request) {
   const std::lock_guard lock(mutex_);
-  const std::optional<std::size_t> index = catalog().find(ask.name);
+  const std::optional<std::size_t> index = catalog().find(request.name);
   if (!index) {
-    faults_.try_emplace(ask.name, Fault{ErrorCode::TensorNotFound, ""});
-    return stand_in_for_fault(ask, nullptr);
+    faults_.try_emplace(request.name, Fault{ErrorCode::TensorNotFound, ""});
+    return stand_in_for_fault(request, nullptr);
   }
   mark_used(*index);
-  std::optional<Order> order;
+  std::optional<PlannedLoad> planned;
   try {
-    order = make_order(*index, ask);
+    planned = plan_load(*index, request);
   } catch (const Error& error) {
-    faults_.try_emplace(ask.name, Fault{error.code(), error.what()});
-    return stand_in_for_fault(ask, &catalog().info(*index));
+    faults_.try_emplace(request.name, Fault{error.code(), error.what()});
+    return stand_in_for_fault(request, &catalog().info(*index));
   }
-  mark_used(*order);
-  if (const auto fault = shape_fault(order->info().shape, ask.expected)) {
-    faults_.try_emplace(ask.name, Fault{ErrorCode::ShapeMismatch,
-                                        fmt::format("{}: {}", in_quotes(ask.name), *fault)});
-    return stand_in_for_fault(ask, &order->info());
+  mark_used(*planned);
+  if (const auto fault = shape_fault(planned->info().shape, request.expected)) {
+    faults_.try_emplace(
+        request.name,
+        Fault{ErrorCode::ShapeMismatch, fmt::format("{}: {}", in_quotes(request.name), *fault)});
+    return stand_in_for_fault(request, &planned->info());
   }
-  if (const auto [entry, is_new] = orders_.try_emplace(order->key(), *order); !is_new) {
-    ++entry->second.asks;
+  if (const auto [entry, is_new] = loads_.try_emplace(planned->key(), *planned); !is_new) {
+    ++entry->second.requests;
   }
-  return stand_in(order->info().dtype, order->info().shape);
+  return stand_in(planned->info().dtype, planned->info().shape);
 }
 
 // The plan's own check comes at its end, and names everything at once.
@@ -57,16 +58,16 @@ Tensor Planner::stand_in(DType dtype, const Shape& shape) {
   return Tensor::wrap(Buffer(first, bytes, zeros_), dtype, shape);
 }
 
-Tensor Planner::stand_in_for_fault(const Ask& ask, const TensorInfo* stored) {
-  Shape shape = ask.expected.shape.value_or(stored != nullptr ? stored->shape : Shape{1});
+Tensor Planner::stand_in_for_fault(const TensorRequest& request, const TensorInfo* stored) {
+  Shape shape = request.expected.shape.value_or(stored != nullptr ? stored->shape : Shape{1});
   const bool same_rank = stored != nullptr && stored->shape.size() == shape.size();
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] < 0) shape[axis] = same_rank ? stored->shape[axis] : 1;
   }
-  return stand_in(ask.options.dtype.value_or(options().dtype.value_or(DType::F32)), shape);
+  return stand_in(request.options.dtype.value_or(options().dtype.value_or(DType::F32)), shape);
 }
 
-Orders Planner::plan(const std::function<void()>& make, const std::string& prefix) {
+PlannedLoads Planner::plan(const std::function<void()>& make, const std::string& prefix) {
   try {
     make();
   } catch (const std::exception&) {
@@ -74,7 +75,7 @@ Orders Planner::plan(const std::function<void()>& make, const std::string& prefi
     throw;
   }
   throw_faults(unused(prefix), true);
-  return std::move(orders_);
+  return std::move(loads_);
 }
 
 void Planner::throw_faults(const std::vector<std::string>& unused, bool is_complete) const {

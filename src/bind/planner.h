@@ -18,12 +18,12 @@ class Planner final : public Supplier {
   /// Begins with the other's record of use, which it leaves as it is.
   explicit Planner(const Supplier& other);
 
-  Tensor get(const Ask& ask) override;
+  Tensor get(const TensorRequest& request) override;
   void check_all_used(const std::string& prefix, const Selector& ignored) override;
 
   /// Runs `make`, which asks this planner. Throws one error for all the faults, and for what is
   /// unused below `prefix`.
-  Orders plan(const std::function<void()>& make, const std::string& prefix);
+  PlannedLoads plan(const std::function<void()>& make, const std::string& prefix);
 
  private:
   struct Fault {
@@ -32,11 +32,11 @@ class Planner final : public Supplier {
   };
 
   Tensor stand_in(DType dtype, const Shape& shape);
-  Tensor stand_in_for_fault(const Ask& ask, const TensorInfo* stored);
+  Tensor stand_in_for_fault(const TensorRequest& request, const TensorInfo* stored);
   void throw_faults(const std::vector<std::string>& unused, bool is_complete) const;
 
   std::mutex mutex_;
-  Orders orders_;
+  PlannedLoads loads_;
   std::map<std::string, Fault> faults_;
   std::shared_ptr<io::Pages> zeros_;
   std::size_t zeros_used_ = 0;

@@ -86,8 +86,8 @@ void Scope::check_all_used(const Selector& ignored) const {
 std::uint64_t Scope::plan(const std::function<void(const Scope&)>& make) const {
   const auto planner = std::make_shared<Planner>(*supplier_);
   std::uint64_t bytes = 0;
-  for (const auto& [key, order] : planner->plan([&] { make({planner, prefix_}); }, prefix_)) {
-    bytes += order.info().bytes;
+  for (const auto& [key, planned] : planner->plan([&] { make({planner, prefix_}); }, prefix_)) {
+    bytes += planned.info().bytes;
   }
   return bytes;
 }
@@ -98,11 +98,11 @@ std::shared_ptr<const Scope> Scope::preload(const std::function<void(const Scope
   if (outer == nullptr || outer->is_binding()) return std::make_shared<Scope>(*this);
 
   auto planner = std::make_shared<Planner>(*supplier_);
-  const binding::Orders orders = planner->plan([&] { make({planner, prefix_}); }, prefix_);
+  const binding::PlannedLoads loads = planner->plan([&] { make({planner, prefix_}); }, prefix_);
   planner.reset();
   const auto loader =
       std::make_shared<Loader>(outer->checkpoint(), outer->options(), outer->usage());
-  loader->begin_bind(orders);
+  loader->begin_bind(loads);
   return {new Scope(loader, prefix_), [loader](const Scope* scope) {
             loader->end_bind();
             delete scope;

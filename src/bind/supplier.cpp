@@ -46,11 +46,11 @@ std::vector<std::string> Supplier::unused(const std::string& prefix,
   return names;
 }
 
-void Supplier::mark_used(const Order& order) {
-  mark_used(order.index);
-  if (!order.info().quantization.empty()) return;
-  for (const engine::StepPtr& part : catalog().step(order.index)->companions()) {
-    if (const auto index = catalog().find_part(order.index, *part)) mark_used(*index);
+void Supplier::mark_used(const PlannedLoad& planned) {
+  mark_used(planned.index);
+  if (!planned.info().quantization.empty()) return;
+  for (const engine::StepPtr& part : catalog().step(planned.index)->companions()) {
+    if (const auto index = catalog().find_part(planned.index, *part)) mark_used(*index);
   }
 }
 
@@ -60,16 +60,17 @@ void Supplier::ignore(const std::string& prefix, const Selector& which) {
   }
 }
 
-Order Supplier::make_order(std::size_t index, const Ask& ask) const {
+PlannedLoad Supplier::plan_load(std::size_t index, const TensorRequest& request) const {
   catalog().require_known(index);
-  Order order{index, checkpoint_.select({ask.name}), ask.options.device.value_or(options_.device)};
-  device::require_supported(order.device);
-  if (ask.options.dtype) {
-    order.view = order.view.cast_tensor(ask.name, *ask.options.dtype);
-  } else if (options_.dtype && !ask.raw) {
-    order.view = order.view.cast(*options_.dtype);
+  PlannedLoad planned{index, checkpoint_.select({request.name}),
+                      request.options.device.value_or(options_.device)};
+  device::require_supported(planned.device);
+  if (request.options.dtype) {
+    planned.view = planned.view.cast_tensor(request.name, *request.options.dtype);
+  } else if (options_.dtype && !request.raw) {
+    planned.view = planned.view.cast(*options_.dtype);
   }
-  return order;
+  return planned;
 }
 
 std::optional<std::string> shape_fault(const Shape& shape, const ExpectedShape& expected) {

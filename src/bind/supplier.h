@@ -16,21 +16,21 @@
 namespace loadstone::binding {
 
 /// One call of a scope's `get`.
-struct Ask {
+struct TensorRequest {
   std::string name;  ///< In full.
   const ExpectedShape& expected;
   GetOptions options{};
   bool raw = false;
 };
 
-/// An ask that the checkpoint can meet.
-struct Order {
+/// A request that the checkpoint can meet, and how many times it was made.
+struct PlannedLoad {
   std::size_t index = 0;  ///< Of the tensor in the checkpoint.
   Checkpoint view;        ///< Of that tensor alone, as it will be delivered.
   Device device;
-  std::size_t asks = 1;
+  std::size_t requests = 1;
 
-  /// Orders with one key get one tensor. Keys sort in file order.
+  /// Loads with one key get one tensor. Keys sort in file order.
   using Key = std::tuple<std::size_t, DType, bool, DeviceKind, int>;
   Key key() const {
     return {index, info().dtype, info().quantization.empty(), device.kind, device.index};
@@ -60,16 +60,16 @@ class Supplier {
   bool is_used(std::size_t index) const noexcept { return (*used_)[index]; }
   void mark_used(std::size_t index) noexcept { (*used_)[index] = true; }
   /// With the scales of a weight that it decodes.
-  void mark_used(const Order& order);
+  void mark_used(const PlannedLoad& planned);
   std::vector<std::string> unused(const std::string& prefix, const Selector& ignored = {}) const;
   void ignore(const std::string& prefix, const Selector& which);
 
-  virtual Tensor get(const Ask& ask) = 0;
+  virtual Tensor get(const TensorRequest& request) = 0;
   virtual void check_all_used(const std::string& prefix, const Selector& ignored) = 0;
 
  protected:
   /// Throws for a cast that cannot be made, and does not look at the shape.
-  Order make_order(std::size_t index, const Ask& ask) const;
+  PlannedLoad plan_load(std::size_t index, const TensorRequest& request) const;
 
  private:
   Checkpoint checkpoint_;

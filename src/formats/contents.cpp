@@ -76,7 +76,7 @@ Contents open_source(const ParseInput& input, std::string_view head) {
 void check_parts(Contents& contents) {
   if (contents.parts.empty()) return;
   Description& description = contents.description;
-  const Part first = contents.parts.front();
+  const PlaceInSet first = contents.parts.front();
   if (contents.parts.size() < first.count) {
     description.warnings.push_back(
         {WarningCode::Ignored,
@@ -87,7 +87,7 @@ void check_parts(Contents& contents) {
   }
   if (description.sources.size() != first.count) return;  // It is among other checkpoints.
   std::set<std::uint64_t> numbers;
-  for (const Part& part : contents.parts) {
+  for (const PlaceInSet& part : contents.parts) {
     if (part.count == first.count && part.tensors == first.tensors) numbers.insert(part.number);
   }
   if (numbers.size() == first.count && contents.tensors.size() == first.tensors) return;

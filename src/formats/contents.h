@@ -41,7 +41,7 @@ struct Contents {
   Description description;
   std::vector<TensorInfo> tensors;
   Layouts layouts{};
-  std::vector<Part> parts{};  ///< Of the files that say that they are parts of a set.
+  std::vector<PlaceInSet> parts{};  ///< Of the files that say that they are parts of a set.
   std::vector<std::string> names_in_whole_set{};  ///< Of a shard that is opened alone, if read.
 };
 

@@ -21,7 +21,7 @@
 namespace loadstone::formats {
 
 /// Which file of a set this is, in a format whose files say so themselves.
-struct Part {
+struct PlaceInSet {
   std::uint64_t number = 0;  ///< From 0.
   std::uint64_t count = 1;
   std::uint64_t tensors = 0;  ///< In all the parts.
@@ -36,7 +36,7 @@ struct Header {
   std::optional<std::uint64_t> packed_from;
 
   std::vector<std::shared_ptr<const Source>> other_files;  ///< That hold some of the tensors.
-  std::optional<Part> part;
+  std::optional<PlaceInSet> part;
   Metadata metadata;
   std::vector<Warning> warnings;
   std::deque<std::string> skipped;  ///< What is no numeric tensor: `"name", a text array`.
@@ -78,7 +78,7 @@ class Encoder {
 struct EncodeInput {
   std::span<const TensorInfo> tensors;  ///< They have passed `byte_count`, and outlive the encoder.
   const std::optional<Metadata>& metadata;
-  Part part{};
+  PlaceInSet part{};
   bool compress = false;
   unsigned threads = 0;
 };
