@@ -12,7 +12,8 @@ namespace loadstone {
 /// How a weight with scales beside it stands for its values. ggml's blocks hold their own scales,
 /// and need only their dtype.
 struct Scaling {
-  /// MLX's `affine`, `mxfp4`, `nvfp4` or `mxfp8`, whose codes are packed into U32; or `fp8`.
+  /// MLX's `affine`, `mxfp4`, `nvfp4` or `mxfp8`, whose codes are packed into U32; `fp8`; or
+  /// `gptq` or `gptq_v2`, whose `g_idx` says which inputs make up each block.
   std::string mode{};
   int bits = 0;
   Shape shape{};  ///< Of the values.
@@ -23,7 +24,7 @@ struct Scaling {
 
   std::string scales{};
   std::string biases{};  ///< Empty unless the mode is `affine`.
-  /// nvfp4's `global_scale`, and the scales of activations.
+  /// nvfp4's `global_scale`, GPTQ's `g_idx` and `qzeros`, and the scales of activations.
   std::vector<std::string> others{};
 
   bool operator==(const Scaling&) const = default;

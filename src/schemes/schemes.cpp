@@ -9,7 +9,8 @@ namespace loadstone::schemes {
 #define LOADSTONE_SCHEMES(X) \
   X(ggml)                    \
   X(mlx)                     \
-  X(fp8)
+  X(fp8)                     \
+  X(gptq)
 
 #define LOADSTONE_DECLARE_SCHEME(name) Scheme name##_scheme();
 LOADSTONE_SCHEMES(LOADSTONE_DECLARE_SCHEME)

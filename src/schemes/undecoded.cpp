@@ -17,7 +17,6 @@ bool is_anything(const DTypeInfo& /*type*/) { return true; }
 
 std::vector<Scheme> undecoded_schemes() {
   return {
-      {"GPTQ", {{"qweight", is_integer, {{"g_idx"}}, {{"scales"}, {"qzeros"}}}}},
       {"AWQ or GPTQ", {{"qweight", is_integer, {{"scales"}}, {{"qzeros"}}}}},
       {"bitsandbytes",
        {{"weight", is_integer, {{"SCB"}}, {{"weight_format"}}},
