@@ -6,7 +6,7 @@ target_compile_options(tour PRIVATE -Wextra -Werror)
 add_test(NAME tour COMMAND tour ${CMAKE_CURRENT_SOURCE_DIR}/tiny-model half.safetensors)
 
 find_package(Eigen3 3.4 REQUIRED NO_MODULE)
-add_library(decode_request STATIC decode/request.cpp)
+add_library(decode_request STATIC decode/experts.cpp decode/request.cpp)
 target_include_directories(decode_request PUBLIC decode)
 target_link_libraries(decode_request PUBLIC loadstone::loadstone PRIVATE Eigen3::Eigen)
 

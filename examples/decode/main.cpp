@@ -28,12 +28,25 @@ std::int64_t likeliest_next(const ls::Tensor& logits) {
   return std::ranges::max_element(last) - last.begin();
 }
 
-void run(const Arguments& arguments) {
-  // Every name and shape is checked first. The weights then load in one pass, converted on the way.
+/// Every name and shape is checked first. The weights then load in one pass, converted on the way.
+decode::Model load(const Arguments& arguments) {
   const ls::LoadOptions options{.dtype = ls::DType::F32, .on_warning = warn};
-  ls::models::Decoder model = ls::models::load_decoder(arguments.model, options);
-  if (!arguments.adapter.empty()) model.attach(ls::open_adapter(arguments.adapter), options);
+  const bool has_adapter = !arguments.adapter.empty();
+  const ls::Checkpoint checkpoint = ls::open(arguments.model);
+  if (ls::models::read_config(checkpoint).architecture == "qwen3_moe") {
+    // Only a `Decoder` attaches an adapter. Here it is merged as the weights load.
+    return decode::load_mixture(
+        has_adapter ? checkpoint.merge_lora(ls::open_adapter(arguments.adapter), ls::DType::F32)
+                    : checkpoint,
+        options);
+  }
+  decode::Model model{ls::models::load_decoder(checkpoint, options)};
+  if (has_adapter) model.decoder.attach(ls::open_adapter(arguments.adapter), options);
+  return model;
+}
 
+void run(const Arguments& arguments) {
+  const decode::Model model = load(arguments);
   decode::Request request(model, std::ssize(arguments.tokens) + arguments.generate);
   ls::Tensor logits = request.forward(arguments.tokens);
   if (!arguments.logits.empty()) ls::save(arguments.logits, {{"logits", logits}});
@@ -48,7 +61,8 @@ void run(const Arguments& arguments) {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  CLI::App app("Runs a Gemma 3, Qwen3, Qwen2 or Llama model in F32.", "loadstone-decode");
+  CLI::App app("Runs a Gemma 3, Qwen3, Qwen3-MoE, Qwen2 or Llama model in F32.",
+               "loadstone-decode");
   Arguments arguments;
   app.add_option("MODEL", arguments.model, "A model folder")->required();
   app.add_option("--adapter", arguments.adapter, "A LoRA adapter to attach");

@@ -1,4 +1,4 @@
-// The forward pass of Gemma 3, Qwen3, Qwen2 and Llama. It is written to be read, not to be fast.
+// A decoder's forward pass. It is written to be read, not to be fast.
 
 #include "request.h"
 
@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
+#include <numeric>
 #include <stdexcept>
 #include <string>
 
@@ -135,7 +136,30 @@ Matrix feed_forward(const models::Mlp& mlp, const std::string& activation, const
   return project(mlp.down_proj, gate.cwiseProduct(project(mlp.up_proj, x)));
 }
 
+/// Sends each token to the experts that the router finds likeliest, and adds up what they give.
+Matrix feed_forward(const Experts& experts, const std::string& activation, const Matrix& x) {
+  Matrix y = Matrix::Zero(x.rows(), x.cols());
+  for (std::int64_t row = 0; row < x.rows(); ++row) {
+    const Matrix logits = project(experts.router, x.row(row));
+    const Eigen::ArrayXf odds = (logits.row(0).array() - logits.maxCoeff()).exp();
+    std::vector<std::int64_t> chosen(experts.mlps.size());
+    std::iota(chosen.begin(), chosen.end(), 0);
+    std::ranges::sort(chosen, std::greater(), [&](std::int64_t expert) { return odds[expert]; });
+    chosen.resize(std::min(experts.per_token, std::ssize(chosen)));
+    const float total = experts.normalizes_chosen ? odds(chosen).sum() : odds.sum();
+    for (const std::int64_t expert : chosen) {
+      y.row(row) +=
+          odds[expert] / total * feed_forward(experts.mlps[expert], activation, x.row(row));
+    }
+  }
+  return y;
+}
+
 }  // namespace
+
+Request::Request(const Model& model, std::int64_t capacity) : Request(model.decoder, capacity) {
+  experts_ = model.experts;
+}
 
 Request::Request(const models::Decoder& model, std::int64_t capacity)
     : model_(model), capacity_(capacity) {
@@ -165,8 +189,10 @@ ls::Tensor Request::forward(std::span<const std::int64_t> tokens) {
     x += normed(layer.attention_output_norm,
                 attend(layer.attention, config, config.layers[i].rope,
                        normed(layer.attention_norm, x), caches_[i], position_));
-    x += normed(layer.mlp_output_norm,
-                feed_forward(layer.mlp, config.hidden_act, normed(layer.mlp_norm, x)));
+    const Matrix input = normed(layer.mlp_norm, x);
+    x += normed(layer.mlp_output_norm, experts_.contains(i)
+                                           ? feed_forward(experts_.at(i), config.hidden_act, input)
+                                           : feed_forward(layer.mlp, config.hidden_act, input));
   }
   position_ += x.rows();
 

@@ -6,6 +6,8 @@
 #include <span>
 #include <vector>
 
+#include "experts.h"
+
 namespace decode {
 
 /// One conversation with a model whose weights are F32. It owns its KV caches and nothing else, so
@@ -14,6 +16,7 @@ class Request {
  public:
   /// It can take `capacity` tokens in all.
   Request(const loadstone::models::Decoder& model, std::int64_t capacity);
+  Request(const Model& model, std::int64_t capacity);
 
   /// Takes the next tokens, and gives each one's logits: F32 [tokens, vocabulary].
   loadstone::Tensor forward(std::span<const std::int64_t> tokens);
@@ -27,6 +30,7 @@ class Request {
 
  private:
   const loadstone::models::Decoder& model_;
+  std::map<std::size_t, Experts> experts_;
   std::int64_t capacity_;
   std::int64_t position_ = 0;
   std::vector<Cache> caches_;
