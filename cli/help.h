@@ -67,8 +67,8 @@ inline constexpr const char* kConvert =
 .npz). Otherwise it is a model folder, which also gets the source folder's config and tokenizer
 files. With --to, end a new folder's name with a slash. The weights appear whole or not at all.
 
-A Gemma 3, Qwen3, Qwen2 or Llama folder becomes a GGUF model that llama.cpp runs, with its
-tokenizer, and such a GGUF becomes a folder that transformers loads.
+A Gemma 3, Qwen3, Qwen3-MoE, Qwen2 or Llama folder becomes a GGUF model that llama.cpp runs, with
+its tokenizer, and such a GGUF becomes a folder that transformers loads.
 
 TYPE is Q8_0, Q4_0, Q5_0, Q5_1, Q4_K, Q5_K, Q6_K or the mix Q4_K_M for GGUF; or mlx-2, mlx-3, mlx-4,
 mlx-5, mlx-6 or mlx-8 for mlx-lm, in groups of 64 values by default.

@@ -42,7 +42,7 @@ struct LayerConfig {
 
 /// All that an engine must know of a decoder-only transformer. Fill one in to bind another kind.
 struct Config {
-  std::string architecture{};  ///< `gemma3`, `qwen3`, `qwen2` or `llama`.
+  std::string architecture{};  ///< A family of docs/models.md, such as `gemma3`.
 
   std::int64_t vocab_size = 0;
   std::int64_t hidden_size = 0;

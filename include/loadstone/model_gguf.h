@@ -3,7 +3,7 @@
 #include "loadstone/checkpoint.h"
 #include "loadstone/export.h"
 
-// A whole Gemma 3, Qwen3, Qwen2 or Llama model, between transformers' conventions and llama.cpp's.
+// A whole model of a known family, between transformers' conventions and llama.cpp's.
 
 namespace loadstone::models {
 

@@ -36,7 +36,8 @@ class LOADSTONE_API ModelWeights {
   /// The family: `qwen3_moe`.
   const std::string& architecture() const noexcept { return architecture_; }
   /// The config's sizes, numbers, flags and texts that the family reads, under transformers' keys
-  /// and with its defaults. They are `std::int64_t`, `double`, `bool` and `std::string`.
+  /// and with its defaults. They are `std::int64_t`, `double`, `bool` and `std::string`. A
+  /// decoder's also have `Config`'s `embedding_scale` and `norms_add_one`.
   const Metadata& hyperparameters() const noexcept { return hyperparameters_; }
   /// The attention of a decoder, with each layer's window and rope. Nothing for an encoder.
   const std::optional<Config>& config() const noexcept { return config_; }

@@ -8,7 +8,7 @@
 
 namespace loadstone::models {
 
-/// Rules for `Checkpoint::shard` that cut a Gemma 3, Qwen3, Qwen2 or Llama model as Megatron does:
+/// Rules for `Checkpoint::shard` that cut a model of a known family as Megatron does:
 /// q, k, v, gate, up, their biases, the embedding and the head by rows; o and down by columns, with
 /// their biases whole. Each rank's query heads belong to its KV heads, which are copied where there
 /// are fewer than ranks. Throws if the config's heads cannot be shared out so, or a layer has a

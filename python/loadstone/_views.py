@@ -145,7 +145,7 @@ class Views:
 
         `rules` maps globs to an axis, or to `(axis, [segments])` for a fused weight, where a
         segment is a length or a `Segment`. The first rule that matches a tensor cuts it, and other
-        tensors stay whole. With no `rules`, a Gemma 3, Qwen3, Qwen2 or Llama model is cut for
+        tensors stay whole. With no `rules`, a model of a known family is cut for
         tensor parallelism. A quantised weight is cut with its scales, between its blocks.
         """
         place = _sharding.integer("rank", rank), _sharding.integer("world_size", world_size)
@@ -199,7 +199,7 @@ class Views:
         return self._made_by(lambda view: view.merge_lora(_files.encoded_path(adapter), name))
 
     def to_gguf(self) -> Self:
-        """A view of a Gemma 3, Qwen3, Qwen2 or Llama folder as llama.cpp wants it."""
+        """A view of a known family's folder as llama.cpp wants it."""
         return self._made_by(_native.Checkpoint.to_gguf)
 
     def from_gguf(self) -> Self:

@@ -76,7 +76,11 @@ ModelWeights ModelBinder::operator()(const Scope& root) const {
   ModelWeights weights;
   weights.architecture_ = family.name;
   weights.hyperparameters_ = sizes_.values();
-  if (family.is_decoder) weights.config_ = decoder_config(sizes_);
+  if (family.is_decoder) {
+    const Config& config = weights.config_.emplace(decoder_config(sizes_));
+    weights.hyperparameters_["embedding_scale"] = config.embedding_scale;
+    weights.hyperparameters_["norms_add_one"] = config.norms_add_one;
+  }
 
   std::map<std::string_view, Scope> tied_scopes;
   if (family.tensor(kHeadRole) != nullptr) {

@@ -111,7 +111,8 @@ def test_norms_stay_f32_for_llama_cpp(gguf_model, out):
     loadstone.convert(gguf_model, out / "a.gguf", dtype="F16")
     written = (out / "a.gguf").read_bytes()
     assert EMBEDDING.astype(np.float16).tobytes() in written and NORM.tobytes() in written
-    loadstone.convert(gguf_model, out / "plain.gguf", dtype="F16", plain=True)
+    with pytest.warns(loadstone.CheckpointWarning, match="llama.cpp needs these in F32"):
+        loadstone.convert(gguf_model, out / "plain.gguf", dtype="F16", plain=True)
     assert NORM.astype(np.float16).tobytes() in (out / "plain.gguf").read_bytes()
     with pytest.raises(ValueError, match="runs F32, F16, BF16"):
         loadstone.convert(gguf_model, out / "b.gguf", dtype="F64")

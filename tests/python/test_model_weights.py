@@ -177,6 +177,7 @@ def test_an_encoder_has_biases_and_no_layer_configs(write):
 def test_hyperparameters_are_plain_values_with_defaults(write):
     found = loadstone.load_model(write(QWEN3_MOE, MOE_TENSORS)).hyperparameters
     wanted = {"num_experts": 12, "rms_norm_eps": 1e-6, "norm_topk_prob": True, "hidden_act": "silu"}
+    wanted |= {"embedding_scale": 1.0, "norms_add_one": False}
     assert {key: (found[key], type(found[key])) for key in wanted} == {
         key: (value, type(value)) for key, value in wanted.items()
     }
