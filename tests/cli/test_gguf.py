@@ -6,9 +6,9 @@ import struct
 import numpy as np
 import pytest
 
-from model_files import gguf_text, names_in, rows, write_gguf
+from model_files import gguf_text, names_in, read_raw, rows, write_gguf
 
-F32, Q1_0 = 0, 41
+F32, Q8_0, Q1_0 = 0, 8, 41
 U8, U32, FLOAT, BOOL, TEXT, LIST = 0, 4, 6, 7, 8, 9
 # 1,000 blocks of a dtype that is not decoded: several of the pieces that the program reads.
 BLOCKS = np.random.default_rng(0).bytes(18_000)
@@ -110,3 +110,33 @@ def test_a_value_must_fit_the_type_of_its_key(cli, typed, out, setting):
     result = cli("convert", typed, out.with_suffix(".gguf"), "--metadata", setting, status=2)
     assert f'"{setting.partition("=")[0]}" holds' in result.stderr
     assert names_in(out.parent) == []
+
+
+def dtypes_in(listing):
+    return {tensor["name"]: tensor["dtype"] for tensor in listing["tensors"]}
+
+
+def test_what_ggml_needs_in_f32_stays_so_in_a_model_of_any_family(cli, inspect, tmp_path):
+    matrix = (F32, [4, 32], np.ones(128, np.float32).tobytes())
+    kept = ["blk.0.ssm_conv1d.weight", "blk.0.ssm_a", "blk.0.ffn_gate_inp.weight"]
+    tensors = dict.fromkeys(["token_embd.weight", "blk.0.ssm_in.weight", *kept], matrix)
+    metadata = {
+        "general.architecture": (TEXT, gguf_text("mamba")),
+        "mamba.block_count": (U32, struct.pack("<I", 1)),
+    }
+    source = write_gguf(tmp_path / "mamba.gguf", tensors, metadata)
+    cli("convert", source, tmp_path / "half.gguf", "--dtype", "F16")
+    expected = {name: "F32" if name in kept else "F16" for name in tensors}
+    assert dtypes_in(inspect(tmp_path / "half.gguf")) == expected
+
+
+def test_blocks_beside_a_scale_are_blocks_all_the_same(cli, inspect, tmp_path):
+    weight, scale = "blk.0.ffn_down_exps.weight", "blk.0.ffn_down_exps.scale"
+    block = np.float16(0.5).tobytes() + bytes(range(32))
+    source = write_gguf(tmp_path / "q.gguf", {weight: (Q8_0, [2, 1, 32], block * 2), scale: NORM})
+    cli("convert", source, tmp_path / "plain.safetensors", "--dequantize", "--dtype", "F32")
+    decoded = read_raw(tmp_path / "plain.safetensors")
+    assert decoded[weight][2] == np.tile(np.arange(32, dtype=np.float32) / 2, 2).tobytes()
+    assert decoded[scale][2] == NORM[2]
+    cli("convert", source, tmp_path / "small.gguf", "--quantize", "Q4_0")
+    assert dtypes_in(inspect(tmp_path / "small.gguf")) == {weight: "Q4_0", scale: "F32"}

@@ -148,3 +148,15 @@ def test_an_adapter_config_does_not_follow_or_meet_merged_weights(cli, matrices,
 def test_a_config_that_outlives_its_weights_is_named(cli, matrices, out):
     (out.parent / "config.json").write_text("{}")
     assert "config.json stays" in cli("convert", matrices, out.parent).stderr
+
+
+def test_a_config_keeps_its_infinities_as_numbers_and_as_text(cli, tmp_path):
+    folder = tmp_path / "model"
+    folder.mkdir()
+    write_raw(folder / "model.safetensors", {"l.weight": ("F16", [1, 64], bytes(128))})
+    config = {"limit": [0.0, float("inf"), -float("inf")], "text": "Infinity", "Infinity": "NaN"}
+    (folder / "config.json").write_text(json.dumps(config))
+    cli("convert", folder, tmp_path / "small", "--quantize", "mlx-4")
+    written = json.loads((tmp_path / "small/config.json").read_text())
+    assert written["quantization"]["bits"] == 4
+    assert {key: written[key] for key in config} == config

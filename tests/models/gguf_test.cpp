@@ -71,6 +71,28 @@ TEST_F(GgufModels, TheConfigHasLlamaCppsDefaults) {
   EXPECT_EQ(models::read_config(from_gguf(file())), expected);
 }
 
+TEST_F(GgufModels, ACastLeavesInF32WhatLlamaCppNeedsSo) {
+  const Checkpoint half = to_gguf(from_gguf(file())).cast(DType::F16);
+  EXPECT_EQ(half.info(kGgufQuery).dtype, DType::F16);
+  EXPECT_EQ(half.info("blk.0.attn_norm.weight").dtype, DType::F32);
+  EXPECT_EQ(half.load("blk.0.attn_norm.weight", {.dtype = DType::F16}).dtype(), DType::F16);
+}
+
+TEST_F(GgufModels, TheTableOfRolesHoldsWhatADecoderDoes) {
+  const models::Decoder decoder = models::load_decoder(file());
+  models::ModelWeights weights = models::load_model(file());
+  EXPECT_EQ(weights.config(), decoder.config);
+  EXPECT_EQ(bytes_of_tensor(weights.at("q_proj", 0).weight),
+            bytes_of_tensor(decoder.layers[0].attention.q_proj.weight));
+  EXPECT_EQ(weights.at("lm_head").weight.data(), weights.at("embed_tokens").weight.data());
+  EXPECT_EQ(weights.bytes(), decoder.bytes());
+  EXPECT_EQ(models::plan_model(file()), weights.bytes());
+  EXPECT_EQ(weights.find("q_proj", 1), nullptr);
+  expect_error(TensorNotFound, {"q_proj", "layer 1"}, [&] { weights.at("q_proj", 1); });
+  weights.close();
+  EXPECT_EQ(weights.bytes(), 0);
+}
+
 TEST_F(GgufModels, RowsOfBlocksAreReorderedAndStayBlocks) {
   constexpr std::size_t kRowBytes = 34;
   const Tensor blocks = Tensor::empty(DType::Q8_0, {32, 32});

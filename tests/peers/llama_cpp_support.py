@@ -51,6 +51,14 @@ SIZES = {
 LLAMA = {"model_type": "llama", **SIZES}
 QWEN2 = {"model_type": "qwen2", **SIZES}
 QWEN3 = {"model_type": "qwen3", **SIZES, "head_dim": 16}
+QWEN3_MOE = {
+    **QWEN3,
+    "model_type": "qwen3_moe",
+    "num_experts": 11,  # So that the order of the names is not that of the numbers.
+    "num_experts_per_tok": 3,
+    "moe_intermediate_size": 32,
+    "norm_topk_prob": True,
+}
 GEMMA = {
     "model_type": "gemma3_text",
     **SIZES,

@@ -1,4 +1,4 @@
-"""Tiny models of the four architectures, and a Megatron forward pass over their shards."""
+"""Tiny models of each decoder family, and a Megatron forward pass over their shards."""
 
 import torch
 import transformers
@@ -6,7 +6,13 @@ from torch.nn import functional
 
 from random_models import random_model
 
-FAMILIES = {"llama": "Llama", "qwen2": "Qwen2", "qwen3": "Qwen3", "gemma3": "Gemma3Text"}
+FAMILIES = {
+    "llama": "Llama",
+    "qwen2": "Qwen2",
+    "qwen3": "Qwen3",
+    "qwen3_moe": "Qwen3Moe",
+    "gemma3": "Gemma3Text",
+}
 TOKENS = torch.tensor([[1, 100, 37, 64, 5, 90]])
 
 

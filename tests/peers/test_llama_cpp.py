@@ -24,6 +24,7 @@ from llama_cpp_support import (
     LLAMA,
     QWEN2,
     QWEN3,
+    QWEN3_MOE,
     TEXTS,
     arrays_of,
     ask,
@@ -47,6 +48,7 @@ CONFIGS = {
     "qwen2": {**QWEN2, "rope_theta": 300.0, "rms_norm_eps": 0.01, "rope_scaling": YARN},
     "qwen3": {**QWEN3, "tie_word_embeddings": True},
     "qwen3-yarn": {**QWEN3, "rope_scaling": {**YARN, "attention_factor": 1.5}},
+    "qwen3-moe": QWEN3_MOE,
     "gemma3": {**GEMMA, "final_logit_softcapping": 2.0, "tie_word_embeddings": False},
     "gemma3-period": {**GEMMA, "sliding_window_pattern": 2, "rope_local_base_freq": 50.0},
     "gemma3-no-window": {**GEMMA, "num_hidden_layers": 2, "sliding_window_pattern": 1},
@@ -154,6 +156,28 @@ def test_a_file_from_llama_quantize_becomes_a_folder(cli, decode, tmp_path, sett
         assert (tensor - original[name]).norm() < 0.1 * original[name].norm(), name
     expected = logits_of(model)[:8]
     torch.testing.assert_close(decode(tmp_path / "small.gguf"), expected, atol=1e-3, rtol=0)
+
+
+def test_stacked_experts_get_the_types_that_llama_quantize_gives_them(cli, decode, tmp_path):
+    folder, ours, theirs = tmp_path / "model", tmp_path / "ours.gguf", tmp_path / "theirs.gguf"
+    save_model(folder, {**QWEN3_MOE, **WIDE, "head_dim": 64, "moe_intermediate_size": 256})
+    save_byte_level(folder)
+    cli("convert", folder, tmp_path / "f32.gguf", "--no-sync")
+    cli("convert", folder, ours, "--quantize", "Q4_K_M", "--no-sync")
+    llama_quantize(tmp_path / "f32.gguf", theirs, "Q4_K_M")
+    assert dtypes_of(cli, ours) == dtypes_of(cli, theirs)
+    cli("convert", theirs, tmp_path / "back", "--dequantize", "--no-sync")
+    expected = logits_of(loaded(tmp_path / "back"))[:8]
+    torch.testing.assert_close(decode(theirs), expected, atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("change", [{"norm_topk_prob": False}, {"mlp_only_layers": [0]}])
+def test_experts_that_llama_cpp_would_run_otherwise_are_not_translated(cli, tmp_path, change):
+    save_model(tmp_path / "model", QWEN3_MOE | change)
+    save_byte_level(tmp_path / "model")
+    said = cli("convert", tmp_path / "model", tmp_path / "model.gguf").stdout
+    assert next(iter(change)) in said and "llama.cpp" in said
+    assert "model.norm.weight" in dtypes_of(cli, tmp_path / "model.gguf")
 
 
 def test_a_merged_adapter_leaves_a_files_metadata_as_it_was(cli, tmp_path):

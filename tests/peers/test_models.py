@@ -29,12 +29,14 @@ GEMMA = {
     "sliding_window_pattern": 2,
     "query_pre_attn_scalar": 20,
 }
+EXPERTS = {"num_experts": 11, "num_experts_per_tok": 3, "moe_intermediate_size": 24}
 OLD_YARN = {"type": "yarn", "factor": 4.0, "original_max_position_embeddings": 256}
 
 ARCHITECTURES = {
     "llama": {"model_type": "llama", **SIZES},
     "qwen2": {"model_type": "qwen2", **SIZES, **WINDOWED},
     "qwen3": {"model_type": "qwen3", **SIZES, **WINDOWED, "head_dim": 16},
+    "qwen3_moe": {"model_type": "qwen3_moe", **SIZES, **EXPERTS, "norm_topk_prob": True},
     "gemma3": {"model_type": "gemma3_text", **SIZES, **GEMMA},
     "gemma3-multimodal": multimodal_gemma(
         {"model_type": "gemma3_text", **SIZES, **GEMMA, "rope_scaling": LINEAR}
@@ -56,6 +58,14 @@ SPARSE_CONFIGS = {
         "rope_scaling": {},
     },
     "qwen3-biases": {"model_type": "qwen3", **SIZES, "attention_bias": True, "rms_norm_eps": 0.1},
+    "qwen3_moe-dense-layer": {**ARCHITECTURES["qwen3_moe"], "mlp_only_layers": [1], "head_dim": 16},
+    "qwen3_moe-sparse-step": {
+        "model_type": "qwen3_moe",
+        **SIZES,
+        **EXPERTS,
+        "decoder_sparse_step": 2,
+    },
+    "qwen3_moe-window": {**ARCHITECTURES["qwen3_moe"], **WINDOWED},
     "gemma3-defaults": {"model_type": "gemma3_text", **SIZES, "num_hidden_layers": 7},
     "gemma3-thetas": {
         **ARCHITECTURES["gemma3"],
@@ -116,10 +126,13 @@ def test_logits_match(cli, assert_same_logits, tmp_path, name, tied, shard_size)
     assert (tmp_path / "model.safetensors").exists() == (shard_size == "1GB")
     assert_same_logits(model, tmp_path)
 
-    for _ in ("from the config", "from the names"):
-        found = json.loads(cli("inspect", "--json", tmp_path).stdout)["architecture"]
-        assert found == name.removesuffix("-multimodal")
-        (tmp_path / "config.json").unlink(missing_ok=True)
+    def detected():
+        return json.loads(cli("inspect", "--json", tmp_path).stdout).get("architecture")
+
+    family = name.removesuffix("-multimodal")
+    assert detected() == family
+    (tmp_path / "config.json").unlink()
+    assert detected() == (None if name == "qwen3_moe" else family)  # OLMoE has the same names.
 
 
 @pytest.mark.parametrize("name", SPARSE_CONFIGS)

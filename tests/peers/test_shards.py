@@ -243,3 +243,16 @@ def test_fsdp_keeps_its_part_of_the_tensor_parallel_part():
         assert state["weight"].to_local().tolist() == [[16, 17]]
     finally:
         torch.distributed.destroy_process_group()
+
+
+def test_the_built_in_rules_cut_each_expert_and_not_the_router(tmp_path):
+    experts = {"num_experts": 3, "num_experts_per_tok": 2, "moe_intermediate_size": 20}
+    tiny_model("qwen3_moe", **experts).save_pretrained(tmp_path)
+    whole = loadstone.open(tmp_path, framework="torch")
+    axes = {"o_proj": 1, "down_proj": 1, "embed_tokens": 0, "lm_head": 0}
+    axes |= {f"{kind}_proj": 0 for kind in ("q", "k", "v", "gate", "up")}
+    parts = whole.shard(1, 2).load()
+    assert parts["model.layers.1.mlp.experts.2.down_proj.weight"].shape == (32, 10)
+    for name, part in parts.items():
+        axis = axes.get(name.split(".")[-2])
+        assert torch.equal(part, whole[name] if axis is None else chunk(whole[name], 1, 2, axis))
