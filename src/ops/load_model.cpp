@@ -36,7 +36,7 @@ void warn_of_extras(const Model& model, const LoadOptions& options) {
     const std::size_t count = model.checkpoint().filter(extras.globs).size();
     if (count == 0) continue;
     options.on_warning({WarningCode::Ignored,
-                        fmt::format("{}: loading the model without the {} tensors of {}",
+                        fmt::format("{}: loading the model, and not the {} tensors of {}",
                                     model.checkpoint().name(), grouped(count), extras.what)});
   }
 }
