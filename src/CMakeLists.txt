@@ -29,7 +29,6 @@ if(LOADSTONE_CUDA)
 endif()
 loadstone_join_sources(loadstone)
 if(LOADSTONE_CUDA)
-  loadstone_add_cuda_kernel(loadstone)
 endif()
 if(LOADSTONE_SANITIZE AND NOT LOADSTONE_BUILD_FUZZER)
   # Only the kernels run for long enough to repay the optimiser.

@@ -6,10 +6,8 @@
 #include <memory>
 #include <set>
 #include <span>
-#include <vector>
 
 #include "core/align.h"
-#include "kernels/conversion.h"
 #include "kernels/copy.h"
 #include "loadstone/device.h"
 #include "loadstone/io.h"
@@ -18,10 +16,6 @@
 namespace loadstone::device {
 
 inline constexpr std::size_t kSlabBytes = kHugePage;
-/// A conversion's input and scales fit in this much of a slab. The rest is the device's.
-inline constexpr std::size_t kConversionBytes = kSlabBytes - 64;
-/// A conversion's output is aligned to this.
-inline constexpr std::size_t kConversionAlignment = 16;
 
 /// Host memory on loan, from which copies to one device start.
 class Slab {
@@ -31,9 +25,6 @@ class Slab {
   /// Starts a copy, as `kernels::copy_strided` would make it, to the device.
   virtual void send(const std::byte* in, std::byte* out, std::span<const kernels::CopyAxis> axes,
                     std::size_t unit_bytes) = 0;
-  /// Starts the slab's only conversion, whose input begins at `bytes()`. If it overflows,
-  /// `Uploader::wait` gives back `tag`.
-  virtual void convert(const kernels::Conversion& conversion, std::size_t tag) = 0;
 
  protected:
   ~Slab() = default;
@@ -49,13 +40,10 @@ class Uploader {
 
   /// Later copies begin after the work that is now queued on `LoadOptions::stream`.
   virtual void follow(void* stream) = 0;
-  /// Whether its slabs can `convert`.
-  virtual bool converts() = 0;
   /// Lends a slab whose earlier copies have ended. Called from many threads at once.
   virtual void with_slab(const std::function<void(Slab&)>& fill) = 0;
-  /// Waits for the copies and conversions so far, and throws if one failed. Returns the tags of
-  /// those conversions that turned a finite value into an infinite one.
-  virtual std::vector<std::size_t> wait() = 0;
+  /// Waits for the copies so far, and throws if one failed.
+  virtual void wait() = 0;
 };
 
 /// A device whose memory the host cannot address. Every call leaves the thread as it found it.

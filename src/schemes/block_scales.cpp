@@ -1,7 +1,6 @@
 #include "schemes/block_scales.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "core/messages.h"
 #include "engine/steps/steps.h"
@@ -52,33 +51,6 @@ class Multiplied final : public DerivedStep {
 
   std::optional<Extent> extent(const Box& box) const override {
     return changed(input().extent(box));
-  }
-
-  std::optional<DeviceRecipe> device_recipe(const Box& box) const override {
-    std::optional<DeviceRecipe> recipe = input().device_recipe(box);
-    const Range columns = box.back();
-    if (!recipe || recipe->scale_group != 0 || columns.step != 1) return std::nullopt;
-    // A group is short, so that a long row can be cut between groups. It lies within one block.
-    constexpr std::int64_t kLongestGroup = 1024;
-    std::int64_t group = std::gcd(columns.count, kLongestGroup);
-    const std::int64_t block = block_.back();
-    if (columns.start / block != columns.last() / block) {
-      group = std::gcd(group, std::gcd(columns.start, block));
-    }
-    recipe->scale_group = group;
-    recipe->write_scales = [this, box, columns, group, block](float* out, Worker& worker) {
-      for_each_row(box, worker, [&](std::int64_t, const float* scales) {
-        std::int64_t within_block = columns.start % block;
-        for (std::int64_t column = 0; column < columns.count; column += group) {
-          *out++ = *scales;
-          if ((within_block += group) == block) {
-            within_block = 0;
-            ++scales;
-          }
-        }
-      });
-    };
-    return recipe;
   }
 
  private:

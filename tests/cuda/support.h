@@ -174,7 +174,7 @@ class StandIn : public Cuda {
   void SetUp() override {
     if (take_counts == nullptr) GTEST_SKIP() << "only the stand-in driver counts and fails";
     Cuda::SetUp();
-    // So that the library starts with no slabs and no kernel, as after `cudaDeviceReset`.
+    // So that the library starts with no slabs, as after `cudaDeviceReset`.
     for (const Device device : {kGpu, kSecondGpu}) reset_context(device.index);
   }
 };

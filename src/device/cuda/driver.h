@@ -17,7 +17,6 @@ namespace loadstone::device::cuda {
   X(cuMemGetInfo) X(cuMemAlloc) X(cuMemFree)                                                \
   X(cuMemHostRegister) X(cuMemHostAlloc) X(cuMemHostGetDevicePointer)                       \
   X(cuMemcpyHtoDAsync) X(cuMemcpy2DAsync) X(cuMemcpyDtoH) X(cuMemcpyDtoHAsync)              \
-  X(cuModuleLoadData) X(cuModuleGetFunction) X(cuLaunchKernel)                              \
   X(cuStreamCreate) X(cuStreamDestroy) X(cuStreamGetCtx)                                    \
   X(cuStreamWaitEvent) X(cuStreamSynchronize)                                               \
   X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord) X(cuEventQuery) X(cuEventSynchronize)

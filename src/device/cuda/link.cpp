@@ -4,7 +4,6 @@
 #include <cstring>
 
 #include "device/accelerator.h"
-#include "device/cuda/convert_launch.h"
 
 namespace loadstone::device::cuda {
 namespace {
@@ -12,26 +11,7 @@ namespace {
 /// The driver's own buffer serves a copy of less than this as quickly as a slab.
 constexpr std::size_t kLeastPinnedDownload = 64 * kKiB;
 
-CUfunction load_convert_kernel() {
-  CUmodule module = nullptr;  // Kept for as long as the context.
-  CUfunction kernel = nullptr;
-  const bool is_loaded =
-      kConvertImage != nullptr &&
-      driver().cuModuleLoadData(&module, kConvertImage) == CUDA_SUCCESS &&
-      driver().cuModuleGetFunction(&kernel, module, kConvertKernel) == CUDA_SUCCESS;
-  return is_loaded ? kernel : nullptr;
-}
-
 }  // namespace
-
-CUfunction Link::convert_kernel() {
-  const std::lock_guard lock(kernel_mutex_);
-  if (!convert_kernel_) {
-    ring_.take(nullptr).mark_busy();  // A reset is noticed by the slabs, so there must be some.
-    convert_kernel_ = load_convert_kernel();
-  }
-  return *convert_kernel_;
-}
 
 void Link::download(const std::byte* in, std::span<std::byte> out) {
   while (out.size() >= kLeastPinnedDownload) {

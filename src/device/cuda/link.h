@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <mutex>
 #include <optional>
 #include <span>
 
@@ -10,7 +9,7 @@
 
 namespace loadstone::device::cuda {
 
-/// What a device's deliveries share and is slow to make: the slabs and the kernel. Every call needs
+/// What a device's deliveries share and is slow to make: its slabs. Every call needs
 /// the device's context to be the thread's.
 class Link {
  public:
@@ -23,17 +22,12 @@ class Link {
 
   CUcontext context() const noexcept { return context_; }
   Ring& ring() noexcept { return ring_; }
-  /// Loaded at the first call. Null if the build has none, or the driver or the device cannot run
-  /// it.
-  CUfunction convert_kernel();
   /// Copies from the device, after the work that is queued on its null stream.
   void download(const std::byte* in, std::span<std::byte> out);
 
  private:
   CUcontext context_;
   Ring ring_;
-  std::mutex kernel_mutex_;
-  std::optional<CUfunction> convert_kernel_;
 };
 
 }  // namespace loadstone::device::cuda

@@ -19,12 +19,6 @@ PinnedBlock::PinnedBlock(std::size_t size, std::optional<int> numa_node)
   }
 }
 
-CUdeviceptr device_address_of(std::byte* pinned) {
-  CUdeviceptr address = 0;
-  check(driver().cuMemHostGetDevicePointer(&address, pinned, 0), "map host memory");
-  return address;
-}
-
 bool PinnedBlock::is_still_pinned() const noexcept {
   CUdeviceptr address = 0;
   return driver().cuMemHostGetDevicePointer(&address, data_, 0) != CUDA_ERROR_INVALID_VALUE;

@@ -24,7 +24,4 @@ class PinnedBlock {
   std::byte* data_ = nullptr;
 };
 
-/// The address by which a kernel reaches bytes of a `PinnedBlock`. The context is the thread's.
-CUdeviceptr device_address_of(std::byte* pinned);
-
 }  // namespace loadstone::device::cuda

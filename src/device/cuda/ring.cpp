@@ -58,7 +58,6 @@ Ring::Loan Ring::take(CUstream stream, bool waits_for_loans) {
   lock.unlock();
 
   wait_for(loan->done);
-  if (loan->before_reuse) std::exchange(loan->before_reuse, nullptr)();
   return loan;
 }
 

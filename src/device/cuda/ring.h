@@ -2,7 +2,6 @@
 
 #include <condition_variable>
 #include <cstddef>
-#include <functional>
 #include <list>
 #include <mutex>
 #include <optional>
@@ -22,8 +21,6 @@ class Ring {
   struct Slot {
     std::byte* bytes = nullptr;  ///< `kSlabBytes` of them.
     Event done;                  ///< Follows the work that last used the bytes.
-    /// Called once that work has ended, before the bytes are overwritten.
-    std::function<void()> before_reuse;
   };
 
   /// A slab that one thread holds, for work on one stream. It goes back to the ring with the loan.

@@ -2,47 +2,16 @@
 
 #include <array>
 #include <atomic>
-#include <mutex>
 #include <utility>
-#include <vector>
 
-#include "core/box.h"
-#include "device/cuda/convert_launch.h"
 #include "device/cuda/strided_copy.h"
 
 namespace loadstone::device::cuda {
 namespace {
 
-/// The word at the end of a slab in which a conversion reports an overflow. Whoever first knows
-/// that the conversion has ended reads it: the uploader, or the next user of the slab.
-class OverflowFlag {
- public:
-  OverflowFlag(std::byte* slab, std::size_t tag)
-      : word_(reinterpret_cast<std::uint32_t*>(slab + kConversionBytes)), tag_(tag) {
-    *word_ = 0;
-  }
-
-  std::uint32_t* word() const noexcept { return word_; }
-  std::size_t tag() const noexcept { return tag_; }
-
-  /// Call it only once the conversion has ended.
-  bool read() {
-    const std::lock_guard lock(mutex_);
-    if (!is_set_) is_set_ = *word_ != 0;
-    return *is_set_;
-  }
-
- private:
-  std::uint32_t* word_;
-  std::size_t tag_;
-  std::mutex mutex_;
-  std::optional<bool> is_set_;
-};
-
 class SlabOnStream final : public Slab {
  public:
-  SlabOnStream(Link& link, CUstream stream)
-      : link_(link), stream_(stream), loan_(link.ring().take(stream)) {}
+  SlabOnStream(Link& link, CUstream stream) : stream_(stream), loan_(link.ring().take(stream)) {}
 
   std::byte* bytes() const override { return loan_->bytes; }
 
@@ -51,44 +20,12 @@ class SlabOnStream final : public Slab {
     upload_strided(in, out, axes, unit_bytes, stream_);
   }
 
-  void convert(const kernels::Conversion& conversion, std::size_t tag) override {
-    flag_ = std::make_shared<OverflowFlag>(bytes(), tag);
-    loan_->before_reuse = [flag = flag_] { flag->read(); };
-
-    const DTypeInfo& stored = dtype_info(conversion.from);
-    ConvertLaunch launch{
-        .conversion = conversion,
-        .input_bytes = static_cast<std::uint32_t>(bytes_of(stored, conversion.count)),
-        .block_input_bytes = static_cast<std::uint32_t>(bytes_of(stored, kBlockValues)),
-        .overflowed = flag_->word()};
-    const CUdeviceptr shift = device_address_of(bytes()) - address_of(bytes());
-    const auto shift_to_device = [shift]<class T>(T*& pointer) {
-      // NOLINTNEXTLINE(performance-no-int-to-ptr): the address is the device's.
-      if (pointer)
-        pointer = reinterpret_cast<T*>(reinterpret_cast<std::uintptr_t>(pointer) + shift);
-    };
-    shift_to_device(launch.conversion.in);
-    shift_to_device(launch.conversion.scales);
-    shift_to_device(launch.overflowed);
-
-    std::array<void*, 1> arguments{&launch};
-    const auto blocks = static_cast<unsigned>(divide_up(conversion.count, kBlockValues));
-    check(driver().cuLaunchKernel(link_.convert_kernel(), blocks, 1, 1, kConvertThreads, 1, 1, 0,
-                                  stream_, arguments.data(), nullptr),
-          "convert values on the device");
-  }
-
-  /// Ends the filling. Gives the flag of its conversion, or null.
-  std::shared_ptr<OverflowFlag> finish() {
-    loan_.mark_busy();
-    return flag_;
-  }
+  /// Ends the filling.
+  void finish() { loan_.mark_busy(); }
 
  private:
-  Link& link_;
   CUstream stream_;
   Ring::Loan loan_;
-  std::shared_ptr<OverflowFlag> flag_;
 };
 
 class StreamUploader final : public Uploader {
@@ -109,38 +46,19 @@ class StreamUploader final : public Uploader {
     }
   }
 
-  bool converts() override {
-    const InContext current(link_->context());
-    return link_->convert_kernel() != nullptr;
-  }
-
   void with_slab(const std::function<void(Slab&)>& fill) override {
     const InContext current(link_->context());
     SlabOnStream slab(*link_, lanes_[turns_++ % lanes_.size()].stream.get());
     fill(slab);
-    if (std::shared_ptr<OverflowFlag> flag = slab.finish()) {
-      const std::lock_guard lock(mutex_);
-      flags_.push_back(std::move(flag));
-    }
+    slab.finish();
   }
 
-  std::vector<std::size_t> wait() override {
+  void wait() override {
     const InContext current(link_->context());
-    std::vector<std::shared_ptr<OverflowFlag>> flags;
-    {
-      const std::lock_guard lock(mutex_);
-      flags.swap(flags_);
-    }
     for (const Lane& lane : lanes_) {
       check(driver().cuEventRecord(lane.drained.get(), lane.stream.get()), "follow a copy");
     }
     for (const Lane& lane : lanes_) wait_for(lane.drained);
-
-    std::vector<std::size_t> overflowed;
-    for (const auto& flag : flags) {
-      if (flag->read()) overflowed.push_back(flag->tag());
-    }
-    return overflowed;
   }
 
  private:
@@ -162,8 +80,6 @@ class StreamUploader final : public Uploader {
   std::shared_ptr<Link> link_;
   std::array<Lane, 2> lanes_;  // Several, so that one copy is set up while another runs.
   std::atomic<std::size_t> turns_ = 0;
-  std::mutex mutex_;
-  std::vector<std::shared_ptr<OverflowFlag>> flags_;  // Of the conversions since the last wait.
 };
 
 }  // namespace

@@ -5,7 +5,6 @@
 #include <numeric>
 
 #include "core/messages.h"
-#include "engine/delivery/device_conversion.h"
 #include "io/remote_source.h"
 
 namespace loadstone::engine {
@@ -48,12 +47,6 @@ Tiling tiling_for(const Job& job, const Step& step, std::size_t task_bytes) {
   return {shape_of(job.box), values_in(task_bytes / 4), block, storage};
 }
 
-std::optional<Tiling> tiling_for_device(const Job& job, const Step& step) {
-  if (job.uploader == nullptr || !job.out_strides.empty()) return std::nullopt;
-  std::optional<Tiling> tiling = device_conversion_tiling(step, job.box, job.out);
-  return tiling && job.uploader->converts() ? tiling : std::nullopt;
-}
-
 /// Strides with no gaps whose axes lie in the same order, so that the copy's runs are long.
 Strides packed_like(const Strides& strides, const Shape& shape, const DTypeInfo& type) {
   if (type.block_elements > 1) return row_major_strides(shape);
@@ -85,13 +78,11 @@ Batch::Batch(const Catalog& catalog, std::vector<Job> jobs, std::size_t task_byt
       room -= cost;
       continue;
     }
-    const std::optional<Tiling> on_device = tiling_for_device(jobs_[j], step);
-    const Tiling& tiling =
-        tilings_.emplace_front(on_device ? *on_device : tiling_for(jobs_[j], step, task_bytes));
+    const Tiling& tiling = tilings_.emplace_front(tiling_for(jobs_[j], step, task_bytes));
     const bool sequential = step.is_sequential();
     for (std::int64_t tile = 0, count = tiling.count(); tile < count; ++tile) {
       if (tile == 0 || !sequential) claim_starts_.push_back(std::ssize(tasks_));
-      tasks_.push_back({j, 1, &tiling, tile, on_device.has_value()});
+      tasks_.push_back({j, 1, &tiling, tile});
     }
     room = 0;
   }
@@ -129,21 +120,6 @@ void Batch::rethrow_failure() const {
   if (failure_) std::rethrow_exception(failure_);
 }
 
-template <class Work>
-void Batch::on_behalf_of(const Job& job, Worker& worker, Work work) {
-  worker.overflowed.reset();
-  try {
-    work();
-  } catch (const Error& error) {
-    if (error.code() != ErrorCode::ValueOutOfRange) throw;
-    fail_at(catalog_.describe(job.tensor), error);
-  }
-  if (worker.overflowed) {
-    const std::lock_guard lock(mutex_);
-    overflows_.push_back({job.tensor, *worker.overflowed});
-  }
-}
-
 std::uint64_t Batch::run_task(const Task& task, Worker& worker) {
   const auto run_through = [&](device::Slab* slab) {
     return task.tiling != nullptr ? run_tile(task, worker, {slab})
@@ -169,13 +145,8 @@ std::uint64_t Batch::run_tile(const Task& task, Worker& worker, Staging staging)
   }
   const Strides strides =
       job.out_strides.empty() ? row_major_strides(shape_of(job.box)) : job.out_strides;
-  std::byte* out = job.out + bytes_of(step.type(), first_offset(tile, strides));
-  if (task.converts_on_device) {
-    on_behalf_of(job, worker,
-                 [&] { convert_on_device(step, box, out, *staging.slab, job.tensor, worker); });
-  } else {
-    deliver(job, box, out, strides, worker, staging);
-  }
+  deliver(job, box, job.out + bytes_of(step.type(), first_offset(tile, strides)), strides, worker,
+          staging);
   return step.bytes(box);
 }
 
@@ -233,13 +204,21 @@ void Batch::deliver(const Job& job, const Box& box, std::byte* out, const Stride
 
 void Batch::produce(const Job& job, const Box& box, std::byte* out, const Strides& strides,
                     Worker& worker) {
-  on_behalf_of(job, worker, [&] {
+  worker.overflowed.reset();
+  try {
     if (strides.empty()) {
       step_of(job).produce(box, out, worker);
     } else {
       produce_strided(step_of(job), box, out, strides, worker);
     }
-  });
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::ValueOutOfRange) throw;
+    fail_at(catalog_.describe(job.tensor), error);
+  }
+  if (worker.overflowed) {
+    const std::lock_guard lock(mutex_);
+    overflows_.push_back({job.tensor, *worker.overflowed});
+  }
 }
 
 }  // namespace loadstone::engine

@@ -59,7 +59,6 @@ class Batch {
     std::size_t job_count = 0;
     const Tiling* tiling = nullptr;  ///< Set for a tile of one job.
     std::int64_t tile = 0;
-    bool converts_on_device = false;
   };
 
   /// The slab through which a task's values go to their device, and how much of it they fill.
@@ -78,9 +77,6 @@ class Batch {
                Worker& worker, Staging& staging);
   void produce(const Job& job, const Box& box, std::byte* out, const Strides& strides,
                Worker& worker);
-  /// Runs `work`, which makes values of the job, and notes its overflow or places its error.
-  template <class Work>
-  void on_behalf_of(const Job& job, Worker& worker, Work work);
   const Step& step_of(const Job& job) const { return *catalog_.step(job.tensor); }
 
   const Catalog& catalog_;

@@ -111,12 +111,8 @@ void Delivery::work_through(Batch& batch) {
 }
 
 void Delivery::settle() {
+  for (const auto& [accelerator, uploader] : uploaders_) uploader->wait();
   std::vector<Batch::Overflow> overflows = std::exchange(overflows_, {});
-  for (const auto& [accelerator, uploader] : uploaders_) {
-    for (const std::size_t tensor : uploader->wait()) {
-      overflows.push_back({tensor, catalog().info(tensor).dtype});
-    }
-  }
   std::ranges::sort(overflows, {}, &Batch::Overflow::tensor);
   for (const auto& [tensor, dtype] : overflows) {
     if (!warned_.insert(tensor).second) continue;

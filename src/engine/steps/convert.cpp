@@ -32,12 +32,6 @@ class Cast final : public DerivedStep {
     return changed(input().extent(box));
   }
 
-  std::optional<DeviceRecipe> device_recipe(const Box& box) const override {
-    // A recipe rounds once, so only an exact F32 may lie between the stored values and these.
-    if (input().dtype() == DType::F32) return input().device_recipe(box);
-    return DeviceRecipe{&input(), box};
-  }
-
  private:
   kernels::CastKernel kernel_;
 };
@@ -65,10 +59,6 @@ class FromWholeBlocks final : public DerivedStep {
 
   std::optional<Extent> extent(const Box& box) const override {
     return input().extent(widened(box));
-  }
-
-  std::optional<DeviceRecipe> device_recipe(const Box& box) const override {
-    return volume(widened(box)) == volume(box) ? input().device_recipe(box) : std::nullopt;
   }
 
  private:

@@ -24,9 +24,6 @@ class Relabeling : public DerivedStep {
   std::optional<Extent> extent(const Box& box) const final {
     return input().extent(input_box(box));
   }
-  std::optional<DeviceRecipe> device_recipe(const Box& box) const final {
-    return input().device_recipe(input_box(box));
-  }
 
  private:
   virtual Box input_box(const Box& box) const = 0;

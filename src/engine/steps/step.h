@@ -28,16 +28,6 @@ struct Extent {
 class Step;
 using StepPtr = std::shared_ptr<const Step>;
 
-/// A box's values as a device can make them: those of `box` of `stored`, decoded to F32, multiplied
-/// by their scales if they have any, and rounded to the dtype of the step that gives this.
-struct DeviceRecipe {
-  const Step* stored = nullptr;
-  Box box;  ///< As many values, in the same order.
-  /// Each scale serves this many consecutive values, which divides the length of a row. 0 for none.
-  std::int64_t scale_group = 0;
-  std::function<void(float* out, Worker& worker)> write_scales{};
-};
-
 /// Axes from the one along which the stored values are neighbours to the one along which they are
 /// farthest apart.
 using AxisOrder = std::vector<std::size_t>;
@@ -71,12 +61,6 @@ class Step {
   virtual void produce(const Box& box, std::byte* out, Worker& worker) const = 0;
   /// The same bytes in place, if they are in memory already; else null.
   virtual const std::byte* peek(const Box& /*box*/, Worker& /*worker*/) const { return nullptr; }
-
-  /// Nothing if only `produce` can make the box. If a box has a recipe, so has each part of it that
-  /// holds whole scale groups and whole stored blocks.
-  virtual std::optional<DeviceRecipe> device_recipe(const Box& /*box*/) const {
-    return std::nullopt;
-  }
 
   // For planning only: a wrong answer costs time, except for `Extent::verbatim`.
 

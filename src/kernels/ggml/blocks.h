@@ -5,10 +5,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
-#include <type_traits>
 
 #include "kernels/cast.h"
-#include "kernels/portable.h"
 #include "loadstone/dtype.h"
 
 // The layout of each of ggml's blocks, told as runs of 16 values. Value `i` of a run has its low
@@ -50,14 +48,14 @@ inline constexpr Table kNonLinear{-127, -104, -83, -65, -49, -35, -22, -10,
 /// FP4's values, doubled.
 inline constexpr Table kFp4{0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
 
-LOADSTONE_PORTABLE unsigned word_at(const Byte* bytes) {
+[[gnu::always_inline]] inline unsigned word_at(const Byte* bytes) {
   std::uint16_t word = 0;
   std::memcpy(&word, bytes, sizeof word);
   return word;
 }
 
 /// An F16, by no operation that meets a subnormal F32.
-LOADSTONE_PORTABLE float half_at(const Byte* bytes) {
+[[gnu::always_inline]] inline float half_at(const Byte* bytes) {
   const unsigned magnitude = word_at(bytes) & 0x7FFFU;
   std::uint32_t bits = (magnitude << 13U) + ((magnitude >= 0x7C00 ? 224U : 112U) << 23U);
   if (magnitude < 0x400)
@@ -65,21 +63,8 @@ LOADSTONE_PORTABLE float half_at(const Byte* bytes) {
   return std::bit_cast<float>(bits | (word_at(bytes) & 0x8000U) << 16U);
 }
 
-LOADSTONE_PORTABLE float times(float scale, int factor) {
+[[gnu::always_inline]] inline float times(float scale, int factor) {
   return scale * static_cast<float>(factor);
-}
-
-LOADSTONE_PORTABLE float value_of(const Codes& codes, const Run& run, std::size_t i) {
-  int code = run.low[i] >> run.low_shift & ((1 << codes.low_bits) - 1);
-  if (codes.high_bits != 0) {
-    const unsigned high =
-        codes.high_is_bit_mask ? word_at(run.high) >> i : run.high[i] >> run.high_shift;
-    code |= static_cast<int>(high & ((1U << codes.high_bits) - 1)) << codes.low_bits;
-  }
-  const float product =
-      times(run.scale,
-            static_cast<std::int8_t>(codes.uses_table ? codes.table[code] : code - codes.zero));
-  return codes.has_offset ? product + run.offset : product;
 }
 
 template <DType dtype>
@@ -89,7 +74,7 @@ template <>
 struct Block<DType::Q4_0> {
   static constexpr std::size_t kValues = 32, kBytes = 18;
   static constexpr Codes kCodes{.zero = 8};
-  LOADSTONE_PORTABLE static Run run(const Byte* block, int r) {
+  [[gnu::always_inline]] static Run run(const Byte* block, int r) {
     return {block + 2, 4 * r, half_at(block)};
   }
 };
@@ -98,7 +83,7 @@ template <>
 struct Block<DType::Q4_1> {
   static constexpr std::size_t kValues = 32, kBytes = 20;
   static constexpr Codes kCodes{.has_offset = true};
-  LOADSTONE_PORTABLE static Run run(const Byte* block, int r) {
+  [[gnu::always_inline]] static Run run(const Byte* block, int r) {
     return {block + 4, 4 * r, half_at(block), half_at(block + 2)};
   }
 };
@@ -107,7 +92,7 @@ template <>
 struct Block<DType::Q5_0> {
   static constexpr std::size_t kValues = 32, kBytes = 22;
   static constexpr Codes kCodes{.high_bits = 1, .zero = 16, .high_is_bit_mask = true};
-  LOADSTONE_PORTABLE static Run run(const Byte* block, int r) {
+  [[gnu::always_inline]] static Run run(const Byte* block, int r) {
     return {block + 6, 4 * r, half_at(block), 0, block + 2 + 2 * r};
   }
 };
@@ -116,7 +101,7 @@ template <>
 struct Block<DType::Q5_1> {
   static constexpr std::size_t kValues = 32, kBytes = 24;
   static constexpr Codes kCodes{.high_bits = 1, .has_offset = true, .high_is_bit_mask = true};
-  LOADSTONE_PORTABLE static Run run(const Byte* block, int r) {
+  [[gnu::always_inline]] static Run run(const Byte* block, int r) {
     return {block + 8, 4 * r, half_at(block), half_at(block + 2), block + 4 + 2 * r};
   }
 };
@@ -125,7 +110,7 @@ template <>
 struct Block<DType::Q8_0> {
   static constexpr std::size_t kValues = 32, kBytes = 34;
   static constexpr Codes kCodes{.low_bits = 8};
-  LOADSTONE_PORTABLE static Run run(const Byte* block, int r) {
+  [[gnu::always_inline]] static Run run(const Byte* block, int r) {
     return {block + 2 + 16 * r, 0, half_at(block)};
   }
 };
@@ -139,7 +124,7 @@ template <>
 struct Block<DType::MXFP4> {
   static constexpr std::size_t kValues = 32, kBytes = 17;
   static constexpr Codes kCodes{.uses_table = true, .table = kFp4};
-  LOADSTONE_PORTABLE static Run run(const Byte* block, int r) {
+  [[gnu::always_inline]] static Run run(const Byte* block, int r) {
     const std::uint32_t exponent = block[0];  // The scale is half of 2^(exponent - 127).
     const std::uint32_t bits = exponent < 2 ? 0x200000U << exponent : (exponent - 1) << 23U;
     return {block + 1, 4 * r, std::bit_cast<float>(bits)};
@@ -156,7 +141,7 @@ template <>
 struct Block<DType::Q2_K> {
   static constexpr std::size_t kValues = 256, kBytes = 84;
   static constexpr Codes kCodes{.low_bits = 2, .has_offset = true};
-  LOADSTONE_PORTABLE static Run run(const Byte* block, int r) {
+  [[gnu::always_inline]] static Run run(const Byte* block, int r) {
     return {block + 16 + two_bit_byte(r), two_bit_shift(r),
             times(half_at(block + 80), block[r] & 15), -times(half_at(block + 82), block[r] >> 4)};
   }
@@ -166,7 +151,7 @@ template <>
 struct Block<DType::Q3_K> {
   static constexpr std::size_t kValues = 256, kBytes = 110;
   static constexpr Codes kCodes{.low_bits = 2, .high_bits = 1, .zero = 4};
-  LOADSTONE_PORTABLE static Run run(const Byte* block, int r) {
+  [[gnu::always_inline]] static Run run(const Byte* block, int r) {
     const Byte* scales = block + 96;
     const int scale = (scales[r % 8] >> r / 8 * 4 & 15) | (scales[8 + r % 4] >> r / 4 * 2 & 3) << 4;
     return {.low = block + 32 + two_bit_byte(r),
@@ -182,7 +167,7 @@ struct Block<DType::Q4_K> {
   static constexpr std::size_t kValues = 256, kBytes = 144;
   static constexpr Codes kCodes{.has_offset = true};
   /// Twelve bytes hold eight scales and eight minimums, of six bits each.
-  LOADSTONE_PORTABLE static Run run(const Byte* block, int r) {
+  [[gnu::always_inline]] static Run run(const Byte* block, int r) {
     const Byte* six = block + 4;
     const int j = r / 2;
     const int scale = j < 4 ? six[j] & 63 : (six[j + 4] & 15) | six[j - 4] >> 6 << 4;
@@ -196,7 +181,7 @@ template <>
 struct Block<DType::Q5_K> {
   static constexpr std::size_t kValues = 256, kBytes = 176;
   static constexpr Codes kCodes{.high_bits = 1, .has_offset = true};
-  LOADSTONE_PORTABLE static Run run(const Byte* block, int r) {
+  [[gnu::always_inline]] static Run run(const Byte* block, int r) {
     const Run four = Block<DType::Q4_K>::run(block, r);
     return {four.low + 32, four.low_shift, four.scale, four.offset, block + 16 + r % 2 * 16, r / 2};
   }
@@ -206,7 +191,7 @@ template <>
 struct Block<DType::Q6_K> {
   static constexpr std::size_t kValues = 256, kBytes = 210;
   static constexpr Codes kCodes{.high_bits = 2, .zero = 32};
-  LOADSTONE_PORTABLE static Run run(const Byte* block, int r) {
+  [[gnu::always_inline]] static Run run(const Byte* block, int r) {
     return {.low = block + r / 8 * 64 + r % 4 * 16,
             .low_shift = r % 8 / 4 * 4,
             .scale = times(half_at(block + 208), static_cast<std::int8_t>(block[192 + r])),
@@ -219,7 +204,7 @@ template <>
 struct Block<DType::IQ4_XS> {
   static constexpr std::size_t kValues = 256, kBytes = 136;
   static constexpr Codes kCodes{.uses_table = true, .table = kNonLinear};
-  LOADSTONE_PORTABLE static Run run(const Byte* block, int r) {
+  [[gnu::always_inline]] static Run run(const Byte* block, int r) {
     const int j = r / 2;
     const int high = static_cast<int>(word_at(block + 2)) >> 2 * j & 3;
     const int scale = (block[4 + j / 2] >> j % 2 * 4 & 15) | high << 4;
@@ -227,25 +212,19 @@ struct Block<DType::IQ4_XS> {
   }
 };
 
-template <DType... known, class Visitor>
-LOADSTONE_PORTABLE bool visit_among(DType dtype, Visitor& visitor) {
-  return ((dtype == known && (visitor(std::integral_constant<DType, known>()), true)) || ...);
-}
-
-/// If the dtype is one of the above, calls `visitor` with it as a constant, and returns true.
-template <class Visitor>
-LOADSTONE_PORTABLE bool visit_block_dtype(DType dtype, Visitor visitor) {
-  using enum DType;
-  return visit_among<Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, IQ4_NL, MXFP4, Q2_K, Q3_K, Q4_K, Q5_K, Q6_K,
-                     IQ4_XS>(dtype, visitor);
+template <template <DType> class Decoder, DType... known>
+CastKernel find_among(DType dtype) {
+  CastKernel kernel = nullptr;
+  ((kernel = dtype == known ? Decoder<known>::decode : kernel), ...);
+  return kernel;
 }
 
 /// `Decoder<dtype>::decode` if the dtype is one of the above, else null.
 template <template <DType> class Decoder>
 CastKernel find_for_block(DType dtype) {
-  CastKernel kernel = nullptr;
-  visit_block_dtype(dtype, [&](auto known) { kernel = Decoder<decltype(known)::value>::decode; });
-  return kernel;
+  using enum DType;
+  return find_among<Decoder, Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, IQ4_NL, MXFP4, Q2_K, Q3_K, Q4_K, Q5_K,
+                    Q6_K, IQ4_XS>(dtype);
 }
 
 }  // namespace loadstone::kernels::ggml

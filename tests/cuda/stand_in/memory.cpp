@@ -132,7 +132,7 @@ CUresult cuMemHostAlloc(void** bytes, std::size_t size, unsigned /*flags*/) {
 CUresult cuMemHostGetDevicePointer(CUdeviceptr* address, void* bytes, unsigned /*flags*/) {
   return in_context([&] {
     const auto host = reinterpret_cast<std::uintptr_t>(bytes);
-    *address = host + kMappedOffset;
+    *address = host;
     return find(state().pinned, host, 1).block != nullptr ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
   });
 }

@@ -22,8 +22,7 @@ struct StandInCounts {
   std::uint64_t allocations;
   std::uint64_t pins;
   std::uint64_t copies;
-  std::uint64_t launches;
-  std::uint64_t link_bytes;      ///< In either direction, and by copies or kernels.
+  std::uint64_t link_bytes;      ///< In either direction.
   std::uint64_t pageable_bytes;  ///< Those of them whose host memory was not pinned.
   std::uint64_t link_gaps;       ///< Transfers but the first that found a link with a rate idle.
   std::uint64_t spins;           ///< Waits for unfinished work in which a real thread would spin.
@@ -35,7 +34,6 @@ struct StandInCounts {
 struct StandInMachine {
   double link_rate = 0;  ///< Bytes a second. If 0, a transfer takes no time.
   bool refuses_host_register = false;
-  bool refuses_modules = false;
   std::size_t free_bytes_hidden = 0;  ///< What `cuMemGetInfo` wrongly counts as used.
 };
 

@@ -117,8 +117,6 @@ struct Place {
   char* bytes = nullptr;
 };
 Place find(Blocks& blocks, std::uintptr_t address, std::size_t size);
-/// Kernels reach pinned memory at its host address plus this, as on some real machines.
-inline constexpr std::uintptr_t kMappedOffset = std::uintptr_t{1} << 62U;
 /// Unpins what the context has pinned.
 void drop_pins(CUcontext context);
 

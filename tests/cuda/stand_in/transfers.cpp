@@ -1,17 +1,13 @@
-// What crosses the stand-in driver's link: copies, and the kernel, which runs on the host.
+// The copies that cross the stand-in driver's link.
 
 #include <algorithm>
 #include <cstring>
 #include <string_view>
 
-#include "device/cuda/convert_launch.h"
 #include "state.h"
 
 namespace stand_in {
 namespace {
-
-namespace kernels = loadstone::kernels;
-using loadstone::device::cuda::ConvertLaunch;
 
 void occupy_link(std::size_t bytes, Queue& queue) {
   State& all = state();
@@ -67,54 +63,6 @@ CUresult queue_upload(const CUDA_MEMCPY2D& copy, CUstream stream) {
   });
 }
 
-Place mapped(const void* device_address, std::size_t size) {
-  return find(state().pinned, number_of(device_address) - kMappedOffset, size);
-}
-
-/// Does what convert.cu does, with the same functions for each run.
-CUresult queue_conversion(const ConvertLaunch& launch, std::size_t threads, CUstream stream) {
-  const kernels::Conversion& conversion = launch.conversion;
-  const std::size_t runs = conversion.count / kernels::kRunValues;
-  const std::size_t run_bytes =
-      kernels::kRunValues * (conversion.to == loadstone::DType::F32 ? 4 : 2);
-  const std::size_t scale_bytes =
-      conversion.scales == nullptr ? 0 : conversion.count / conversion.scale_group * sizeof(float);
-  const Place in = mapped(conversion.in, launch.input_bytes);
-  const Place scales = mapped(conversion.scales, scale_bytes);
-  const Place flag = mapped(launch.overflowed, sizeof *launch.overflowed);
-  const Place out = find(state().device, number_of(conversion.out), runs * run_bytes);
-  if (threads < runs || conversion.count % kernels::kRunValues != 0) {
-    return fault("a kernel's threads do not cover its values");
-  }
-  if ((number_of(conversion.in) | number_of(conversion.out) | launch.block_input_bytes) % 16 != 0) {
-    return fault("a kernel's memory is misaligned");
-  }
-  if (flag.block == nullptr || (scale_bytes != 0 && scales.block == nullptr)) {
-    return fault("a kernel's flag or scales are not mapped");
-  }
-  ++state().counts.launches;
-  return queue_transfer(in, launch.input_bytes, out, launch.input_bytes + scale_bytes, stream, [=] {
-    for (std::uint32_t run = 0; run < runs; ++run) {
-      float scale = 1;
-      if (scale_bytes != 0) {
-        const std::size_t group = run * kernels::kRunValues / conversion.scale_group;
-        std::memcpy(&scale, scales.bytes + group * sizeof scale, sizeof scale);
-      }
-      kernels::RunBits bits{};
-      kernels::decode_run(conversion.from, reinterpret_cast<kernels::Byte*>(in.bytes), run, bits);
-      if (kernels::finish_run(conversion, scale, bits)) *flag.bytes = 1;
-      std::memcpy(out.bytes + run * run_bytes, bits.data(), run_bytes);
-    }
-  });
-}
-
-/// The handle of the context's module and of its kernel, which a reset outdates.
-template <class Handle>
-Handle module_handle() {
-  return reinterpret_cast<Handle>(number_of(current()) +
-                                  current()->resets);  // NOLINT(*-int-to-ptr)
-}
-
 }  // namespace
 }  // namespace stand_in
 
@@ -161,29 +109,6 @@ CUresult cuMemcpyDtoH(void* out, CUdeviceptr in, std::size_t size) {
     state().counts.link_bytes += size;
     state().counts.pageable_bytes += size;
     return CUDA_SUCCESS;
-  });
-}
-
-CUresult cuModuleLoadData(CUmodule* module, const void* /*image*/) {
-  return in_context([&] {
-    *module = module_handle<CUmodule>();
-    return state().machine.refuses_modules ? CUDA_ERROR_NO_BINARY_FOR_GPU : CUDA_SUCCESS;
-  });
-}
-
-CUresult cuModuleGetFunction(CUfunction* kernel, CUmodule /*module*/, const char* /*name*/) {
-  return in_context([&] {
-    *kernel = module_handle<CUfunction>();
-    return CUDA_SUCCESS;
-  });
-}
-
-CUresult cuLaunchKernel(CUfunction kernel, unsigned blocks, unsigned /*y*/, unsigned /*z*/,
-                        unsigned threads, unsigned /*y*/, unsigned /*z*/, unsigned /*shared*/,
-                        CUstream stream, void** arguments, void** /*extra*/) {
-  return fallible([&] {
-    if (kernel != module_handle<CUfunction>()) return fault("a kernel is not of this context");
-    return queue_conversion(*static_cast<ConvertLaunch*>(arguments[0]), blocks * threads, stream);
   });
 }
 
