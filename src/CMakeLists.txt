@@ -28,8 +28,6 @@ if(LOADSTONE_CUDA)
   target_link_libraries(loadstone PRIVATE ${CMAKE_DL_LIBS})
 endif()
 loadstone_join_sources(loadstone)
-if(LOADSTONE_CUDA)
-endif()
 if(LOADSTONE_SANITIZE AND NOT LOADSTONE_BUILD_FUZZER)
   # Only the kernels run for long enough to repay the optimiser.
   loadstone_compile_quickly(loadstone)

@@ -150,13 +150,7 @@ Response Connection::exchange(std::string_view place, const Request& request,
   CurlOptions options(handle_.get());
   options.follow(settings);
   if (url.origin.starts_with("https:")) options.trust(trust_.store_for(settings));
-  if (url.origin == request.credentials.origin) options.authenticate(request.credentials);
-  options.set(CURLOPT_URL, (url.origin + url.path + url.query).c_str());
-  options.set(CURLOPT_NOBODY, request.headers_only ? 1L : 0L);
-  options.add_header("Accept-Encoding", "identity");
-  if (const auto& range = request.range) {
-    options.set(CURLOPT_RANGE, fmt::format("{}-{}", range->offset, range->end() - 1).c_str());
-  }
+  options.ask_for(request, url);
   options.set(CURLOPT_HEADERFUNCTION, &Transfer::callback<&Transfer::take_header>);
   options.set(CURLOPT_HEADERDATA, &transfer);
   options.set(CURLOPT_WRITEFUNCTION, &Transfer::callback<&Transfer::take_body>);

@@ -49,6 +49,16 @@ void CurlOptions::trust(X509_STORE* trusted) {
   set(CURLOPT_SSL_CTX_DATA, trusted);
 }
 
+void CurlOptions::ask_for(const Request& request, const Url& url) {
+  if (url.origin == request.credentials.origin) authenticate(request.credentials);
+  set(CURLOPT_URL, (url.origin + url.path + url.query).c_str());
+  set(CURLOPT_NOBODY, request.headers_only ? 1L : 0L);
+  add_header("Accept-Encoding", "identity");
+  if (const auto& range = request.range) {
+    set(CURLOPT_RANGE, fmt::format("{}-{}", range->offset, range->end() - 1).c_str());
+  }
+}
+
 void CurlOptions::authenticate(const Credentials& credentials) {
   if (!credentials.bearer.empty()) add_header("Authorization", "Bearer " + credentials.bearer);
   if (credentials.user.empty()) return;

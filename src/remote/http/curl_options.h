@@ -8,8 +8,9 @@
 #include <string_view>
 
 #include "core/messages.h"
-#include "remote/http/messages.h"
+#include "remote/http/request.h"
 #include "remote/http/settings.h"
+#include "remote/http/url.h"
 
 namespace loadstone::remote {
 
@@ -30,9 +31,12 @@ class CurlOptions {
   void follow(const HttpSettings& settings);
   /// In place of the settings' certificates, unless it is null.
   void trust(X509_STORE* trusted);
-  void authenticate(const Credentials& credentials);
+  /// `url` is the request's own, parsed.
+  void ask_for(const Request& request, const Url& url);
 
  private:
+  void authenticate(const Credentials& credentials);
+
   CURL* handle_;
   std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers_{nullptr,
                                                                        curl_slist_free_all};
