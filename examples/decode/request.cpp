@@ -146,7 +146,9 @@ Matrix feed_forward(const Experts& experts, const std::string& activation, const
     std::iota(chosen.begin(), chosen.end(), 0);
     std::ranges::sort(chosen, std::greater(), [&](std::int64_t expert) { return odds[expert]; });
     chosen.resize(std::min(experts.per_token, std::ssize(chosen)));
-    const float total = experts.normalizes_chosen ? odds(chosen).sum() : odds.sum();
+    float of_chosen = 0;
+    for (const std::int64_t expert : chosen) of_chosen += odds[expert];
+    const float total = experts.normalizes_chosen ? of_chosen : odds.sum();
     for (const std::int64_t expert : chosen) {
       y.row(row) +=
           odds[expert] / total * feed_forward(experts.mlps[expert], activation, x.row(row));

@@ -1,11 +1,14 @@
 #include "models/binder.h"
 
+#include <algorithm>
 #include <map>
+#include <set>
 
 #include "core/messages.h"
 #include "models/common_blocks.h"
 #include "models/common_keys.h"
 #include "models/config.h"
+#include "schemes/config_entries.h"
 
 namespace loadstone::models {
 namespace {
@@ -31,8 +34,8 @@ std::pair<Scope, Scope> embedding_and_head(const Scope& root, std::span<const Te
                                            const ModuleNames& names, bool is_tied) {
   Scope embedding = root / names.module({find_role(rows, kEmbeddingRole)});
   Scope head = root / names.module({find_role(rows, kHeadRole)});
-  if (is_tied && !head.contains("weight")) head = embedding;
-  if (is_tied && !embedding.contains("weight")) embedding = head;
+  if (is_tied && head.names().empty()) head = embedding;
+  if (is_tied && embedding.names().empty()) embedding = head;
   return {embedding, head};
 }
 
@@ -58,6 +61,35 @@ Checkpoint without_copied_head(const Checkpoint& checkpoint, std::span<const Ten
   }
   is_tied = false;
   return checkpoint;
+}
+
+Checkpoint without_zero_biases(const Model& model, const LoadOptions& options, bool reads) {
+  const Checkpoint& checkpoint = model.checkpoint();
+  if (model.family() == nullptr || !model.config() || !schemes::quantization_in(*model.config())) {
+    return checkpoint;
+  }
+  const Hyperparameters& sizes = model.hyperparameters();
+  std::vector<std::string> unasked;
+  for (const Slot& slot : sizes.slots()) {
+    const std::string name = model.names().bias(slot);
+    if (checkpoint.contains(name) && !sizes.has_bias(*slot.row)) unasked.push_back(name);
+  }
+  if (unasked.empty()) return checkpoint;
+  std::set<std::string> zeros(unasked.begin(), unasked.end());
+  if (reads) {
+    const LoadOptions as_floats{.dtype = DType::F32, .stop = options.stop};
+    for (const auto& [name, bias] : checkpoint.select(unasked).load(as_floats)) {
+      const Values<float> values = bias.values<float>();
+      if (std::ranges::count(values, 0.0F) != std::ranges::ssize(values)) zeros.erase(name);
+    }
+  }
+  if (options.on_warning && !zeros.empty()) {
+    options.on_warning({WarningCode::Ignored,
+                        fmt::format("{}: {} biases that the config does not give the model hold "
+                                    "only zeros, and are left out",
+                                    checkpoint.name(), grouped(zeros.size()))});
+  }
+  return checkpoint.filter([&](const TensorInfo& info) { return !zeros.contains(info.name); });
 }
 
 ModelBinder::ModelBinder(const Model& model)

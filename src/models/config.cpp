@@ -57,9 +57,13 @@ class ConfigReader {
 
   void read_parts(Config& config) const {
     config.tie_word_embeddings = model_.flag("tie_word_embeddings");
-    config.o_proj_bias = model_.has_bias(*family_.tensor("o_proj"));
-    config.qkv_bias = model_.has_bias(*family_.tensor("q_proj"));
-    config.mlp_bias = model_.has_bias(*family_.tensor("up_proj"));
+    const auto has_bias = [&](std::string_view role) {
+      const TensorRow* row = family_.tensor(role);
+      return row != nullptr && model_.has_bias(*row);
+    };
+    config.o_proj_bias = has_bias("o_proj");
+    config.qkv_bias = has_bias("q_proj");
+    config.mlp_bias = has_bias("up_proj");
     config.qk_norm = family_.tensor("q_norm") != nullptr;
     config.sandwich_norms = family_.tensor("mlp_output_norm") != nullptr;
     config.norms_add_one = family_.tensor(kFinalNormRole)->transform == &kAddOne;

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "models/common_keys.h"
+#include "models/model.h"
 #include "schemes/config_entries.h"
 
 namespace loadstone::models {
@@ -19,6 +20,21 @@ std::string config_with_vocabulary_size(const SideFile& config, std::int64_t siz
   return formats::edited_json(config, [&](formats::Json& members) {
     (*schemes::models_in(members).front())[key] = size;
     if (members.contains(key)) members[key] = size;
+  });
+}
+
+std::string config_with_quantization(const SideFile& config, const engine::Catalog& catalog) {
+  return formats::edited_json(config, [&](formats::Json& members) {
+    schemes::describe_quantization(members, catalog);
+    if (!formats::member(members, "model_type").is_string()) return;
+    const Family* family = family_in(formats::Settings::parse(config.content, config.name));
+    if (family == nullptr) return;
+    formats::Json& model = *schemes::models_in(members).front();
+    for (const KeyRow& row : family->keys) {
+      formats::Json value = formats::member(model, std::string(row.other_spelling).c_str());
+      if (!row.other_spelling.empty() && !value.is_null())
+        model.emplace(std::string(row.key), std::move(value));
+    }
   });
 }
 

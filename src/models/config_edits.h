@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string>
 
+#include "engine/catalog.h"
 #include "loadstone/checkpoint.h"
 #include "loadstone/dtype.h"
 
@@ -15,6 +16,10 @@ std::string config_untied(const SideFile& config);
 
 /// A multimodal model has the size in its text part, and may repeat it at the top.
 std::string config_with_vocabulary_size(const SideFile& config, std::int64_t size);
+
+/// Describes the checkpoint's quantisation as it is now. mlx-lm, which reads such configs, knows
+/// only a key's first spelling, so that is added where the config has the other.
+std::string config_with_quantization(const SideFile& config, const engine::Catalog& catalog);
 
 /// Changes each floating-point dtype that it names, and leaves the rest of the text as it is.
 std::string config_with_dtype(std::string_view config, DType dtype);

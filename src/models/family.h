@@ -12,7 +12,8 @@
 
 // A family of models is data: a table of its config's keys, and a table of its tensors. Each table
 // serves both conventions, transformers' and GGUF's, in both directions. A family has a file in
-// arch/ and a row in families.cpp, and no other code tests for a particular one.
+// arch/ and a row in families.cpp, and no other code tests for a particular one. config.cpp and
+// gguf/ know what the keys of ropes and windows mean, for any family that has a row for them.
 
 namespace loadstone::models {
 
@@ -160,7 +161,7 @@ struct Family {
 const TensorRow* find_role(std::span<const TensorRow> rows, std::string_view role);
 
 std::span<const Family> families();
-/// `gemma3, qwen3, qwen2, llama`, for messages.
+/// Their names with commas between, for messages.
 std::string family_names();
 
 }  // namespace loadstone::models

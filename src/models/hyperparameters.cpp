@@ -110,6 +110,9 @@ std::vector<Slot> Hyperparameters::slots() const {
   if (family_.has_experts()) {
     (*this)[keys::kExperts.key].integer(0, kMostExpertsInAllLayers / layers);
     experts = static_cast<int>(size(keys::kExperts.key));
+    if (experts != 0 && size(keys::kExpertsUsed.key) > experts) {
+      (*this)[keys::kExpertsUsed.key].refuse(fmt::format("and there are {} experts", experts));
+    }
   }
   const TensorRows& rows = family_.tensors;
   const auto first = std::ranges::find_if(rows, &TensorRow::is_per_layer);

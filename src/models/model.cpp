@@ -37,7 +37,8 @@ const Family* family_of_tensors(const Checkpoint& checkpoint) {
   // A config's `attention_bias` gives all four projections one.
   const bool qkv_bias = has_bias("q_proj") && !has_bias("o_proj");
   for (const Family& each : families()) {
-    if (each.is_decoder && (each.tensor("q_proj")->bias == kAlwaysBiased) == qkv_bias &&
+    const TensorRow* queries = each.tensor("q_proj");
+    if (each.is_decoder && queries != nullptr && (queries->bias == kAlwaysBiased) == qkv_bias &&
         (each.tensor("q_norm") != nullptr) == has(full, "q_norm") &&
         (each.tensor("mlp_output_norm") != nullptr) == has(full, "mlp_norm")) {
       return &each;

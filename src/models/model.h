@@ -25,12 +25,12 @@ const Family* family_in(const formats::Settings& config);
 struct Ties {
   std::string embedding;
   std::string head;  ///< Empty if the model has none, or none of a name that is known.
-  /// What the config itself says. Loaders differ on what its silence means.
-  std::optional<bool> declared{};
-  bool is_tied = false;
-  /// Whether some loader would tie them, as the config stands.
+  std::optional<bool> declared{};  ///< The config's `tie_word_embeddings`, if it has one.
+  bool is_tied = false;            ///< The answer, from that or the family's default.
+  /// True unless the config rules it out, since some loaders tie a model whose config is silent. If
+  /// the two come to differ, the config must then be made to say that they are not tied.
   bool may_be_tied = false;
-  bool can_be_untied = false;
+  bool can_be_untied = false;  ///< Whether that key is all that untying has to change.
 };
 
 /// What a checkpoint's tensors mean, in either convention. Any checkpoint is a model: one of no

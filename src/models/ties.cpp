@@ -1,4 +1,5 @@
-// Whether a model's head is its embedding. Binding, LoRA, quantising and GGUF all ask here.
+// Whether a model's head is its embedding. For a known family, its config and the default in its
+// table decide, as they do when it is bound. Any other model's answer is a guess.
 
 #include <re2/re2.h>
 
@@ -66,7 +67,8 @@ TiedNames tied_names(const Model& model) {
   return names;
 }
 
-/// By the classes that the config names, or else by whether the embedding has a model around it.
+/// Whether the model has a head at all. The config's classes tell. With none, an embedding whose
+/// name has no prefix is that of a model's body alone.
 bool has_head(const std::optional<formats::Settings>& config, std::string_view embedding) {
   static const RE2 with_head("CausalLM|LMHead|ConditionalGeneration|MaskedLM|PreTraining");
   if (!config || (*config)["architectures"].is_empty()) return embedding != "embed_tokens.weight";
@@ -81,18 +83,19 @@ std::optional<Ties> Model::ties() const {
   const auto [embedding, head] = tied_names(*this);
   Ties ties{embedding, head};
   if (config()) ties.declared = (*config())[keys::kTied.key].flag();
-  ties.is_tied = ties.may_be_tied = ties.declared.value_or(true);
+  const KeyRow* row = family_ != nullptr && config() ? family_->key(keys::kTied.key) : nullptr;
+  const bool by_default = row != nullptr && row->fallback == "true";
+  ties.may_be_tied = ties.declared.value_or(true);
+  // With only one of the two stored, a model of no known family is taken to be tied.
+  ties.is_tied = ties.declared.value_or(row == nullptr || by_default);
 
   const std::optional<std::size_t> embedding_index = catalog().find(embedding);
   const std::optional<std::size_t> head_index = catalog().find(head);
   if (embedding_index && head_index) {
-    // With no word from the config, the family's default decides, or memory that the two share.
-    const KeyRow* row = family_ != nullptr && config() ? family_->key(keys::kTied.key) : nullptr;
-    ties.is_tied =
-        ties.declared.value_or((row != nullptr && row->fallback == "true") ||
-                               catalog().step(*embedding_index) == catalog().step(*head_index));
+    const bool share_memory = catalog().step(*embedding_index) == catalog().step(*head_index);
+    ties.is_tied = ties.declared.value_or(by_default || share_memory);
   } else if (embedding_index) {
-    ties.is_tied = ties.may_be_tied = ties.may_be_tied && has_head(config(), embedding);
+    ties.is_tied = ties.may_be_tied = ties.is_tied && has_head(config(), embedding);
     if (!ties.is_tied) ties.head.clear();
   } else if (!head_index || !ties.is_tied || embedding.empty()) {
     return std::nullopt;

@@ -55,12 +55,13 @@ ModelWeights load_model(const Input& input, const LoadOptions& options) {
   const Model model = in_hub_convention(opened_with_warnings(input, options));
   ModelBinder binder(model);
   warn_of_extras(model, options);
-  return Scope(binder.settle_stored_head(model.checkpoint(), options), options).bind(binder);
+  return Scope(binder.settle_stored_head(without_zero_biases(model, options), options), options)
+      .bind(binder);
 }
 
 std::uint64_t plan_model(const Input& input, const LoadOptions& options) {
   const Model model = in_hub_convention(open(input, {.stop = options.stop}));
-  return Scope(model.checkpoint(), options).plan(ModelBinder(model));
+  return Scope(without_zero_biases(model, {}, false), options).plan(ModelBinder(model));
 }
 
 Decoder load_decoder(const Input& input, const LoadOptions& options,
@@ -72,8 +73,10 @@ Decoder load_decoder(const Input& input, const LoadOptions& options,
   const TensorRows& rows = decoder_rows(chosen.sandwich_norms);
   const ModuleNames names =
       ModuleNames::found_in(model.checkpoint().names(), rows, kUsualBodyPrefix);
-  const Checkpoint checkpoint = without_copied_head(model.checkpoint(), rows, names, make, options,
-                                                    chosen.tie_word_embeddings);
+  // A caller's own config may ask for biases that the stored one does not.
+  const Checkpoint wanted = config ? model.checkpoint() : without_zero_biases(model, options);
+  const Checkpoint checkpoint =
+      without_copied_head(wanted, rows, names, make, options, chosen.tie_word_embeddings);
   return Scope(checkpoint, options).bind(make);
 }
 
@@ -81,9 +84,8 @@ std::uint64_t plan_decoder(const Input& input, const LoadOptions& options,
                            const std::optional<Config>& config) {
   const Model model = in_hub_convention(open(input, {.stop = options.stop}));
   const Config chosen = config_for_decoder(model, config);
-  return Scope(model.checkpoint(), options).plan([&](const Scope& root) {
-    return Decoder(root, chosen);
-  });
+  const Checkpoint wanted = config ? model.checkpoint() : without_zero_biases(model, {}, false);
+  return Scope(wanted, options).plan([&](const Scope& root) { return Decoder(root, chosen); });
 }
 
 }  // namespace loadstone::models

@@ -78,4 +78,16 @@ void describe_quantization(Json& config, const Catalog& catalog) {
   has_scales ? list_plain_modules(config, catalog) : remove_quantization(config);
 }
 
+std::vector<std::string> outdated_side_files(const Catalog& catalog) {
+  std::vector<std::string> names;
+  if (!catalog.entries().scales_changed) return names;
+  for (const Scheme& scheme : all_schemes()) {
+    if (!scheme.side_file.empty() &&
+        std::ranges::count(catalog.entries().infos, scheme.name, &TensorInfo::quantization) == 0) {
+      names.emplace_back(scheme.side_file);
+    }
+  }
+  return names;
+}
+
 }  // namespace loadstone::schemes

@@ -23,6 +23,7 @@ using formats::Settings;
 
 constexpr std::string_view kVersion1 = "gptq";  // It stores each zero point less one.
 constexpr std::string_view kVersion2 = "gptq_v2";
+constexpr std::string_view kGptqFile = "quantize_config.json";
 constexpr std::array kGptqBits{2, 3, 4, 8};
 constexpr std::int64_t kI32Bits = 32;
 /// This many codes fill whole words, whatever their bits.
@@ -30,36 +31,53 @@ constexpr std::int64_t kRun = 32;
 
 // The layout.
 
-/// The tensors of the two versions look alike, so only the config tells them apart.
-std::string configured_version(const ScaledWeight& weight) {
-  const std::optional<Settings> settings = weight.settings();
-  if (!settings || (*settings)["quant_method"].text() != "gptq") {
+/// The config's `quantization_config` and then AutoGPTQ's own file, whichever are there. The
+/// tensors of the two versions look alike, so this throws if neither is.
+std::vector<Settings> gptq_settings(const ScaledWeight& weight) {
+  std::vector<Settings> found;
+  if (std::optional<Settings> in_config = weight.settings()) found.push_back(*in_config);
+  const bool is_named = found.empty() || found.front()["quant_method"].text() == "gptq";
+  if (const auto file = weight.parts().origin->side_file(kGptqFile)) {
+    found.push_back(Settings::parse(file->content, file->name));
+  }
+  if (found.empty() || !is_named) {
     fail(ErrorCode::Unsupported,
          "it is GPTQ, whose two versions differ in their zero points, and it needs a config.json "
-         "whose quantization_config has the quant_method \"gptq\"");
+         "whose quantization_config has the quant_method \"gptq\", or a {}",
+         kGptqFile);
   }
-  const Settings older = (*settings)["checkpoint_format"];
-  const Settings format = older.is_set() ? older : (*settings)["format"];
-  const std::string version = format.text().value_or(std::string(kVersion1));
+  return found;
+}
+
+std::string configured_version(const std::vector<Settings>& all) {
   constexpr std::string_view kRepacked = "so GPTQ's weights were repacked for one kernel";
-  if (version != kVersion1 && version != kVersion2)
-    format.refuse(kRepacked, ErrorCode::Unsupported);
-  if (const Settings marlin = (*settings)["is_marlin_format"]; !marlin.is_off()) {
-    marlin.refuse(kRepacked, ErrorCode::Unsupported);
+  std::optional<std::string> version;
+  for (const Settings& settings : all) {
+    if (const Settings marlin = settings["is_marlin_format"]; !marlin.is_off()) {
+      marlin.refuse(kRepacked, ErrorCode::Unsupported);
+    }
+    const Settings older = settings["checkpoint_format"];
+    const Settings format = older.is_set() ? older : settings["format"];
+    if (!format.is_set()) continue;
+    if (version && version != format.text()) format.refuse("and config.json says " + *version);
+    version = format.text();
+    if (version != kVersion1 && version != kVersion2)
+      format.refuse(kRepacked, ErrorCode::Unsupported);
   }
-  return version;
+  return version.value_or(std::string(kVersion1));
 }
 
 /// The last group may be cut short, and then only the config knows the size of the others.
-std::int64_t group_size(const ScaledWeight& weight, std::int64_t inputs, std::int64_t groups) {
+std::int64_t group_size(const Settings& settings, std::int64_t inputs, std::int64_t groups) {
   const std::int64_t configured =
-      (*weight.settings())["group_size"].integer(-1, std::int64_t{1} << 30).value_or(-1);
+      settings["group_size"].integer(-1, std::int64_t{1} << 30).value_or(-1);
   const bool fits = configured > 0 && (inputs + configured - 1) / configured == groups;
   return fits && groups > 1 ? configured : (inputs + groups - 1) / groups;
 }
 
 Scaling gptq_layout(const ScaledWeight& weight, std::int64_t /*group_size*/) {
-  Scaling layout{.mode = configured_version(weight)};
+  const std::vector<Settings> settings = gptq_settings(weight);
+  Scaling layout{.mode = configured_version(settings)};
   const StepPtr scales = weight.part(PartRole::Scales);
   const StepPtr zeros = weight.part(PartRole::ZeroPoints);
   const Step& indices = *weight.part(PartRole::GroupIndices);
@@ -91,7 +109,7 @@ Scaling gptq_layout(const ScaledWeight& weight, std::int64_t /*group_size*/) {
   }
   layout.bits = *bits;
   layout.shape = {outputs, inputs};
-  layout.block = {1, group_size(weight, inputs, groups)};
+  layout.block = {1, group_size(settings.front(), inputs, groups)};
   return layout;
 }
 
@@ -207,7 +225,7 @@ StepPtr decode_gptq(const StepPtr& weight, const Scaling& layout) {
 void refuse_mixture(formats::Json& /*config*/, const Catalog& catalog) {
   fail(ErrorCode::Unsupported,
        "{}: only some of its GPTQ weights are decoded, which no config describes; dequantize them "
-       "all",
+       "all, as --dequantize does with no --keep",
        catalog.place());
 }
 
@@ -224,7 +242,8 @@ Scheme gptq_scheme() {
           .layout = gptq_layout,
           .decode = decode_gptq,
           .modes = {kVersion1, kVersion2},
-          .describe = refuse_mixture};
+          .describe = refuse_mixture,
+          .side_file = kGptqFile};
 }
 
 }  // namespace loadstone::schemes

@@ -78,6 +78,8 @@ struct Scheme {
   /// Makes a model's config describe the checkpoint's weights, after views have changed which are
   /// quantised. If null, the config's list of modules that are not quantised is extended.
   void (*describe)(formats::Json& config, const Catalog& catalog) = nullptr;
+  /// A file of its own settings beside the config, which is not copied once no weight needs it.
+  std::string_view side_file{};
   bool config_names_weights = false;  ///< Then renaming a weight outdates the config too.
 };
 

@@ -118,6 +118,14 @@ def test_a_gguf_file_under_the_names_of_the_gguf_package(tmp_path):
     assert assert_encodes_as(model, tmp_path / "bert.gguf").find("pooler") is None
 
 
+def test_settings_that_change_the_arithmetic_reach_the_engine(tmp_path):
+    model = random_bert()
+    model.config.is_decoder = True
+    model.save_pretrained(tmp_path)
+    settings = loadstone.load_model(tmp_path).hyperparameters
+    assert settings["is_decoder"] is True and settings["position_embedding_type"] == "absolute"
+
+
 def test_a_real_model():
     name = "sentence-transformers/all-MiniLM-L6-v2"
     try:

@@ -105,6 +105,18 @@ def test_what_cannot_be_told_is_refused(tmp_path, changed, settings, said):
     assert str(tmp_path) in str(caught.value)
 
 
+@pytest.mark.parametrize("in_config", [None, {"quant_method": "gptq"}])
+def test_autogptqs_own_file_gives_the_version_and_goes_with_the_codes(cli, tmp_path, in_config):
+    tensors, expected = packed(32, 64, version="gptq_v2")
+    (tmp_path / "quantize_config.json").write_text('{"bits": 4, "checkpoint_format": "gptq_v2"}')
+    save_layer(tmp_path, tensors, in_config)
+    cli("convert", tmp_path, tmp_path / "copy")
+    assert (tmp_path / "copy/quantize_config.json").exists()
+    said = cli("convert", tmp_path / "copy", tmp_path / "plain", "--dtype", "F32").stderr
+    assert "not copied: " in said and not (tmp_path / "plain/quantize_config.json").exists()
+    assert torch.equal(load_file(tmp_path / "plain/model.safetensors")["l.weight"], expected)
+
+
 @pytest.fixture
 def folder(tmp_path):
     return tmp_path / "gptq"
@@ -155,3 +167,21 @@ def test_a_model_is_bound_as_it_is_stored_or_decoded(folder):
 def test_a_partly_decoded_folder_is_not_written(assert_refused, folder, tmp_path):
     arguments = ["convert", folder, tmp_path / "part", "--dequantize", "--keep", "*.q_proj.*"]
     assert_refused(arguments, "only some of its GPTQ weights")
+
+
+@needs_llama_cpp
+def test_autogptqs_biases_are_left_out_only_if_they_are_zeros(cli, folder, expected, tmp_path):
+    state = {name: each.clone() for name, each in load_file(folder / "model.safetensors").items()}
+    for name in [name for name in state if name.endswith(".qweight")]:
+        state[name.replace("qweight", "bias")] = torch.zeros(state[name].shape[1]).half()
+    save_file(state, folder / "model.safetensors")
+    assert "14 biases" in cli("convert", folder, tmp_path / "a.gguf", "--dtype", "F32").stderr
+    logits = ask(tmp_path / "a.gguf", tokens=PROMPT).logits
+    torch.testing.assert_close(logits, expected, atol=2e-4, rtol=0)
+    with pytest.warns(loadstone.CheckpointWarning, match="14 biases"):
+        assert loadstone.load_model(folder).at("q_proj", 0).bias is None
+
+    state["model.layers.1.mlp.up_proj.bias"][3] = 1
+    save_file(state, folder / "model.safetensors")
+    with pytest.raises(ValueError, match=r"layers\.1\.mlp\.up_proj\.bias"):
+        loadstone.open(folder).dequantize().to_gguf()

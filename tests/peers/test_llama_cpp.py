@@ -171,13 +171,21 @@ def test_stacked_experts_get_the_types_that_llama_quantize_gives_them(cli, decod
     torch.testing.assert_close(decode(theirs), expected, atol=1e-3, rtol=0)
 
 
-@pytest.mark.parametrize("change", [{"norm_topk_prob": False}, {"mlp_only_layers": [0]}])
+@pytest.mark.parametrize(
+    "change", [{"norm_topk_prob": False}, {"mlp_only_layers": [0]}, {"num_experts": 0}]
+)
 def test_experts_that_llama_cpp_would_run_otherwise_are_not_translated(cli, tmp_path, change):
     save_model(tmp_path / "model", QWEN3_MOE | change)
     save_byte_level(tmp_path / "model")
-    said = cli("convert", tmp_path / "model", tmp_path / "model.gguf").stdout
+    said = cli("convert", tmp_path / "model", tmp_path / "model.gguf").stderr
     assert next(iter(change)) in said and "llama.cpp" in said
     assert "model.norm.weight" in dtypes_of(cli, tmp_path / "model.gguf")
+
+
+def test_a_token_cannot_have_more_experts_than_there_are(tmp_path):
+    save_model(tmp_path, QWEN3_MOE | {"num_experts_per_tok": 12})
+    with pytest.raises(ValueError, match="num_experts_per_tok is 12, and there are 11 experts"):
+        loadstone.open(tmp_path).to_gguf()
 
 
 def test_a_merged_adapter_leaves_a_files_metadata_as_it_was(cli, tmp_path):

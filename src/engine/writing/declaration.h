@@ -21,6 +21,7 @@ struct Declaration {
   io::Place model_folder;
   /// Set if a model folder gets side files. It gives those that are not copies of the source's.
   std::function<formats::MadeFiles()> made_files;
+  std::vector<std::string> outdated_files;  ///< Side files that no longer hold, and stay behind.
 };
 
 }  // namespace loadstone::engine

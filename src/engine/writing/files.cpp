@@ -149,8 +149,9 @@ void OutputFiles::plan_set(formats::Destination destination, const Declaration& 
   const bool in_place = destination.set == declaration.source_set &&
                         io::is_same_folder(from.path, destination.folder);
   if (declaration.made_files && (destination.is_model_folder || (!from.empty() && in_place))) {
-    plan.side_files = formats::find_side_files(from, declaration.source_set, destination.folder,
-                                               declaration.made_files());
+    plan.side_files =
+        formats::find_side_files(from, declaration.source_set, destination.folder,
+                                 declaration.made_files(), declaration.outdated_files);
   }
   if (!plan.side_files.left_out.empty() && options.on_warning) {
     options.on_warning({WarningCode::Ignored, fmt::format("{}: not copied: {}", from.path.native(),

@@ -32,7 +32,7 @@ bool is_side_folder(const std::string& name) {
 }  // namespace
 
 SideFiles find_side_files(const io::Place& from, std::string_view set, const fs::path& to,
-                          MadeFiles made) {
+                          MadeFiles made, const std::vector<std::string>& outdated) {
   SideFiles files{from, {}, std::move(made)};
   for (const auto& [name, content] : files.made) files.names.emplace_back(name);
   if (from.empty() || io::is_same_folder(from.path, to)) return files;
@@ -46,7 +46,7 @@ SideFiles find_side_files(const io::Place& from, std::string_view set, const fs:
     if (files.made.contains(name)) continue;
     // transformers takes a folder with this file for an adapter.
     const bool is_stray = name == "adapter_config.json" && !set.starts_with("adapter");
-    if (is_side_file(name) && !is_stray) {
+    if (is_side_file(name) && !is_stray && std::ranges::count(outdated, name) == 0) {
       files.names.emplace_back(name);
     } else if (!has_weights_extension(name) && !set_of_index(name)) {
       leave_out(name);

@@ -21,9 +21,10 @@ struct SideFiles {
 };
 
 /// The `made` files, and what to carry to `to` with the weights called `set` in the model folder
-/// `from`, which may be empty.
+/// `from`, which may be empty. The `outdated` files are left out.
 SideFiles find_side_files(const io::Place& from, std::string_view set,
-                          const std::filesystem::path& to, MadeFiles made);
+                          const std::filesystem::path& to, MadeFiles made,
+                          const std::vector<std::string>& outdated = {});
 
 std::string read_side_file(const io::Place& place, const Limits& limits);
 

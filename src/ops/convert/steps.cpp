@@ -27,8 +27,7 @@ const Family* family_of(const Checkpoint& view) {
 bool is_translated(const Family& family) {
   return family.llama_cpp.translation != Translation::Never;
 }
-/// mlx-lm stacks experts as it loads them, and lacks the families that are no decoders.
-bool suits_mlx_lm(const Family& family) { return family.is_decoder && !family.has_experts(); }
+bool is_decoder(const Family& family) { return family.is_decoder; }
 
 /// `Gemma 3, Qwen3 or Llama`
 std::string titles_of_families(bool (*counts)(const Family&)) {
@@ -152,6 +151,18 @@ Checkpoint change_dtypes(Checkpoint view, const ConvertOptions& options, bool is
   return view.quantize(*options.quantize, {.keep = keep, .group_size = options.group_size});
 }
 
+/// mlx-lm stacks each layer's experts as it loads them, and leaves their scales behind.
+void warn_of_quantized_experts(const Checkpoint& view, JobWarnings& warnings) {
+  const models::Model model(view);
+  const auto is_quantized_expert = [&](const TensorInfo& info) {
+    const auto slot = has_scales(info) ? model.slot_of(info.name) : std::nullopt;
+    return slot && slot->row->is_per_expert();
+  };
+  if (std::ranges::none_of(view.infos(), is_quantized_expert)) return;
+  warnings.warn("{}: mlx-lm cannot load experts that are quantised one by one; add --keep \"{}\"",
+                view.name(), "*.experts.*");
+}
+
 std::string plain_tensors_note(std::string_view program, std::string_view why) {
   return fmt::format("These are plain tensors, not a model for {}: {}.", program, why);
 }
@@ -188,11 +199,14 @@ ConvertedView try_steps(Checkpoint view, const ConvertTarget& target, const Conv
             plain_tensors_note("transformers", "only a folder gets its names and order of rows")};
   }
   if (!writes_folder || !options.quantize) return {view};
-  if (const Family* family = family_of(view); family != nullptr && suits_mlx_lm(*family))
+  const Family* family = family_of(view);
+  if (family != nullptr && family->is_decoder) {
+    warn_of_quantized_experts(view, warnings);
     return {view};
+  }
   return {view, fmt::format("This is no {} model. If mlx-lm stacks or transposes some of its "
                             "weights as it loads them, --keep those.",
-                            titles_of_families(suits_mlx_lm))};
+                            titles_of_families(is_decoder))};
 }
 
 }  // namespace
@@ -202,6 +216,8 @@ ConvertedView apply_steps(const Checkpoint& view, const ConvertTarget& target,
   try {
     return try_steps(view, target, options, {}, warnings);
   } catch (const Untranslatable& failure) {
+    warnings.warn("{}\n  so its tensors are converted as they are, and no runtime will load them",
+                  failure.what());
     return try_steps(view, target, options, failure.what(), warnings);
   }
 }

@@ -23,15 +23,15 @@ using engine::Catalog;
 using engine::StepPtr;
 
 Checkpoint without_extras(const Model& model) {
-  Checkpoint text = model.checkpoint();
+  const auto warn = [&](const Warning& warning) { model.catalog().origin().warn(warning); };
+  Checkpoint text = without_zero_biases(model, {.on_warning = warn});
   for (const Extras& extras : model.extras()) {
     const std::size_t before = text.size();
     text = text.filter(!Selector(extras.globs));
     if (text.size() == before) continue;
-    model.catalog().origin().warn(
-        {WarningCode::Ignored,
-         fmt::format("{}: GGUF gets the text model, and not the {} tensors of {}", text.name(),
-                     grouped(before - text.size()), extras.what)});
+    warn({WarningCode::Ignored,
+          fmt::format("{}: GGUF gets the text model, and not the {} tensors of {}", text.name(),
+                      grouped(before - text.size()), extras.what)});
   }
   return text;
 }
@@ -170,6 +170,9 @@ Checkpoint to_gguf(const Checkpoint& model) {
          model.name(), sizes.family().name);
   }
   decoder_config(sizes);  // A faulty config is the likelier cause of tensors that do not fit.
+  if (sizes.family().has_experts() && sizes.size(keys::kExperts.key) == 0) {
+    sizes[keys::kExperts.key].refuse("and llama.cpp needs experts", ErrorCode::Unsupported);
+  }
   Checkpoint text = without_extras(resolved);
   require_no_scales(Catalog::of(text));
   ModelBinder binder(resolved);

@@ -24,8 +24,7 @@ formats::MadeFiles edited_side_files(const Catalog& catalog) {
   if (!stored) return files;
   SideFile config{stored->name, std::string(without_byte_order_mark(stored->content))};
   if (schemes::has_outdated_quantization(catalog)) {
-    config.content = formats::edited_json(
-        config, [&](formats::Json& members) { schemes::describe_quantization(members, catalog); });
+    config.content = models::config_with_quantization(config, catalog);
   }
   // A config names the dtype that the model computes in, which is never an 8-bit one.
   const engine::Entries& entries = catalog.entries();
@@ -102,6 +101,7 @@ Declaration declare(const Checkpoint& checkpoint, const SaveOptions& options) {
   if (catalog.entries().was_cast && declaration.metadata) {
     correct_file_type(catalog, *declaration.metadata);
   }
+  declaration.outdated_files = schemes::outdated_side_files(catalog);
   declaration.made_files = [checkpoint] { return edited_side_files(Catalog::of(checkpoint)); };
   return declaration;
 }
