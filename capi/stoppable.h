@@ -1,29 +1,47 @@
 #pragma once
 
 #include <chrono>
-#include <future>
-#include <stop_token>
 #include <string>
 
+#include "loadstone/stop.h"
 #include "values.h"
 
 namespace loadstone::capi {
 
-/// Gives `opener(path, options)`. A URL is opened on another thread, so that this one can call back
-/// while a server stalls.
+/// Gives `opener(path, options)`. While that takes long, the options' `progress` is asked whether
+/// to go on.
 template <class Opener>
 auto open_stoppably(const std::string& path, const loadstone_open_options* given, Opener opener) {
   const loadstone_open_options c = taken(given);
-  OpenOptions options = to_options(given);
-  if (c.progress == nullptr || path.find("://") == std::string::npos) return opener(path, options);
-  std::stop_source stop;
-  options.stop = stop.get_token();
-  auto opening = std::async(std::launch::async, [&] { return opener(path, options); });
-  while (opening.wait_for(std::chrono::milliseconds(25)) != std::future_status::ready) {
-    if (!stop.stop_requested() && c.progress(c.user, 0, 0) != 0) stop.request_stop();
-  }
-  if (stop.stop_requested()) throw Error(ErrorCode::Cancelled, "cancelled");
-  return opening.get();
+  const StopCheck check([&] { return c.progress != nullptr && c.progress(c.user, 0, 0) != 0; });
+  return opener(path, to_options(given));
+}
+
+/// Gives `work(options)`. While that reports no progress, as when a server stalls over a config,
+/// its latest report is repeated, so that the callback can stop it.
+template <class Options, class Work>
+auto run_stoppably(Options options, Work work) {
+  using Clock = std::chrono::steady_clock;
+  if (!options.progress) return work(options);
+  constexpr std::chrono::milliseconds kLongestSilence{250};
+  const ProgressCallback report = std::move(options.progress);
+  Progress latest{0, 1};
+  Clock::time_point reported_at = Clock::now();
+  options.progress = [&](const Progress& progress) {
+    latest = progress;
+    reported_at = Clock::time_point::max() - kLongestSilence;  // The callback may call the library.
+    report(progress);
+    reported_at = Clock::now();
+  };
+  const StopCheck check([&] {
+    try {
+      if (Clock::now() >= reported_at + kLongestSilence) options.progress(latest);
+      return false;
+    } catch (const Error&) {
+      return true;
+    }
+  });
+  return work(options);
 }
 
 }  // namespace loadstone::capi

@@ -117,9 +117,11 @@ loadstone_status loadstone_merge_lora(const loadstone_checkpoint* checkpoint,
                                       const loadstone_open_options* options,
                                       loadstone_checkpoint** out, loadstone_error* error) {
   return giving(out, error, [&] {
-    const Adapter adapter =
-        open_stoppably(text(adapter_path, "adapter_path"), options, open_adapter);
-    return inside(checkpoint).merge_lora(adapter, to_optional_dtype(dtype));
+    const auto merge = [&](const std::string& path, const OpenOptions& opening) {
+      const Adapter adapter = open_adapter(path, opening);
+      return inside(checkpoint).merge_lora(adapter, to_optional_dtype(dtype));
+    };
+    return open_stoppably(text(adapter_path, "adapter_path"), options, merge);
   });
 }
 

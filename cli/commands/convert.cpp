@@ -1,8 +1,5 @@
 #include "loadstone/convert.h"
 
-#include <optional>
-#include <stop_token>
-
 #include "commands/commands.h"
 #include "terminal/console.h"
 #include "terminal/interrupt.h"
@@ -16,13 +13,12 @@ namespace {
 /// Until the first report of progress there is no file to clean up, so a signal may kill the
 /// program at once, whatever it waits for. From then on a signal stops the conversion first.
 ConvertResult convert_interruptibly(const Convert& command) {
-  const std::stop_source stop;
-  std::optional<SignalWatch> watch;
+  SignalWatch watch;
   ConvertOptions options = command.options;
-  options.stop = stop.get_token();
   options.on_warning = show_warning;
   options.progress = [&, bar = progress_bar("converting")](const Progress& progress) {
-    if (!watch) watch.emplace(stop);
+    watch.defer_signals();
+    SignalWatch::check();
     if (bar) bar(progress);
   };
   return convert(command.source, command.destination, options);

@@ -10,10 +10,9 @@ namespace loadstone::cli {
 int run(const Pull& command) {
   std::filesystem::path path;
   {
-    const std::stop_source stop;
-    const SignalWatch watch(stop);
-    path = pull(command.source,
-                {command.include, progress_bar("pulling"), stop.get_token(), show_warning});
+    SignalWatch watch;
+    watch.defer_signals();
+    path = pull(command.source, {command.include, progress_bar("pulling"), {}, show_warning});
   }
   write_line("{}", path.native());
   return kSuccess;

@@ -1,51 +1,42 @@
 #include "terminal/interrupt.h"
 
-#include <pthread.h>
-
+#include <atomic>
 #include <utility>
 
+#include "loadstone/error.h"
 #include "terminal/console.h"
 
 namespace loadstone::cli {
 namespace {
 
-/// Wakes the watching thread when the work is over. By default it does nothing else.
-constexpr int kWakeSignal = SIGURG;
+std::atomic<int> received_signal = 0;
 
-sigset_t watched_signals() {
-  sigset_t signals;
-  sigemptyset(&signals);
-  sigaddset(&signals, kWakeSignal);
-  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
-    struct sigaction action{};
-    sigaction(signal, nullptr, &action);
-    if (action.sa_handler != SIG_IGN) sigaddset(&signals, signal);
-  }
-  return signals;
-}
+void note_signal(int signal) { received_signal = signal; }
 
 }  // namespace
 
-// A thread waits for the signals, because a handler may not call `request_stop`.
-SignalWatch::SignalWatch(std::stop_source stop)
-    : signals_(watched_signals()), stop_(std::move(stop)) {
-  pthread_sigmask(SIG_BLOCK, &signals_, &previous_mask_);
-  watcher_ = std::jthread([this](const std::stop_token& over) {
-    int signal = kWakeSignal;
-    while (signal == kWakeSignal && !over.stop_requested()) sigwait(&signals_, &signal);
-    if (signal == kWakeSignal) return;
-    received_ = signal;
-    stop_.request_stop();
-  });
+SignalWatch::SignalWatch() : check_([] { return received_signal != 0; }) {}
+
+void SignalWatch::defer_signals() {
+  if (std::exchange(is_deferring_, true)) return;
+  struct sigaction noting{};
+  noting.sa_handler = note_signal;
+  noting.sa_flags = SA_RESTART;
+  for (std::size_t i = 0; i < kSignals.size(); ++i) {
+    sigaction(kSignals[i], nullptr, &previous_[i]);
+    if (previous_[i].sa_handler != SIG_IGN) sigaction(kSignals[i], &noting, nullptr);
+  }
+}
+
+void SignalWatch::check() {
+  if (received_signal != 0) throw Error(ErrorCode::Cancelled, "cancelled");
 }
 
 SignalWatch::~SignalWatch() {
-  watcher_.request_stop();
-  pthread_kill(watcher_.native_handle(), kWakeSignal);
-  watcher_.join();
+  if (!is_deferring_) return;
   show_status("");
-  pthread_sigmask(SIG_SETMASK, &previous_mask_, nullptr);
-  if (received_ != 0) std::raise(received_);
+  for (std::size_t i = 0; i < kSignals.size(); ++i) sigaction(kSignals[i], &previous_[i], nullptr);
+  if (received_signal != 0) std::raise(received_signal);
 }
 
 }  // namespace loadstone::cli

@@ -1,28 +1,33 @@
 #pragma once
 
+#include <array>
 #include <csignal>
-#include <stop_token>
-#include <thread>
+
+#include "loadstone/stop.h"
 
 namespace loadstone::cli {
 
-/// While this lives, SIGINT, SIGTERM and SIGHUP become a stop request. If one arrived, the
-/// destructor kills the process by that signal, once the work has cleaned up, so a shell loop
-/// around it ends too. Signals that the parent ignores (nohup) stay ignored. No other thread may be
-/// running when it is made.
+/// While this lives, SIGINT, SIGTERM and SIGHUP stop this thread's call into the library. If one
+/// arrived, the destructor kills the process by that signal, so a shell loop around it ends too.
+/// Signals that the parent ignores (nohup) stay ignored.
 class SignalWatch {
  public:
-  explicit SignalWatch(std::stop_source stop);
+  SignalWatch();
   SignalWatch(const SignalWatch&) = delete;
   SignalWatch& operator=(const SignalWatch&) = delete;
   ~SignalWatch();
 
+  /// From now on a signal waits until the work has cleaned up. Before, it kills at once.
+  void defer_signals();
+  /// Throws `Cancelled` if a signal has arrived.
+  static void check();
+
  private:
-  sigset_t signals_;
-  sigset_t previous_mask_{};
-  int received_ = 0;
-  std::stop_source stop_;
-  std::jthread watcher_;
+  static constexpr std::array kSignals{SIGINT, SIGTERM, SIGHUP};
+
+  StopCheck check_;
+  bool is_deferring_ = false;
+  std::array<struct sigaction, kSignals.size()> previous_{};
 };
 
 }  // namespace loadstone::cli

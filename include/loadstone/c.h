@@ -155,7 +155,9 @@ typedef struct loadstone_text {
 } loadstone_text;
 
 typedef void (*loadstone_release_fn)(void* user);
-/* In bytes. Returning anything but 0 ends the operation with LOADSTONE_ERROR_CANCELLED. */
+/* In bytes. Returning anything but 0 ends the operation with LOADSTONE_ERROR_CANCELLED.
+ * While a save, a conversion or a model's load makes no progress, its latest report is repeated;
+ * before the first, that is 0 of 1. */
 typedef int (*loadstone_progress_fn)(void* user, uint64_t done, uint64_t total);
 typedef void (*loadstone_warning_fn)(void* user, int32_t code, const char* message);
 
@@ -205,7 +207,7 @@ typedef struct loadstone_open_options {
   uint64_t limit_nesting;
   int32_t verify_checksums;
   int32_t reserved;
-  /* Called with two zeros, many times a second, while a URL is being opened. */
+  /* Called with two zeros, many times a second, while opening takes long, as a URL may. */
   loadstone_progress_fn progress;
   void* user;
 } loadstone_open_options;

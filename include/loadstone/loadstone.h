@@ -28,6 +28,7 @@
 #include "loadstone/scope.h"
 #include "loadstone/selector.h"
 #include "loadstone/sharding.h"
+#include "loadstone/stop.h"
 #include "loadstone/stream.h"
 #include "loadstone/tensor.h"
 #include "loadstone/tensor_info.h"

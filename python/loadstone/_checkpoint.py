@@ -129,6 +129,7 @@ class Checkpoint(Views, Mapping[str, Any]):
                 io=io,
                 threads=threads,
                 progress=watcher.callback,
+                check_stop=watcher.check_stop,
                 memory_limit=memory_limit,
             )
             options = _frameworks.placed(target, options)
@@ -165,7 +166,9 @@ class Checkpoint(Views, Mapping[str, Any]):
         **given: Any,
     ) -> None:
         with Watcher("Loading", progress, stop) as watcher:
-            options = self._options.updated(progress=watcher.callback, **given)
+            options = self._options.updated(
+                progress=watcher.callback, check_stop=watcher.check_stop, **given
+            )
             _destinations.fill(self._handle, destinations, options)
 
     def stream(

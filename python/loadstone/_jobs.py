@@ -80,8 +80,9 @@ def _job_options(
     return _options.Job(
         format=_optional_text("format", format) or "",
         limits=_options.limits(limits),
-        watching=_options.Load().updated(threads=threads, progress=watcher.callback),
-        check_stop=watcher.check_stop,
+        watching=_options.Load().updated(
+            threads=threads, progress=watcher.callback, check_stop=watcher.check_stop
+        ),
     )
 
 

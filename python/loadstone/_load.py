@@ -81,8 +81,7 @@ def _open_inputs(
     if not isinstance(format, str | None):
         raise _errors.type_error(f"format is a str, not {format!r}")
     raised = _options.limits(limits)
-    has_url = any(isinstance(each, bytes) and b"://" in each for each in inputs)
-    check_stop = Watcher("Opening", False, stop).check_stop if has_url else None
+    check_stop = Watcher("Opening", False, stop).check_stop
     return _native.open(inputs, format or "", raised, bool(verify_checksums), check_stop)
 
 
@@ -101,8 +100,8 @@ def open(
 ) -> Checkpoint:
     """Reads and validates a checkpoint's headers, and no tensor.
 
-    The arguments are those of `load`. `dtype` is applied as a `cast`, `stop` ends only the opening
-    of a URL, and the other options become the defaults of every delivery. Bytes, arrays and file
+    The arguments are those of `load`. `dtype` is applied as a `cast`, `stop` ends only the
+    opening, and the other options become the defaults of every delivery. Bytes, arrays and file
     objects are borrowed, so keep them open and unchanged while the checkpoint is in use.
     """
     _frameworks.named(framework)
@@ -245,6 +244,7 @@ def load_model(
             io=io,
             threads=threads_for(inputs, threads),
             progress=watcher.callback,
+            check_stop=watcher.check_stop,
             memory_limit=memory_limit,
         )
         options = _frameworks.placed(target, options)

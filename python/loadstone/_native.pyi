@@ -130,7 +130,7 @@ def open(
     format: str,
     limits: dict[str, int],
     verify_checksums: bool,
-    check_stop: Callable[[], None] | None,
+    check_stop: Callable[[], None],
     /,
 ) -> Checkpoint: ...
 def open_tensors(names: Sequence[str], tensors: Sequence[Tensor], /) -> Checkpoint: ...

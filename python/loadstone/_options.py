@@ -18,6 +18,8 @@ class Load(NamedTuple):
     memory_limit: int = 0
     allocate: Callable[[Any, list[int], str], tuple[object, int] | None] | None = None
     device_stream: int = 0
+    check_stop: Callable[[], None] | None = None
+    """Raises once the call should end. It is asked even while there is no progress to report."""
 
     def updated(
         self,
@@ -28,6 +30,7 @@ class Load(NamedTuple):
         threads: int | None = None,
         progress: _progress.Callback | None = None,
         memory_limit: int | str | None = None,
+        check_stop: Callable[[], None] | None = None,
     ) -> "Load":
         """These options, with each that is given in place of its own."""
         return Load(
@@ -37,6 +40,7 @@ class Load(NamedTuple):
             self.threads if threads is None else thread_count(threads),
             progress,
             self.memory_limit if memory_limit is None else size("memory_limit", memory_limit),
+            check_stop=check_stop,
         )
 
 
@@ -51,6 +55,7 @@ class Save(NamedTuple):
     threads: int = 0
     progress: _progress.Callback | None = None
     compress: bool = False
+    check_stop: Callable[[], None] | None = None
 
 
 class Job(NamedTuple):
@@ -59,8 +64,7 @@ class Job(NamedTuple):
     format: str
     limits: dict[str, int]
     watching: Load
-    """Carries the threads and the progress."""
-    check_stop: Callable[[], None]
+    """Carries the threads, the progress and the check for a stop."""
 
 
 class Convert(NamedTuple):

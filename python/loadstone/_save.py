@@ -65,6 +65,7 @@ def _file_options(
         sync=bool(sync),
         overwrite=bool(overwrite),
         progress=watcher.callback,
+        check_stop=watcher.check_stop,
         compress=bool(compress),
     )
 

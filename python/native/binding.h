@@ -26,6 +26,8 @@ nb::str to_text(std::string_view bytes);
 /// From `_options.Load` and `_options.Save`.
 LoadOptions load_options(nb::handle options);
 SaveOptions save_options(nb::handle options);
+/// The function of either that `without_gil` takes, or None.
+inline nb::object stop_check_in(nb::handle options) { return options.attr("check_stop"); }
 /// From what `_options.limits` gives.
 Limits to_limits(const nb::dict& given);
 

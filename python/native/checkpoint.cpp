@@ -1,5 +1,4 @@
 #include "binding.h"
-#include "stoppable.h"
 
 namespace loadstone::python {
 namespace {
@@ -7,18 +6,12 @@ namespace {
 using Names = std::vector<std::string>;
 using SliceFields = std::tuple<std::int64_t, std::optional<std::int64_t>, std::int64_t, bool>;
 
-/// `check_stop` is None if no source is a URL.
 Checkpoint open_sources(const nb::list& sources, std::string format, const nb::dict& limits,
                         bool verify_checksums, nb::handle check_stop) {
   std::vector<Input> inputs;
   for (const nb::handle source : sources) inputs.push_back(to_input(source));
-  OpenOptions options{std::move(format), to_limits(limits), verify_checksums};
-  if (check_stop.is_none()) return without_gil([&] { return open(inputs, options); });
-  const auto work = [&](std::stop_token stop) {
-    options.stop = std::move(stop);
-    return open(inputs, options);
-  };
-  return run_stoppably(work, [&] { call(check_stop); });
+  const OpenOptions options{std::move(format), to_limits(limits), verify_checksums};
+  return without_gil([&] { return open(inputs, options); }, check_stop);
 }
 
 void bind_contents(nb::class_<Checkpoint>& type) {
@@ -66,8 +59,10 @@ void bind_contents(nb::class_<Checkpoint>& type) {
 
 void bind_name_views(nb::class_<Checkpoint>& type) {
   type.def("select", &Checkpoint::select)
-      .def("filter", [](const Checkpoint& self,
-                        const nb::object& which) { return self.filter(to_selector(which)); })
+      .def("filter",
+           [](const Checkpoint& self, const nb::object& which) {
+             return without_gil([&, picks = to_selector(which)] { return self.filter(picks); });
+           })
       .def("rename_by_function",
            [](const Checkpoint& self, const nb::callable& renamer) {
              return self.rename([&](const std::string& name) {
@@ -79,7 +74,7 @@ void bind_name_views(nb::class_<Checkpoint>& type) {
         std::vector<RenameRule> rules;
         rules.reserve(pairs.size());
         for (const auto& [pattern, replacement] : pairs) rules.push_back({pattern, replacement});
-        return self.rename(rules);
+        return without_gil([&] { return self.rename(rules); });
       });
 }
 
@@ -91,10 +86,14 @@ void bind_value_views(nb::class_<Checkpoint>& type) {
              for (const auto& [start, stop, step, drop] : axes) {
                slices.push_back({start, stop, step, drop});
              }
-             return self.slice(to_selector(which), slices);
+             return without_gil(
+                 [&, picks = to_selector(which)] { return self.slice(picks, slices); });
            })
-      .def("transpose", [](const Checkpoint& self, const nb::object& which, int a,
-                           int b) { return self.transpose(to_selector(which), a, b); })
+      .def("transpose",
+           [](const Checkpoint& self, const nb::object& which, int a, int b) {
+             return without_gil(
+                 [&, picks = to_selector(which)] { return self.transpose(picks, a, b); });
+           })
       .def("byteswap", [](const Checkpoint& self,
                           const nb::object& which) { return self.byteswap(to_selector(which)); })
       .def("concat",
@@ -104,22 +103,25 @@ void bind_value_views(nb::class_<Checkpoint>& type) {
              groups.reserve(named_parts.size());
              for (const auto& [name, parts] : named_parts)
                groups.push_back({name, parts, axis, stack});
-             return self.concat(groups);
+             return without_gil([&] { return self.concat(groups); });
            })
-      .def("cast", [](const Checkpoint& self,
-                      std::string_view dtype) { return self.cast(parse_dtype(dtype)); })
+      .def("cast",
+           [](const Checkpoint& self, std::string_view dtype) {
+             return without_gil([&] { return self.cast(parse_dtype(dtype)); });
+           })
       .def("cast_some",
            [](const Checkpoint& self, std::string_view dtype, const nb::object& which) {
-             return self.cast(parse_dtype(dtype), to_selector(which));
+             return without_gil(
+                 [&, picks = to_selector(which)] { return self.cast(parse_dtype(dtype), picks); });
            })
       .def("cast_one", [](const Checkpoint& self, std::string_view name, std::string_view dtype) {
-        return self.cast_tensor(name, parse_dtype(dtype));
+        return without_gil([&] { return self.cast_tensor(name, parse_dtype(dtype)); });
       });
 }
 
 nb::dict load_all(const Checkpoint& self, nb::handle given, bool paired_fp4) {
   const LoadOptions options = load_options(given);
-  TensorMap tensors = without_gil([&] { return self.load(options); });
+  TensorMap tensors = without_gil([&] { return self.load(options); }, stop_check_in(given));
   nb::dict arrays;
   // Files mostly hold their tensors in the order of their names, which saves the search.
   auto next = tensors.begin();
@@ -139,13 +141,14 @@ void bind_loads(nb::class_<Checkpoint>& type) {
       .def("load_one",
            [](const Checkpoint& self, std::string_view name, nb::handle given, bool paired_fp4) {
              const LoadOptions options = load_options(given);
-             return to_array(without_gil([&] { return self.load(name, options); }), paired_fp4);
+             const auto load = [&] { return self.load(name, options); };
+             return to_array(without_gil(load, stop_check_in(given)), paired_fp4);
            })
       .def("load_into",
            [](const Checkpoint& self, const Names& names, nb::handle tensors, nb::handle given) {
              const LoadOptions options = load_options(given);
              const TensorMap destinations = to_tensor_map(names, tensors);
-             without_gil([&] { self.load_into(destinations, options); });
+             without_gil([&] { self.load_into(destinations, options); }, stop_check_in(given));
            });
 }
 
@@ -185,7 +188,7 @@ void bind_checkpoint(nb::module_& module) {
   bind_loads(type);
   bind_model_views(type);
   bind_streams(type, module);
-  module.def("open", open_sources, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
+  module.def("open", open_sources);
   module.def("open_tensors", [](const Names& names, nb::handle tensors) {
     return open(to_tensor_map(names, tensors)).select(names);
   });

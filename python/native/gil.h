@@ -1,10 +1,13 @@
 #pragma once
 
+#include <loadstone/stop.h>
 #include <nanobind/nanobind.h>
 
 #include <chrono>
+#include <exception>
 #include <memory>
 #include <thread>
+#include <type_traits>
 #include <utility>
 
 // Taking and releasing the GIL, and calling Python, in ways that survive the interpreter's exit.
@@ -58,12 +61,6 @@ class NoGil {
   PyThreadState* state_ = PyEval_SaveThread();
 };
 
-template <class Work>
-auto without_gil(Work&& work) {
-  const NoGil released;
-  return std::forward<Work>(work)();
-}
-
 /// Takes a new reference from the C API, where null means an exception.
 inline nb::object checked(PyObject* result) {
   if (result == nullptr) throw nb::python_error();
@@ -75,6 +72,40 @@ template <class... Arguments>
 nb::object call(nb::handle function, Arguments&&... arguments) {
   const nb::tuple all = nb::make_tuple(std::forward<Arguments>(arguments)...);
   return checked(unless_exiting(PyObject_CallObject, function.ptr(), all.ptr()));
+}
+
+/// Lets Python handle signals, calls `check_stop` if there is one, and gives what either raised.
+inline std::exception_ptr raised_by_signals_or(nb::handle check_stop) noexcept {
+  const Gil gil;
+  try {
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    if (check_stop.is_valid() && !check_stop.is_none()) call(check_stop);
+    return nullptr;
+  } catch (const std::exception&) {
+    return std::current_exception();
+  }
+}
+
+/// Gives `work()`, which calls the library. An exception from a signal's handler or from
+/// `check_stop` stops the work, and is thrown in the place of its outcome.
+template <class Work>
+auto without_gil(Work&& work, nb::handle check_stop = {}) {
+  std::exception_ptr raised;
+  const auto run = [&] {
+    const NoGil released;
+    const StopCheck check([&] { return bool(raised = raised_by_signals_or(check_stop)); });
+    return std::forward<Work>(work)();
+  };
+  try {
+    if constexpr (std::is_void_v<decltype(run())>) {
+      if (run(); !raised) return;
+    } else {
+      if (auto result = run(); !raised) return result;
+    }
+  } catch (const std::exception&) {
+    if (!raised) throw;
+  }
+  std::rethrow_exception(raised);
 }
 
 inline nb::object import_module(const char* module) {

@@ -3,7 +3,6 @@
 #include <nanobind/stl/map.h>
 
 #include "binding.h"
-#include "job_thread.h"
 
 namespace loadstone::python {
 namespace {
@@ -51,8 +50,12 @@ template <class Options, class Job>
 auto run_job(Options options, nb::handle common, const Job& job) {
   options.format = nb::cast<std::string>(common.attr("format"));
   options.limits = to_limits(nb::cast<nb::dict>(common.attr("limits")));
-  const nb::object check_stop = common.attr("check_stop");
-  return JobThread(common.attr("watching"), check_stop).run(std::move(options), job);
+  const nb::object check_stop = stop_check_in(common.attr("watching"));
+  const LoadOptions watching = load_options(common.attr("watching"));
+  options.threads = watching.threads;
+  options.progress = watching.progress;
+  options.on_warning = watching.on_warning;
+  return without_gil([&] { return job(options); }, check_stop);
 }
 
 Input joined_input(const nb::list& sources) {

@@ -2,7 +2,6 @@
 #include <loadstone/tensor_parallel.h>
 
 #include "binding.h"
-#include "stoppable.h"
 
 namespace loadstone::python {
 namespace {
@@ -14,10 +13,8 @@ nb::object scaling_fields(const Checkpoint& self, std::string_view name) {
 Checkpoint merge_lora(const Checkpoint& self, const nb::bytes& path,
                       const std::optional<std::string>& dtype) {
   const std::string name(path.c_str(), path.size());
-  const Adapter adapter = run_stoppably(
-      [&](std::stop_token stop) { return open_adapter(name, {.stop = std::move(stop)}); }, [] {});
   const auto wanted = dtype ? std::optional(parse_dtype(*dtype)) : std::nullopt;
-  return without_gil([&] { return self.merge_lora(adapter, wanted); });
+  return without_gil([&] { return self.merge_lora(open_adapter(name), wanted); });
 }
 
 /// A glob, an axis, and each segment's length and heads.
@@ -53,7 +50,8 @@ void bind_model_views(nb::class_<Checkpoint>& checkpoint) {
       .def("dequantize",
            [](const Checkpoint& self, std::string_view dtype, const nb::object& keep,
               std::int64_t group_size) {
-             return self.dequantize({parse_dtype(dtype), to_selector(keep), group_size});
+             const DequantizeOptions options{parse_dtype(dtype), to_selector(keep), group_size};
+             return without_gil([&] { return self.dequantize(options); });
            })
       .def("quantize",
            [](const Checkpoint& self, std::string_view type, const nb::object& keep,

@@ -54,7 +54,8 @@ nb::tuple module_fields(const models::Module& module, SharedArrays& arrays) {
 /// Gives the closed weights, the named arrays, the places of those to save, and the modules.
 nb::tuple load_model_arrays(const Checkpoint& checkpoint, nb::handle given, bool paired_fp4) {
   const LoadOptions options = load_options(given);
-  ModelWeights weights = without_gil([&] { return models::load_model(checkpoint, options); });
+  ModelWeights weights =
+      without_gil([&] { return models::load_model(checkpoint, options); }, stop_check_in(given));
   SharedArrays arrays(paired_fp4);
   nb::dict to_save;
   for (const auto& [name, tensor] : weights.tensors()) {

@@ -33,10 +33,10 @@ void warn(const Warning& warning) {
 }  // namespace
 
 LoadOptions load_options(nb::handle options) {
-  const auto [dtype, device, io, threads, progress, memory_limit, allocate, stream] =
-      nb::cast<std::tuple<std::optional<std::string_view>, std::string_view, std::string_view,
-                          unsigned, nb::object, std::uint64_t, nb::object, std::uintptr_t>>(
-          options);
+  const auto [dtype, device, io, threads, progress, memory_limit, allocate, stream, check_stop] =
+      nb::cast<
+          std::tuple<std::optional<std::string_view>, std::string_view, std::string_view, unsigned,
+                     nb::object, std::uint64_t, nb::object, std::uintptr_t, nb::object>>(options);
   return {.dtype = dtype ? std::optional(parse_dtype(*dtype)) : std::nullopt,
           .device = parse_device(device),
           .io = parse_io_mode(io),

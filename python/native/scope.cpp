@@ -33,8 +33,9 @@ auto constructor(const nb::callable& make) {
 void bind_scope(nb::module_& module) {
   nb::class_<Scope>(module, "Scope")
       .def_static("over",
-                  [](const Checkpoint& checkpoint, nb::handle options) {
-                    return Scope(checkpoint, load_options(options));
+                  [](const Checkpoint& checkpoint, nb::handle given) {
+                    const LoadOptions options = load_options(given);
+                    return without_gil([&] { return Scope(checkpoint, options); });
                   })
       .def("below", [](const Scope& self, std::string_view part) { return self / part; })
       .def("prefix", [](const Scope& self) { return self.prefix(); })
@@ -44,11 +45,13 @@ void bind_scope(nb::module_& module) {
       .def("names", &Scope::names)
       .def("get", get)
       .def("ignore",
-           [](const Scope& self, const nb::object& which) { self.ignore(to_selector(which)); })
-      .def("unused", &Scope::unused)
+           [](const Scope& self, const nb::object& which) {
+             without_gil([&, picks = to_selector(which)] { self.ignore(picks); });
+           })
+      .def("unused", &Scope::unused, nb::call_guard<NoGil>())
       .def("check_all_used",
            [](const Scope& self, const nb::object& which) {
-             self.check_all_used(to_selector(which));
+             without_gil([&, picks = to_selector(which)] { self.check_all_used(picks); });
            })
       .def("plan",
            [](const Scope& self, const nb::callable& make) {

@@ -16,7 +16,8 @@ class Iterator {
   /// interpreter exits they would never get it, so the stream is left as it is.
   ~Iterator() {
     if (Py_IsInitialized() == 0) std::ignore = stream_.release();
-    without_gil([this] { stream_.reset(); });
+    const NoGil released;
+    stream_.reset();
   }
 
   nb::tuple next() {
@@ -49,14 +50,17 @@ void bind_streams(nb::class_<Checkpoint>& checkpoint, nb::module_& module) {
   checkpoint
       .def(
           "stream",
-          [](const Checkpoint& self, nb::handle options, bool paired_fp4) {
-            return new Iterator<NamedTensor>(self.stream(load_options(options)), paired_fp4);
+          [](const Checkpoint& self, nb::handle given, bool paired_fp4) {
+            const LoadOptions options = load_options(given);
+            return new Iterator<NamedTensor>(without_gil([&] { return self.stream(options); }),
+                                             paired_fp4);
           },
           nb::rv_policy::take_ownership)
       .def(
           "chunks",
-          [](const Checkpoint& self, nb::handle options) {
-            return new Iterator<Chunk>(self.chunks(load_options(options)), false);
+          [](const Checkpoint& self, nb::handle given) {
+            const LoadOptions options = load_options(given);
+            return new Iterator<Chunk>(without_gil([&] { return self.chunks(options); }), false);
           },
           nb::rv_policy::take_ownership);
 }

@@ -21,7 +21,7 @@ void bind_writer(nb::module_& module) {
   module.def("save", [](nb::handle destination, const Checkpoint& checkpoint, nb::handle given) {
     const SaveOptions options = save_options(given);
     const Output output = to_output(destination);
-    without_gil([&] { save(output, checkpoint, options); });
+    without_gil([&] { save(output, checkpoint, options); }, stop_check_in(given));
   });
   nb::class_<Writer>(module, "Writer")
       .def_static("declare", declare)
@@ -33,8 +33,9 @@ void bind_writer(nb::module_& module) {
              for (const auto& path : self.files()) paths.append(nb::bytes(path.c_str()));
              return paths;
            })
-      .def("write", nb::overload_cast<const Checkpoint&>(&Writer::write), nb::call_guard<NoGil>())
-      .def("commit", &Writer::commit, nb::call_guard<NoGil>())
+      .def("write", [](Writer& self,
+                       const Checkpoint& tensors) { without_gil([&] { self.write(tensors); }); })
+      .def("commit", [](Writer& self) { without_gil([&] { self.commit(); }); })
       .def(
           "discard", [](Writer& self) { const Writer discarded = std::move(self); },
           nb::call_guard<NoGil>());

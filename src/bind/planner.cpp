@@ -25,6 +25,7 @@ Tensor Planner::get(const TensorRequest& request) {
   try {
     planned = plan_load(*index, request);
   } catch (const Error& error) {
+    if (error.code() == ErrorCode::Cancelled) throw;
     faults_.try_emplace(request.name, Fault{error.code(), error.what()});
     return stand_in_for_fault(request, &catalog().info(*index));
   }

@@ -3,6 +3,7 @@
 #include "bind/loader.h"
 #include "bind/planner.h"
 #include "core/messages.h"
+#include "core/stop.h"
 
 namespace loadstone {
 
@@ -35,6 +36,7 @@ TensorInfo Scope::info(std::string_view name) const {
 std::optional<DType> Scope::dtype() const { return supplier_->options().dtype; }
 
 std::optional<Scaling> Scope::scaling(std::string_view name) const {
+  const StopScope scope(supplier_->options().stop);
   const Checkpoint& checkpoint = supplier_->checkpoint();
   std::optional<Scaling> scaling = checkpoint.scaling(full_name(name));
   if (!scaling || prefix_.empty()) return scaling;
@@ -62,6 +64,7 @@ std::vector<std::string> Scope::names() const {
 
 Tensor Scope::get(std::string_view name, const ExpectedShape& shape,
                   const GetOptions& options) const {
+  const StopScope scope(supplier_->options().stop);  // A scheme's config may come from a server.
   return supplier_->get({full_name(name), shape, options});
 }
 

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "core/stop.h"
+
 namespace loadstone {
 namespace {
 
@@ -23,6 +25,7 @@ bool matches(const std::string& glob, const std::string& name) {
 Selector::Selector(std::vector<std::string> globs) : globs_(std::move(globs)) {}
 
 bool Selector::operator()(const TensorInfo& info) const {
+  check_stop();  // Nearly every view asks a selector about each tensor.
   if (predicate_) return predicate_(info);
   return std::ranges::any_of(globs_, [&](const std::string& glob) {
     return glob == info.name || matches(glob, info.name);

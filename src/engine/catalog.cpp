@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "core/messages.h"
+#include "core/stop.h"
 #include "formats/read_json.h"
 #include "formats/sets/side_files.h"
 #include "formats/within_memory.h"
@@ -30,11 +31,14 @@ std::optional<SideFile> Origin::side_file(std::string_view name) const {
 }
 
 std::optional<formats::Settings> Origin::config() const {
+  if (const std::lock_guard lock(config_mutex_); config_) return config_;
+  // The lock is not held while a server is asked, since a wait for a lock cannot be stopped.
+  const std::optional<SideFile> file = side_file(formats::kConfigFile);
+  if (!file) return std::nullopt;
+  formats::Settings parsed = formats::within_memory(
+      file->name, [&] { return formats::Settings::parse(file->content, file->name); });
   const std::lock_guard lock(config_mutex_);
-  if (const auto file = config_ ? std::nullopt : side_file(formats::kConfigFile)) {
-    config_ = formats::within_memory(
-        file->name, [&] { return formats::Settings::parse(file->content, file->name); });
-  }
+  if (!config_) config_ = std::move(parsed);
   return config_;
 }
 
@@ -53,6 +57,7 @@ std::vector<Warning> Origin::warnings() const {
 Catalog::Catalog(std::shared_ptr<const Origin> origin, Entries entries,
                  const Provenance& provenance)
     : origin_(std::move(origin)), entries_(std::move(entries)), by_name_(size()) {
+  check_stop();  // Every view ends here, so a long chain of short ones can be stopped.
   const auto name = [this](std::size_t index) -> const std::string& { return info(index).name; };
   std::iota(by_name_.begin(), by_name_.end(), 0);
   if (!std::ranges::is_sorted(by_name_, {}, name)) std::ranges::stable_sort(by_name_, {}, name);

@@ -2,6 +2,7 @@
 
 #include "core/align.h"
 #include "core/messages.h"
+#include "core/stop.h"
 #include "formats/validate.h"
 
 namespace loadstone::formats {
@@ -48,6 +49,7 @@ void ByteReader::skip(std::uint64_t size) {
 // It reads more at a time while the reads follow one another, and little after a skip.
 void ByteReader::refill(std::uint64_t size) {
   require(size);
+  check_stop();
   const std::uint64_t kept = buffer_end_ > position_ ? buffer_end_ - position_ : 0;
   const std::uint64_t ahead = buffer_end_ < position_ ? 0 : 2 * buffer_.size();
   const std::uint64_t length =

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "core/messages.h"
+#include "core/stop.h"
 #include "core/strings.h"
 #include "formats/validate.h"
 
@@ -80,6 +81,7 @@ void refuse_accidents(const Source& source, std::string_view head) {
 }  // namespace
 
 std::string read_head(const Source& source) {
+  check_stop();
   std::string head(std::min<std::uint64_t>(source.size(), kHeadBytes), '\0');
   if (!head.empty()) source.read(0, std::as_writable_bytes(std::span(head)));
   return head;

@@ -2,9 +2,8 @@
 
 #include <cstdint>
 #include <span>
-#include <stop_token>
-#include <utility>
 
+#include "core/stop.h"
 #include "loadstone/io.h"
 
 namespace loadstone::io {
@@ -31,24 +30,6 @@ class RemoteSource : public Source {
   virtual void expect(std::span<const ByteRange> ranges) const = 0;
 };
 
-/// While it lives, a stop request ends this thread's waits for a server. `Source::read` has no
-/// such argument, and may be reached through other sources.
-class StopScope {
- public:
-  explicit StopScope(std::stop_token stop) : outer_(std::exchange(slot(), std::move(stop))) {}
-  StopScope(const StopScope&) = delete;
-  StopScope& operator=(const StopScope&) = delete;
-  ~StopScope() { slot() = std::move(outer_); }
-
-  static const std::stop_token& current() { return slot(); }
-
- private:
-  static std::stop_token& slot() {
-    thread_local std::stop_token token;
-    return token;
-  }
-
-  std::stop_token outer_;
-};
+using loadstone::StopScope;
 
 }  // namespace loadstone::io

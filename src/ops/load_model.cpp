@@ -1,6 +1,7 @@
 // Loads whole models: by role as `ModelWeights`, or as a `Decoder`.
 
 #include "core/messages.h"
+#include "core/stop.h"
 #include "loadstone/model_gguf.h"
 #include "models/binder.h"
 #include "models/common_blocks.h"
@@ -52,6 +53,7 @@ Config config_for_decoder(const Model& model, const std::optional<Config>& given
 }  // namespace
 
 ModelWeights load_model(const Input& input, const LoadOptions& options) {
+  const StopScope scope(options.stop);
   const Model model = in_hub_convention(opened_with_warnings(input, options));
   ModelBinder binder(model);
   warn_of_extras(model, options);
@@ -60,12 +62,14 @@ ModelWeights load_model(const Input& input, const LoadOptions& options) {
 }
 
 std::uint64_t plan_model(const Input& input, const LoadOptions& options) {
+  const StopScope scope(options.stop);
   const Model model = in_hub_convention(open(input, {.stop = options.stop}));
   return Scope(without_zero_biases(model, {}, false), options).plan(ModelBinder(model));
 }
 
 Decoder load_decoder(const Input& input, const LoadOptions& options,
                      const std::optional<Config>& config) {
+  const StopScope scope(options.stop);
   const Model model = in_hub_convention(opened_with_warnings(input, options));
   Config chosen = config_for_decoder(model, config);
   warn_of_extras(model, options);
@@ -82,6 +86,7 @@ Decoder load_decoder(const Input& input, const LoadOptions& options,
 
 std::uint64_t plan_decoder(const Input& input, const LoadOptions& options,
                            const std::optional<Config>& config) {
+  const StopScope scope(options.stop);
   const Model model = in_hub_convention(open(input, {.stop = options.stop}));
   const Config chosen = config_for_decoder(model, config);
   const Checkpoint wanted = config ? model.checkpoint() : without_zero_biases(model, {}, false);

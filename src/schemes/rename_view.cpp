@@ -5,6 +5,7 @@
 #include <deque>
 
 #include "core/messages.h"
+#include "core/stop.h"
 #include "schemes/scaled_weight.h"
 
 namespace loadstone {
@@ -35,6 +36,7 @@ Checkpoint Checkpoint::rename(const std::vector<RenameRule>& rules) const {
     }
   }
   return rename([&](std::string name) {
+    check_stop();
     for (std::size_t i = 0; i < rules.size(); ++i) {
       RE2::GlobalReplace(&name, patterns[i], rules[i].replacement);
     }

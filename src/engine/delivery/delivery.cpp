@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "core/messages.h"
+#include "core/stop.h"
 #include "device/allocate.h"
 #include "engine/steps/first_pass.h"
 #include "io/machine.h"
@@ -102,7 +103,10 @@ void Delivery::finish(Batch& batch) {
 
 void Delivery::work_through(Batch& batch) {
   require_same_process();
-  if (crew_->needs_caller()) crew_->work_on(batch, worker_, [this] { advance(); });
+  if (crew_->needs_caller()) {
+    const StopScope scope(options_.stop);  // With no other thread, this one waits for servers.
+    crew_->work_on(batch, worker_, [this] { advance(); });
+  }
   while (!batch.is_finished() && !crew_->wait_briefly(batch)) {
     meter_.report(bytes_without_jobs_ + crew_->bytes_done());
   }
@@ -266,6 +270,7 @@ void Delivery::finish(std::deque<Pending>& groups) {
 
 Checkpoint in_dtype(const Checkpoint& checkpoint, const LoadOptions& options) {
   if (!options.dtype) return checkpoint;
+  const StopScope scope(options.stop);  // A scheme's config may come from a server.
   const std::size_t earlier = checkpoint.warnings().size();
   Checkpoint cast = without_dtype_rules(checkpoint).cast(*options.dtype);
   if (options.on_warning) {

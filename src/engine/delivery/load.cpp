@@ -7,6 +7,7 @@
 #include <ranges>
 
 #include "core/messages.h"
+#include "core/stop.h"
 #include "engine/delivery/delivery.h"
 #include "engine/steps/steps.h"
 #include "loadstone/text.h"
@@ -76,6 +77,7 @@ Tensor Checkpoint::load(std::string_view name, const LoadOptions& options) const
   const std::vector<std::string> names{std::string(name)};
   Checkpoint one = select(names);
   if (options.dtype) {
+    const StopScope scope(options.stop);  // A scheme's config may come from a server.
     // Only the whole checkpoint knows which weight some scales belong to.
     one = (catalog_->is_part(catalog_->index_of(name)) ? *this : one)
               .cast_tensor(name, *options.dtype)
@@ -91,6 +93,7 @@ void Checkpoint::load_into(const TensorMap& destinations, const LoadOptions& opt
   }
   std::ranges::sort(in_file_order);
 
+  const StopScope scope(options.stop);
   engine::Entries entries;
   LoadOptions planned = options;
   planned.device = {};

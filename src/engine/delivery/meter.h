@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/align.h"
+#include "core/stop.h"
 #include "loadstone/error.h"
 #include "loadstone/options.h"
 
@@ -19,6 +20,7 @@ class Meter {
 
   void check_stop() const {
     if (stop_.stop_requested()) throw Error(ErrorCode::Cancelled, "cancelled");
+    loadstone::check_stop();
   }
 
   /// Reports only a step that is worth showing.

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "core/messages.h"
+#include "core/stop.h"
 #include "formats/numpy/numpy.h"
 #include "formats/pytorch/arrays.h"
 #include "formats/pytorch/children.h"
@@ -105,6 +106,7 @@ class Flattener {
 
     budget_.spend(sizeof(Node));
     if (std::optional<Array> array = finder_.find(value)) {
+      check_stop();
       budget_.spend(sizeof(Array));
       node.array = std::make_unique<Array>(std::move(*array));
       node.arrays = 1;

@@ -43,7 +43,10 @@ bool has_known_content(const io::Place& place) {
     const std::shared_ptr<const Source> file = place.open();
     return recognize(*file, read_head(*file)) != nullptr;
   } catch (const Error& error) {
-    if (error.code() == ErrorCode::Network || error.code() == ErrorCode::AccessDenied) throw;
+    if (error.code() == ErrorCode::Network || error.code() == ErrorCode::AccessDenied ||
+        error.code() == ErrorCode::Cancelled) {
+      throw;
+    }
     return false;  // What cannot be read is no candidate.
   }
 }

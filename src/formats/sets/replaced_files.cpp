@@ -20,6 +20,7 @@ std::vector<std::string> shards_beside(const std::filesystem::path& index_path) 
     shards = read_shard_index(io::File(index_path), {}, {}).shards;
   } catch (const Error& error) {
     const bool may_be_whole = error.code() == ErrorCode::OutOfMemory ||
+                              error.code() == ErrorCode::Cancelled ||
                               (error.code() == ErrorCode::Io && error.system_code() != 0);
     if (may_be_whole) throw;
     return {};  // A broken index names nothing.

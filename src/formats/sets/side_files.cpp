@@ -6,6 +6,7 @@
 
 #include "core/align.h"
 #include "core/messages.h"
+#include "core/stop.h"
 #include "formats/sets/names.h"
 #include "io/folder.h"
 #include "loadstone/options.h"
@@ -80,6 +81,7 @@ void copy_side_file(const SideFiles& files, const fs::path& name, Sink& sink) {
     const std::shared_ptr<const Source> file = (files.folder / name).open();
     std::vector<std::byte> piece;
     for (std::uint64_t offset = 0; offset < file->size(); offset += piece.size()) {
+      check_stop();
       piece.resize(std::min<std::uint64_t>(kMiB, file->size() - offset));
       file->read(offset, piece);
       sink.write(offset, piece);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/messages.h"
+#include "core/stop.h"
 #include "engine/steps/steps.h"
 #include "loadstone/text.h"
 #include "models/guesses.h"
@@ -194,7 +195,10 @@ FittedAdapter fit_adapter(const Catalog& model, const AdapterContents& adapter,
                           const Matches& matches) {
   const Fitter fitter(model, adapter, matches);
   FittedAdapter fit;
-  for (const auto& [name, change] : matches.changes) fit.tensors[name] = fitter.fit(name, change);
+  for (const auto& [name, change] : matches.changes) {
+    check_stop();
+    fit.tensors[name] = fitter.fit(name, change);
+  }
   fit.new_vocabulary_size = fitter.new_vocabulary_size(fit);
   return fit;
 }

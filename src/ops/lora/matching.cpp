@@ -1,6 +1,7 @@
 #include "ops/lora/matching.h"
 
 #include "core/messages.h"
+#include "core/stop.h"
 #include "schemes/scaled_weight.h"
 
 namespace loadstone::lora {
@@ -18,6 +19,7 @@ class Matcher {
       assign(name, &Change::replacement, replacement);
     }
     for (const auto& [module, update] : adapter_.updates) {
+      check_stop();
       assign(module + ".weight", &Change::update, update);
       if (update.bias) assign(module + ".bias", &Change::bias_update, update);
     }

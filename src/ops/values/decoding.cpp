@@ -11,7 +11,8 @@ bool is_decoded(DType dtype) {
   try {
     Tensor::empty(dtype, {0}).cast(DType::F32);
     return true;
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::Cancelled) throw;
     return false;
   }
 }

@@ -1,0 +1,84 @@
+#include "core/stop.h"
+
+#include <algorithm>
+#include <thread>
+#include <utility>
+
+#include "loadstone/error.h"
+#include "loadstone/stop.h"
+
+namespace loadstone {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+thread_local std::stop_token thread_token;
+thread_local StopCheck::State* innermost_check = nullptr;
+
+}  // namespace
+
+class StopCheck::State {
+ public:
+  explicit State(std::function<bool()> should_stop)
+      : should_stop_(std::move(should_stop)),
+        scope_(source_.get_token()),
+        outer_(std::exchange(innermost_check, this)) {}
+  State(const State&) = delete;
+  State& operator=(const State&) = delete;
+  ~State() { innermost_check = outer_; }
+
+  /// Asks this check and those around it, if they are due.
+  void ask() noexcept {
+    if (outer_ != nullptr) outer_->ask();
+    if (Clock::now() < due_) return;
+    due_ = Clock::time_point::max();  // The function may itself call the library.
+    if (should_stop_ && should_stop_()) {
+      source_.request_stop();
+    } else {
+      due_ = Clock::now() + kStopInterval;
+    }
+  }
+
+ private:
+  std::function<bool()> should_stop_;
+  std::stop_source source_;
+  StopScope scope_;
+  State* outer_;
+  Clock::time_point due_ = Clock::now() + kStopInterval;
+};
+
+StopCheck::StopCheck(std::function<bool()> should_stop)
+    : state_(std::make_unique<State>(std::move(should_stop))) {}
+
+StopCheck::~StopCheck() = default;
+
+StopScope::StopScope(std::stop_token stop) : outer_(thread_token) {
+  if (!stop.stop_possible() || stop == outer_) return;
+  if (!outer_.stop_possible()) {
+    thread_token = std::move(stop);
+    return;
+  }
+  const std::stop_source either;
+  from_outer_.emplace(outer_, Forward{either});
+  from_given_.emplace(std::move(stop), Forward{either});
+  thread_token = either.get_token();
+}
+
+StopScope::~StopScope() { thread_token = std::move(outer_); }
+
+const std::stop_token& StopScope::current() {
+  if (innermost_check != nullptr) innermost_check->ask();
+  return thread_token;
+}
+
+void check_stop() {
+  if (StopScope::current().stop_requested()) throw Error(ErrorCode::Cancelled, "cancelled");
+}
+
+void sleep_unless_stopped(std::chrono::milliseconds time) {
+  for (const Clock::time_point end = Clock::now() + time; check_stop(), Clock::now() < end;) {
+    std::this_thread::sleep_until(std::min(end, Clock::now() + kStopInterval));
+  }
+}
+
+}  // namespace loadstone
