@@ -95,6 +95,11 @@ const char* loadstone_convert_result_file(const loadstone_convert_result* result
   return result->result.files[index].c_str();
 }
 
+const char* loadstone_convert_result_deleted(const loadstone_convert_result* result, size_t index) {
+  if (result == nullptr || index >= result->result.deleted.size()) return nullptr;
+  return result->result.deleted[index].c_str();
+}
+
 size_t loadstone_convert_result_size(const loadstone_convert_result* result) {
   return result == nullptr ? 0 : result->result.tensors.size();
 }

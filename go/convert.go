@@ -42,6 +42,7 @@ type ConvertOptions struct {
 // A ConvertResult says what [Convert] wrote, or would write in a dry run.
 type ConvertResult struct {
 	Files   []string
+	Deleted []string // The rest of a set that was replaced.
 	Tensors []TensorInfo
 	Note    string // If not empty, show it: the result may not be what the user expects.
 }
@@ -117,13 +118,8 @@ func Convert(ctx context.Context, source, destination string, options *ConvertOp
 			&handle, k.error))
 
 		result := &ConvertResult{Note: C.GoString(C.loadstone_convert_result_note(handle))}
-		for {
-			file := C.loadstone_convert_result_file(handle, sizeOf(result.Files))
-			if file == nil {
-				break
-			}
-			result.Files = append(result.Files, C.GoString(file))
-		}
+		result.Files = paths(func(i C.size_t) *C.char { return C.loadstone_convert_result_file(handle, i) })
+		result.Deleted = paths(func(i C.size_t) *C.char { return C.loadstone_convert_result_deleted(handle, i) })
 		info := C.loadstone_tensor_info{size: C.sizeof_loadstone_tensor_info}
 		for i := range C.loadstone_convert_result_size(handle) {
 			k.check(C.loadstone_convert_result_info_at(handle, i, &info, k.error))
@@ -131,4 +127,12 @@ func Convert(ctx context.Context, source, destination string, options *ConvertOp
 		}
 		return result
 	})
+}
+
+// paths collects what at gives for 0, 1 and so on, up to its first nil.
+func paths(at func(C.size_t) *C.char) (all []string) {
+	for path := at(0); path != nil; path = at(sizeOf(all)) {
+		all = append(all, C.GoString(path))
+	}
+	return all
 }

@@ -35,6 +35,9 @@ int run(const Convert& command) {
   }
   write_line("{} {}:", dry_run ? "would write" : "wrote", totals_text(result.tensors));
   for (const std::filesystem::path& file : result.files) write_line("  {}", escaped(file.string()));
+  if (!result.deleted.empty()) write_line("{}:", dry_run ? "would delete" : "deleted");
+  for (const std::filesystem::path& file : result.deleted)
+    write_line("  {}", escaped(file.string()));
   if (!result.note.empty()) write_line("{}", result.note);
   return kSuccess;
 }

@@ -56,6 +56,10 @@ int run(const Load& command) {
   report.add(
       {"read", fmt::format("{}, io {}", totals_text(checkpoint.infos()), to_string(options.io))});
   report.add({"loaded", fmt::format("{} on {}", size_text(delivered), to_string(options.device))});
+  if (options.io == IoMode::Map && held.mapped < delivered) {
+    report.add(
+        {"copied", fmt::format("{} was read and not mapped", size_text(delivered - held.mapped))});
+  }
   report.add({"time", fmt::format("{:.3f} s", time.count())});
   report.add({"rate", fits ? fmt::format("{}/s read", size_text(rate))
                            : "none: the mapping is larger than the memory, and was not touched"});

@@ -627,6 +627,9 @@ LOADSTONE_API const char* loadstone_convert_result_note(const loadstone_convert_
 /* The path of a file, or NULL past the last one. */
 LOADSTONE_API const char* loadstone_convert_result_file(const loadstone_convert_result* result,
                                                         size_t index);
+/* The same for the files of a replaced set that were deleted, or that a dry run would delete. */
+LOADSTONE_API const char* loadstone_convert_result_deleted(const loadstone_convert_result* result,
+                                                           size_t index);
 /* How many tensors the files hold. */
 LOADSTONE_API size_t loadstone_convert_result_size(const loadstone_convert_result* result);
 LOADSTONE_API loadstone_status

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -79,6 +80,10 @@ class LOADSTONE_API Checkpoint {
   std::vector<std::string> sources() const;
   /// Reads a file of the model folder, if this is a model folder's weights and the file is there.
   std::optional<SideFile> side_file(std::string_view name) const;
+  /// By absolute path or URL, a text for each file that has been read for this checkpoint: its
+  /// weights, side files and adapters. Opening a file again gives another text if it has changed.
+  /// Compare the texts, and do not parse them.
+  std::map<std::string, std::string> file_versions() const;
   /// The classes of a pickle's objects that were kept as inert placeholders, sorted.
   std::vector<std::string> unknown_classes() const;
   /// From opening, and from every view and delivery so far, of this checkpoint or any view of it.

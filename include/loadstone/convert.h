@@ -42,8 +42,10 @@ struct ConvertOptions {
   std::string to{};  ///< The format. If empty, the destination's extension decides.
   bool compress = false;
   std::uint64_t max_shard_size = 0;
-  bool dry_run = false;  ///< Makes the checks that need no tensor's values, and writes nothing.
-  bool force = false;    ///< Without this, a destination that would replace anything is refused.
+  /// Makes the checks that need no tensor's values, and writes nothing. It also checks that the
+  /// destination can be written to and has the room.
+  bool dry_run = false;
+  bool force = false;  ///< Without this, a destination that would replace anything is refused.
   bool sync = true;
 
   // These mean what they do in `OpenOptions` and `SaveOptions`.
@@ -65,6 +67,8 @@ struct ConvertResult {
   /// Empty, or a sentence that the user should see because the result may not be what they expect:
   /// "These are plain tensors, not a model for llama.cpp: the source has no config.json."
   std::string note{};
+  /// The files of a replaced set that were deleted, or that a dry run would have deleted.
+  std::vector<std::filesystem::path> deleted{};
 };
 
 /// Writes the source to a file or a model folder, as `loadstone convert` does and with the same

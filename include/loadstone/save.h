@@ -45,7 +45,7 @@ class LOADSTONE_API Output {
 };
 
 /// Streams the checkpoint, in bounded memory. A folder also gets the config and tokenizer files of
-/// the folder that the checkpoint was opened from, with the config's dtype kept true.
+/// the folder that the checkpoint was opened from, with the config's dtype updated.
 LOADSTONE_API void save(const Output& output, const Checkpoint& checkpoint,
                         const SaveOptions& options = {});
 LOADSTONE_API void save(const Output& output, const TensorMap& tensors,
@@ -70,6 +70,8 @@ class LOADSTONE_API Writer {
   bool needs_order() const;
   /// The files that `commit` will create or replace. Empty unless the output is a path.
   std::vector<std::filesystem::path> files() const;
+  /// The files that `commit` will delete, as the folder is now: the rest of the set it replaces.
+  std::vector<std::filesystem::path> deleted_files() const;
 
   /// The tensor has the declared dtype and shape, and any strides. If a write fails after its
   /// arguments were accepted, the writer discards its work and refuses further calls.

@@ -1,9 +1,10 @@
+import copy
 import itertools
 import threading
 from collections.abc import Callable, Generator, Iterator, Mapping
 from typing import Any, Self, TypeVar, overload
 
-from loadstone import _destinations, _errors, _frameworks, _info, _native, _options
+from loadstone import _destinations, _errors, _frameworks, _info, _native, _options, _recipe
 from loadstone._progress import Progress, Watcher
 from loadstone._views import Views
 
@@ -18,14 +19,36 @@ class Checkpoint(Views, Mapping[str, Any]):
 
     The methods that deliver take the options of `loadstone.load`. One that is left out is as
     `open` was given it. Only `open` and the views make one: the constructor is no API.
+
+    One that was opened from paths or URLs can be pickled, with its views, to reach another process.
+    Unpickling opens the files again, and raises if one has changed.
     """
 
     __module__ = "loadstone"
 
-    def __init__(self, opened: _native.Checkpoint, framework: str, options: _options.Load) -> None:
+    def __init__(
+        self,
+        opened: _native.Checkpoint,
+        recipe: _recipe.Recipe,
+        framework: str,
+        options: _options.Load,
+    ) -> None:
         self._opened = opened
+        self._recipe = recipe
         self._framework = framework
         self._options = options
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        twin.__dict__.update(self.__dict__)
+        return twin
+
+    def __deepcopy__(self, _memo: object) -> Self:
+        return copy.copy(self)  # Nothing inside can change, and each copy closes by itself.
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        self._recipe.require_shareable(self.name)
+        return _reopen, (self._recipe, self._handle.file_versions(), self._framework, self._options)
 
     def close(self) -> None:
         """Lets the files go. Views and streams that were made from it keep them until they go."""
@@ -215,6 +238,12 @@ class Checkpoint(Views, Mapping[str, Any]):
             dtype=dtype, device="cpu", io=io, threads=threads, progress=watcher.callback
         )
         return _watched(watcher, self._handle.chunks(options), lambda *chunk: chunk)
+
+
+def _reopen(
+    recipe: _recipe.Recipe, versions: dict[bytes, bytes], framework: str, options: _options.Load
+) -> Checkpoint:
+    return Checkpoint(recipe.follow(versions), recipe, framework, options)
 
 
 def _watched(

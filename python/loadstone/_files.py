@@ -3,6 +3,7 @@
 import io
 import os
 import threading
+from collections.abc import Callable
 from typing import Any
 
 from loadstone import _errors
@@ -25,6 +26,12 @@ def _checked_name(file: Any, mode: str) -> str:
     return name
 
 
+def _is_plain_file(file: Any) -> bool:
+    """Whether its bytes are its descriptor's. A subclass may change them on the way."""
+    is_buffered = type(file) in (io.BufferedReader, io.BufferedRandom)
+    return type(file.raw if is_buffered else file) is io.FileIO and file.readable()
+
+
 class Reader:
     """A seekable binary file, from its present position to its end."""
 
@@ -34,22 +41,50 @@ class Reader:
         self._start: int = file.tell()
         file.seek(0, os.SEEK_END)
         self.size: int = max(0, file.tell() - self._start)
+        self._is_plain = _is_plain_file(file)
+        if self._is_plain:
+            file.flush()
+        self._process = os.getpid()
         self._lock = threading.Lock()
 
     def read(self, offset: int, into: memoryview) -> None:
+        start = self._start + offset
+        if self._is_plain:
+            # Forked processes share a file's position, which these reads neither use nor move.
+            descriptor = self._file.fileno()
+            self._fill(offset, into, lambda rest, done: os.preadv(descriptor, [rest], start + done))
+            return
+        self._check_process()
         with self._lock:
-            self._file.seek(self._start + offset)
-            done = 0
-            while done < len(into):
-                with into[done:] as rest:
-                    count = self._read_some(rest)
-                if not count:
-                    raise _errors.error(
-                        "truncated",
-                        f"{self.name}: truncated: it ends at byte {offset + done:,}, "
-                        f"though its size was {self.size:,}",
-                    )
-                done += count
+            self._file.seek(start)
+            self._fill(offset, into, lambda rest, _: self._read_some(rest))
+
+    def _check_process(self) -> None:
+        if self._process == os.getpid():
+            return
+        if not isinstance(self._file, io.BytesIO):
+            raise _errors.error(
+                "invalid_argument",
+                f"{self.name}: this file object cannot be read after a fork, since processes may "
+                "move each other's position; open the path, or open the file in this process",
+            )
+        # A thread of the parent may have held the lock at the fork.
+        self._lock, self._process = threading.Lock(), os.getpid()
+
+    def _fill(
+        self, offset: int, into: memoryview, read_some: Callable[[memoryview, int], int | None]
+    ) -> None:
+        done = 0
+        while done < len(into):
+            with into[done:] as rest:
+                count = read_some(rest, done)
+            if not count:
+                raise _errors.error(
+                    "truncated",
+                    f"{self.name}: truncated: it ends at byte {offset + done:,}, "
+                    f"though its size was {self.size:,}",
+                )
+            done += count
 
     def _read_some(self, into: memoryview) -> int | None:
         # A subclass of RawIOBase that defines only `read` inherits a `readinto` that fails.

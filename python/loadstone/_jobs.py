@@ -147,13 +147,14 @@ def convert(
     inputs = list(_load.native_inputs(source))
     with Watcher("Converting", progress, stop) as watcher:
         job = _job_options(inputs, format, limits, threads, watcher)
-        files, tensors, note = _native.convert(inputs, path, options, job)
+        files, tensors, note, deleted = _native.convert(inputs, path, options, job)
     if note:
         _errors.warn(_errors.warning("ignored", note))
     return ConvertResult(
         files=tuple(Path(os.fsdecode(file)) for file in files),
         tensors=tuple(TensorInfo(*fields) for fields in tensors),
         note=note or None,
+        deleted=tuple(Path(os.fsdecode(file)) for file in deleted),
     )
 
 

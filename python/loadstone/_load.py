@@ -15,6 +15,7 @@ from loadstone import (
     _metadata,
     _native,
     _options,
+    _recipe,
 )
 from loadstone._checkpoint import Checkpoint
 from loadstone._model_weights import ModelWeights
@@ -50,6 +51,18 @@ def native_inputs(source: Any) -> Iterator["_native._Input"]:
             "a source is a path, bytes, a binary file, a mapping of arrays or a list of those, "
             f"not {type(source).__name__}"
         )
+
+
+def _sources_to_reopen(source: Any) -> Iterator[bytes | _recipe.Recipe | _recipe.Unshareable]:
+    if isinstance(source, str | os.PathLike):
+        yield _recipe.Path(_files.encoded_path(source))
+    elif isinstance(source, Checkpoint):
+        yield source._recipe
+    elif isinstance(source, list | tuple):
+        for part in source:
+            yield from _sources_to_reopen(part)
+    else:
+        yield _recipe.Unshareable("a file object" if hasattr(source, "read") else "memory")
 
 
 def threads_for(inputs: list["_native._Input"], threads: int | None) -> int | None:
@@ -110,8 +123,14 @@ def open(
     for each in opened.warnings():
         _errors.warn_from_native(*each)
     threads = threads_for(inputs, threads)
+    opening = _recipe.Opening(
+        tuple(_sources_to_reopen(source)), format or "", _options.limits(limits)
+    )
     checkpoint = Checkpoint(
-        opened, framework, _options.Load().updated(device=device, io=io, threads=threads)
+        opened,
+        _recipe.Recipe(opening),
+        framework,
+        _options.Load().updated(device=device, io=io, threads=threads),
     )
     return checkpoint if dtype is None else checkpoint.cast(_dtypes.name_of(dtype))
 

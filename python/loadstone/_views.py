@@ -5,12 +5,23 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self
 
-from loadstone import _dtypes, _errors, _files, _indexing, _info, _native, _options, _sharding
+from loadstone import (
+    _dtypes,
+    _errors,
+    _files,
+    _indexing,
+    _info,
+    _native,
+    _options,
+    _recipe,
+    _sharding,
+)
 from loadstone._info import Scaling, Selector, TensorInfo
 
 
 class Views:
     _opened: _native.Checkpoint | None
+    _recipe: _recipe.Recipe
 
     @property
     def _handle(self) -> _native.Checkpoint:
@@ -19,19 +30,22 @@ class Views:
             raise _errors.error("invalid_argument", "the checkpoint is closed")
         return opened
 
-    def _view(self, opened: _native.Checkpoint) -> Self:
+    def _view(self, method: str, *arguments: Any) -> Self:
+        """What that method of the native checkpoint gives."""
         view = copy.copy(self)
-        view._opened = opened
+        view._opened, view._recipe = self._recipe.apply(self._handle, method, *arguments)
         return view
 
-    def _made_by(self, make: Callable[[_native.Checkpoint], _native.Checkpoint]) -> Self:
-        """A view whose making may warn."""
-        earlier = set(self._handle.warnings())
-        opened = make(self._handle)
-        for each in opened.warnings():
-            if each not in earlier:
+    def _view_that_warns(self, method: str, *arguments: Any) -> Self:
+        earlier = self._handle.warnings()
+        return self._view(method, *arguments)._having_warned_since(earlier)
+
+    def _having_warned_since(self, earlier: list[tuple[int, str]]) -> Self:
+        known = set(earlier)
+        for each in self._handle.warnings():
+            if each not in known:
                 _errors.warn_from_native(*each)
-        return self._view(opened)
+        return self
 
     def info(self, name: str) -> TensorInfo:
         """The tensor's dtype, shape, size and place."""
@@ -82,11 +96,11 @@ class Views:
 
     def filter(self, which: Selector) -> Self:
         """A view of the tensors that a glob, any of several, or a predicate on `info` picks."""
-        return self._view(self._handle.filter(_info.native_selector(which)))
+        return self._view("filter", _info.native_selector(which))
 
     def select(self, names: str | Iterable[str]) -> Self:
         """A view of these tensors, in this order."""
-        return self._view(self._handle.select(_info.name_list(names)))
+        return self._view("select", _info.name_list(names))
 
     def rename(
         self, how: Callable[[str], str | None] | Mapping[str, str] | Iterable[tuple[str, str]]
@@ -99,32 +113,32 @@ class Views:
         if not callable(how):
             pairs = how.items() if isinstance(how, Mapping) else how
             rules = [(_info.checked_name(old), _info.checked_name(new)) for old, new in pairs]
-            return self._view(self._handle.rename_by_rules(rules))
+            return self._view("rename_by_rules", rules)
 
         def checked(name: str) -> str | None:
             new_name = how(name)
             return None if new_name is None else _info.checked_name(new_name)
 
-        return self._view(self._handle.rename_by_function(checked))
+        return self._view("rename_by_function", checked)
 
     def slice(self, which: Selector, index: Any) -> Self:
         """A view in which each chosen tensor is `tensor[index]`, and little else is read.
 
         `index` holds ints, slices with positive steps, and an ellipsis: `numpy.s_[..., :512]`.
         """
-        view = self._handle
         selector = _info.native_selector(which)
-        view.slice(selector, [])  # Raises for a glob that matches nothing.
+        self._handle.slice(selector, [])  # Raises for a glob that matches nothing.
         names_by_axes: dict[tuple[_indexing.Axis, ...], set[str]] = {}
-        for name, _, shape, *_ in view.filter(selector).infos():
+        for name, _, shape, *_ in self._handle.filter(selector).infos():
             names_by_axes.setdefault(_indexing.resolve(index, shape, name), set()).add(name)
+        view = copy.copy(self)
         for axes, names in names_by_axes.items():
-            view = view.slice(one_of(names), axes)
-        return self._view(view)
+            view = view._view("slice", one_of(names), axes)
+        return view
 
     def transpose(self, which: Selector, axis_a: int = -2, axis_b: int = -1) -> Self:
         """A view in which two axes of each chosen tensor are swapped."""
-        return self._view(self._handle.transpose(_info.native_selector(which), axis_a, axis_b))
+        return self._view("transpose", _info.native_selector(which), axis_a, axis_b)
 
     def concat(
         self, groups: Mapping[str, Iterable[str]], axis: int = 0, *, stack: bool = False
@@ -138,7 +152,7 @@ class Views:
         named_parts = [
             (_info.checked_name(name), _info.name_list(parts)) for name, parts in groups.items()
         ]
-        return self._view(self._handle.concat(named_parts, axis, bool(stack)))
+        return self._view("concat", named_parts, axis, bool(stack))
 
     def shard(self, rank: int, world_size: int, rules: _sharding.Rules | None = None) -> Self:
         """A view of one rank's part, cut as `torch.chunk` cuts.
@@ -150,7 +164,7 @@ class Views:
         """
         place = _sharding.integer("rank", rank), _sharding.integer("world_size", world_size)
         native = None if rules is None else _sharding.native_rules(rules)
-        return self._view(self._handle.shard(*place, native))
+        return self._view("shard", *place, native)
 
     def cast(self, dtype: Any, which: Selector | None = None) -> Self:
         """A view in which the floating-point tensors, or the chosen ones among them, are `dtype`.
@@ -161,11 +175,14 @@ class Views:
         if isinstance(dtype, Mapping):
             if which is not None:
                 raise _errors.type_error("a mapping from names to dtypes takes no selector")
-            return self._made_by(lambda view: _cast_each(view, dtype))
+            view, earlier = copy.copy(self), self._handle.warnings()
+            for name, each in dtype.items():
+                view = view._view("cast_one", _info.checked_name(name), _dtypes.name_of(each))
+            return view._having_warned_since(earlier)
         name = _dtypes.name_of(dtype)
         if which is None:
-            return self._made_by(lambda view: view.cast(name))
-        return self._made_by(lambda view: view.cast_some(name, _info.native_selector(which)))
+            return self._view_that_warns("cast", name)
+        return self._view_that_warns("cast_some", name, _info.native_selector(which))
 
     def dequantize(
         self, dtype: Any = "float32", *, keep: Selector = (), group_size: int | None = None
@@ -175,7 +192,7 @@ class Views:
         `group_size` is for MLX's weights that have no config.
         """
         arguments = _dtypes.name_of(dtype), _info.native_selector(keep), _options.group(group_size)
-        return self._made_by(lambda view: view.dequantize(*arguments))
+        return self._view_that_warns("dequantize", *arguments)
 
     def quantize(self, type: str, *, keep: Selector = (), group_size: int | None = None) -> Self:
         """A view in which the weight matrices, but for `keep`, are quantised.
@@ -186,7 +203,7 @@ class Views:
         if not isinstance(type, str):
             raise _errors.type_error(f"type is a str, such as 'Q8_0', not {type!r}")
         arguments = type, _info.native_selector(keep), _options.group(group_size)
-        return self._made_by(lambda view: view.quantize(*arguments))
+        return self._view_that_warns("quantize", *arguments)
 
     def merge_lora(self, adapter: str | os.PathLike[Any], dtype: Any = None) -> Self:
         """A view with the adapter of PEFT, mlx-lm or go-mlx at that path added to the weights.
@@ -196,21 +213,15 @@ class Views:
         if not isinstance(adapter, str | os.PathLike):
             raise _errors.type_error(f"an adapter is a path, not {adapter!r}")
         name = None if dtype is None else _dtypes.name_of(dtype)
-        return self._made_by(lambda view: view.merge_lora(_files.encoded_path(adapter), name))
+        return self._view_that_warns("merge_lora", _recipe.Path(_files.encoded_path(adapter)), name)
 
     def to_gguf(self) -> Self:
         """A view of a known family's folder as llama.cpp wants it."""
-        return self._made_by(_native.Checkpoint.to_gguf)
+        return self._view_that_warns("to_gguf")
 
     def from_gguf(self) -> Self:
         """A view of a GGUF model with transformers' names and values, and a `config.json`."""
-        return self._made_by(_native.Checkpoint.from_gguf)
-
-
-def _cast_each(view: _native.Checkpoint, dtypes: Mapping[str, Any]) -> _native.Checkpoint:
-    for name, each in dtypes.items():
-        view = view.cast_one(_info.checked_name(name), _dtypes.name_of(each))
-    return view
+        return self._view_that_warns("from_gguf")
 
 
 def one_of(names: set[str]) -> Callable[[tuple[Any, ...]], bool]:

@@ -48,6 +48,14 @@ void bind_contents(nb::class_<Checkpoint>& type) {
              }
              return all;
            })
+      .def("file_versions",
+           [](const Checkpoint& self) {
+             nb::dict all;
+             for (const auto& [file, version] : self.file_versions()) {
+               all[nb::bytes(file.c_str())] = nb::bytes(version.data(), version.size());
+             }
+             return all;
+           })
       .def("unknown_classes",
            [](const Checkpoint& self) {
              nb::list all;

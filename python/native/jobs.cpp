@@ -71,11 +71,15 @@ nb::tuple run_convert(const nb::list& sources, const nb::bytes& destination, nb:
   const ConvertResult result =
       run_job(convert_options(given), common,
               [&](const ConvertOptions& options) { return convert(source, path, options); });
-  nb::list files;
-  for (const std::filesystem::path& file : result.files) files.append(nb::bytes(file.c_str()));
+  const auto to_paths = [](const std::vector<std::filesystem::path>& files) {
+    nb::list paths;
+    for (const std::filesystem::path& file : files) paths.append(nb::bytes(file.c_str()));
+    return paths;
+  };
   nb::list tensors;
   for (const TensorInfo& info : result.tensors) tensors.append(to_fields(info));
-  return nb::make_tuple(files, tensors, to_text(result.note));
+  return nb::make_tuple(to_paths(result.files), tensors, to_text(result.note),
+                        to_paths(result.deleted));
 }
 
 nb::tuple run_verify(const nb::list& sources, nb::handle common) {

@@ -22,12 +22,28 @@ std::optional<SideFile> Origin::side_file(std::string_view name) const {
   }
   if (description.model_folder.empty()) return std::nullopt;
   const io::Place file = description.model_folder / name;
-  if (!file.exists()) return std::nullopt;
+  const auto record = [&](std::string version) {
+    const std::lock_guard lock(shared_->mutex);
+    shared_->side_files.emplace(file.path, std::move(version));
+  };
+  if (!file.exists()) {
+    record("missing");
+    return std::nullopt;
+  }
   return formats::within_memory(file.path.native(), [&] {
+    const std::shared_ptr<const Source> source = file.open();
+    record(file.store->version(file.path, *source));
     return SideFile{file.path, name.ends_with(".json")
-                                   ? formats::read_json(*file.open(), description.limits)
-                                   : formats::read_side_file(file, description.limits)};
+                                   ? formats::read_json(*source, description.limits)
+                                   : formats::read_side_file(*source, description.limits)};
   });
+}
+
+formats::FileVersions Origin::file_versions() const {
+  formats::FileVersions all = description.file_versions;
+  const std::lock_guard lock(shared_->mutex);
+  all.insert(shared_->side_files.begin(), shared_->side_files.end());
+  return all;
 }
 
 std::optional<formats::Settings> Origin::config() const {

@@ -33,6 +33,9 @@ class Origin {
   /// `config.json`, parsed at the first call.
   std::optional<formats::Settings> config() const;
 
+  /// Those of the description, and of the side files that have been looked for.
+  formats::FileVersions file_versions() const;
+
   /// Records a warning from a view or a delivery, once.
   void warn(const Warning& warning) const;
   std::vector<Warning> warnings() const;
@@ -42,6 +45,7 @@ class Origin {
     std::mutex mutex;
     std::vector<Warning> warnings;
     std::unordered_set<std::string> messages;
+    formats::FileVersions side_files;
   };
 
   std::shared_ptr<Shared> shared_ = std::make_shared<Shared>();

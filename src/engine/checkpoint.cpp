@@ -54,6 +54,10 @@ std::vector<std::string> Checkpoint::sources() const {
   return names;
 }
 
+std::map<std::string, std::string> Checkpoint::file_versions() const {
+  return catalog_->origin().file_versions();
+}
+
 std::vector<std::string> Checkpoint::unknown_classes() const {
   const std::set<std::string>& classes = catalog_->origin().description.unknown_classes;
   return {classes.begin(), classes.end()};

@@ -6,17 +6,13 @@
 #include "formats/validate.h"
 
 namespace loadstone::formats {
-namespace {
 
-/// `count * each + base`, or the largest number if that overflows.
 std::uint64_t saturated(std::uint64_t count, std::uint64_t each, std::uint64_t base) {
   std::uint64_t total = 0;
   const bool overflows =
       __builtin_mul_overflow(count, each, &total) || __builtin_add_overflow(total, base, &total);
   return overflows ? UINT64_MAX : total;
 }
-
-}  // namespace
 
 ByteReader::ByteReader(const Source& source, std::uint64_t begin, std::uint64_t end,
                        std::string_view what)
@@ -59,11 +55,6 @@ void ByteReader::refill(std::uint64_t size) {
   buffer_end_ = position_ + length;
   if (length == kept) return;
   source_.read(position_ + kept, std::as_writable_bytes(std::span(buffer_).subspan(kept)));
-}
-
-void Budget::refuse(std::uint64_t count, std::uint64_t each) const {
-  check_limit(source_.name(), fmt::format("the memory for {}, in bytes,", what_),
-              saturated(count, each, spent_), limit_, "metadata_bytes");
 }
 
 }  // namespace loadstone::formats

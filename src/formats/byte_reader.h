@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include "formats/budget.h"
 #include "loadstone/io.h"
 
 namespace loadstone::formats {
@@ -53,31 +54,8 @@ class ByteReader {
   std::uint64_t buffer_end_;
 };
 
-/// Counts the memory that a parser spends on what it decodes, against `Limits::metadata_bytes`.
-class Budget {
- public:
-  Budget(const Source& source, std::string_view what, std::uint64_t limit)
-      : source_(source), what_(what), limit_(limit) {}
-
-  /// Call it before the memory is spent.
-  void spend(std::uint64_t count, std::uint64_t each = 1) {
-    require(count, each);
-    spent_ += count * each;
-  }
-  /// Throws as `spend` would, for memory that is sure to be spent later.
-  void require(std::uint64_t count, std::uint64_t each = 1) const {
-    std::uint64_t bytes = 0;
-    if (__builtin_mul_overflow(count, each, &bytes) || bytes > limit_ - spent_) refuse(count, each);
-  }
-
- private:
-  void refuse(std::uint64_t count, std::uint64_t each) const;
-
-  const Source& source_;
-  std::string_view what_;
-  std::uint64_t limit_;
-  std::uint64_t spent_ = 0;
-};
+/// `count * each + base`, or the largest number if that overflows.
+std::uint64_t saturated(std::uint64_t count, std::uint64_t each, std::uint64_t base);
 
 /// The bytes of a number as a little-endian format stores them.
 template <class Number>

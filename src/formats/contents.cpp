@@ -117,6 +117,7 @@ void append(Contents& whole, Contents part, const Limits& limits) {
   move_to_end(part.tensors, whole.tensors);
   whole.layouts.merge(part.layouts);
   move_to_end(part.parts, whole.parts);
+  all.file_versions.merge(added.file_versions);
   all.unknown_classes.merge(added.unknown_classes);
   move_to_end(added.sources, all.sources);
   move_to_end(added.warnings, all.warnings);

@@ -17,6 +17,9 @@ namespace loadstone::formats {
 /// The contents of small files, by name.
 using MadeFiles = std::map<std::string, std::string, std::less<>>;
 
+/// By absolute path or URL, the `Store::version` of files that were read.
+using FileVersions = std::map<std::string, std::string>;
+
 /// All that is known of a checkpoint beside its tensors.
 struct Description {
   std::string place;  ///< What messages call the whole.
@@ -34,6 +37,7 @@ struct Description {
   std::shared_ptr<const Metadata> gguf_metadata{};
   /// Set in a view that was made for llama.cpp. It picks the tensors that a cast may not narrow.
   std::function<bool(const TensorInfo&)> needs_f32{};
+  FileVersions file_versions{};  ///< Of the weights, their index, and any merged adapter.
 };
 
 /// The validated headers of one or more sources.

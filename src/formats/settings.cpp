@@ -37,12 +37,13 @@ struct MapWithKeyOrder : std::map<Key, Value, Less, Allocator> {
 
 struct Settings::Document {
   std::string file;
+  std::uint64_t file_size;
   Value root;
 };
 
 Settings Settings::parse(std::string_view text, std::string file) {
   check_nesting(text, file);
-  const auto document = std::make_shared<Document>(Document{std::move(file), nullptr});
+  const auto document = std::make_shared<Document>(Document{std::move(file), text.size(), nullptr});
   try {
     document->root = Value::parse(with_non_finite_numbers_quoted(std::string(text)));
   } catch (const Value::exception& error) {
@@ -57,6 +58,8 @@ Settings Settings::parse(std::string_view text, std::string file) {
 }
 
 const std::string& Settings::file() const noexcept { return document_->file; }
+
+std::uint64_t Settings::file_size() const noexcept { return document_->file_size; }
 
 bool Settings::is_set() const noexcept { return exists() && !value_->is_null(); }
 

@@ -50,6 +50,7 @@ class Settings {
   /// Throws `config.json: head_dim is "x", ` and then `fault`.
   [[noreturn]] void refuse(std::string_view fault, ErrorCode code = ErrorCode::Malformed) const;
   const std::string& file() const noexcept;
+  std::uint64_t file_size() const noexcept;
 
  private:
   struct Document;

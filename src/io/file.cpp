@@ -5,11 +5,13 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <chrono>
 #include <random>
 
 #include "core/messages.h"
+#include "io/machine.h"
 
 namespace loadstone::io {
 namespace {
@@ -56,6 +58,20 @@ File::Identity File::identify(int fd) const {
   return {static_cast<std::uint64_t>(status.st_dev), status.st_ino,
           static_cast<std::uint64_t>(status.st_size), static_cast<std::int64_t>(nanoseconds),
           S_ISREG(status.st_mode)};
+}
+
+// Hosts that share a file system number its device differently, so that is left out.
+std::string File::version() const {
+  return fmt::format("inode {}, {} bytes, modified at {}", identity_.inode, identity_.size,
+                     identity_.modified_ns);
+}
+
+// A new descriptor has the lowest free number, so all those below it are in use.
+bool File::strains_descriptor_limit() const {
+  constexpr std::uint64_t kEnoughSpare = 512;
+  const std::uint64_t limit = descriptor_limit();
+  return held_ &&
+         static_cast<std::uint64_t>(held_.get()) >= limit - std::min(kEnoughSpare, limit / 4 * 3);
 }
 
 int File::descriptor(Descriptor& spare) const {

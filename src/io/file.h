@@ -21,6 +21,12 @@ class File final : public Source {
   std::uint64_t size() const override { return identity_.size; }
   void read(std::uint64_t offset, std::span<std::byte> out) const override;
 
+  const std::filesystem::path& path() const noexcept { return path_; }
+  /// Differs once the file has been written to or replaced.
+  std::string version() const;
+
+  /// Whether holding its descriptor leaves the process few more to open.
+  bool strains_descriptor_limit() const;
   /// For sets too large to keep open. Call it before the file is shared between threads.
   void release_descriptor() { held_ = {}; }
 

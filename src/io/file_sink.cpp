@@ -1,6 +1,7 @@
 #include "io/file_sink.h"
 
 #include <fcntl.h>
+#include <re2/re2.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -16,7 +17,29 @@ namespace io {
 
 namespace fs = std::filesystem;
 
+namespace {
+
+/// True of `/dev/stdout`, even where that is a regular file, and of any link to it.
+bool leads_to_descriptor(fs::path path) {
+  constexpr int kMostLinks = 40;
+  static const RE2 descriptors(R"(/dev/fd|/proc/\d+(/task/\d+)?/fd)");
+  std::error_code error;
+  for (int links = 0; links < kMostLinks && !error; ++links) {
+    const fs::path folder = fs::canonical(absolute_path(path).parent_path(), error);
+    if (RE2::FullMatch(folder.native(), descriptors)) return true;
+    if (!error) path = folder / fs::read_symlink(path, error);
+  }
+  return false;
+}
+
+}  // namespace
+
 void require_replaceable(const fs::path& path) {
+  if (entry_exists(path) && leads_to_descriptor(path)) {
+    fail(ErrorCode::Io,
+         "{}: not a regular file, but an open descriptor; save to a stream to write to one",
+         path.native());
+  }
   struct stat status{};
   if (stat(path.c_str(), &status) != 0) {
     if (errno == ENAMETOOLONG) fail_system(path.native(), "create", errno);
@@ -27,6 +50,25 @@ void require_replaceable(const fs::path& path) {
     fail(ErrorCode::Io, "{}: not a regular file; save to a stream to write to a pipe or a device",
          path.native());
   }
+}
+
+void require_writable(const fs::path& folder, std::uint64_t bytes) {
+  fs::path existing = absolute_path(folder);
+  while (!entry_exists(existing)) existing = existing.parent_path();
+  const fs::path name = ".loadstone-" + unique_suffix();
+  try {
+    const FileSink never_committed(existing / name, {.sync = false});
+  } catch (const Error& error) {
+    fail_system(folder.empty() ? "." : folder.native(), "write in it", error.system_code());
+  }
+  std::error_code unknown;
+  const fs::space_info space = fs::space(existing, unknown);
+  // Some file systems in user space report no size at all. Root may use the reserved blocks too.
+  const std::uint64_t room = geteuid() == 0 ? space.free : space.available;
+  if (unknown || space.capacity == 0 || bytes <= room) return;
+  fail_system(existing.native(),
+              fmt::format("write {} bytes where {} are free", grouped(bytes), grouped(room)),
+              ENOSPC);
 }
 
 FileSink::FileSink(const fs::path& path, Options options)
@@ -118,7 +160,7 @@ void FileSink::commit() {
     temporary_ = std::move(named);
   }
   if (!file_.close()) fail_system(place, "write", errno);
-  move_file(temporary_, path_, options_.overwrite);
+  options_.publish ? options_.publish(temporary_) : move_file(temporary_, path_, true);
   temporary_.clear();
   if (options_.sync) sync_folder(path_.parent_path());
 }

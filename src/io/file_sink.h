@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <string>
 
 #include "io/descriptor.h"
@@ -15,9 +16,10 @@ class FileSink final : public Sink {
  public:
   struct Options {
     bool sync = true;
-    bool overwrite = true;
     /// The file whose name and mode this one will take in the end, if that is not `path`.
     std::filesystem::path stands_for{};
+    /// If set, this moves the finished file to `path`, in place of a plain rename.
+    std::function<void(const std::filesystem::path& finished)> publish{};
   };
 
   FileSink(const std::filesystem::path& path, Options options);
@@ -42,7 +44,12 @@ class FileSink final : public Sink {
   std::uint64_t unsynced_ = 0;
 };
 
-/// Throws if `path` is a folder, a device or a pipe, which a save must not replace.
+/// Throws if `path` leads to a folder, a device, a pipe or a process's open descriptor, which a
+/// save must not replace.
 void require_replaceable(const std::filesystem::path& path);
+
+/// Throws unless files of this many bytes can be made in `folder`, which need not exist yet. It
+/// leaves nothing behind.
+void require_writable(const std::filesystem::path& folder, std::uint64_t bytes);
 
 }  // namespace loadstone::io

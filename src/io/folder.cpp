@@ -71,6 +71,12 @@ fs::path absolute_path(const fs::path& path) {
   return absolute;
 }
 
+std::optional<std::pair<std::uint64_t, std::uint64_t>> file_id(const fs::path& path) {
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0) return std::nullopt;
+  return std::pair<std::uint64_t, std::uint64_t>(status.st_dev, status.st_ino);
+}
+
 void make_folders(const fs::path& folder, std::vector<fs::path>& made) {
   if (is_folder(folder)) return;
   make_folders(folder.parent_path(), made);
@@ -92,7 +98,10 @@ void sync_folder(const fs::path& folder) {
 }
 
 void move_file(const fs::path& from, const fs::path& to, bool overwrite) {
-  if (!overwrite && try_link(from, to)) return remove_file(from);
+  if (!overwrite && try_link(from, to)) {
+    unlink(from.c_str());  // The move has happened, even if the old name stays.
+    return;
+  }
   if (!overwrite && entry_exists(to)) fail_system(to.native(), "create", EEXIST);
   if (std::rename(from.c_str(), to.c_str()) != 0) fail_system(to.native(), "replace", errno);
 }
@@ -128,14 +137,6 @@ void discard_tree(const fs::path& path) noexcept {
 }
 
 void discard_if_empty(const fs::path& folder) noexcept { rmdir(folder.c_str()); }
-
-Descriptor lock_folder(const fs::path& folder, bool wait) {
-  Descriptor opened = open_folder(folder);
-  while (opened && flock(opened.get(), LOCK_EX | (wait ? 0 : LOCK_NB)) != 0) {
-    if (errno != EINTR) return {};
-  }
-  return opened;
-}
 
 std::optional<Descriptor> try_lock_file(const fs::path& file) {
   Descriptor opened = Descriptor::open(file, O_RDWR | O_CREAT);

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "io/descriptor.h"
@@ -26,6 +28,9 @@ bool is_same_folder(const std::filesystem::path& a, const std::filesystem::path&
 bool entry_exists(const std::filesystem::path& path) noexcept;
 std::filesystem::path absolute_path(const std::filesystem::path& path);
 
+/// Names a file or a folder, whichever path or link leads to it. Nothing if there is none.
+std::optional<std::pair<std::uint64_t, std::uint64_t>> file_id(const std::filesystem::path& path);
+
 /// Makes `folder` and its missing parents. Appends those that it made to `made`, outermost first.
 void make_folders(const std::filesystem::path& folder, std::vector<std::filesystem::path>& made);
 /// Puts the folder's entries on the disk, where the file system can.
@@ -43,11 +48,7 @@ void remove_file(const std::filesystem::path& path);
 void discard_tree(const std::filesystem::path& path) noexcept;
 void discard_if_empty(const std::filesystem::path& folder) noexcept;
 
-/// An advisory lock, held while the descriptor is open, and so never by a dead process. None if
-/// the file system has no locks, or if `wait` is off and someone holds it.
-Descriptor lock_folder(const std::filesystem::path& folder, bool wait);
-
-/// The same on a file, which it makes. Nothing if someone holds it.
+/// An advisory lock on a file, which it makes. Nothing if someone holds it.
 std::optional<Descriptor> try_lock_file(const std::filesystem::path& file);
 
 /// Random letters and digits, for a name that nobody else uses.

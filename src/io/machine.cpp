@@ -1,6 +1,7 @@
 #include "io/machine.h"
 
 #include <sched.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -102,6 +103,11 @@ std::optional<std::uint64_t> available_memory(const fs::path& root) {
 }
 
 std::optional<std::uint64_t> available_memory() { return available_memory("/"); }
+
+std::uint64_t descriptor_limit() {
+  rlimit limit{};
+  return getrlimit(RLIMIT_NOFILE, &limit) == 0 ? limit.rlim_cur : RLIM_INFINITY;
+}
 
 std::optional<std::string> variable(std::initializer_list<const char*> names) {
   for (const char* name : names) {

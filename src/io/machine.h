@@ -19,6 +19,9 @@ std::optional<std::uint64_t> available_memory();
 std::optional<unsigned> cpu_quota(const std::filesystem::path& root);
 std::optional<std::uint64_t> available_memory(const std::filesystem::path& root);
 
+/// How many files the process may have open.
+std::uint64_t descriptor_limit();
+
 /// The first of these environment variables that is set and not empty.
 std::optional<std::string> variable(std::initializer_list<const char*> names);
 

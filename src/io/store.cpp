@@ -1,6 +1,8 @@
 #include "io/store.h"
 
+#include <fcntl.h>
 #include <re2/re2.h>
+#include <unistd.h>
 
 #include "core/strings.h"
 #include "io/file.h"
@@ -18,6 +20,14 @@ class LocalStore final : public Store {
   bool exists(const fs::path& path) const override { return entry_exists(path); }
   bool is_folder(const fs::path& path) const override { return io::is_folder(path); }
   FolderListing list(const fs::path& folder) const override { return list_folder(folder); }
+  std::string version(const fs::path& /*path*/, const Source& opened) const override {
+    return dynamic_cast<const File&>(opened).version();
+  }
+  bool is_readable(const fs::path& path) const override {
+    std::error_code broken;
+    return fs::is_regular_file(path, broken) &&
+           faccessat(AT_FDCWD, path.c_str(), R_OK, AT_EACCESS) == 0;
+  }
   fs::path absolute(const fs::path& path) const override { return absolute_path(path); }
 };
 

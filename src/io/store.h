@@ -24,7 +24,11 @@ class Store {
   virtual bool exists(const std::filesystem::path& path) const = 0;
   virtual bool is_folder(const std::filesystem::path& path) const = 0;
   virtual FolderListing list(const std::filesystem::path& folder) const = 0;
+  /// Differs once the file has changed. `opened` is what `open` gave for the path.
+  virtual std::string version(const std::filesystem::path& path, const Source& opened) const = 0;
 
+  /// Of a file that `list` gave. False for a broken link, a pipe, or a file that is not permitted.
+  virtual bool is_readable(const std::filesystem::path& /*path*/) const { return true; }
   /// A path that holds whatever the working directory becomes.
   virtual std::filesystem::path absolute(const std::filesystem::path& path) const { return path; }
   /// Says that these will be opened, so that their round trips can overlap.
@@ -44,6 +48,7 @@ struct Place {
 
   std::shared_ptr<Source> open() const { return store->open(path); }
   bool exists() const { return store->exists(path); }
+  bool is_readable() const { return store->is_readable(path); }
   bool is_folder() const { return store->is_folder(path); }
   FolderListing list() const { return store->list(path); }
 };

@@ -3,8 +3,10 @@
 #include <istream>
 #include <mutex>
 #include <ostream>
+#include <sstream>
 
 #include "core/messages.h"
+#include "io/machine.h"
 
 namespace loadstone::io {
 namespace {
@@ -25,6 +27,13 @@ class StreamSource final : public Source {
   std::uint64_t size() const override { return size_; }
 
   void read(std::uint64_t offset, std::span<std::byte> out) const override {
+    // A forked child shares a file's position with its parent and its siblings.
+    if (process_ != process_id() && dynamic_cast<std::stringbuf*>(stream_->rdbuf()) == nullptr) {
+      fail(ErrorCode::InvalidArgument,
+           "{}: it cannot be read after a fork, since processes would move each other's position; "
+           "open the path, or open the stream in this process",
+           kName);
+    }
     const std::lock_guard lock(mutex_);
     stream_->clear();
     stream_->seekg(start_ + static_cast<std::streamoff>(offset));
@@ -38,6 +47,7 @@ class StreamSource final : public Source {
   std::istream* stream_;
   std::streamoff start_;
   std::uint64_t size_ = 0;
+  std::int64_t process_ = process_id();
   mutable std::mutex mutex_;
 };
 

@@ -17,6 +17,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 import torch
+import torch.distributed.checkpoint as dcp
 from safetensors.torch import load_file, save_file
 from torch import nn
 
@@ -695,3 +696,21 @@ def test_torch_reads_the_shards_that_we_write(cli, path, tmp_path):
     assert len(set(weight_map.values())) == 3
     loaded = {name: torch.load(folder / file)[name] for name, file in weight_map.items()}
     assert summaries(loaded) == summaries(tensors)
+
+
+@pytest.mark.parametrize("second", [torch.full((3,), 2.0), torch.ones(500), "text"])
+def test_a_distributed_checkpoint_is_never_read_as_one_tensor(cli, tmp_path, second):
+    dcp.save({"a": torch.ones(2), "b": second}, checkpoint_id=tmp_path, no_dist=True)
+    for source in (tmp_path, tmp_path / "__0_0.distcp"):
+        assert "torch.distributed.checkpoint" in cli("verify", source, status=1).stderr
+
+
+def test_a_distributed_checkpoint_of_one_tensor_warns(cli, tmp_path):
+    dcp.save({"a": torch.ones(2)}, checkpoint_id=tmp_path, no_dist=True)
+    assert "may be only a part" in cli("inspect", tmp_path).stderr
+
+
+def test_a_million_tensors_open(cli, tmp_path):
+    values = torch.arange(1_000_000, dtype=torch.int32)
+    torch.save({f"w{i}": each for i, each in enumerate(values.split(1))}, tmp_path / "many.pt")
+    assert "987654" in cli("print", tmp_path / "many.pt", "w987654").stdout.splitlines()[-1]

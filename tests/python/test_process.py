@@ -85,6 +85,44 @@ def test_ctrl_c_stops_a_save_and_leaves_the_old_file(run_python, model):
     assert model.read_bytes() == before
 
 
+@pytest.mark.parametrize("view", ["filter(globs)", "rename([(g[1:], '') for g in globs])"])
+def test_ctrl_c_stops_a_view_that_would_take_many_minutes(run_python, view):
+    code = f"""
+        import signal
+        import numpy as np
+        import loadstone
+
+        names = [f"{{'layers.' * 20}}{{i}}" for i in range(100_000)]
+        checkpoint = loadstone.open(dict.fromkeys(names, np.ones(1)))
+        globs = [f"*s.*x{{i}}" for i in range(10_000)]
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        signal.setitimer(signal.ITIMER_REAL, 0.5)
+        try:
+            checkpoint.{view}
+        except KeyboardInterrupt:
+            print("stopped")
+    """
+    assert run_python(code) == "stopped\n"
+
+
+def test_no_call_needs_a_second_thread(run_python, large_model, tmp_path):
+    code = """
+        import ctypes, sys, threading
+        import loadstone
+
+        libc, attributes = ctypes.CDLL(None), ctypes.create_string_buffer(256)
+        libc.pthread_attr_init(attributes)
+        libc.pthread_attr_setstacksize(attributes, ctypes.c_size_t(2**50))
+        assert libc.pthread_setattr_default_np(attributes) == 0
+        try:
+            threading.Thread().start()
+        except RuntimeError:
+            loadstone.convert(*sys.argv[1:], sync=False)
+            print(loadstone.verify(sys.argv[2]).ok, loadstone.diff(*sys.argv[1:]).equal)
+    """
+    assert run_python(code, large_model, tmp_path / "copy.safetensors") == "True True\n"
+
+
 @pytest.mark.parametrize("as_file", [False, True])
 def test_threads_share_a_checkpoint(large_model, large_tensors, as_file):
     with open(large_model, "rb") as file, ThreadPoolExecutor(4) as pool:

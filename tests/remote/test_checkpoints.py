@@ -1,18 +1,23 @@
 """Every format and every command, from nginx, S3 and the Hub."""
 
 import json
+import pickle
 
 import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
 import loadstone
+from loadstone import safetensors as drop_in
+from loadstone.safetensors.numpy import load_file as drop_in_load_file
 from samples import (
     MODEL,
+    OTHER_MODEL,
     SIDE_FILES,
     TENSORS,
     adapter,
     assert_same,
+    fails,
     read_files,
     sharded,
     write_files,
@@ -163,3 +168,32 @@ def test_an_adapter(cli, local, remote, tmp_path):
     assert_same(load_file(out), expected)
     merged = loadstone.open(remote("single/")).merge_lora(remote("adapter/"))
     assert_same(merged.load(), expected)
+
+
+def test_a_pickled_url_notices_another_version(server):
+    url = server.put("/model.safetensors", MODEL)
+    pickled = pickle.dumps(loadstone.open(url).select(TENSORS))
+    assert_same(pickle.loads(pickled).load())
+    server.put("/model.safetensors", OTHER_MODEL)
+    with fails("file_changed", url):
+        pickle.loads(pickled)
+
+
+def test_a_pickled_repository_notices_only_its_own_files(hub):
+    hub.commit("owner/model", {"model.safetensors": MODEL})
+    pickled = pickle.dumps(loadstone.open("hf://owner/model"))
+    hub.commit("owner/model", {"model.safetensors": MODEL, "README.md": b"new"})
+    loadstone.pull("hf://owner/model")
+    assert_same(pickle.loads(pickled).load())
+    hub.commit("owner/model", {"model.safetensors": OTHER_MODEL})
+    with fails("file_changed", "model.safetensors"):
+        pickle.loads(pickled)
+
+
+def test_the_drop_in_loads_a_url_under_any_name(hub, server):
+    hub.commit("owner/model", {"model.safetensors": MODEL, **sharded(TENSORS)})
+    loadstone.pull("hf://owner/model", include="*")
+    assert_same(drop_in_load_file("hf://owner/model/model.safetensors"))
+    assert_same(drop_in_load_file(server.put("/model.safetensors", MODEL) + "?download=true"))
+    with pytest.raises(drop_in.SafetensorError, match="shard index"):
+        drop_in_load_file("hf://owner/model/model.safetensors.index.json")

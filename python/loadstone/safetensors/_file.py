@@ -111,7 +111,8 @@ def open_path(filename: str | os.PathLike[Any]) -> _native.Checkpoint:
         error: Any = _errors.error("file_not_found", str(cause))
         error.errno, error.strerror = cause.errno, cause.strerror
         raise error from None
-    if opened.sources() != [os.fsencode(path)]:
+    # A file from the Hub may be read from the cache, under another name than `path`.
+    if [each.decode(errors="backslashreplace") for each in opened.sources()] != [opened.name()]:
         raise SafetensorError(f"{path}: this is a shard index; open it with loadstone.open")
     return opened
 

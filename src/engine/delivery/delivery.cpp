@@ -34,6 +34,15 @@ void check_allocated(const Catalog& catalog, std::size_t index, const Buffer& bu
        grouped(buffer.size()), to_string(buffer.device()), static_cast<void*>(buffer.data()));
 }
 
+std::string_view why_not_mapped(const Step& stored) {
+  const std::optional<Extent> extent = stored.extent(whole(stored.shape()));
+  if (!extent || !extent->verbatim) return "it is not stored as plain row-major values";
+  if (dynamic_cast<const io::File*>(extent->source) == nullptr)
+    return "it is in no local file, or is compressed";
+  if (extent->offset % stored.type().alignment != 0) return "it is not aligned for its dtype";
+  return "the system refused to map its file";
+}
+
 }  // namespace
 
 Delivery::Delivery(const Checkpoint& checkpoint, const LoadOptions& options)
@@ -170,6 +179,23 @@ std::vector<Buffer> Delivery::map_tensors(std::size_t first, std::size_t end) co
   return buffers;
 }
 
+// A caller who asks for a conversion or a device knows that it takes a copy, so only tensors that
+// are delivered as they are stored count.
+void Delivery::warn_if_not_mapped(std::size_t first, std::span<const std::uint64_t> read_bytes) {
+  if (has_warned_of_reading_ || !options_.on_warning || options_.device.kind != DeviceKind::Cpu)
+    return;
+  for (std::size_t i = 0; i < read_bytes.size(); ++i) {
+    const Step& step = *catalog().step(first + i);
+    if (read_bytes[i] == 0 || step.source() == nullptr) continue;
+    has_warned_of_reading_ = true;
+    options_.on_warning(
+        {WarningCode::Ignored,
+         fmt::format("{}: it is read and not mapped, since {}; so is any other like it",
+                     catalog().describe(first + i), why_not_mapped(step))});
+    return;
+  }
+}
+
 // Gives a buffer for each size, from the tensor at `first` on.
 std::vector<Buffer> Delivery::allocate(std::size_t first, std::vector<std::uint64_t> sizes,
                                        std::uint64_t limit) const {
@@ -239,6 +265,7 @@ void Delivery::start_group(std::size_t first, std::size_t end, std::uint64_t lim
     pending.mapped_bytes += mapped[i - first].size();
   }
   std::vector<Buffer> owned = allocate(first, sizes, limit);
+  if (options_.io == IoMode::Map) warn_if_not_mapped(first, sizes);
   device::Uploader* uploader = uploader_to(options_.device);
 
   std::vector<Job> jobs;

@@ -61,6 +61,7 @@ class Delivery {
   void settle();
   void start_group(std::size_t first, std::size_t end, std::uint64_t limit, Pending& pending);
   std::vector<Buffer> map_tensors(std::size_t first, std::size_t end) const;
+  void warn_if_not_mapped(std::size_t first, std::span<const std::uint64_t> read_bytes);
   std::vector<Buffer> allocate(std::size_t first, std::vector<std::uint64_t> sizes,
                                std::uint64_t limit) const;
 
@@ -75,6 +76,7 @@ class Delivery {
   std::uint64_t bytes_without_jobs_ = 0;
   std::vector<Batch::Overflow> overflows_;  // Not yet passed on.
   std::set<std::size_t> warned_;
+  bool has_warned_of_reading_ = false;
 };
 
 /// The view that `options.dtype` asks for.

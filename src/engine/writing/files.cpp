@@ -1,6 +1,9 @@
 #include "engine/writing/files.h"
 
+#include <algorithm>
+
 #include "core/messages.h"
+#include "formats/sets/leftovers.h"
 #include "formats/sets/names.h"
 #include "formats/sets/replaced_files.h"
 #include "io/buffered_sink.h"
@@ -153,12 +156,26 @@ void OutputFiles::plan_set(formats::Destination destination, const Declaration& 
         formats::find_side_files(from, declaration.source_set, destination.folder,
                                  declaration.made_files(), declaration.outdated_files);
   }
-  if (!plan.side_files.left_out.empty() && options.on_warning) {
-    options.on_warning({WarningCode::Ignored, fmt::format("{}: not copied: {}", from.path.native(),
-                                                          listed(plan.side_files.left_out))});
-  }
+  std::vector<Warning> warnings = formats::leftover_weights(destination);
+  const auto warn_of = [&](std::string_view what, const std::vector<std::string>& names) {
+    if (names.empty()) return;
+    warnings.push_back(
+        {WarningCode::Ignored, fmt::format("{}: {}: {}", from.path.native(), what, listed(names))});
+  };
+  warn_of("not copied", plan.side_files.left_out);
+  warn_of("not copied, since they are no files that can be read", plan.side_files.unreadable);
+  // Bare tensors are often saved beside a config that the caller has written for them.
+  const bool brings_side_files =
+      destination.is_model_folder && !plan.side_files.names.empty() &&
+      (from.empty() || !io::is_same_folder(from.path, destination.folder));
+  const fs::path folder = destination.folder;
   plan.destination = std::move(destination);
   saver_.emplace(std::move(plan));
+  if (!options.on_warning) return;
+  std::ranges::for_each(warnings, options.on_warning);
+  if (brings_side_files) {
+    std::ranges::for_each(formats::leftover_side_files(folder, paths()), options.on_warning);
+  }
 }
 
 std::vector<std::size_t> OutputFiles::order() const {
@@ -172,6 +189,10 @@ std::vector<std::size_t> OutputFiles::order() const {
 
 std::vector<fs::path> OutputFiles::paths() const {
   return saver_ ? saver_->files() : std::vector<fs::path>{};
+}
+
+std::vector<fs::path> OutputFiles::deleted_paths() const {
+  return saver_ ? saver_->deleted_files() : std::vector<fs::path>{};
 }
 
 OutputFiles::Shard& OutputFiles::open(std::size_t index) {

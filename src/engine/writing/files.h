@@ -29,6 +29,7 @@ class OutputFiles {
   std::string_view format_name() const noexcept { return format_name_; }
   bool needs_order() const { return given_sink_ && !given_sink_->seekable(); }
   std::vector<std::filesystem::path> paths() const;
+  std::vector<std::filesystem::path> deleted_paths() const;
 
   /// A tensor's bytes come in order, and then `end_tensor`.
   void write(std::size_t tensor, std::uint64_t offset, std::span<const std::byte> bytes);

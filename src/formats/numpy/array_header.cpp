@@ -67,7 +67,8 @@ TensorInfo ArrayHeader::describe(std::string name, Layout& layout) const {
   return {std::move(name), type.dtype, shape};
 }
 
-ArrayHeader read_header(ByteReader& reader, const std::string& place, const Limits& limits) {
+ArrayHeader read_header(ByteReader& reader, const std::string& place, const Limits& limits,
+                        Budget* budget) {
   const auto major = reader.number<std::uint8_t>();
   reader.skip(1);
   if (major < 1 || major > 3) {
@@ -76,6 +77,8 @@ ArrayHeader read_header(ByteReader& reader, const std::string& place, const Limi
   const std::uint64_t length =
       major == 1 ? reader.number<std::uint16_t>() : reader.number<std::uint32_t>();
   check_limit(place, "the header's size in bytes", length, limits.header_bytes, "header_bytes");
+  constexpr std::uint64_t kUsualLength = 256;
+  if (budget != nullptr && length > kUsualLength) budget->spend(length);
   const std::string_view text = reader.bytes(length);
   const re2::StringPiece whole(text.data(), text.size());
 

@@ -32,8 +32,10 @@ struct ArrayHeader {
   TensorInfo describe(std::string name, Layout& layout) const;
 };
 
-/// Reads from the version on, up to the values. `place` begins its messages.
-ArrayHeader read_header(ByteReader& reader, const std::string& place, const Limits& limits);
+/// Reads from the version on, up to the values. `place` begins its messages. A header that
+/// has to be inflated is paid for from `budget`.
+ArrayHeader read_header(ByteReader& reader, const std::string& place, const Limits& limits,
+                        Budget* budget = nullptr);
 
 /// The bytes that numpy writes before such an array's values. Throws for a dtype that it lacks.
 std::string header_of(const TensorInfo& tensor, std::string_view format);

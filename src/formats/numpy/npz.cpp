@@ -47,7 +47,8 @@ bool is_column_major(const npy::ArrayHeader& array) {
          std::ranges::count_if(array.shape, [](std::int64_t length) { return length > 1; }) > 1;
 }
 
-void add_member(const ParseInput& input, const zip::Member& member, Header& header) {
+void add_member(const ParseInput& input, const zip::Member& member, Budget& budget,
+                Header& header) {
   std::string name = member.name;
   if (name.ends_with(kSuffix)) name.resize(name.size() - kSuffix.size());
   const auto skip = [&](std::string_view what) {
@@ -61,7 +62,8 @@ void add_member(const ParseInput& input, const zip::Member& member, Header& head
     if (member.name.ends_with(kSuffix)) zip::verify(input.source, member);  // Or is it damaged?
     return skip("a file that is no array");
   }
-  const npy::ArrayHeader array = npy::read_header(reader, place, input.options.limits);
+  const npy::ArrayHeader array =
+      npy::read_header(reader, place, input.options.limits, whole.sequential ? &budget : nullptr);
   if (!array.type.other.empty()) return skip(array.type.other);
 
   const std::uint64_t header_size = reader.position() - whole.offset;
@@ -130,13 +132,16 @@ bool recognizes(const Source& /*source*/, std::string_view head) {
 }
 
 Header parse(const ParseInput& input) {
-  const std::vector<zip::Member> members = zip::read_directory(*input.source, input.options.limits);
+  Header header;
+  const std::vector<zip::Member> members =
+      zip::read_directory(*input.source, input.options.limits, header.warnings);
   check_limit(input.source->name(), "the number of tensors", members.size(),
               input.options.limits.tensors, "tensors");
-  Header header;
+  // Deflated headers can be a thousand times the size of the file.
+  Budget budget(*input.source, "the arrays' headers", input.options.limits.metadata_bytes);
   for (const zip::Member& member : members) {
     if (input.options.verify_checksums) zip::verify(input.source, member);
-    add_member(input, member, header);
+    add_member(input, member, budget, header);
   }
   return header;
 }

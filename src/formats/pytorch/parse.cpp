@@ -26,7 +26,7 @@ class ArchiveParser {
   ArchiveParser(const ParseInput& input, Budget& budget)
       : input_(input),
         budget_(budget),
-        members_(zip::read_directory(*input.source, input.options.limits)) {
+        members_(zip::read_directory(*input.source, input.options.limits, header_.warnings)) {
     const std::optional<std::string> folder = archive_folder(members_);
     if (!folder) {
       fail(ErrorCode::Malformed, "{}: the archive has no data.pkl, so torch did not write it",
@@ -79,10 +79,10 @@ class ArchiveParser {
 
   const ParseInput& input_;
   Budget& budget_;
+  Header header_;
   const std::vector<zip::Member> members_;
   std::map<std::string_view, const zip::Member*> by_name_;
   bool big_endian_ = false;
-  Header header_;
 };
 
 bool starts_as_pickle(std::string_view head) {

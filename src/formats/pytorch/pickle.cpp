@@ -365,6 +365,9 @@ class Machine {
     return make({.kind = Kind::Sequence, .items = stored(items, items.size())});
   }
   Value* call(Items parts) {
+    // Every tensor or array is made by a call. All that it costs until it has a name is under this.
+    constexpr std::uint64_t kBytesPerTensor = 2 * kKiB;
+    owner_.budget_.allow_for_tensor(kBytesPerTensor);
     owner_.budget_.spend(kCallParts, sizeof(Value*));
     return make({.kind = Kind::Call, .items = stored(parts, kCallParts)});
   }

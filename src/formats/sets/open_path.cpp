@@ -100,10 +100,12 @@ Contents PathOpener::open(const io::Place& place) {
   for (int attempt = 0; attempt < kAttempts; ++attempt) {
     files_opened_ = opened_before;
     replaced_meanwhile_ = false;
+    versions_.clear();
     try {
       Contents contents = open_once(path);
       if (replaced_meanwhile_) continue;
       sets_opened_.insert(std::exchange(set_being_opened_, {}));
+      contents.description.file_versions = std::move(versions_);
       std::ranges::move(store_->warnings(), std::back_inserter(contents.description.warnings));
       return contents;
     } catch (const Error&) {
@@ -183,7 +185,7 @@ Contents PathOpener::open_set(const fs::path& folder, const WeightSet& set) {
 Contents PathOpener::open_file_or_index(const fs::path& path) {
   // The folder of the path as given: in the Hub's cache, a link's target has no siblings.
   const fs::path folder = path.parent_path();
-  const auto file = store_->open(path);
+  const auto file = open_file(path);
   const std::string head = read_head(*file);
   const bool is_index = starts_as_json_object(head);
   Contents contents;
@@ -238,7 +240,7 @@ Contents PathOpener::open_all_parts(const fs::path& folder, const ShardNumber& p
 }
 
 Contents PathOpener::open_shard(const fs::path& path) {
-  const auto file = store_->open(path);
+  const auto file = open_file(path);
   return open_weights(path, file, read_head(*file));
 }
 
@@ -263,19 +265,34 @@ Contents PathOpener::open_weights(const fs::path& path, const std::shared_ptr<So
                                   const std::string& head) {
   const auto open_sibling = [&](const std::string& relative) {
     const auto sibling =
-        store_->open(path.parent_path() /
-                     checked_relative_path(file->name(), "the external data's path", relative));
+        open_file(path.parent_path() /
+                  checked_relative_path(file->name(), "the external data's path", relative));
     count_as_open(*sibling);
     return sibling;
   };
   Contents contents = open_source({file, options_, open_sibling}, head);
   count_as_open(*file);
+  if (path.extension() == ".distcp") {
+    contents.description.warnings.push_back(
+        {WarningCode::Nonstandard,
+         fmt::format("{}: it is one rank's file of torch.distributed.checkpoint, so its tensor has "
+                     "no name and may be only a part",
+                     path.native())});
+  }
   return contents;
+}
+
+std::shared_ptr<Source> PathOpener::open_file(const fs::path& path) {
+  std::shared_ptr<Source> file = store_->open(path);
+  versions_[store_->absolute(path)] = store_->version(path, *file);
+  return file;
 }
 
 void PathOpener::count_as_open(Source& source) {
   auto* file = dynamic_cast<io::File*>(&source);
-  if (file != nullptr && ++files_opened_ > kFilesKeptOpen) file->release_descriptor();
+  if (file == nullptr || ++files_opened_ == 1) return;
+  if (files_opened_ > kFilesKeptOpen || file->strains_descriptor_limit())
+    file->release_descriptor();
 }
 
 }  // namespace loadstone::formats

@@ -35,6 +35,7 @@ class PathOpener {
   Contents open_listed_shard(const std::filesystem::path& index,
                              const std::filesystem::path& shard);
   Contents open_shard(const std::filesystem::path& path);
+  std::shared_ptr<Source> open_file(const std::filesystem::path& path);
   void count_as_open(Source& source);
   io::Place place_of(const std::filesystem::path& path) const { return {store_, path}; }
 
@@ -43,6 +44,7 @@ class PathOpener {
   std::size_t files_opened_ = 0;
   std::set<std::filesystem::path> sets_opened_;
   std::filesystem::path set_being_opened_;
+  FileVersions versions_;  // Of the path that is being opened.
   bool replaced_meanwhile_ = false;
 };
 

@@ -44,19 +44,33 @@ void spare_shards_of_other_sets(const std::filesystem::path& folder, const std::
 
 void require_whole_set_replaced(const Destination& destination,
                                 const std::vector<std::string>& sources) {
-  std::set<std::string> read;
-  std::set<std::string> sets;
-  for (const std::filesystem::path source : sources) {
-    const std::optional<ShardNumber> shard = number_of_shard(source.filename());
-    if (!shard || !io::is_same_folder(source.parent_path(), destination.folder)) continue;
-    read.insert(source.filename());
-    sets.insert(shard->set);
-  }
+  if (sources.empty()) return;
+  // The destination may itself be one shard's name.
   const std::optional<ShardNumber> as_shard = number_of_shard(destination.set);
-  if (!sets.contains(as_shard ? as_shard->set : destination.set)) return;
   std::vector<std::string> lost = replaced_files(destination.folder, destination.set);
-  std::erase_if(lost,
-                [&](const auto& name) { return read.contains(name) || !number_of_shard(name); });
+  std::erase_if(lost, [&](const auto& name) {
+    return (name == destination.set && !as_shard) || set_of_index(name);
+  });
+  if (lost.empty()) return;
+
+  const auto is_named_as_shard = [&](const std::filesystem::path& path) {
+    const std::optional<ShardNumber> shard = number_of_shard(path.filename());
+    return shard && shard->set == (as_shard ? as_shard->set : destination.set) &&
+           io::is_same_folder(path.parent_path(), destination.folder);
+  };
+  // A source may reach its shard through a link, so files are compared, and not only their paths.
+  std::set<decltype(io::file_id(""))> read;
+  bool reads_the_set = false;
+  for (const std::string& source : sources) {
+    if (const auto id = io::file_id(source)) read.insert(id);
+    std::error_code no_file;
+    reads_the_set |=
+        is_named_as_shard(source) || is_named_as_shard(std::filesystem::canonical(source, no_file));
+  }
+  reads_the_set |= std::erase_if(lost, [&](const auto& name) {
+                     return read.contains(io::file_id(destination.folder / name));
+                   }) != 0;
+  if (!reads_the_set) return;
   if (lost.empty()) return;
   fail(ErrorCode::InvalidArgument,
        "{}: the save would destroy other shards of the set that it reads from: {}; open the whole "

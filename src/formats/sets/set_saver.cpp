@@ -10,6 +10,7 @@
 #include "formats/sets/replaced_files.h"
 #include "io/file_sink.h"
 #include "io/folder.h"
+#include "io/folder_lock.h"
 
 namespace loadstone::formats {
 namespace {
@@ -19,6 +20,11 @@ namespace fs = std::filesystem;
 // Within the staging folder, where no file of the set can have these names.
 constexpr const char* kStagedIndex = ".staged-index";
 constexpr const char* kFinalIndex = ".final-index";
+
+[[noreturn]] void fail_exists(const fs::path& path) {
+  throw Error(ErrorCode::FileExists, path.native() + ": it exists, and the save would replace it",
+              EEXIST);
+}
 
 }  // namespace
 
@@ -55,29 +61,47 @@ std::vector<fs::path> SetSaver::files() const {
   return paths;
 }
 
+std::vector<fs::path> SetSaver::deleted_files() const {
+  if (!io::is_folder(folder_)) return {};
+  std::set<fs::path> deleted;
+  for (const std::string& name : old_files(abandoned_staging())) deleted.insert(final_path(name));
+  for (const fs::path& path : files()) deleted.erase(path);
+  return {deleted.begin(), deleted.end()};
+}
+
+std::vector<std::string> SetSaver::old_files(const std::vector<fs::path>& abandoned) const {
+  std::vector<std::string> names = replaced_files(folder_, plan_.destination.set);
+  // A save that was cut short after its switch has left shards that no index names.
+  if (std::ranges::any_of(abandoned,
+                          [](auto& each) { return io::is_folder(each / kStagedLinks); })) {
+    const auto orphans = numbered_shards(io::local_place(folder_), plan_.destination.set);
+    names.insert(names.begin(), orphans.begin(), orphans.end());
+  }
+  return names;
+}
+
 void SetSaver::check_destination() const {
   std::vector<fs::path> touched = files();
+  if (is_staged_ || !plan_.overwrite) {
+    for (const std::string& name : replaced_files(folder_, plan_.destination.set)) {
+      touched.push_back(final_path(name));
+    }
+  }
   for (const fs::path& path : touched) io::require_replaceable(path);
   if (plan_.overwrite) return;
-  for (const std::string& name : replaced_files(folder_, plan_.destination.set)) {
-    touched.push_back(final_path(name));
-  }
-  for (const fs::path& path : touched) {
-    if (!io::entry_exists(path)) continue;
-    throw Error(ErrorCode::FileExists, path.native() + ": it exists, and the save would replace it",
-                EEXIST);
-  }
+  const auto found = std::ranges::find_if(touched, io::entry_exists);
+  if (found != touched.end()) fail_exists(*found);
 }
 
 void SetSaver::make_staging() {
   if (!staging_.empty()) return;
   io::make_folders(folder_, made_folders_);
   // Under the folder's lock, so that nobody finds the staging folder before it has its own.
-  const io::Descriptor lock = io::lock_folder(folder_, true);
+  const io::Descriptor lock = io::lock_folder(folder_);
   staging_ = folder_ / (staging_prefix(plan_.destination.set) + io::unique_suffix());
   std::vector<fs::path> made;
   io::make_folders(staging_, made);
-  staging_lock_ = io::lock_folder(staging_, false);
+  staging_lock_ = io::lock_folder(staging_, {});
 }
 
 std::shared_ptr<Sink> SetSaver::open_staged(const fs::path& name, const fs::path& final_name) {
@@ -92,8 +116,14 @@ std::shared_ptr<Sink> SetSaver::open_staged(const fs::path& name, const fs::path
 std::shared_ptr<Sink> SetSaver::open_shard(std::size_t shard) {
   const std::string& name = plan_.index.shards[shard];
   if (is_staged_) return open_staged(name, name);
+  const auto publish_alone = [this, name](const fs::path& finished) {
+    // The lock only spares two rivals from both giving way, so it is not waited for for long.
+    const io::Descriptor lock =
+        plan_.overwrite ? io::Descriptor() : io::lock_folder(folder_, std::chrono::seconds(1));
+    publish(finished, name);
+  };
   return std::make_shared<io::FileSink>(
-      folder_ / name, io::FileSink::Options{plan_.sync, plan_.overwrite, final_path(name)});
+      folder_ / name, io::FileSink::Options{plan_.sync, final_path(name), publish_alone});
 }
 
 void SetSaver::stage_index(const std::string& name, std::string_view folder_prefix) {
@@ -115,20 +145,14 @@ void SetSaver::commit() {
   }
   if (keeps_index()) stage_index(kFinalIndex, "");
 
-  const io::Descriptor lock = io::lock_folder(folder_, true);
-  std::vector<std::string> replaced = replaced_files(folder_, set);
+  const io::FolderLock lock(folder_ / fmt::format(".{}.publishing", set));
   const std::vector<fs::path> abandoned = abandoned_staging();
-  // A save that was cut short after its switch has left shards that no index names.
-  if (std::ranges::any_of(abandoned,
-                          [](auto& each) { return io::is_folder(each / kStagedLinks); })) {
-    const std::vector<std::string> orphans = numbered_shards(io::local_place(folder_), set);
-    replaced.insert(replaced.begin(), orphans.begin(), orphans.end());
-  }
+  const std::vector<std::string> replaced = old_files(abandoned);
   check_destination();
   if (is_sharded()) {
     publish_shards(replaced);
   } else {
-    io::move_file(staging_ / set, folder_ / set, true);
+    publish(staging_ / set, set);
     sync(folder_);
     remove_replaced(replaced);
   }
@@ -137,6 +161,21 @@ void SetSaver::commit() {
   io::discard_tree(std::exchange(staging_, {}));
   sync(folder_);
   for (const fs::path& made : std::exchange(made_folders_, {})) sync(made.parent_path());
+}
+
+// A single file and a set of shards appear under different names. So without `overwrite`, each save
+// takes its own name, which only one can, and then gives way if the other kind is there too.
+void SetSaver::publish(const fs::path& finished, const std::string& name) const {
+  io::move_file(finished, folder_ / name, plan_.overwrite);
+  if (plan_.overwrite) return;
+  try {
+    for (const std::string& other : replaced_files(folder_, plan_.destination.set)) {
+      if (other != name) fail_exists(final_path(other));
+    }
+  } catch (...) {
+    io::discard_tree(folder_ / name);
+    throw;
+  }
 }
 
 void SetSaver::publish_shards(const std::vector<std::string>& replaced) {
@@ -150,7 +189,7 @@ void SetSaver::publish_shards(const std::vector<std::string>& replaced) {
   }
   sync(staging_);
   sync(folder_);
-  io::move_file(staging_ / kStagedIndex, index, true);
+  publish(staging_ / kStagedIndex, index.filename());
   staging_is_live_ = true;
   try {
     sync(folder_);
@@ -196,7 +235,7 @@ std::vector<fs::path> SetSaver::abandoned_staging() const {
   std::vector<fs::path> abandoned;
   for (const std::string& name : io::list_folder(folder_).folders) {
     if (name.starts_with(staging_prefix(plan_.destination.set)) && name != staging_.filename() &&
-        io::lock_folder(folder_ / name, false)) {
+        io::is_abandoned(folder_ / name)) {
       abandoned.push_back(folder_ / name);
     }
   }

@@ -38,6 +38,8 @@ class SetSaver {
   ~SetSaver();
 
   std::vector<std::filesystem::path> files() const;
+  /// The files of the old set that no new file takes the place of.
+  std::vector<std::filesystem::path> deleted_files() const;
   /// Committing the sink of a set's only file may publish it; committing one of several never does.
   std::shared_ptr<Sink> open_shard(std::size_t shard);
   /// Call it after every shard's sink has been committed.
@@ -50,10 +52,14 @@ class SetSaver {
   }
   std::filesystem::path final_path(const std::filesystem::path& name) const;
   void check_destination() const;
+  /// The names of the old set's files, with the shards that `abandoned` saves have left.
+  std::vector<std::string> old_files(const std::vector<std::filesystem::path>& abandoned) const;
   void make_staging();
   std::shared_ptr<Sink> open_staged(const std::filesystem::path& name,
                                     const std::filesystem::path& final_name);
   void stage_index(const std::string& name, std::string_view folder_prefix);
+  /// Makes the set visible, by moving its one file or its index to `name`.
+  void publish(const std::filesystem::path& finished, const std::string& name) const;
   void publish_shards(const std::vector<std::string>& replaced);
   void publish_side_files();
   void remove_replaced(const std::vector<std::string>& replaced) const;

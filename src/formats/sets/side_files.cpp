@@ -42,13 +42,20 @@ SideFiles find_side_files(const io::Place& from, std::string_view set, const fs:
       files.left_out.push_back(name);
     }
   };
+  const auto carry = [&](const fs::path& name) {
+    if ((from / name).is_readable()) {
+      files.names.push_back(name);
+    } else {
+      files.unreadable.push_back(name);
+    }
+  };
   const io::FolderListing listing = from.list();
   for (const std::string& name : listing.files) {
     if (files.made.contains(name)) continue;
     // transformers takes a folder with this file for an adapter.
     const bool is_stray = name == "adapter_config.json" && !set.starts_with("adapter");
     if (is_side_file(name) && !is_stray && std::ranges::count(outdated, name) == 0) {
-      files.names.emplace_back(name);
+      carry(name);
     } else if (!has_weights_extension(name) && !set_of_index(name)) {
       leave_out(name);
     }
@@ -59,18 +66,17 @@ SideFiles find_side_files(const io::Place& from, std::string_view set, const fs:
       continue;
     }
     for (const std::string& name : (from / folder).list().files) {
-      if (!name.starts_with('.')) files.names.push_back(fs::path(folder) / name);
+      if (!name.starts_with('.')) carry(fs::path(folder) / name);
     }
   }
   return files;
 }
 
-std::string read_side_file(const io::Place& place, const Limits& limits) {
-  const std::shared_ptr<const Source> file = place.open();
-  check_limit(file->name(), "its size in bytes", file->size(), limits.metadata_bytes,
+std::string read_side_file(const Source& file, const Limits& limits) {
+  check_limit(file.name(), "its size in bytes", file.size(), limits.metadata_bytes,
               "metadata_bytes");
-  std::string content(file->size(), '\0');
-  file->read(0, std::as_writable_bytes(std::span(content)));
+  std::string content(file.size(), '\0');
+  file.read(0, std::as_writable_bytes(std::span(content)));
   return content;
 }
 

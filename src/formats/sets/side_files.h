@@ -18,6 +18,7 @@ struct SideFiles {
   std::vector<std::filesystem::path> names;  ///< Relative to `folder`.
   MadeFiles made;                            ///< Those of `names` that are not copied.
   std::vector<std::string> left_out{};       ///< Other files and folders, apart from weights.
+  std::vector<std::string> unreadable{};     ///< Broken links, pipes and the like, left out too.
 };
 
 /// The `made` files, and what to carry to `to` with the weights called `set` in the model folder
@@ -26,7 +27,7 @@ SideFiles find_side_files(const io::Place& from, std::string_view set,
                           const std::filesystem::path& to, MadeFiles made,
                           const std::vector<std::string>& outdated = {});
 
-std::string read_side_file(const io::Place& place, const Limits& limits);
+std::string read_side_file(const Source& file, const Limits& limits);
 
 /// Writes and commits one of them.
 void copy_side_file(const SideFiles& files, const std::filesystem::path& name, Sink& sink);

@@ -15,6 +15,7 @@ namespace loadstone::formats::zip {
 namespace {
 
 constexpr std::uint64_t kEndBytes = 22;
+constexpr std::uint64_t kEnd64Bytes = 56;
 constexpr std::uint64_t kLocatorBytes = 20;
 constexpr std::uint64_t kEntryBytes = 46;  // Without its name.
 
@@ -39,30 +40,76 @@ std::uint64_t find_end(const Source& source) {
        source.name(), grouped(source.size()));
 }
 
+// Archives that follow one another each count offsets from their own start. So the last one's
+// directory seems to describe the first, and would pass for the whole file's.
+[[noreturn]] void fail_as_several(const Source& source) {
+  fail(
+      ErrorCode::Unsupported,
+      "{}: its zip directory describes only a part of it, as when several archives follow one "
+      "another in a .distcp file of torch.distributed.checkpoint, which this version does not read",
+      source.name());
+}
+
+/// The bytes after the end record and its comment.
+std::uint64_t count_extra_bytes(const Source& source, std::uint64_t end) {
+  ByteReader reader(source, end + kEndBytes - 2, source.size(), "the zip directory");
+  const auto comment_size = reader.number<std::uint16_t>();
+  reader.skip(std::min<std::uint64_t>(comment_size, reader.remaining()));
+  const std::uint64_t extra = reader.remaining();
+  if (extra >= kLocalSignature.size() && reader.bytes(kLocalSignature.size()) == kLocalSignature) {
+    fail_as_several(source);
+  }
+  return extra;
+}
+
+bool has_signature_at(const Source& source, std::uint64_t offset, std::string_view signature) {
+  return ByteReader(source, offset, source.size(), "the zip directory").bytes(signature.size()) ==
+         signature;
+}
+
 struct Directory {
   std::uint64_t count = 0;
   std::uint64_t size = 0;
   std::uint64_t offset = 0;
   std::uint64_t record_offset = 0;  ///< Of the record that gives the others.
+  std::uint64_t extra_bytes = 0;
 };
 
 Directory find_directory(const Source& source) {
   const std::uint64_t end = find_end(source);
+  const std::uint64_t extra_bytes = count_extra_bytes(source, end);
   if (end >= kLocatorBytes) {
-    ByteReader locator(source, end - kLocatorBytes, end, "the zip directory");
+    const std::uint64_t locator_offset = end - kLocatorBytes;
+    ByteReader locator(source, locator_offset, end, "the zip directory");
     if (locator.bytes(4) == kLocatorSignature) {
       locator.skip(4);
       const auto start = locator.number<std::uint64_t>();
+      if (locator_offset >= kEnd64Bytes && start < locator_offset - kEnd64Bytes &&
+          has_signature_at(source, locator_offset - kEnd64Bytes, kEnd64Signature)) {
+        fail_as_several(source);
+      }
       ByteReader record(source, start, end, "the zip directory");
       expect(record, kEnd64Signature, "directory");
-      record.skip(28);
+      const auto record_size = record.number<std::uint64_t>();
+      if (record_size != locator_offset - record.position()) {
+        fail(ErrorCode::Malformed,
+             "{}: damaged: the zip records do not reach from byte {} to its end", source.name(),
+             grouped(start));
+      }
+      record.skip(20);
       return {record.number<std::uint64_t>(), record.number<std::uint64_t>(),
-              record.number<std::uint64_t>(), start};
+              record.number<std::uint64_t>(), start, extra_bytes};
     }
   }
   ByteReader record(source, end + 10, source.size(), "the zip directory");
-  return {record.number<std::uint16_t>(), record.number<std::uint32_t>(),
-          record.number<std::uint32_t>(), end};
+  const Directory directory{record.number<std::uint16_t>(), record.number<std::uint32_t>(),
+                            record.number<std::uint32_t>(), end, extra_bytes};
+  if (directory.offset + directory.size < end &&
+      has_signature_at(source, end - directory.size - directory.offset,
+                       directory.size == 0 ? kEndSignature : kLocalSignature)) {
+    fail_as_several(source);
+  }
+  return directory;
 }
 
 void read_extra_fields(ByteReader& reader, std::uint64_t end, Member& member) {
@@ -150,8 +197,14 @@ std::string_view first_name(std::string_view head) {
   return head.substr(kLocalHeaderBytes, size);
 }
 
-std::vector<Member> read_directory(const Source& source, const Limits& limits) {
+std::vector<Member> read_directory(const Source& source, const Limits& limits,
+                                   std::vector<Warning>& warnings) {
   const Directory directory = find_directory(source);
+  if (directory.extra_bytes != 0) {
+    warnings.push_back(
+        {WarningCode::Nonstandard, fmt::format("{}: {} extra bytes after the zip archive",
+                                               source.name(), grouped(directory.extra_bytes))});
+  }
   ByteReader reader(source, directory.offset, source.size(), "the zip directory");
   reader.require(directory.size);
   check_limit(source.name(), "the zip directory's size in bytes", directory.size,

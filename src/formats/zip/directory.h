@@ -37,8 +37,10 @@ bool starts_as_zip(std::string_view head);
 /// The name of the member that the file starts with, as far as `head` holds it.
 std::string_view first_name(std::string_view head);
 
-/// The members, without folders and macOS's side files.
-std::vector<Member> read_directory(const Source& source, const Limits& limits);
+/// The members, without folders and macOS's side files. Throws unless the archive is the whole
+/// file, apart from a few extra bytes at its end, for which it adds a warning.
+std::vector<Member> read_directory(const Source& source, const Limits& limits,
+                                   std::vector<Warning>& warnings);
 
 /// Whether the name of one of its first million members fits. It keeps none, so it needs no limit,
 /// and leaves a damaged directory to `read_directory`.

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/messages.h"
+#include "io/file_sink.h"
 #include "io/remote_source.h"
 #include "loadstone/save.h"
 #include "ops/convert/metadata_edits.h"
@@ -43,11 +44,9 @@ void check_convert_usage(const std::filesystem::path& destination, const Convert
        options.group_size);
 }
 
-/// Writes the view unless this is a dry run, and gives the files.
-std::vector<std::filesystem::path> write_converted(const Checkpoint& view,
-                                                   const std::filesystem::path& destination,
-                                                   const ConvertOptions& options,
-                                                   JobWarnings& warnings) {
+/// Writes the view unless this is a dry run, and gives the files that this writes and deletes.
+ConvertResult write_converted(const Checkpoint& view, const std::filesystem::path& destination,
+                              const ConvertOptions& options, JobWarnings& warnings) {
   Writer writer(destination, view,
                 {.metadata = edited_metadata(view.metadata(), options, warnings),
                  .format = options.to,
@@ -59,16 +58,17 @@ std::vector<std::filesystem::path> write_converted(const Checkpoint& view,
                  .stop = options.stop,
                  .on_warning = [&](const Warning& warning) { warnings.report(warning); },
                  .compress = options.compress});
-  std::vector<std::filesystem::path> files = writer.files();
-  if (options.dry_run) return files;
-  if (options.progress) {
-    Progress start;
-    for (const TensorInfo& info : view.infos()) start.total += info.bytes;
-    options.progress(start);
+  ConvertResult result{.files = writer.files(), .deleted = writer.deleted_files()};
+  Progress start;
+  for (const TensorInfo& info : view.infos()) start.total += info.bytes;
+  if (options.dry_run) {
+    io::require_writable(result.files.front().parent_path(), options.compress ? 0 : start.total);
+    return result;
   }
+  if (options.progress) options.progress(start);
   writer.write(view);
   writer.commit();
-  return files;
+  return result;
 }
 
 ConvertedView plan_conversion(const Input& source, const std::filesystem::path& destination,
@@ -94,8 +94,8 @@ ConvertResult convert(const Input& source, const std::filesystem::path& destinat
   const io::StopScope scope(options.stop);  // The config and the tokenizer may come from a server.
   ops::JobWarnings warnings(options.on_warning);
   auto [view, note] = ops::plan_conversion(source, destination, options, warnings);
-  ConvertResult result{.files = ops::write_converted(view, destination, options, warnings),
-                       .note = std::move(note)};
+  ConvertResult result = ops::write_converted(view, destination, options, warnings);
+  result.note = std::move(note);
   result.tensors.assign(view.infos().begin(), view.infos().end());
   for (TensorInfo& info : result.tensors) info.location.reset();
   return result;

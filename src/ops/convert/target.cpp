@@ -3,7 +3,10 @@
 #include <algorithm>
 
 #include "core/messages.h"
+#include "engine/catalog.h"
 #include "formats/sets/destination.h"
+#include "formats/sets/leftovers.h"
+#include "formats/sets/side_files.h"
 #include "io/folder.h"
 #include "ops/convert/quantized_tensors.h"
 
@@ -46,16 +49,18 @@ void check_leftover_files(const ConvertTarget& target, const Checkpoint& view,
          "another folder",
          folder.string());
   }
-  if (io::entry_exists(folder / "config.json") && !view.side_file("config.json")) {
-    warnings.warn("{} stays, though it did not come with these weights",
-                  (folder / "config.json").string());
+  // A save warns of leftovers itself only if the weights bring side files of their own.
+  const formats::Description& source = engine::Catalog::of(view).origin().description;
+  if (!source.model_folder.empty() && io::is_same_folder(source.model_folder.path, folder)) return;
+  if (view.side_file(formats::kConfigFile)) return;
+  std::vector<std::filesystem::path> brought;
+  for (const auto& name :
+       formats::find_side_files(source.model_folder, source.set_name, folder, source.made_files)
+           .names) {
+    brought.push_back(folder / name);
   }
-  if (target.format == "safetensors") return;
-  for (const char* preferred : {"model.safetensors", "model.safetensors.index.json"}) {
-    if (!io::entry_exists(folder / preferred)) continue;
-    warnings.warn("{} stays, and loaders will open it in place of the new weights",
-                  (folder / preferred).string());
-  }
+  for (const Warning& warning : formats::leftover_side_files(folder, brought))
+    warnings.report(warning);
 }
 
 }  // namespace loadstone::ops

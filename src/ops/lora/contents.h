@@ -51,6 +51,7 @@ class AdapterContents {
   std::string layout;
   std::string place;  ///< What messages call it.
   std::vector<Warning> warnings;
+  formats::FileVersions file_versions;
   std::map<std::string, Update> updates;            ///< By module.
   std::map<std::string, Replacement> replacements;  ///< By tensor.
   /// Whether a tied head follows all that is done to the embedding.

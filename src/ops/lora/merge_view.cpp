@@ -76,13 +76,15 @@ Checkpoint Checkpoint::merge_lora(const Adapter& adapter, std::optional<DType> d
   }
   const bool changes_config = matches.unties || fit.new_vocabulary_size;
   std::optional<SideFile> config = changes_config ? side_file(formats::kConfigFile) : std::nullopt;
-  if (!config) return model.view(std::move(entries));
-  if (matches.unties) config->content = models::config_untied(*config);
-  if (fit.new_vocabulary_size) {
-    config->content = models::config_with_vocabulary_size(*config, *fit.new_vocabulary_size);
-  }
   formats::Description description = model.origin().description;
-  description.made_files[std::string(formats::kConfigFile)] = std::move(config->content);
+  description.file_versions.insert(contents.file_versions.begin(), contents.file_versions.end());
+  if (config) {
+    if (matches.unties) config->content = models::config_untied(*config);
+    if (fit.new_vocabulary_size) {
+      config->content = models::config_with_vocabulary_size(*config, *fit.new_vocabulary_size);
+    }
+    description.made_files[std::string(formats::kConfigFile)] = std::move(config->content);
+  }
   return model.view(std::move(description), std::move(entries));
 }
 

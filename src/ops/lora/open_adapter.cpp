@@ -51,7 +51,8 @@ std::vector<io::Place> weights_in(const io::Place& folder, const AdapterLayout& 
        layout.files.empty() ? "adapter.safetensors" : layout.files.front());
 }
 
-Settings config_in(const io::Place& folder, const io::Place& given, const Limits& limits) {
+Settings config_in(const io::Place& folder, const io::Place& given, const Limits& limits,
+                   formats::FileVersions& versions) {
   if (!given.is_folder() && !given.exists()) {
     fail(ErrorCode::FileNotFound, "{}: there is no such adapter folder or file",
          given.path.native());
@@ -62,7 +63,9 @@ Settings config_in(const io::Place& folder, const io::Place& given, const Limits
          "{}: there is no {} {} it, to give the adapter's layout and scale", given.path.native(),
          kAdapterConfig, folder.path == given.path ? "in" : "beside");
   }
-  return Settings::parse(formats::read_side_file(file, limits), file.path);
+  const std::shared_ptr<const Source> source = file.open();
+  versions.emplace(file.store->absolute(file.path), file.store->version(file.path, *source));
+  return Settings::parse(formats::read_side_file(*source, limits), file.path);
 }
 
 void require_plain_tensors(const engine::Catalog& tensors) {
@@ -88,17 +91,18 @@ Adapter open_adapter(const std::filesystem::path& path, const OpenOptions& optio
   const io::Place given = remote::locate(path);
   const bool is_folder = given.is_folder();
   const io::Place folder = is_folder ? given : given.parent();
-  const Settings config = config_in(folder, given, options.limits);
+  const auto contents = std::make_shared<AdapterContents>();
+  const Settings config = config_in(folder, given, options.limits, contents->file_versions);
   const AdapterLayout layout = layout_for(config);
   const bool is_weights = !is_folder && given.path.filename() != kAdapterConfig;
   const Checkpoint weights =
       ops::open_places(is_weights ? std::vector{given} : weights_in(folder, layout), options);
   require_plain_tensors(engine::Catalog::of(weights));
 
-  const auto contents = std::make_shared<AdapterContents>();
   contents->layout = layout.name;
   contents->place = weights.name();
   contents->warnings = weights.warnings();
+  contents->file_versions.merge(weights.file_versions());
   layout.read(config, engine::Catalog::of(weights), *contents);
   return AdapterContents::adapter(contents);
 }

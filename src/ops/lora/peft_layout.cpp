@@ -2,11 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
-#include <deque>
 
 #include "core/messages.h"
+#include "core/stop.h"
 #include "core/strings.h"
 #include "ops/lora/layouts.h"
+#include "ops/lora/module_patterns.h"
 #include "schemes/scaled_weight.h"
 
 namespace loadstone::lora {
@@ -44,29 +45,23 @@ void refuse_unapplied_options(const Settings& config) {
 /// A setting that `rank_pattern` or `alpha_pattern` overrides for some modules.
 class PerModule {
  public:
-  PerModule(const Settings& config, const char* key, const char* patterns_key)
-      : usual_(config[key]) {
-    for (const std::string& pattern : config[patterns_key].keys_as_written()) {
-      values_.push_back(config[patterns_key][pattern]);
-      if (!patterns_.emplace_back(fmt::format(R"((.*\.)?({}))", pattern), RE2::Quiet).ok()) {
-        fail(ErrorCode::Unsupported, "{}: {} has the key {}, which is no RE2 pattern: {}",
-             config.file(), patterns_key, in_quotes(pattern), in_quotes(patterns_.back().error()));
-      }
-    }
-  }
+  PerModule(const Settings& config, const char* key, const char* patterns_key,
+            formats::Budget& budget)
+      : usual_(config[key]),
+        overrides_(config[patterns_key]),
+        keys_(overrides_.keys_as_written()),
+        patterns_(keys_, fmt::format("{}: {}", config.file(), patterns_key), budget) {}
 
-  /// The first pattern that matches wins.
-  const Settings& of(const std::string& module) const {
-    for (std::size_t i = 0; i < values_.size(); ++i) {
-      if (RE2::FullMatch(module, patterns_[i])) return values_[i];
-    }
-    return usual_;
+  Settings of(const std::string& module) const {
+    const std::optional<std::size_t> first = patterns_.find(module);
+    return first ? overrides_[keys_[*first]] : usual_;
   }
 
  private:
   Settings usual_;
-  std::deque<RE2> patterns_;
-  std::vector<Settings> values_;
+  Settings overrides_;
+  std::vector<std::string> keys_;
+  ModulePatterns patterns_;
 };
 
 bool ends_with_path(std::string_view path, std::string_view tail) {
@@ -193,9 +188,12 @@ void read_peft(const Settings& config, const Catalog& tensors, AdapterContents& 
     contents.replacements[name] = {values, copy != Copy::Original};
   }
 
-  const PerModule ranks(config, "r", "rank_pattern");
-  const PerModule alphas(config, "lora_alpha", "alpha_pattern");
+  formats::Budget budget(config.file(), config.file_size(), "its patterns",
+                         tensors.origin().description.limits.metadata_bytes);
+  const PerModule ranks(config, "r", "rank_pattern", budget);
+  const PerModule alphas(config, "lora_alpha", "alpha_pattern", budget);
   for (auto& [module, update] : contents.updates) {
+    check_stop();
     const std::int64_t rank = ranks.of(module).integer(1, kLargestLoraRank).value_or(8);
     const auto divisor = static_cast<double>(rank);
     update.scale = alphas.of(module).number().value_or(8) /

@@ -6,6 +6,7 @@
 #include "core/strings.h"
 #include "engine/main_dtype.h"
 #include "formats/sets/side_files.h"
+#include "io/file.h"
 #include "models/config_edits.h"
 #include "models/model.h"
 #include "schemes/config_entries.h"
@@ -95,7 +96,10 @@ Declaration declare(const Checkpoint& checkpoint, const SaveOptions& options) {
   }
   if (!origin.sources.empty() && origin.format != "mixed")
     declaration.source_format = origin.format;
-  for (const auto& source : origin.sources) declaration.sources.push_back(source->name());
+  for (const auto& source : origin.sources) {
+    const auto* file = dynamic_cast<const io::File*>(source.get());
+    declaration.sources.push_back(file != nullptr ? file->path().string() : source->name());
+  }
   declaration.source_set = origin.set_name;
   declaration.model_folder = origin.model_folder;
   if (catalog.entries().was_cast && declaration.metadata) {

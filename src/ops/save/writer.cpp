@@ -183,6 +183,10 @@ std::vector<std::string> Writer::order() const { return state().order(); }
 bool Writer::needs_order() const { return state().files().needs_order(); }
 std::vector<std::filesystem::path> Writer::files() const { return state().files().paths(); }
 
+std::vector<std::filesystem::path> Writer::deleted_files() const {
+  return state().files().deleted_paths();
+}
+
 void Writer::write(std::string_view name, const Tensor& tensor) {
   write(open(TensorMap{{std::string(name), tensor}}));
 }

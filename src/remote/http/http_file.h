@@ -23,6 +23,7 @@ class HttpFile final : public io::RemoteSource {
   void read(std::uint64_t offset, std::span<std::byte> out) const override;
   void expect(std::span<const io::ByteRange> ranges) const override;
 
+  std::string version() const { return resource_->version(); }
   /// Whether the server ignores ranges, so that the file is held in memory as far as it is read.
   bool is_spooled() const noexcept { return is_spooled_; }
 

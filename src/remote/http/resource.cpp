@@ -50,6 +50,13 @@ void require_memory_for(const std::string& name, std::uint64_t size) {
 
 }  // namespace
 
+std::string Resource::version() const {
+  const std::lock_guard lock(mutex_);
+  const Version seen = version_.value_or(Version{});
+  return fmt::format("{} bytes, ETag {}, modified {}", seen.size.value_or(0), seen.etag,
+                     seen.modified);
+}
+
 std::optional<std::uint64_t> Resource::size() const {
   const std::lock_guard lock(mutex_);
   return version_ ? version_->size : std::nullopt;

@@ -38,6 +38,8 @@ class Resource {
 
   /// Known after the first fetch, unless the server ignores ranges and gives no length.
   std::optional<std::uint64_t> size() const;
+  /// What the first response said of the file, as text.
+  std::string version() const;
   const std::string& name() const noexcept { return name_; }
   Client& client() const noexcept { return *client_; }
 

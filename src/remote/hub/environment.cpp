@@ -32,7 +32,9 @@ fs::path hub_home() {
 }  // namespace
 
 std::string word_in(const fs::path& file) {
-  return io::entry_exists(file) ? trimmed(formats::read_side_file(io::local_place(file), {})) : "";
+  return io::entry_exists(file)
+             ? trimmed(formats::read_side_file(*io::local_place(file).open(), {}))
+             : "";
 }
 
 std::string hub_token() {

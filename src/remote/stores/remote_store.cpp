@@ -44,6 +44,10 @@ std::shared_ptr<Source> RemoteStore::open(const fs::path& path) const {
 
 bool RemoteStore::exists(const fs::path& path) const { return outcome_of(path).file != nullptr; }
 
+std::string RemoteStore::version(const fs::path& /*path*/, const Source& opened) const {
+  return dynamic_cast<const HttpFile&>(opened).version();
+}
+
 void RemoteStore::expect(std::span<const fs::path> paths) const {
   overlap(paths.size(), [&](std::size_t i) { outcome_of(paths[i]); });
 }

@@ -18,6 +18,7 @@ class RemoteStore : public io::Store {
   std::shared_ptr<Source> open(const std::filesystem::path& path) const override;
   /// Servers that do not list their files often refuse a missing one, rather than say so.
   bool exists(const std::filesystem::path& path) const override;
+  std::string version(const std::filesystem::path& path, const Source& opened) const override;
   void expect(std::span<const std::filesystem::path> paths) const override;
   std::vector<Warning> warnings() const override;
 

@@ -103,6 +103,16 @@ def pickled_array(rank: int) -> bytes:
     return b"cnumpy.core.numeric\n_frombuffer\n(C\1\0" + dtype + shape + b"\x8c\1CtR"
 
 
+def broadcast_tensor(count: int) -> list[Part]:
+    """A PyTorch file in its legacy form, of one stored byte with a stride of 0."""
+    storage = b"(\x8c\7storagectorch\nByteStorage\n\x8c\0010\x8c\3cpuK\1NtQ"
+    shape = b"\x8a\x08" + struct.pack("<q", count) + b"\x85"
+    tensor = b"ctorch._utils\n_rebuild_tensor_v2\n(" + storage + b"K\0" + shape + b"K\0\x85\x89}tR"
+    magic = b"\x8a\x0a" + (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
+    pickles = [magic, b"M\xe9\3", b"}", tensor, b"]\x8c\0010a"]
+    return [*(part for each in pickles for part in pickle(each)), struct.pack("<QB", 1, 7)]
+
+
 def varint(number: int) -> bytes:
     return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
 

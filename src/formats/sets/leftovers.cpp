@@ -1,0 +1,55 @@
+#include "formats/sets/leftovers.h"
+
+#include <re2/re2.h>
+
+#include <algorithm>
+
+#include "core/messages.h"
+#include "formats/sets/choose.h"
+#include "formats/sets/names.h"
+#include "io/folder.h"
+
+namespace loadstone::formats {
+
+std::vector<Warning> leftover_side_files(const std::filesystem::path& folder,
+                                         std::span<const std::filesystem::path> written) {
+  static const RE2 read_by_loaders(
+      R"((\w*config|chat_template|tokenizer|special_tokens_map|added_tokens|vocab|modules)\.json)"
+      R"(|\w+\.(jinja|model)|(vocab|merges)\.txt)",
+      RE2::Latin1);
+  std::vector<Warning> warnings;
+  if (!io::is_folder(folder)) return warnings;
+  std::vector<std::filesystem::path> found;
+  for (const std::string& name : io::list_folder(folder).files) {
+    if (RE2::FullMatch(name, read_by_loaders)) found.push_back(folder / name);
+  }
+  if (const auto more = folder / "additional_chat_templates"; io::is_folder(more)) {
+    for (const std::string& name : io::list_folder(more).files) found.push_back(more / name);
+  }
+  for (const std::filesystem::path& path : found) {
+    if (std::ranges::count(written, path) != 0) continue;
+    warnings.push_back({WarningCode::Ignored,
+                        path.native() + " stays, though it did not come with these weights"});
+  }
+  return warnings;
+}
+
+std::vector<Warning> leftover_weights(const Destination& destination) {
+  std::vector<Warning> warnings;
+  if (!is_standard_set_name(destination.set)) return warnings;
+  for (const std::string_view preferred : standard_set_names()) {
+    if (preferred == destination.set) break;
+    // PEFT looks only for an adapter, and the loaders of models never for one.
+    if (preferred.starts_with("adapter") != destination.set.starts_with("adapter")) continue;
+    for (const std::string& name : {std::string(preferred), index_name(preferred)}) {
+      const std::filesystem::path path = destination.folder / name;
+      if (!io::entry_exists(path)) continue;
+      warnings.push_back(
+          {WarningCode::Ignored,
+           path.native() + " stays, and loaders will open it in place of the new weights"});
+    }
+  }
+  return warnings;
+}
+
+}  // namespace loadstone::formats
