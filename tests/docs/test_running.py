@@ -51,7 +51,8 @@ def server(files):
         server.put("/qwen/model.safetensors", weights.read_bytes())
         server.put("/qwen/model.safetensors.index.json", json.dumps(index).encode())
         server.put("/models/qwen/model.safetensors", weights.read_bytes())
-        server.put("/models/", b"<Key>qwen/model.safetensors</Key>")
+        listing = b"<Contents><Key>qwen/model.safetensors</Key></Contents>"
+        server.put("/models/", b"<ListBucketResult>%b</ListBucketResult>" % listing)
         yield server
 
 
@@ -68,6 +69,8 @@ def reader(files, hub, server, program, tmp_path, monkeypatch):
     monkeypatch.setenv("HF_HOME", str(tmp_path / "hf"))
     monkeypatch.setenv("HF_ENDPOINT", hub.url)
     monkeypatch.setenv("AWS_ENDPOINT_URL", server.url)
+    for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"):
+        monkeypatch.setenv(name, os.devnull)
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)  # For transformers.
     yield
     loadstone.unpatch_transformers()

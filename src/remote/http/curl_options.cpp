@@ -50,26 +50,30 @@ void CurlOptions::trust(X509_STORE* trusted) {
 }
 
 void CurlOptions::ask_for(const Request& request, const Url& url) {
-  if (url.origin == request.credentials.origin) authenticate(request.credentials);
+  if (url.origin == request.credentials.origin) authenticate(request);
   set(CURLOPT_URL, (url.origin + url.path + url.query).c_str());
   set(CURLOPT_NOBODY, request.headers_only ? 1L : 0L);
+  if (!request.method.empty()) {
+    set(CURLOPT_COPYPOSTFIELDS, request.body.c_str());
+    set(CURLOPT_CUSTOMREQUEST, request.method.c_str());
+  }
+  if (request.avoids_proxy) set(CURLOPT_PROXY, "");
+  for (const auto& [name, value] : request.headers) add_header(name, value);
   add_header("Accept-Encoding", "identity");
   if (const auto& range = request.range) {
     set(CURLOPT_RANGE, fmt::format("{}-{}", range->offset, range->end() - 1).c_str());
   }
 }
 
-void CurlOptions::authenticate(const Credentials& credentials) {
+void CurlOptions::authenticate(const Request& request) {
+  const Credentials& credentials = request.credentials;
   if (!credentials.bearer.empty()) add_header("Authorization", "Bearer " + credentials.bearer);
+  if (credentials.sign) {
+    for (const auto& [name, value] : credentials.sign(request)) add_header(name, value);
+  }
   if (credentials.user.empty()) return;
   set(CURLOPT_USERNAME, credentials.user.c_str());
   set(CURLOPT_PASSWORD, credentials.password.c_str());
-  if (credentials.aws_region.empty()) return;
-  set(CURLOPT_AWS_SIGV4, fmt::format("aws:amz:{}:s3", credentials.aws_region).c_str());
-  // S3 needs the hash of the request's body, which is empty. libcurl adds it only from 8.0 on.
-  add_header("x-amz-content-sha256",
-             "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855");
-  if (!credentials.aws_token.empty()) add_header("x-amz-security-token", credentials.aws_token);
 }
 
 }  // namespace loadstone::remote

@@ -35,7 +35,7 @@ class CurlOptions {
   void ask_for(const Request& request, const Url& url);
 
  private:
-  void authenticate(const Credentials& credentials);
+  void authenticate(const Request& request);
 
   CURL* handle_;
   std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers_{nullptr,

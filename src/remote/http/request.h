@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+#include <map>
 #include <optional>
 #include <string>
 
@@ -7,14 +9,20 @@
 
 namespace loadstone::remote {
 
+struct Request;
+
+/// A request's headers, by their names in lower case.
+using RequestHeaders = std::map<std::string, std::string>;
+
 /// They are sent to `origin`, and to no other host or port, wherever redirects lead.
 struct Credentials {
   std::string origin{};
   std::string bearer{};
-  std::string user{};  ///< Or the access key.
+  std::string user{};
   std::string password{};
-  std::string aws_region{};  ///< If set, requests are signed.
-  std::string aws_token{};
+  /// Gives the headers that sign a request. It is called for each attempt, on the thread that makes
+  /// it, and may first renew its keys: so it may wait, make requests of its own, and throw.
+  std::function<RequestHeaders(const Request&)> sign{};
 };
 
 struct Request {
@@ -24,6 +32,12 @@ struct Request {
   bool headers_only = false;
   /// A redirect to another origin is then the response, with its target as `url`.
   bool stays_on_origin = false;
+  /// A method that sends `body`, such as POST. If it is empty, the request is a GET or a HEAD.
+  std::string method{};
+  std::string body{};
+  /// These and the body follow redirects, so a request with a secret in them stays on its origin.
+  RequestHeaders headers{};
+  bool avoids_proxy = false;
 };
 
 }  // namespace loadstone::remote

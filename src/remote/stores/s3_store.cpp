@@ -3,7 +3,8 @@
 #include <re2/re2.h>
 
 #include "core/messages.h"
-#include "io/machine.h"
+#include "remote/aws/bucket.h"
+#include "remote/aws/xml.h"
 #include "remote/http/url.h"
 #include "remote/stores/remote_store.h"
 #include "remote/stores/stores.h"
@@ -15,54 +16,49 @@ namespace fs = std::filesystem;
 
 constexpr int kMostPages = 100;  // Of 1,000 keys.
 
-std::string without_entities(std::string text) {
-  RE2::GlobalReplace(&text, "&quot;|&#34;", "\"");
-  RE2::GlobalReplace(&text, "&apos;|&#39;", "'");
-  RE2::GlobalReplace(&text, "&lt;", "<");
-  RE2::GlobalReplace(&text, "&gt;", ">");
-  RE2::GlobalReplace(&text, "&amp;", "&");
-  return text;
-}
-
-/// The texts of the elements whose names match.
-std::vector<std::string> elements(const std::string& xml, const std::string& name) {
-  const RE2 element("<(?:" + name + ")>([^<]*)</", RE2::Latin1);
-  re2::StringPiece rest(xml);
-  std::vector<std::string> texts;
-  for (std::string text; RE2::FindAndConsume(&rest, element, &text);) {
-    texts.push_back(without_entities(text));
-  }
-  return texts;
-}
-
 // Of the body only the code is shown, since the rest can quote the request and its key.
-void refuse_as_s3(std::string_view place, const Response& response, bool is_signed) {
-  const std::vector<std::string> codes = elements(response.body, "Code");
-  const std::string code =
-      codes.empty() ? std::to_string(response.status) : in_quotes(codes.front());
+void refuse_as_s3(std::string_view place, const Response& response, const aws::Identity& identity) {
+  const std::string code = aws::error_code_in(response.body);
+  const std::string answer = code.empty() ? std::to_string(response.status) : in_quotes(code);
   if (response.status == 404) {
     fail(ErrorCode::FileNotFound, "{}: there is no such {}", place,
-         code == "\"NoSuchBucket\"" ? "bucket" : "key, and nothing under it");
+         code == "NoSuchBucket" ? "bucket" : "key, and nothing under it");
+  }
+  if (aws::refuses_addressing_by_path(code)) {
+    fail(ErrorCode::Network,
+         "{}: S3 answered {}: it wants the bucket in the host's name; check the profile's "
+         "addressing_style, and that the endpoint is a name rather than an IP address",
+         place, answer);
   }
   if (response.status == 401 || response.status == 403 || response.status == 400) {
-    fail(ErrorCode::AccessDenied, "{}: access denied: S3 answered {}; {}", place, code,
-         is_signed ? "check the key, the AWS_* credentials and AWS_REGION"
-                   : "check the key, or set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY");
+    fail(ErrorCode::AccessDenied, "{}: access denied: S3 answered {}; {}", place, answer,
+         identity.explanation);
   }
-  fail(ErrorCode::Network, "{}: S3 answered {}; check AWS_REGION and the endpoint", place, code);
+  fail(ErrorCode::Network, "{}: S3 answered {}; check AWS_REGION and the endpoint", place, answer);
 }
 
 class S3Store final : public RemoteStore {
  public:
-  explicit S3Store(const std::string& bucket)
-      : RemoteStore("s3://" + bucket, HttpSettings::from_environment(nullptr, "AWS_CA_BUNDLE")),
-        bucket_(bucket) {}
+  S3Store(const std::string& bucket, aws::Config config)
+      : RemoteStore("s3://" + bucket, config.http_settings()),
+        name_(bucket),
+        config_(std::move(config)) {}
+
+  bool exists(const fs::path& path) const override {
+    const std::shared_ptr<aws::KeyCache>& keys = bucket().identity.keys;
+    if (RemoteStore::exists(path)) return true;
+    if (keys) keys->current();  // Keys that cannot be renewed must not pass for a missing file.
+    return false;
+  }
 
   bool is_folder(const fs::path& path) const override {
-    if (key_of(path) == prefix_of(path)) return true;
+    const std::string prefix = prefix_of(path);
+    if (key_of(path) == prefix) return true;
     if (exists(path)) return false;
-    const Response page = client().ask(path.native(), list_request(prefix_of(path), ""));
-    return page.is_success() && !keys_in(page, prefix_of(path)).empty();
+    const Response answer = client().ask(path.native(), list_request(prefix, ""));
+    const auto page = answer.is_success() ? aws::listing_page_in(answer.body) : std::nullopt;
+    // Some tools mark a folder with an empty object of the prefix's own name.
+    return page && std::ranges::any_of(page->keys, [&](const auto& key) { return key != prefix; });
   }
 
   io::FolderListing list(const fs::path& folder) const override {
@@ -70,85 +66,47 @@ class S3Store final : public RemoteStore {
     std::vector<std::string> keys;
     std::string token;
     for (int pages = 0; pages < kMostPages; ++pages) {
-      const Response page = client().ask(folder.native(), list_request(prefix, token));
-      if (!page.is_success())
-        refuse_as_s3(folder.native(), page, !bucket().credentials.user.empty());
-      std::ranges::move(keys_in(page, prefix), std::back_inserter(keys));
-      const std::vector<std::string> next = elements(page.body, "NextContinuationToken");
-      if (next.empty() || next.front().empty()) return listing_under(prefix, keys);
-      token = next.front();
+      const Response answer = client().ask(folder.native(), list_request(prefix, token));
+      if (!answer.is_success()) refuse_as_s3(folder.native(), answer, bucket().identity);
+      std::optional<aws::ListingPage> page = aws::listing_page_in(answer.body);
+      if (!page) {
+        fail(ErrorCode::Network, "{}: the answer is no listing of a bucket; check the endpoint",
+             folder.native());
+      }
+      std::ranges::move(page->keys, std::back_inserter(keys));
+      token = page->continuation_token;
+      if (token.empty()) return listing_under(prefix, keys);
     }
     fail(ErrorCode::Unsupported, "{}: it holds over {} keys; name the file to open",
          folder.native(), grouped(keys.size()));
   }
 
  private:
-  static std::vector<std::string> keys_in(const Response& page, const std::string& prefix) {
-    std::vector<std::string> keys = elements(page.body, "Key|Prefix");
-    std::erase(keys, prefix);  // The answer repeats the question.
-    return keys;
-  }
-
-  // libcurl before 8.3 signs a query as it is given, so it is sorted and encoded here.
   Request list_request(const std::string& prefix, const std::string& token) const {
-    Request request = bucket();
-    request.url += fmt::format("/?{}delimiter=%2F&list-type=2&prefix={}",
-                               token.empty() ? "" : "continuation-token=" + encoded(token) + "&",
-                               encoded(prefix));
-    return request;
+    return bucket().request(fmt::format(
+        "?{}delimiter=%2F&list-type=2&prefix={}",
+        token.empty() ? "" : "continuation-token=" + encoded(token) + "&", encoded(prefix)));
   }
 
   Route route_to(const fs::path& path) const override {
-    Request request = bucket();
-    request.url += '/' + encoded_path(key_of(path));
-    return {[request](const std::string&) { return request; },
-            [is_signed = !request.credentials.user.empty()](std::string_view place,
-                                                            const Response& response) {
-              refuse_as_s3(place, response, is_signed);
+    return {[request = bucket().request(encoded_path(key_of(path)))](const std::string&) {
+              return request;
+            },
+            [identity = bucket().identity](std::string_view place, const Response& response) {
+              refuse_as_s3(place, response, identity);
             }};
   }
 
-  Request bucket() const {
+  const aws::Bucket& bucket() const {
     const std::lock_guard lock(bucket_mutex_);
-    if (!bucket_request_) bucket_request_ = find_bucket();
-    return *bucket_request_;
+    if (!bucket_) bucket_ = aws::Bucket::find(name_, config_, client());
+    return *bucket_;
   }
 
-  Request find_bucket() const {
-    const auto endpoint = io::variable({"AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"});
-    const auto given_region = io::variable({"AWS_REGION", "AWS_DEFAULT_REGION"});
-    std::string region = given_region.value_or("us-east-1");
-    const auto address = [&] {
-      if (endpoint) return without_last_slashes(*endpoint) + '/' + bucket_;
-      const std::string host =
-          fmt::format("s3.{}.amazonaws.com{}", region, region.starts_with("cn-") ? ".cn" : "");
-      // Amazon's certificates cover only one label of a bucket's name.
-      return RE2::FullMatch(bucket_, "[a-z0-9-]+") ? fmt::format("https://{}.{}", bucket_, host)
-                                                   : fmt::format("https://{}/{}", host, bucket_);
-    };
-    Url::parse(address(), "AWS_ENDPOINT_URL or AWS_REGION");
-    if (!endpoint || !given_region) {  // Even a refusal says where the bucket is.
-      const Response answer =
-          client().ask(root(), {.url = address(), .headers_only = true, .stays_on_origin = true});
-      RE2::FullMatch(answer.header("x-amz-bucket-region"), "([a-z0-9-]+)", &region);
-    }
-    const auto key = io::variable({"AWS_ACCESS_KEY_ID"});
-    const auto secret = io::variable({"AWS_SECRET_ACCESS_KEY"});
-    if (key.has_value() != secret.has_value()) {
-      fail(ErrorCode::InvalidArgument,
-           "{}: set both AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or neither", root());
-    }
-    return {address(),
-            {.origin = Url::parse(address(), "the bucket's address").origin,
-             .user = key.value_or(""),
-             .password = secret.value_or(""),
-             .aws_region = region,
-             .aws_token = io::variable({"AWS_SESSION_TOKEN"}).value_or("")}};
-  }
-
-  std::string bucket_;
+  const std::string name_;
+  const aws::Config config_;
   mutable std::mutex bucket_mutex_;
-  mutable std::optional<Request> bucket_request_;
+  mutable std::optional<aws::Bucket> bucket_;
 };
 
 }  // namespace
@@ -157,9 +115,9 @@ io::Place s3_place(const std::string& location) {
   const std::string bucket = location.substr(0, location.find('/'));
   if (!RE2::FullMatch(bucket, R"(\w[\w.-]*)")) {
     fail(ErrorCode::InvalidArgument,
-         "write s3://bucket/key, with any credentials in the AWS_* variables");
+         "write s3://bucket/key, with any credentials in the AWS_* variables or in a profile");
   }
-  return {std::make_shared<S3Store>(bucket), "s3://" + location};
+  return {std::make_shared<S3Store>(bucket, aws::Config::read()), "s3://" + location};
 }
 
 }  // namespace loadstone::remote
