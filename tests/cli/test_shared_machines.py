@@ -66,7 +66,7 @@ def test_another_models_side_files_are_named(cli, tensors, model, tmp_path):
     old = model_folder(tmp_path / "old", tensors, "config.json", "results.json", *stale)
     new = model_folder(tmp_path / "new", tensors, "config.json")
     said = cli("convert", new, old, "--force").stderr
-    assert sorted(line.split()[1] for line in said.splitlines()) == sorted(
+    assert sorted(line.split()[2] for line in said.splitlines()) == sorted(
         str(old / name) for name in stale
     )
     assert cli("convert", model, old, "--force").stderr.count(" stays, though") == 4
@@ -106,8 +106,8 @@ def test_a_dry_run_checks_that_it_could_write(cli, model, place):
 
 
 def test_a_dry_run_checks_the_free_space(cli, out, tmp_path):
-    """The source is one byte, broadcast to an exabyte."""
-    source = makers.write(tmp_path / "huge.pt", *makers.broadcast_tensor(2**60))
+    """The source is one byte, broadcast to 32 PiB."""
+    source = makers.write(tmp_path / "huge.pt", *makers.broadcast_tensor(2**55))
     assert "are free: No space" in cli("convert", source, out, "--dry-run", status=1).stderr
 
 
