@@ -83,4 +83,5 @@ const (
 	WarningNonstandard WarningCode = C.LOADSTONE_WARNING_NONSTANDARD
 	WarningIgnored     WarningCode = C.LOADSTONE_WARNING_IGNORED
 	WarningOverflow    WarningCode = C.LOADSTONE_WARNING_OVERFLOW
+	WarningWaiting     WarningCode = C.LOADSTONE_WARNING_WAITING
 )

@@ -8,7 +8,8 @@
 namespace loadstone::cli {
 
 /// Opens what the user named, and shows the warnings.
-inline Checkpoint open_source(const std::string& source, const OpenOptions& options) {
+inline Checkpoint open_source(const std::string& source, OpenOptions options) {
+  options.on_warning = show_warning;
   Checkpoint checkpoint = open(source, options);
   for (const Warning& warning : checkpoint.warnings()) report_warning(warning.message);
   return checkpoint;

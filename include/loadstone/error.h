@@ -54,6 +54,7 @@ enum class WarningCode : std::uint8_t {
   Nonstandard = 1,  ///< The file breaks a rule of its format, but its meaning is clear.
   Ignored = 2,      ///< A file or a metadata value was passed over.
   Overflow = 3,     ///< A cast turned finite values into Inf or NaN.
+  Waiting = 4,      ///< A wait of 5 s or more for a server begins, as for a rate limit.
 };
 
 /// Something that the user should hear about, though the operation went on.

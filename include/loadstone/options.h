@@ -65,6 +65,8 @@ struct OpenOptions {
   /// array is checked once it has been read whole, and a PyTorch storage is not, as in torch.
   bool verify_checksums = false;
   std::stop_token stop{};  ///< A request ends a wait for a server with `ErrorCode::Cancelled`.
+  /// Hears only of `WarningCode::Waiting`. The checkpoint keeps the other warnings of opening.
+  WarningCallback on_warning{};
 };
 
 struct LoadOptions {

@@ -28,7 +28,7 @@ class CheckpointWarning(UserWarning):
     """Something to know about a checkpoint or a cast, though the operation went on."""
 
     code: str = "nonstandard"
-    """`nonstandard`, `ignored` or `overflow`."""
+    """`nonstandard`, `ignored`, `overflow` or `waiting`."""
 
 
 Error.__module__ = CheckpointWarning.__module__ = "loadstone"
@@ -56,7 +56,7 @@ _BUILTIN_OF_CODE: dict[str, type[Exception]] = {
     "network": ConnectionError,
     "access_denied": PermissionError,
 }
-_WARNING_CODES = ("nonstandard", "ignored", "overflow")
+_WARNING_CODES = ("nonstandard", "ignored", "overflow", "waiting")
 
 _classes: dict[type[Exception], type[Error]] = {}
 

@@ -25,6 +25,8 @@ nb::str to_text(std::string_view bytes);
 
 /// From `_options.Load` and `_options.Save`.
 LoadOptions load_options(nb::handle options);
+/// Issues it as a `CheckpointWarning`. It takes the GIL.
+void issue_warning(const Warning& warning);
 SaveOptions save_options(nb::handle options);
 /// From what `_options.limits` gives.
 Limits to_limits(const nb::dict& given);

@@ -1,5 +1,5 @@
 #include "binding.h"
-#include "stoppable.h"
+#include "job_thread.h"
 
 namespace loadstone::python {
 namespace {
@@ -14,11 +14,9 @@ Checkpoint open_sources(const nb::list& sources, std::string format, const nb::d
   for (const nb::handle source : sources) inputs.push_back(to_input(source));
   OpenOptions options{std::move(format), to_limits(limits), verify_checksums};
   if (check_stop.is_none()) return without_gil([&] { return open(inputs, options); });
-  const auto work = [&](std::stop_token stop) {
-    options.stop = std::move(stop);
-    return open(inputs, options);
-  };
-  return run_stoppably(work, [&] { call(check_stop); });
+  return JobThread(check_stop).run(std::move(options), [&](const OpenOptions& watched) {
+    return open(inputs, watched);
+  });
 }
 
 void bind_contents(nb::class_<Checkpoint>& type) {

@@ -23,13 +23,18 @@ class JobThread {
   /// is a Python function that raises once the job should end.
   JobThread(nb::handle watching, nb::handle check_stop)
       : watching_(load_options(watching)), check_stop_(check_stop) {}
+  /// For opening, which has neither threads nor progress. `check_stop` may be None.
+  explicit JobThread(nb::handle check_stop)
+      : watching_{.on_warning = issue_warning}, check_stop_(check_stop) {}
 
   /// Completes the job's `options` and gives `job(options)`. Call it once, with the GIL held.
   template <class Options, class Job>
   auto run(Options options, const Job& job) {
-    options.threads = watching_.threads;
+    if constexpr (requires { options.progress; }) {
+      options.threads = watching_.threads;
+      options.progress = [this](const Progress& progress) { report(progress); };
+    }
     options.stop = stop_.get_token();
-    options.progress = [this](const Progress& progress) { report(progress); };
     options.on_warning = [this](const Warning& warning) {
       call_back([&] { watching_.on_warning(warning); });
     };
@@ -92,7 +97,7 @@ class JobThread {
     try {
       if (PyErr_CheckSignals() != 0) throw nb::python_error();
       if (callback != nullptr) (*callback)();
-      call(check_stop_);
+      if (!check_stop_.is_none()) call(check_stop_);
       return nullptr;
     } catch (...) {
       return std::current_exception();

@@ -2,7 +2,7 @@
 #include <loadstone/tensor_parallel.h>
 
 #include "binding.h"
-#include "stoppable.h"
+#include "job_thread.h"
 
 namespace loadstone::python {
 namespace {
@@ -14,8 +14,9 @@ nb::object scaling_fields(const Checkpoint& self, std::string_view name) {
 Checkpoint merge_lora(const Checkpoint& self, const nb::bytes& path,
                       const std::optional<std::string>& dtype) {
   const std::string name(path.c_str(), path.size());
-  const Adapter adapter = run_stoppably(
-      [&](std::stop_token stop) { return open_adapter(name, {.stop = std::move(stop)}); }, [] {});
+  const Adapter adapter = JobThread(nb::none()).run(OpenOptions{}, [&](const OpenOptions& options) {
+    return open_adapter(name, options);
+  });
   const auto wanted = dtype ? std::optional(parse_dtype(*dtype)) : std::nullopt;
   return without_gil([&] { return self.merge_lora(adapter, wanted); });
 }

@@ -24,13 +24,13 @@ ProgressCallback watch(nb::object callback, bool always_at_end) {
   };
 }
 
-void warn(const Warning& warning) {
+}  // namespace
+
+void issue_warning(const Warning& warning) {
   const Gil gil;
   call(import_module("loadstone._errors").attr("warn_from_native"), static_cast<int>(warning.code),
        to_text(warning.message));
 }
-
-}  // namespace
 
 LoadOptions load_options(nb::handle options) {
   const auto [dtype, device, io, threads, progress, memory_limit, allocate, stream] =
@@ -42,7 +42,7 @@ LoadOptions load_options(nb::handle options) {
           .io = parse_io_mode(io),
           .threads = threads,
           .progress = watch(progress, false),
-          .on_warning = warn,
+          .on_warning = issue_warning,
           .memory_limit = memory_limit,
           .allocator = to_allocator(allocate),
           .device_stream = reinterpret_cast<void*>(stream)};  // NOLINT(performance-no-int-to-ptr)
@@ -79,7 +79,7 @@ SaveOptions save_options(nb::handle options) {
                      .threads = nb::cast<unsigned>(options.attr("threads")),
                      // The last report comes before the commit, which a late Ctrl-C should stop.
                      .progress = watch(options.attr("progress"), true),
-                     .on_warning = warn,
+                     .on_warning = issue_warning,
                      .compress = nb::cast<bool>(options.attr("compress"))};
   if (const nb::object metadata = options.attr("metadata"); !metadata.is_none()) {
     result.metadata = to_metadata(nb::cast<nb::dict>(metadata));

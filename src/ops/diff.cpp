@@ -9,6 +9,7 @@
 
 #include "core/messages.h"
 #include "io/remote_source.h"
+#include "io/wait_notices.h"
 #include "loadstone/values.h"
 #include "ops/job_warnings.h"
 #include "ops/values/comparison.h"
@@ -180,6 +181,7 @@ DiffResult diff(const Input& a, const Input& b, const DiffOptions& options) {
   ops::check_tolerance("atol", options.atol);
   ops::check_tolerance("rtol", options.rtol);
   const io::StopScope scope(options.stop);  // The configs may come from a server.
+  const io::WaitScope waits(options.on_warning);
   ops::JobWarnings warnings(options.on_warning);
   DiffResult result;
   const Checkpoint side_a = ops::open_diff_side(a, options, warnings);

@@ -13,7 +13,7 @@ namespace loadstone::models {
 namespace {
 
 Checkpoint opened_with_warnings(const Input& input, const LoadOptions& options) {
-  Checkpoint checkpoint = open(input, {.stop = options.stop});
+  Checkpoint checkpoint = open(input, {.stop = options.stop, .on_warning = options.on_warning});
   if (options.on_warning) std::ranges::for_each(checkpoint.warnings(), options.on_warning);
   return checkpoint;
 }
@@ -60,7 +60,8 @@ ModelWeights load_model(const Input& input, const LoadOptions& options) {
 }
 
 std::uint64_t plan_model(const Input& input, const LoadOptions& options) {
-  const Model model = in_hub_convention(open(input, {.stop = options.stop}));
+  const Model model =
+      in_hub_convention(open(input, {.stop = options.stop, .on_warning = options.on_warning}));
   return Scope(without_zero_biases(model, {}, false), options).plan(ModelBinder(model));
 }
 
@@ -82,7 +83,8 @@ Decoder load_decoder(const Input& input, const LoadOptions& options,
 
 std::uint64_t plan_decoder(const Input& input, const LoadOptions& options,
                            const std::optional<Config>& config) {
-  const Model model = in_hub_convention(open(input, {.stop = options.stop}));
+  const Model model =
+      in_hub_convention(open(input, {.stop = options.stop, .on_warning = options.on_warning}));
   const Config chosen = config_for_decoder(model, config);
   const Checkpoint wanted = config ? model.checkpoint() : without_zero_biases(model, {}, false);
   return Scope(wanted, options).plan([&](const Scope& root) { return Decoder(root, chosen); });

@@ -12,6 +12,7 @@
 #include "formats/within_memory.h"
 #include "io/remote_source.h"
 #include "io/stream_io.h"
+#include "io/wait_notices.h"
 #include "ops/open_places.h"
 #include "remote/locate.h"
 #include "schemes/scaled_weight.h"
@@ -163,6 +164,7 @@ Checkpoint open(const Input& input, const OpenOptions& options) {
     if (const auto* ready = std::get_if<Checkpoint>(&input.parts_.front())) return *ready;
   }
   const io::StopScope scope(options.stop);
+  const io::WaitScope waits(options.on_warning);
   Assembler assembler(options);
   for (const auto& part : input.parts_) {
     std::visit([&](const auto& each) { assembler.add(each); }, part);
@@ -171,7 +173,8 @@ Checkpoint open(const Input& input, const OpenOptions& options) {
 }
 
 TensorMap load(const Input& input, const LoadOptions& options) {
-  const Checkpoint checkpoint = open(input, {.stop = options.stop});
+  const Checkpoint checkpoint =
+      open(input, {.stop = options.stop, .on_warning = options.on_warning});
   if (options.on_warning) {
     for (const Warning& warning : checkpoint.warnings()) options.on_warning(warning);
   }

@@ -1,5 +1,6 @@
 #include <utility>
 
+#include "io/wait_notices.h"
 #include "loadstone/values.h"
 #include "ops/job_warnings.h"
 #include "ops/values/decoding.h"
@@ -13,6 +14,7 @@ std::vector<std::optional<Statistics>> statistics(const Checkpoint& checkpoint,
   const auto is_read = [&](const TensorInfo& info) {
     return info.dtype != DType::Unknown && (options.on_chunk || is_decoded(info.dtype));
   };
+  const io::WaitScope waits(options.on_warning);
   ops::JobWarnings warnings(options.on_warning);
   ops::PieceReader reader(checkpoint, ops::names_where(checkpoint, is_read),
                           {options.threads, options.progress, options.stop, options.on_chunk});

@@ -7,6 +7,7 @@
 
 #include "core/messages.h"
 #include "io/remote_source.h"
+#include "io/wait_notices.h"
 #include "loadstone/model_config.h"
 #include "loadstone/values.h"
 #include "ops/job_warnings.h"
@@ -66,6 +67,7 @@ void verify_tensor(const TensorInfo& info, PieceReader& reader, JobWarnings& war
 
 VerifyResult verify(const Input& source, const VerifyOptions& options) {
   const io::StopScope scope(options.stop);  // The config may come from a server.
+  const io::WaitScope waits(options.on_warning);
   const Checkpoint checkpoint = open(source, {.format = options.format,
                                               .limits = options.limits,
                                               .verify_checksums = true,

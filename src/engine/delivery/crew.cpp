@@ -50,6 +50,7 @@ bool Crew::wait_briefly(const Batch& batch) {
 
 void Crew::serve() {
   Worker worker(plan_.disk_files, plan_.task_bytes);
+  const io::WaitScope waits(waits_);
   std::unique_lock lock(mutex_);
   while (true) {
     work_arrived_.wait(lock, [this] { return stopping_.stop_requested() || !queue_.empty(); });

@@ -12,6 +12,7 @@
 
 #include "engine/delivery/batch.h"
 #include "engine/delivery/io_plan.h"
+#include "io/wait_notices.h"
 
 namespace loadstone::engine {
 
@@ -26,6 +27,8 @@ class Crew {
 
   const IoPlan& plan() const noexcept { return plan_; }
   std::uint64_t bytes_done() const noexcept { return bytes_done_; }
+  /// Announces on the calling thread the long waits for a server that the threads have begun.
+  void pass_on_waits() { waits_.pass_on(); }
 
   /// Otherwise the calling thread only waits, since a server could keep it from its callbacks.
   bool needs_caller() const noexcept { return !plan_.is_remote || threads_.empty(); }
@@ -55,6 +58,7 @@ class Crew {
   const IoPlan plan_;
   std::atomic<std::uint64_t> bytes_done_ = 0;
   std::stop_source stopping_;
+  io::WaitRelay waits_;
   std::size_t tasks_submitted_ = 0;
 
   std::mutex mutex_;  // Taken once a batch, not once a task.

@@ -75,6 +75,7 @@ std::shared_ptr<Batch> Delivery::start(std::vector<Job> jobs) {
 }
 
 void Delivery::run_first_passes(std::span<const Job> jobs) {
+  const io::WaitScope waits(options_.on_warning);
   for (const Job& job : jobs) {
     if (!catalog().step(job.tensor)->has_first_pass()) continue;
     for_each_step(catalog().step(job.tensor), [&](const StepPtr& step) {
@@ -102,8 +103,10 @@ void Delivery::finish(Batch& batch) {
 
 void Delivery::work_through(Batch& batch) {
   require_same_process();
+  const io::WaitScope waits(options_.on_warning);
   if (crew_->needs_caller()) crew_->work_on(batch, worker_, [this] { advance(); });
   while (!batch.is_finished() && !crew_->wait_briefly(batch)) {
+    crew_->pass_on_waits();
     meter_.report(bytes_without_jobs_ + crew_->bytes_done());
   }
   batch.rethrow_failure();

@@ -6,6 +6,7 @@
 
 #include "core/messages.h"
 #include "io/remote_source.h"
+#include "io/wait_notices.h"
 #include "loadstone/save.h"
 #include "ops/convert/metadata_edits.h"
 #include "ops/convert/names.h"
@@ -92,6 +93,7 @@ ConvertResult convert(const Input& source, const std::filesystem::path& destinat
                       const ConvertOptions& options) {
   ops::check_convert_usage(destination, options);
   const io::StopScope scope(options.stop);  // The config and the tokenizer may come from a server.
+  const io::WaitScope waits(options.on_warning);
   ops::JobWarnings warnings(options.on_warning);
   auto [view, note] = ops::plan_conversion(source, destination, options, warnings);
   ConvertResult result{.files = ops::write_converted(view, destination, options, warnings),

@@ -3,6 +3,7 @@
 #include "core/messages.h"
 #include "formats/sets/side_files.h"
 #include "io/remote_source.h"
+#include "io/wait_notices.h"
 #include "ops/lora/layouts.h"
 #include "ops/open_places.h"
 #include "remote/locate.h"
@@ -85,6 +86,7 @@ std::vector<Warning> Adapter::warnings() const { return contents_->warnings; }
 
 Adapter open_adapter(const std::filesystem::path& path, const OpenOptions& options) {
   const io::StopScope scope(options.stop);
+  const io::WaitScope waits(options.on_warning);
   const io::Place given = remote::locate(path);
   const bool is_folder = given.is_folder();
   const io::Place folder = is_folder ? given : given.parent();
