@@ -51,6 +51,12 @@ void add_source(CLI::App& app, std::string& source) {
   add_operand(app, "SOURCE", source, "A file, a model folder or a shard index: a path or a URL");
 }
 
+void add_threads(CLI::App& app, unsigned& threads) {
+  app.add_option("--threads", threads, "How many threads (default: from the CPUs; 32 for a URL)")
+      ->type_name("N")
+      ->check(CLI::Range(1, 4096).description(""));
+}
+
 /// `open` is any options that have a `format` and `limits`.
 void add_open_flags(CLI::App& app, auto& open) {
   add_value(app, "--format", "FORMAT",
@@ -77,9 +83,7 @@ void define(CLI::App& app, Load& command) {
             [&load](Text value) { load.device = parse_device(value); });
   add_value(app, "--io", "MODE", "auto (the default), read, direct or map",
             [&load](Text value) { load.io = parse_io_mode(value); });
-  app.add_option("--threads", load.threads, "How many threads (default: from the CPUs at hand)")
-      ->type_name("N")
-      ->check(CLI::Range(1, 4096).description(""));
+  add_threads(app, load.threads);
 }
 
 void define(CLI::App& app, Print& command) {
@@ -147,11 +151,16 @@ void define(CLI::App& app, Convert& command) {
   app.add_flag_callback(
       "--no-sync", [&options] { options.sync = false; },
       "Do not wait until the files are on the disk");
+  add_threads(app, options.threads);
 }
 
 void define(CLI::App& app, Pull& command) {
-  add_operand(app, "SOURCE", command.source, "hf://owner/name[@revision][/path]");
+  add_operand(app, "SOURCE", command.source,
+              "hf://owner/name[@revision][/path], or the address of its page");
+  app.add_option("DIR", command.directory, "The folder to fill (default: the Hub's cache)")
+      ->type_name("");
   add_repeatable(app, "--include", "GLOB", "Take these files instead", append_to(command.include));
+  add_threads(app, command.threads);
 }
 
 /// If the user picks this command, its arguments end up in `chosen`.
@@ -213,8 +222,7 @@ Command parse_arguments(int argc, const char* const* argv) {
   add_command<Convert>(program, chosen, "convert",
                        "Change the format; cast, quantise, merge, filter or reshard",
                        help::kConvert);
-  add_command<Pull>(program, chosen, "pull", "Download from the Hugging Face Hub into its cache",
-                    help::kPull);
+  add_command<Pull>(program, chosen, "pull", "Download from the Hugging Face Hub", help::kPull);
   add_completion(program, chosen);
   program.footer(help::kProgram);
 

@@ -90,11 +90,13 @@ Examples:
 
 inline constexpr const char* kPull =
     R"(Takes the weights that the other commands would open, with the config and the tokenizer, and
-prints where they are. The cache is huggingface_hub's, so transformers finds them. Each file is
-checked against its hash, and a pull that was cut short goes on where it stopped.
+prints where they are. The cache is huggingface_hub's, so transformers finds them. DIR gets
+ordinary files instead, and none that it has is replaced. Each file is checked against its hash,
+and a pull that was cut short goes on where it stopped.
 
 Examples:
   loadstone pull hf://openai-community/gpt2
+  loadstone pull https://huggingface.co/openai-community/gpt2 gpt2
   loadstone pull hf://openai-community/gpt2 --include '*.json')";
 
 }  // namespace loadstone::cli::help

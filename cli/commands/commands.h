@@ -62,7 +62,9 @@ struct Convert {
 
 struct Pull {
   std::string source;
+  std::string directory;
   std::vector<std::string> include;
+  unsigned threads = 0;
 };
 
 int run(const Inspect& command);

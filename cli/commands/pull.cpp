@@ -12,8 +12,12 @@ int run(const Pull& command) {
   {
     const std::stop_source stop;
     const SignalWatch watch(stop);
-    path = pull(command.source,
-                {command.include, progress_bar("pulling"), stop.get_token(), show_warning});
+    path = pull(command.source, {.include = command.include,
+                                 .progress = progress_bar("pulling"),
+                                 .stop = stop.get_token(),
+                                 .on_warning = show_warning,
+                                 .threads = command.threads,
+                                 .directory = command.directory});
   }
   write_line("{}", path.native());
   return kSuccess;

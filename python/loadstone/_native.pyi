@@ -140,7 +140,12 @@ def load_model(
 def save(destination: _Output, checkpoint: Checkpoint, options: _options.Save, /) -> None: ...
 def to_dlpack(array: _Array, type_code: int, /) -> object: ...
 def pull(
-    url: str, include: Sequence[str], options: _options.Load, check_stop: Callable[[], None], /
+    url: str,
+    directory: bytes,
+    include: Sequence[str],
+    options: _options.Load,
+    check_stop: Callable[[], None],
+    /,
 ) -> bytes: ...
 def convert(
     sources: list[_Input], destination: bytes, options: _options.Convert, job: _options.Job, /

@@ -2,10 +2,8 @@
 
 #include <cstring>
 
-#include <mutex>
-
 #include "binding.h"
-#include "stoppable.h"
+#include "job_thread.h"
 
 namespace loadstone::python {
 namespace {
@@ -111,30 +109,13 @@ struct FileOutput {
   bool sync;
 };
 
-nb::bytes pull_into_cache(std::string_view url, std::vector<std::string> include, nb::handle given,
-                          nb::handle check_stop) {
-  const LoadOptions watching = load_options(given);
-  // The callbacks are for this thread, so the pull's own only leave their arguments here.
-  std::mutex mutex;
-  std::optional<Progress> latest;
-  std::vector<Warning> warnings;
-  const auto note = [&](std::optional<Progress> progress) {
-    const std::lock_guard lock(mutex);
-    return std::exchange(latest, progress);
-  };
-  const auto work = [&](std::stop_token stop) {
-    return pull(url, {std::move(include), note, std::move(stop),
-                      [&](const Warning& warning) { warnings.push_back(warning); }});
-  };
-  const auto report = [&] {
-    if (const std::optional<Progress> progress = note(std::nullopt)) watching.progress(*progress);
-  };
-  const std::filesystem::path path = run_stoppably(work, [&] {
-    report();
-    call(check_stop);
-  });
-  report();
-  for (const Warning& warning : warnings) watching.on_warning(warning);
+/// An empty `directory` means the cache.
+nb::bytes run_pull(const std::string& url, const nb::bytes& directory,
+                   std::vector<std::string> include, nb::handle watching, nb::handle check_stop) {
+  const std::filesystem::path path =
+      JobThread(watching, check_stop)
+          .run(PullOptions{.include = std::move(include), .directory = to_path(directory)},
+               [&](const PullOptions& options) { return pull(url, options); });
   return nb::bytes(path.c_str());
 }
 
@@ -158,7 +139,7 @@ Output to_output(nb::handle destination) {
 }
 
 void bind_files(nb::module_& module) {
-  module.def("pull", pull_into_cache);
+  module.def("pull", run_pull);
   nb::class_<BytesOutput>(module, "BytesOutput")
       .def(nb::init<>())
       .def("value", [](const BytesOutput& output) { return output.sink->bytes(); });

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <memory>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "io/folder.h"
@@ -25,6 +26,13 @@ class Store {
   virtual bool is_folder(const std::filesystem::path& path) const = 0;
   virtual FolderListing list(const std::filesystem::path& folder) const = 0;
 
+  /// The same as `list`, but it may leave out all except the set of weights called `set`, or if
+  /// that is empty, the set that opening would choose. A cache can give this without asking its
+  /// server.
+  virtual FolderListing list_with_set(const std::filesystem::path& folder,
+                                      const std::string& /*set*/) const {
+    return list(folder);
+  }
   /// A path that holds whatever the working directory becomes.
   virtual std::filesystem::path absolute(const std::filesystem::path& path) const { return path; }
   /// Says that these will be opened, so that their round trips can overlap.

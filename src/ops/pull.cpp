@@ -1,19 +1,23 @@
 #include "loadstone/pull.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "core/messages.h"
 #include "engine/delivery/meter.h"
 #include "engine/steps/steps.h"
 #include "io/remote_source.h"
+#include "io/wait_notices.h"
 #include "remote/hub/download.h"
 #include "remote/locate.h"
+#include "remote/stores/stores.h"
 
 namespace loadstone {
 namespace {
 
 /// Streams the bytes as one tensor, so that the engine fetches them in parallel.
-[[maybe_unused]] void fetch_as_one_tensor(const std::shared_ptr<const Source>& source,
+[[maybe_unused]] void fetch_as_one_tensor(unsigned threads,
+                                          const std::shared_ptr<const Source>& source,
                                           std::uint64_t offset,
                                           const remote::HubDownload::Take& take,
                                           const std::function<void()>& meanwhile) {
@@ -24,29 +28,39 @@ namespace {
   description.place = source->name();
   description.sources = {source};
   const Checkpoint rest = engine::Catalog::make(std::move(description), std::move(entries));
-  for (const Chunk& chunk : rest.chunks({.progress = [&](const Progress&) { meanwhile(); }})) {
+  const LoadOptions options{.threads = threads, .progress = [&](const Progress&) { meanwhile(); }};
+  for (const Chunk& chunk : rest.chunks(options)) {
     take(chunk.bytes);
   }
 }
 
+[[noreturn]] void fail_not_a_repository() {
+  fail(ErrorCode::InvalidArgument,
+       "only a repository on the Hub can be pulled, as hf://owner/name or by the address of its "
+       "page; to copy anything else, convert it");
+}
+
 }  // namespace
 
-std::filesystem::path pull(std::string_view url, [[maybe_unused]] const PullOptions& options) {
-  if (io::scheme_of(url) != "hf") {
-    fail(ErrorCode::InvalidArgument,
-         "only hf://owner/name can be pulled; to copy anything else, convert it");
+std::filesystem::path pull(std::string_view url, const PullOptions& options) {
+  if (!io::scheme_of(options.directory).empty()) {
+    fail(ErrorCode::InvalidArgument, "nothing can be saved to a URL; pull into a folder");
   }
 #ifdef LOADSTONE_REMOTE
+  const std::optional<remote::HubLocation> location = remote::hub_location(std::string(url));
+  if (!location || location->is_bucket()) fail_not_a_repository();
   const io::StopScope scope(options.stop);
-  remote::HubDownload download(std::string(url.substr(url.find("//") + 2)), options.include);
+  const io::WaitScope waits(options.on_warning);
+  remote::HubDownload download(*location, options);
   engine::Meter meter(options.progress, options.stop, download.bytes());
-  std::filesystem::path cached =
-      download.run(fetch_as_one_tensor, [&](std::uint64_t done) { meter.report(done); });
+  std::filesystem::path pulled = download.run(std::bind_front(fetch_as_one_tensor, options.threads),
+                                              [&](std::uint64_t done) { meter.report(done); });
   meter.advance_to(download.bytes());
   if (options.on_warning) std::ranges::for_each(download.warnings(), options.on_warning);
-  return cached;
+  return pulled;
 #else
-  return remote::locate(url).path;  // It throws, naming the option.
+  remote::locate(url);  // For a URL it throws, naming the option.
+  fail_not_a_repository();
 #endif
 }
 

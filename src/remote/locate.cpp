@@ -10,7 +10,7 @@ io::Place locate(const std::filesystem::path& path_or_url, [[maybe_unused]] Repo
   if (scheme.empty()) return io::local_place(path_or_url);
 #ifdef LOADSTONE_REMOTE
   const std::string rest = path_or_url.native().substr(scheme.size() + 3);
-  if (scheme == "hf") return hub_place(rest, known);
+  if (const auto on_hub = hub_location(path_or_url)) return hub_place(*on_hub, known);
   if (scheme == "s3") return s3_place(rest);
   if (scheme == "http" || scheme == "https") return web_place(path_or_url);
   fail(ErrorCode::Unsupported, "{}:// is not supported; a URL begins with hf, http, https or s3",

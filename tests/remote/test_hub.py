@@ -20,7 +20,7 @@ from samples import (
     write_files,
 )
 from servers import faults
-from servers.hub import TOKEN, etag_of
+from servers.hub import TOKEN
 
 URL = "hf://owner/model"
 FILES = {"model.safetensors": MODEL, **SIDE_FILES}
@@ -108,8 +108,8 @@ def test_each_refusal_has_its_own_message(hub, setenv):
         load(f"{URL}/absent.gguf")
     with pytest.raises(loadstone.Error, match="owner/words"):
         load("hf://owner/words")
-    hub.before = lambda exchange, _: not exchange.reply(429, {"RateLimit": '"api";r=0;t=280'})
-    with fails("network", URL, "rate", "280"):
+    hub.before = lambda exchange, _: not exchange.reply(429, {"RateLimit": '"api";r=0;t=3599'})
+    with fails("network", URL, "rate", "3600"):
         load(URL)
 
 
@@ -188,55 +188,6 @@ def test_a_listing_that_makes_no_sense(hub, tmp_path, answer):
     with pytest.raises(loadstone.Error, match=URL):
         load(URL)
     assert read_files(tmp_path) == {}
-
-
-@pytest.fixture
-def cached(hub, cache):
-    """The shards, as huggingface_hub leaves them."""
-    files = sharded(TENSORS)
-    sha = hub.commit("owner/model", files)
-    write_files(cache, {"refs/main": sha.encode()})
-    (cache / "snapshots" / sha).mkdir(parents=True)
-    for name, content in files.items():
-        blob = f"blobs/{etag_of(name, content)}"
-        write_files(cache, {blob: content})
-        (cache / "snapshots" / sha / name).symlink_to(f"../../{blob}")
-    return cache / "snapshots" / sha
-
-
-def test_only_what_the_cache_lacks_is_fetched(hub, cached):
-    assert_same(load(URL))
-    assert hub.resolved() == []
-    link = cached / "model-00002-of-00003.safetensors"
-    link.resolve().unlink()
-    assert_same(load(URL))
-    assert hub.resolved() == [(cached.name, link.name)]
-
-
-def test_a_cached_commit_does_not_hide_a_newer_one(hub, cached):
-    hub.commit("owner/model", sharded(OTHER_TENSORS))
-    assert_same(load(URL), OTHER_TENSORS)
-
-
-@pytest.mark.parametrize("variable", ["HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"])
-def test_offline(hub, cached, setenv, variable):
-    setenv(**{variable: "1"})
-    assert_same(load(URL))
-    assert_same(load(f"{URL}@{cached.name}/model.safetensors.index.json"))
-    with fails("file_not_found", "owner/other", "offline"):
-        load("hf://owner/other")
-    (cached / "model-00002-of-00003.safetensors").unlink()
-    with fails("file_not_found", "model-00002-of-00003.safetensors"):
-        load(URL)
-    assert hub.requests == []
-
-
-@pytest.mark.filterwarnings("ignore::loadstone.CheckpointWarning")
-def test_the_cache_serves_when_the_hub_cannot_be_reached(cached, setenv, closed_url):
-    setenv(HF_ENDPOINT=closed_url)
-    assert_same(load(URL))
-    with fails("network", "owner/other"):
-        load("hf://owner/other")
 
 
 def test_a_config_names_the_architecture(cli, hub):

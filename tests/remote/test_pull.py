@@ -1,9 +1,11 @@
 """Filling the Hub's cache."""
 
 import os
+import queue
 import signal
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
+import threading
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import pytest
@@ -84,7 +86,13 @@ def test_where_the_cache_is(hub, setenv, tmp_path):
         ({"HF_HOME": None}, "home/.cache/huggingface/hub"),
         ({"XDG_CACHE_HOME": tmp_path / "xdg"}, "xdg/huggingface/hub"),
         ({"HF_HOME": "~/mine"}, "home/mine/hub"),
+        ({"HF_HOME": "~"}, "home/hub"),
+        (
+            {"HF_HOME": "$HOME/${PLACE}s/$UNSET", "PLACE": "model", "UNSET": None},
+            "home/models/$UNSET/hub",
+        ),
         ({"HF_HUB_CACHE": tmp_path / "own"}, "own"),
+        ({"HF_HUB_CACHE": "~/$PLACE"}, "home/model"),
     ):
         setenv(**variables)
         snapshot = Path(loadstone.pull("hf://datasets/owner/model", include="config.json"))
@@ -181,6 +189,44 @@ def test_pulls_at_once(cli, hub):
     with ThreadPoolExecutor(4) as pool:
         printed = set(pool.map(lambda _: cli("pull", URL).stdout, range(4)))
     assert [read_files(Path(line.strip())) for line in printed] == [FILES]
+
+
+@pytest.mark.parametrize("finishes_first", ["earlier", "later"])
+def test_two_pulls_where_everybody_gets_the_lock(cli, hub, cache, setenv, finishes_first):
+    setenv(LOADSTONE_HTTP_TIMEOUT=3600)
+    files = {"model.safetensors": MODEL * 4}
+    hub.commit("owner/model", files)
+    arrivals, gates = queue.Queue(), {}
+
+    def hold(exchange, reply):
+        arrivals.put(gate := threading.Event())
+        gate.wait(60)
+        reply.send(exchange)
+
+    hub.cdn.inject(hold, times=2, at=4 * len(MODEL) - 1)
+    with ThreadPoolExecutor(2) as pool:
+        pulls = {}
+        for name in ("earlier", "later"):
+            pulls[name] = pool.submit(cli, "pull", URL)
+            gates[name] = arrivals.get(timeout=60)
+            for lock in cache.parent.glob(".locks/*/*.lock"):
+                lock.unlink()  # So the next pull locks another file, and succeeds.
+        for name in sorted(pulls, key=lambda name: name != finishes_first):
+            gates[name].set()
+            wait([pulls[name]])
+    for result in pulls.values():
+        assert read_files(Path(result.result().stdout.strip())) == files
+    assert list(cache.rglob("*.incomplete")) == []
+
+
+def test_a_running_huggingface_hub_keeps_its_partial_file(hub, cache):
+    hub.commit("owner/model", FILES)
+    running, dead = f"blobs/{ETAG}.0123abcd.incomplete", f"blobs/{ETAG}.4567abcd.incomplete"
+    write_files(cache, {running: MODEL[:LATE], dead: MODEL[:100]})
+    os.utime(cache / dead, (1e9, 1e9))
+    assert pull() == FILES and hub.cdn.sent < len(MODEL) / 2
+    assert list(cache.rglob("*.incomplete")) == [cache / running]
+    assert (cache / running).read_bytes() == MODEL[:LATE]
 
 
 @pytest.mark.parametrize("name", ["../../../../outside.json", "{}/outside.json"])

@@ -1,5 +1,6 @@
 """What `FileServer.inject` takes: each answers a request in its own bad way."""
 
+import threading
 import time
 
 
@@ -79,6 +80,28 @@ def status(code, headers=None):
 
     fault.__name__ = f"status_{code}"
     return fault
+
+
+class Crowded:
+    """Serves `places` requests at a time, each for a moment, and turns the others away."""
+
+    def __init__(self, places, turn_away=None):
+        self.places, self.turn_away = places, turn_away or status(503)
+        self.lock = threading.Lock()
+        self.serving = self.most_served = self.turned_away = 0
+
+    def __call__(self, exchange, reply):
+        with self.lock:
+            has_room = self.serving < self.places
+            self.serving += has_room
+            self.turned_away += not has_room
+            self.most_served = max(self.most_served, self.serving)
+        if not has_room:
+            return self.turn_away(exchange, reply)
+        time.sleep(0.05)
+        with self.lock:  # Before the client can have its answer, and ask again.
+            self.serving -= 1
+        return reply.send(exchange)
 
 
 def later_range(exchange, reply):

@@ -5,14 +5,17 @@ import hashlib
 import json
 import re
 from dataclasses import dataclass, field
-from urllib.parse import quote, unquote
+from urllib.parse import parse_qs, quote, unquote
 
 from servers.files import FileServer, Reply, Server
 
 TOKEN = "hf_SecretThrowAwayToken"
 SIGNATURE = "SecretSignature"
-API = re.compile(r"/api/(?:models/|(datasets/))([^/]+/[^/]+)(?:/(revision|tree)/([^/]+))?")
-RESOLVE = re.compile(r"(/api/resolve-cache)?/((?:datasets/)?[^/]+/[^/]+)/resolve/([^/]+)/(.+)")
+KINDS = "datasets/|spaces/"
+API = re.compile(rf"/api/(?:models/|({KINDS}))([^/]+/[^/]+)(?:/(revision|tree)/([^/]+))?")
+RESOLVE = re.compile(rf"(/api/resolve-cache)?/((?:{KINDS})?[^/]+/[^/]+)/resolve/([^/]+)/(.+)")
+BUCKET = re.compile(r"(?:/api)?/buckets/([^/]+/[^/]+)/(tree|resolve)(?:/([^/]+))?")
+PAGE_ENTRIES = 1000
 
 
 def is_large(name):
@@ -34,20 +37,31 @@ class Repository:
     access: str = "public"  # Or `private` or `gated`, which need TOKEN.
 
 
+def range_term(request):
+    return f"&Range={request.range.start}-{request.range.stop}" if request.range else ""
+
+
 class Cdn(FileServer):
     """Another host, with the large files. Raising `epoch` ends the URLs that it has signed."""
 
     epoch = 0
     refuses = False
+    refusal = 403
 
     @property
     def query(self):
         # Out of order and oddly escaped, as a signature that must pass unchanged may be.
         return f"Signature={SIGNATURE}%2b~&Expires={self.epoch}"
 
+    def signed_url(self, path, request):
+        """One that was asked for with a range is good for that range alone."""
+        return f"{self.url}{path}?{self.query}{range_term(request)}"
+
     def answer(self, exchange, request):
-        if self.refuses or request.query != self.query or request.method != "GET":
-            return exchange.reply(403, body=f"<Error>Denied: {request.target}</Error>".encode())
+        is_signed = request.query in (self.query, self.query + range_term(request))
+        if self.refuses or not is_signed or request.method != "GET":
+            denial = f"<Error>Denied: {request.target}</Error>".encode()
+            return exchange.reply(self.refusal, body=denial)
         return super().answer(exchange, request)
 
 
@@ -56,6 +70,7 @@ class Hub(Server):
         super().__init__()
         self.cdn = cdn
         self.repositories = {}
+        self.buckets = {}  # name -> path -> content
         self.before = lambda exchange, request: False  # True if it has answered.
 
     def commit(self, name, files, ref="main", access="public"):
@@ -74,6 +89,8 @@ class Hub(Server):
         if self.before(exchange, request):
             return None
         path = request.target.partition("?")[0]  # A revision's slashes are still escaped.
+        if found := BUCKET.fullmatch(path):
+            return self.answer_for_bucket(exchange, request, *found.groups(""))
         if found := API.fullmatch(path):
             name, revision = (found[1] or "") + found[2], found[4] or "main"
         elif found := RESOLVE.fullmatch(path):
@@ -89,9 +106,10 @@ class Hub(Server):
         if sha not in repository.commits:
             return refuse(exchange, 404, "RevisionNotFound")
         files = repository.commits[sha]
+        if found.re is API and found[3] == "tree":
+            return self.send_page(exchange, request, tree(files))
         if found.re is API:
-            listing = tree(files) if found[3] == "tree" else summary(found[2], sha, files)
-            return exchange.reply(200, body=json.dumps(listing).encode())
+            return exchange.reply(200, body=json.dumps(summary(found[2], sha, files)).encode())
         if repository.access == "gated" and not known:
             return refuse(exchange, 401, "GatedRepo")
 
@@ -106,12 +124,33 @@ class Hub(Server):
             return reply.send(exchange)
         headers["X-Linked-Etag"] = f'"{etag}"'
         if is_large(file):
-            location = f"{self.cdn.url}/{etag}?{self.cdn.query}"
+            location = self.cdn.signed_url(f"/{etag}", request)
             return exchange.reply(
                 302, {**headers, "X-Linked-Size": len(content), "Location": location}
             )
         location = f"/api/resolve-cache/{name}/resolve/{sha}/{quote(file)}"
         return exchange.reply(307, {**headers, "Location": location}, b"Temporary Redirect")
+
+    def answer_for_bucket(self, exchange, request, name, action, path):
+        if name not in self.buckets:
+            return refuse(exchange, 404, "RepoNotFound")
+        files, path = self.buckets[name], unquote(path)
+        if action == "tree":
+            entries = [{"type": "file", "path": each} for each in files if each.startswith(path)]
+            return self.send_page(exchange, request, entries)
+        if path not in files:
+            return refuse(exchange, 404, "EntryNotFound")
+        stored = f"/{git_hash(files[path])}"
+        self.cdn.put(stored, files[path])
+        location = self.cdn.signed_url(stored, request)
+        return exchange.reply(302, {"X-Linked-Size": len(files[path]), "Location": location})
+
+    def send_page(self, exchange, request, entries):
+        start = int(parse_qs(request.query).get("cursor", [0])[0])
+        end = start + PAGE_ENTRIES
+        following = f"{self.url}{request.target.partition('?')[0]}?recursive=true&cursor={end}"
+        headers = {"Link": f'<{following}>; rel="next"'} if end < len(entries) else {}
+        exchange.reply(200, headers, json.dumps(entries[start:end]).encode())
 
     def resolved(self):
         """The revision and the file of each request that counts toward the rate limit."""
@@ -119,12 +158,25 @@ class Hub(Server):
         return [(found[3], found[4]) for found in matches if found and not found[1]]
 
 
+class Mirror(Server):
+    """Sends every request on to another server, as some mirrors do for users abroad."""
+
+    def __init__(self, target):
+        super().__init__()
+        self.target = target
+
+    def answer(self, exchange, request):
+        exchange.reply(308, {"Location": self.target + request.target})
+
+
 def refuse(exchange, status, code, headers=None):
     exchange.reply(status, {"X-Error-Code": code, **(headers or {})}, b'{"error": "No"}')
 
 
 def summary(name, sha, files):
-    return {"id": name, "sha": sha, "siblings": [{"rfilename": path} for path in files]}
+    """Of a large repository, only the tree has every file."""
+    siblings = [{"rfilename": path} for path in list(files)[:PAGE_ENTRIES]]
+    return {"id": name, "sha": sha, "siblings": siblings}
 
 
 def tree(files):

@@ -130,7 +130,7 @@ Contents PathOpener::open_once(const fs::path& path) {
 }
 
 Contents PathOpener::open_folder(const fs::path& folder) {
-  const io::FolderListing listing = store_->list(folder);
+  const io::FolderListing listing = store_->list_with_set(folder, "");
   const std::optional<WeightSet> named = choose_set(folder.native(), listing.files);
   Contents contents = then_check(
       [&] {
@@ -141,7 +141,8 @@ Contents PathOpener::open_folder(const fs::path& folder) {
         return opened;
       },
       [&] {
-        replaced_meanwhile_ |= choose_set(folder.native(), store_->list(folder).files) != named;
+        replaced_meanwhile_ |=
+            choose_set(folder.native(), store_->list_with_set(folder, "").files) != named;
       });
   contents.description.place = folder;
   contents.description.model_folder = place_of(store_->absolute(folder));
@@ -149,7 +150,8 @@ Contents PathOpener::open_folder(const fs::path& folder) {
 }
 
 Contents PathOpener::open_set(const fs::path& folder, const WeightSet& set) {
-  if (set.kind != WeightSet::Kind::Numbered) return open_file_or_index(folder / set.files.front());
+  if (set.kind != WeightSet::Kind::Numbered)
+    return open_file_or_index(folder / set.files.front(), true);
   if (!set.missing.empty()) {
     fail(ErrorCode::FileNotFound, "{}: shards are missing: {}; download them again",
          folder.native(), listed(set.missing, set.missing.size()));
@@ -177,7 +179,7 @@ Contents PathOpener::open_set(const fs::path& folder, const WeightSet& set) {
   return whole;
 }
 
-Contents PathOpener::open_file_or_index(const fs::path& path) {
+Contents PathOpener::open_file_or_index(const fs::path& path, bool folder_was_given) {
   // The folder of the path as given: in the Hub's cache, a link's target has no siblings.
   const fs::path folder = path.parent_path();
   const auto file = store_->open(path);
@@ -206,7 +208,8 @@ Contents PathOpener::open_file_or_index(const fs::path& path) {
         names_in_whole_set(place_of(path), contents.tensors, options_.limits);
   }
   contents.description.set_name = set_of_index(path.filename()).value_or(path.filename());
-  if ((is_index || is_standard_set_name(without_variant(path.filename().native()))) &&
+  if (!folder_was_given &&
+      (is_index || is_standard_set_name(without_variant(path.filename().native()))) &&
       store_->exists(folder / "config.json")) {
     contents.description.model_folder = place_of(store_->absolute(folder));
   }
@@ -222,7 +225,7 @@ Contents PathOpener::open_all_parts(const fs::path& folder, const ShardNumber& p
     return then_check([&] { return open_file_or_index(index); },
                       [&] { replaced_meanwhile_ |= !store_->exists(index); });
   }
-  for (const WeightSet& set : find_sets(store_->list(folder).files)) {
+  for (const WeightSet& set : find_sets(store_->list_with_set(folder, part.set).files)) {
     if (set.kind != WeightSet::Kind::Numbered || set.name != part.set ||
         number_of_shard(set.files.front())->count != part.count) {
       continue;

@@ -28,7 +28,7 @@ class PathOpener {
   Contents open_once(const std::filesystem::path& path);
   Contents open_folder(const std::filesystem::path& folder);
   Contents open_set(const std::filesystem::path& folder, const WeightSet& set);
-  Contents open_file_or_index(const std::filesystem::path& path);
+  Contents open_file_or_index(const std::filesystem::path& path, bool folder_was_given = false);
   Contents open_all_parts(const std::filesystem::path& folder, const ShardNumber& part);
   Contents open_weights(const std::filesystem::path& path, const std::shared_ptr<Source>& file,
                         const std::string& head);

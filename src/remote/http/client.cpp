@@ -1,43 +1,14 @@
 #include "remote/http/client.h"
 
-#include <re2/re2.h>
-
 #include "core/align.h"
 #include "core/messages.h"
+#include "remote/http/headers.h"
 #include "remote/http/url.h"
 
 namespace loadstone::remote {
 namespace {
 
-constexpr int kMostRedirects = 10;
 constexpr std::size_t kLongestAnswer = 64 * kMiB;
-
-void throw_if_passing(const Response& response) {
-  const long status = response.status;
-  if (status != 408 && status != 429 && status != 500 && (status < 502 || status > 504)) return;
-  Setback setback{fmt::format("the server answered {}", status), response.asked_wait,
-                  status == 429};
-  static const RE2 reset(R"(\bt=(\d{1,9}))");
-  if (int seconds = 0;
-      status == 429 && RE2::PartialMatch(response.header("ratelimit"), reset, &seconds)) {
-    setback.asked_wait = std::max(setback.asked_wait, std::chrono::seconds(seconds));
-  }
-  throw std::move(setback);
-}
-
-std::string origin_of_target(std::string_view place, const std::string& from,
-                             const std::string& target) {
-  std::string origin;
-  try {
-    origin = Url::parse(target, "the server's redirect").origin;
-  } catch (const Error& error) {
-    fail(ErrorCode::Network, "{}: {}", place, error.what());
-  }
-  if (from.starts_with("https:") && !origin.starts_with("https:")) {
-    fail(ErrorCode::Network, "{}: the server redirects from https to plain http", place);
-  }
-  return origin;
-}
 
 }  // namespace
 
@@ -45,19 +16,18 @@ Response Client::send(std::string_view place, Request request, const Receiver& r
   decltype(Response::headers) on_the_way;  // The Hub describes a file in its redirects.
   for (int redirects = 0; redirects <= kMostRedirects; ++redirects) {
     Response response = pool_->exchange(place, request, settings_, receiver);
-    throw_if_passing(response);
     response.headers.merge(on_the_way);
-    if (response.status / 100 != 3 || response.header("location").empty()) return response;
+    if (!response.is_redirect()) return response;
 
     const std::string origin = Url::parse(request.url, "the URL").origin;
     if (origin_of_target(place, origin, response.url) != origin && request.stays_on_origin)
       return response;
-    request.url = response.url;
+    aim_at(request, response.url);
     on_the_way = std::move(response.headers);
     std::erase_if(on_the_way,
                   [](const auto& each) { return !each.first.starts_with("x-linked-"); });
   }
-  fail(ErrorCode::Network, "{}: the server redirects more than {} times", place, kMostRedirects);
+  fail_redirected_too_often(place);
 }
 
 Response Client::ask(std::string_view place, const Request& request) {
@@ -72,6 +42,18 @@ Response Client::ask(std::string_view place, const Request& request) {
     if (response.is_success()) response.body = std::move(body);
     return response;
   });
+}
+
+void aim_at(Request& request, const std::string& target) {
+  const std::string origin = Url::parse(target, "the server's redirect").origin;
+  // Only the Hub's requests have a bearer token, and its mirrors send clients on to the Hub itself.
+  if (!request.credentials.bearer.empty() && is_public_hub(origin))
+    request.credentials.origin = origin;
+  request.url = target;
+}
+
+void fail_redirected_too_often(std::string_view place) {
+  fail(ErrorCode::Network, "{}: the server redirects more than {} times", place, kMostRedirects);
 }
 
 void fail_refused(std::string_view place, const Response& response) {

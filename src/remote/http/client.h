@@ -9,6 +9,8 @@
 
 namespace loadstone::remote {
 
+inline constexpr int kMostRedirects = 10;
+
 /// Makes the requests of one opened URL. Safe to share between threads.
 class Client {
  public:
@@ -20,6 +22,7 @@ class Client {
   Response ask(std::string_view place, const Request& request);
 
   Retrier retrier(std::string_view place) const { return {place, settings_.retries}; }
+  const HttpSettings& settings() const noexcept { return settings_; }
   ReadAhead& read_ahead() noexcept { return pool_->read_ahead(); }
 
  private:
@@ -27,6 +30,11 @@ class Client {
   const std::shared_ptr<Pool> pool_ = Pool::shared();
 };
 
+/// Points the request at a URL that a server gave. Its credentials stay with their origin, except
+/// that the Hub's token follows it to the public Hub.
+void aim_at(Request& request, const std::string& target);
+
+[[noreturn]] void fail_redirected_too_often(std::string_view place);
 /// Throws the error for a response that is no success, where its service has no better words.
 [[noreturn]] void fail_refused(std::string_view place, const Response& response);
 

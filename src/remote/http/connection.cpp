@@ -1,7 +1,5 @@
 #include "remote/http/connection.h"
 
-#include <re2/re2.h>
-
 #include <array>
 #include <chrono>
 #include <exception>
@@ -9,15 +7,14 @@
 
 #include "core/align.h"
 #include "core/messages.h"
-#include "core/strings.h"
 #include "remote/http/curl_options.h"
+#include "remote/http/headers.h"
 #include "remote/http/url.h"
 
 namespace loadstone::remote {
 namespace {
 
 constexpr std::size_t kLongestRefusal = 16 * kKiB;
-constexpr std::size_t kMostHeaders = 256;
 
 CURL* new_handle() {
   [[maybe_unused]] static const CURLcode started = curl_global_init(CURL_GLOBAL_DEFAULT);
@@ -44,16 +41,7 @@ class Transfer {
   }
 
   bool take_header(std::string_view line) {
-    static const RE2 status(R"(^HTTP/\S+ +(\d{3}))", RE2::Latin1);
-    static const RE2 field(R"(([^:\s]+):[ \t]*(.*?)\s*)", RE2::Latin1);
-    std::string name;
-    std::string value;
-    if (RE2::PartialMatch({line.data(), line.size()}, status, &response.status)) {
-      response.headers.clear();
-    } else if (RE2::FullMatch({line.data(), line.size()}, field, &name, &value) &&
-               response.headers.size() < kMostHeaders) {
-      response.headers.emplace(to_lower(name), std::move(value));
-    }
+    add_header_line(response, line);
     return true;
   }
 
@@ -140,7 +128,6 @@ Response Connection::exchange(std::string_view place, const Request& request,
   const Url url = Url::parse(request.url, "the URL");
   Transfer transfer(receiver);
   transfer.response.url = request.url;
-  Watchdog watchdog(settings.timeout);
   std::array<char, CURL_ERROR_SIZE> cause{};
 
   // libcurl cannot tell that a connection that it keeps was verified against another store.
@@ -151,6 +138,7 @@ Response Connection::exchange(std::string_view place, const Request& request,
   options.follow(settings);
   if (url.origin.starts_with("https:")) options.trust(trust_.store_for(settings));
   options.ask_for(request, url);
+  Watchdog watchdog(settings.timeout);  // Only now, since signing the request may have taken long.
   options.set(CURLOPT_HEADERFUNCTION, &Transfer::callback<&Transfer::take_header>);
   options.set(CURLOPT_HEADERDATA, &transfer);
   options.set(CURLOPT_WRITEFUNCTION, &Transfer::callback<&Transfer::take_body>);

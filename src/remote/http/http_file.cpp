@@ -57,7 +57,7 @@ void HttpFile::fetch(std::uint64_t offset, std::span<std::byte> out) const {
 
 // Each time it starts again from the first byte, so it goes far beyond what is asked.
 void HttpFile::read_spooled(std::uint64_t offset, std::span<std::byte> out) const {
-  const std::lock_guard lock(spool_mutex_);
+  const auto lock = lock_stoppably(spool_mutex_);
   if (const std::uint64_t end = offset + out.size(); end > spool_.size()) {
     spool_ = std::string();
     spool_ = resource_->fetch_start(end > kMiB ? size_ : kStartBytes + 8 * end);

@@ -19,6 +19,7 @@ struct Response {
   std::chrono::seconds asked_wait{};  ///< From `Retry-After`.
 
   bool is_success() const noexcept { return status >= 200 && status < 300; }
+  bool is_redirect() const { return status / 100 == 3 && !header("location").empty(); }
   /// Empty if there is none.
   std::string header(std::string_view name) const;
   std::optional<std::uint64_t> number(std::string_view header_name) const;
@@ -29,6 +30,8 @@ struct Setback {
   std::string cause{};
   std::chrono::seconds asked_wait{};
   bool is_rate_limit = false;
+  /// When the server last served any request, which shows whether others make progress.
+  std::chrono::steady_clock::time_point last_success{};
 };
 
 }  // namespace loadstone::remote

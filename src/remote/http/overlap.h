@@ -1,36 +1,16 @@
 #pragma once
 
-#include <algorithm>
-#include <atomic>
 #include <cstddef>
-#include <system_error>
-#include <thread>
-#include <vector>
+#include <functional>
 
 #include "io/remote_source.h"
 
 namespace loadstone::remote {
 
-/// Calls `prepare(i)` for each `i` below `count`, many at once. A failure ends it in silence: the
-/// work that was being prepared for meets that failure again, and reports it.
-template <class Prepare>
-void overlap(std::size_t count, Prepare prepare) {
-  std::atomic<std::size_t> next = 0;
-  const auto serve = [&, stop = io::StopScope::current()] {
-    const io::StopScope scope(stop);
-    try {
-      for (std::size_t i = next++; i < count; i = next++) prepare(i);
-    } catch (...) {
-      next = count;
-    }
-  };
-  std::vector<std::jthread> threads;
-  try {
-    while (threads.size() + 1 < std::min<std::size_t>(count, io::kConnections))
-      threads.emplace_back(serve);
-  } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): fewer threads will do.
-  }
-  serve();
-}
+/// Calls `prepare(i)` for each `i` below `count`, on up to `threads` threads, while this one passes
+/// on the notices of their waits. A failure ends it in silence: the work that was being prepared
+/// for meets that failure again, and reports it.
+void overlap(std::size_t count, const std::function<void(std::size_t)>& prepare,
+             unsigned threads = io::kConnections);
 
 }  // namespace loadstone::remote

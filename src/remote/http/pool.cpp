@@ -3,10 +3,23 @@
 #include <tuple>
 #include <utility>
 
+#include "core/messages.h"
 #include "core/shared_instance.h"
 #include "io/machine.h"
+#include "remote/http/headers.h"
+#include "remote/http/url.h"
 
 namespace loadstone::remote {
+namespace {
+
+void throw_if_passing(const Response& response) {
+  const long status = response.status;
+  if (status != 408 && status != 429 && status != 500 && (status < 502 || status > 504)) return;
+  throw Setback{fmt::format("the server answered {}", status), wait_asked_by(response),
+                status == 429};
+}
+
+}  // namespace
 
 std::shared_ptr<Pool> Pool::shared() { return shared_instance<Pool>(); }
 
@@ -19,15 +32,39 @@ void Pool::leave_parents_connections() {
   if (std::exchange(process_, io::process_id()) == io::process_id()) return;
   for (std::unique_ptr<Connection>& connection : idle_) std::ignore = connection.release();
   idle_.clear();
+  throttles_.clear();  // They count the requests of threads that this process does not have.
+}
+
+std::shared_ptr<Throttle> Pool::throttle_for(const std::string& origin) {
+  const std::lock_guard lock(mutex_);
+  leave_parents_connections();
+  std::shared_ptr<Throttle>& throttle = throttles_[origin];
+  if (!throttle) throttle = std::make_shared<Throttle>();
+  return throttle;
 }
 
 Response Pool::exchange(std::string_view place, const Request& request,
                         const HttpSettings& settings, const Receiver& receiver) {
+  const std::shared_ptr<Throttle> throttle =
+      throttle_for(Url::parse(request.url, "the URL").origin);
+  try {
+    Throttle::Turn turn(*throttle);
+    Response response = exchange_now(place, request, settings, receiver);
+    turn.answered_with(response.status);
+    throw_if_passing(response);
+    return response;
+  } catch (Setback& setback) {
+    setback.last_success = throttle->last_success();
+    throw;
+  }
+}
+
+Response Pool::exchange_now(std::string_view place, const Request& request,
+                            const HttpSettings& settings, const Receiver& receiver) {
   constexpr std::size_t kMostIdle = 2 * std::size_t{io::kConnections};
   std::list<std::unique_ptr<Connection>> taken;
   {
     const std::lock_guard lock(mutex_);
-    leave_parents_connections();
     if (!idle_.empty()) taken.splice(taken.end(), idle_, idle_.begin());
   }
   if (taken.empty()) taken.push_back(std::make_unique<Connection>(trust_));

@@ -1,13 +1,12 @@
 #include "remote/http/resource.h"
 
-#include <re2/re2.h>
-
 #include <algorithm>
 #include <cstring>
 
 #include "core/align.h"
 #include "core/messages.h"
 #include "io/machine.h"
+#include "remote/http/headers.h"
 
 namespace loadstone::remote {
 namespace {
@@ -16,28 +15,16 @@ namespace {
 constexpr std::size_t kProgressBytes = 32 * kKiB;
 constexpr int kMostRenewals = 2;
 
-bool may_have_expired(const Response& response) {
-  return response.status == 400 || response.status == 401 || response.status == 403 ||
-         response.status == 410;
+/// Services refuse an expired URL with many statuses: 400, 401, 403, 410, and GitHub's own 618. A
+/// 404 can mean that only for a file that was there before.
+bool may_have_expired(const Response& response, bool was_opened) {
+  return response.status == 404 ? was_opened : response.status >= 400 && response.status != 416;
 }
 
-struct ServedRange {
-  io::ByteRange range;
-  std::uint64_t total = 0;
-};
-
-ServedRange served_range(const Response& response) {
-  static const RE2 form(R"((?i)bytes[ =](\d{1,18})-(\d{1,18})/(\d{1,18}))");
-  std::uint64_t first = 0;
-  std::uint64_t last = 0;
-  std::uint64_t total = 0;
-  if (!RE2::FullMatch(response.header("content-range"), form, &first, &last, &total) ||
-      first > last || last >= total ||
-      response.number("content-length").value_or(last + 1 - first) != last + 1 - first) {
-    throw Setback{fmt::format("the server's range, {}, makes no sense or does not fit its length",
-                              in_quotes(response.header("content-range")))};
-  }
-  return {{first, last + 1 - first}, total};
+ServedRange checked_range(const Response& response) {
+  if (const std::optional<ServedRange> served = served_range(response)) return *served;
+  throw Setback{fmt::format("the server's range, {}, makes no sense or does not fit its length",
+                            in_quotes(response.header("content-range")))};
 }
 
 void require_memory_for(const std::string& name, std::uint64_t size) {
@@ -63,15 +50,21 @@ Response Resource::send(std::optional<io::ByteRange> range, const Receiver& rece
   for (int renewals = 0;; ++renewals) {
     request.range = range;
     Response response = client_->send(name_, request, receiver);
-    if (may_have_expired(response) && renewals < kMostRenewals) {
+    const bool is_refused = may_have_expired(response, size().has_value());
+    if (is_refused && renewals < kMostRenewals) {
       Request fresh = route_.find(request.url);
       if (fresh.url != request.url) {
         request = std::move(fresh);
         continue;
       }
     }
-    if (!may_have_expired(response)) {
-      request.url = response.url;
+    if (is_refused && route_.last_resort && route_.last_resort->url != request.url) {
+      request = *route_.last_resort;
+      renewals = kMostRenewals;
+      continue;
+    }
+    if (!is_refused) {
+      aim_at(request, response.url);
       lock.lock();
       last_good_ = request;
       lock.unlock();
@@ -118,7 +111,7 @@ std::optional<std::size_t> Resource::fetch_range(std::uint64_t offset, std::span
     const auto begin = [&](const Response& response) {
       ignores_ranges = response.status != 206;
       if (ignores_ranges) return check_version(response, response.number("content-length"));
-      const auto [range, total] = served_range(response);
+      const auto [range, total] = checked_range(response);
       check_version(response, total);
       if (range.offset != offset + done) {
         throw Setback{fmt::format("the server sent the wrong range: from byte {}, not from {}",

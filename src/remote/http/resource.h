@@ -21,6 +21,8 @@ struct Route {
   std::function<void(std::string_view place, const Response&)> refuse = fail_refused;
   /// The URL names a content, so servers need not agree on its ETag.
   bool is_immutable = false;
+  /// Sent with the range when renewing has not helped, for a server whose links work only once.
+  std::optional<Request> last_resort{};
 };
 
 /// One version of a file on a server. Every response is checked against the first before a byte of

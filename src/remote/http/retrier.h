@@ -1,12 +1,16 @@
 #pragma once
 
+#include <chrono>
+#include <mutex>
 #include <string_view>
 
 #include "remote/http/messages.h"
 
 namespace loadstone::remote {
 
-/// Counts the setbacks of one piece of work, and waits longer after each.
+/// Counts the setbacks of one piece of work, and waits longer after each. The count starts again
+/// if the server has served another request since the last setback. A long wait is announced to the
+/// thread's `WaitScope`.
 class Retrier {
  public:
   Retrier(std::string_view place, long retries) : place_(place), retries_(retries) {}
@@ -28,13 +32,18 @@ class Retrier {
 
  private:
   void wait_after(const Setback& setback);
+  [[noreturn]] void give_up(const Setback& setback) const;
 
   std::string_view place_;
   long retries_;
   long setbacks_ = 0;
+  long excuses_ = 0;  // How often others' progress has restarted the count.
+  std::chrono::steady_clock::time_point last_setback_;
 };
 
 /// Throws `Cancelled` if the thread's `StopScope` ends it early.
 void pause_for(std::chrono::milliseconds time);
+/// The same for a mutex that is held during requests, perhaps by a call that is not being stopped.
+std::unique_lock<std::mutex> lock_stoppably(std::mutex& mutex);
 
 }  // namespace loadstone::remote

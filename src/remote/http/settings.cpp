@@ -45,4 +45,11 @@ HttpSettings HttpSettings::from_environment(const char* timeout_variable,
       .trusted_folder = io::variable({"SSL_CERT_DIR"}).value_or("")};
 }
 
+HttpSettings HttpSettings::for_one_try(const char* timeout_variable) const {
+  HttpSettings hasty = *this;
+  hasty.timeout = std::max(1L, count_in(timeout_variable, std::min(timeout, 10L)));
+  hasty.retries = 0;
+  return hasty;
+}
+
 }  // namespace loadstone::remote

@@ -13,12 +13,18 @@ namespace loadstone::remote {
 namespace {
 
 using CurlText = std::unique_ptr<char, decltype(&curl_free)>;
+using CurlUrl = std::unique_ptr<CURLU, decltype(&curl_url_cleanup)>;
+
+CurlUrl new_url() {
+  CurlUrl url(curl_url(), curl_url_cleanup);
+  if (!url) throw std::bad_alloc();
+  return url;
+}
 
 }  // namespace
 
 Url Url::parse(const std::string& text, std::string_view what) {
-  const std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> url(curl_url(), curl_url_cleanup);
-  if (!url) throw std::bad_alloc();
+  const CurlUrl url = new_url();
   const CURLUcode code =
       curl_url_set(url.get(), CURLUPART_URL, text.c_str(), CURLU_PATH_AS_IS | CURLU_ALLOW_SPACE);
   const auto part = [&](CURLUPart which, std::string_view before = "", unsigned flags = 0) {
@@ -39,6 +45,22 @@ Url Url::parse(const std::string& text, std::string_view what) {
   RE2::GlobalReplace(&parts.path, " ", "%20");
   RE2::GlobalReplace(&parts.query, " ", "%20");
   return parts;
+}
+
+std::string absolute_url(const std::string& base, const std::string& reference) {
+  const CurlUrl url = new_url();
+  for (const std::string* text : {&base, &reference}) {
+    if (curl_url_set(url.get(), CURLUPART_URL, text->c_str(), 0) != CURLUE_OK) return {};
+  }
+  char* whole = nullptr;
+  curl_url_get(url.get(), CURLUPART_URL, &whole, 0);
+  const CurlText owned(whole, curl_free);
+  return whole == nullptr ? "" : whole;
+}
+
+bool is_public_hub(std::string_view origin) {
+  return origin == "https://huggingface.co" || origin == "https://www.huggingface.co" ||
+         origin == "https://hf.co";
 }
 
 std::string encoded(std::string_view text) {

@@ -17,6 +17,12 @@ struct Url {
   std::string password;
 };
 
+/// What a link, which may be relative, means on the page at `base`. Empty if it is not valid.
+std::string absolute_url(const std::string& base, const std::string& reference);
+
+/// Whether this origin is one of Hugging Face's own for its Hub. Its CDN is not.
+bool is_public_hub(std::string_view origin);
+
 /// Percent-encodes all but letters, digits and `-._~`.
 std::string encoded(std::string_view text);
 /// The same, but for slashes.

@@ -1,93 +1,61 @@
 #include "remote/hub/blob_writer.h"
 
 #include <fcntl.h>
-#include <fmt/format.h>
 
-#include <array>
 #include <cerrno>
-#include <vector>
 
-#include "core/align.h"
-#include "core/messages.h"
-#include "io/file.h"
 #include "io/folder.h"
-#include "io/remote_source.h"
 #include "remote/hub/cache.h"
+#include "remote/hub/partial_files.h"
 
 namespace loadstone::remote {
-namespace {
 
-namespace fs = std::filesystem;
-
-constexpr std::string_view kPartialSuffix = ".incomplete";
-constexpr std::size_t kSha1Digits = 40;
-
-void require_hashed(int status) {
-  if (status != 1) fail(ErrorCode::Unsupported, "OpenSSL cannot compute a file's hash");
+BlobWriter::BlobWriter(BlobTarget target, std::uint64_t size)
+    : target_(std::move(target)),
+      size_(size),
+      partial_(new_partial_name(target_.partial_stem)),
+      digest_(target_.hash, size) {
+  make_folder_for(target_.path);
+  open_partial();
 }
 
-}  // namespace
+BlobWriter::~BlobWriter() { abandon_partial_file(partial_); }
 
-BlobWriter::BlobWriter(fs::path blob, std::uint64_t size)
-    : blob_(std::move(blob)),
-      partial_(fmt::format("{}.{}{}", blob_.native(), io::unique_suffix(), kPartialSuffix)) {
-  // Large files go by their SHA-256, and the others by git's name for them.
-  const bool is_in_git = blob_.filename().native().size() == kSha1Digits;
-  require_hashed(
-      hash_ ? EVP_DigestInit_ex(hash_.get(), is_in_git ? EVP_sha1() : EVP_sha256(), nullptr) : 0);
-  const std::string preamble = fmt::format("blob {}{}", size, '\0');
-  if (is_in_git) digest(std::as_bytes(std::span(preamble)));
-
-  make_folder_for(blob_);
-  take_over_partial(size);
+void BlobWriter::open_partial() {
   file_ = io::Descriptor::open(partial_, O_WRONLY | O_CREAT);
-  if (!file_) io::fail_system(partial_.native(), "create", errno);
-
-  const io::File earlier(partial_);
-  for (std::vector<std::byte> piece; done_ < earlier.size(); done_ += piece.size()) {
-    if (io::StopScope::current().stop_requested()) fail(ErrorCode::Cancelled, "cancelled");
-    piece.resize(std::min(kMiB, earlier.size() - done_));
-    earlier.read(done_, piece);
-    digest(piece);
-  }
+  if (!file_) io::fail_system(target_.path.native(), "create", errno);
 }
 
-void BlobWriter::take_over_partial(std::uint64_t size) {
-  std::uint64_t longest = 0;
-  for (const std::string& name : io::list_folder(blob_.parent_path()).files) {
-    if (!name.starts_with(blob_.filename().native()) || !name.ends_with(kPartialSuffix)) continue;
-    const fs::path found = blob_.parent_path() / name;
-    const std::uint64_t length = io::File(found).size();
-    if (length <= longest || length > size) {
-      io::remove_file(found);
+void BlobWriter::resume() {
+  for (const PartialFile& other : find_partial_files(target_.partial_stem)) {
+    if (done_ != 0 || other.size == 0 || other.size > size_) {
+      if (other.is_abandoned) io::discard_tree(other.path);
+    } else if (other.is_abandoned && take_over_partial_file(other.path, partial_)) {
+      open_partial();
+      read_start_of(partial_, other.size, [&](std::span<const std::byte> piece) {
+        digest_.add(piece);
+        done_ += piece.size();
+      });
     } else {
-      io::move_file(found, partial_, true);
-      longest = length;
+      read_start_of(other.path, other.size,
+                    [&](std::span<const std::byte> piece) { append(piece); });
     }
   }
 }
 
-void BlobWriter::digest(std::span<const std::byte> bytes) {
-  require_hashed(EVP_DigestUpdate(hash_.get(), bytes.data(), bytes.size()));
-}
-
 void BlobWriter::append(std::span<const std::byte> bytes) {
-  file_.write(blob_.native(), done_, bytes);
-  digest(bytes);
+  file_.write(target_.path.native(), done_, bytes);
+  digest_.add(bytes);
   done_ += bytes.size();
 }
 
 bool BlobWriter::commit() {
-  std::array<unsigned char, EVP_MAX_MD_SIZE> sum{};
-  unsigned length = 0;
-  require_hashed(EVP_DigestFinal_ex(hash_.get(), sum.data(), &length));
-  if (fmt::format("{:02x}", fmt::join(std::span(sum).first(length), "")) !=
-      blob_.filename().native()) {
+  if (digest_.finish() != target_.hash) {
     io::remove_file(partial_);
     return false;
   }
-  file_.sync(blob_.native());
-  io::move_file(partial_, blob_, true);
+  file_.sync(target_.path.native());
+  io::move_file(partial_, target_.path, target_.may_replace);
   return true;
 }
 

@@ -1,23 +1,35 @@
 #pragma once
 
-#include <openssl/evp.h>
-
 #include <cstdint>
 #include <filesystem>
-#include <memory>
 #include <span>
 #include <string>
 
 #include "io/descriptor.h"
+#include "remote/hub/content_digest.h"
 
 namespace loadstone::remote {
 
-/// Writes one blob of the cache, which is named by the hash of its content. It takes over what an
-/// earlier download left, and leaves its own work for the next in the same way.
+/// A file that is to be written, of which the hash is known.
+struct BlobTarget {
+  std::filesystem::path path;
+  std::filesystem::path partial_stem;  ///< What the names of its partial files begin with.
+  std::string hash;
+  bool may_replace = true;
+};
+
+/// Writes one file, which gets its name only if its hash is right. If it is destroyed before that,
+/// it leaves its work for the next download.
 class BlobWriter {
  public:
-  BlobWriter(std::filesystem::path blob, std::uint64_t size);
+  BlobWriter(BlobTarget target, std::uint64_t size);
+  BlobWriter(const BlobWriter&) = delete;
+  BlobWriter& operator=(const BlobWriter&) = delete;
+  ~BlobWriter();
 
+  /// Begins with what another download has fetched. It takes that file if it is abandoned, and
+  /// otherwise copies it. Call it before `append`.
+  void resume();
   /// How many of its first bytes are there.
   std::uint64_t done() const noexcept { return done_; }
   void append(std::span<const std::byte> bytes);
@@ -25,15 +37,14 @@ class BlobWriter {
   bool commit();
 
  private:
-  void take_over_partial(std::uint64_t size);
-  void digest(std::span<const std::byte> bytes);
+  void open_partial();
 
-  std::filesystem::path blob_;
-  // Its own name, since on some file systems everybody gets the lock.
+  BlobTarget target_;
+  std::uint64_t size_;
   std::filesystem::path partial_;
+  ContentDigest digest_;
   io::Descriptor file_;
   std::uint64_t done_ = 0;
-  std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> hash_{EVP_MD_CTX_new(), EVP_MD_CTX_free};
 };
 
 }  // namespace loadstone::remote

@@ -3,8 +3,13 @@
 #include <re2/re2.h>
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 
+#include "formats/sets/names.h"
+#include "formats/settings.h"
 #include "io/folder.h"
+#include "remote/http/retrier.h"
+#include "remote/hub/content_digest.h"
 #include "remote/hub/environment.h"
 
 namespace loadstone::remote {
@@ -20,11 +25,29 @@ void add_files(const fs::path& snapshot, const fs::path& folder, std::vector<std
   for (const std::string& name : listing.folders) add_files(snapshot, folder / name, files);
 }
 
+/// Each folder has a `COMMIT.json` whose `files` has a key for each path. The second is
+/// huggingface_hub's, which also needs sizes and hashes there that a pull does not have.
+constexpr const char* kOwnListings = "listings";
+constexpr const char* kTrees = "trees";
+
+void write_small_file(const fs::path& path, const std::string& content) {
+  make_folder_for(path);
+  const std::shared_ptr<Sink> sink = file_sink(path);
+  sink->write(0, std::as_bytes(std::span(content)));
+  sink->commit();
+}
+
 }  // namespace
 
 bool is_cached(const fs::path& file) {
   std::error_code absent;
   return fs::is_regular_file(file, absent);
+}
+
+std::string hash_in_cache(const fs::path& file) {
+  std::error_code no_link;
+  std::string blob = fs::read_symlink(file, no_link).filename();
+  return RE2::FullMatch(blob, "[0-9a-f]{40}|[0-9a-f]{64}") ? blob : hash_of_file(file, "");
 }
 
 void make_folder_for(const fs::path& file) {
@@ -44,6 +67,28 @@ std::optional<Commit> HubCache::commit() const {
   add_files(snapshot(commit.hash), "", commit.files);
   std::ranges::sort(commit.files);
   return commit;
+}
+
+std::optional<Commit> HubCache::listing(const std::string& commit) const {
+  for (const char* folder : {kOwnListings, kTrees}) {
+    const fs::path file = folder_ / folder / (commit + ".json");
+    if (!is_cached(file)) continue;
+    try {
+      Commit whole{commit};
+      for (const std::string& path :
+           formats::Settings::parse(word_in(file), file)["files"].keys()) {
+        whole.files.push_back(formats::checked_relative_path(file.native(), "the file", path));
+      }
+      std::ranges::sort(whole.files);
+      if (!whole.files.empty()) return whole;
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the Hub is asked instead.
+    }
+  }
+  return std::nullopt;
+}
+
+bool HubCache::knows_absent(const std::string& commit, const std::string& file) const {
+  return is_cached(folder_ / ".no_exist" / commit / file);
 }
 
 io::Descriptor HubCache::lock(const std::string& etag,
@@ -69,11 +114,17 @@ void HubCache::link(const std::string& commit, const std::string& file,
 
 void HubCache::remember(const std::string& commit) const {
   const fs::path ref = folder_ / "refs" / revision_;
-  if (revision_ == commit || word_in(ref) == commit) return;
-  make_folder_for(ref);
-  const std::shared_ptr<Sink> sink = file_sink(ref);
-  sink->write(0, std::as_bytes(std::span(commit)));
-  sink->commit();
+  if (revision_ != commit && word_in(ref) != commit) write_small_file(ref, commit);
+}
+
+void HubCache::remember_listing(const Commit& whole) const {
+  if (listing(whole.hash)) return;
+  nlohmann::json record;
+  for (const std::string& file : whole.files) record["files"][file] = nullptr;
+  try {
+    write_small_file(folder_ / kOwnListings / (whole.hash + ".json"), record.dump());
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): see the contract.
+  }
 }
 
 }  // namespace loadstone::remote

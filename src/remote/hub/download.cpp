@@ -1,100 +1,143 @@
 #include "remote/hub/download.h"
 
 #include "core/messages.h"
-#include "formats/sets/open_path.h"
-#include "formats/sets/side_files.h"
-#include "loadstone/selector.h"
-#include "remote/hub/blob_writer.h"
+#include "remote/hub/environment.h"
 #include "remote/hub/hub_store.h"
+#include "remote/hub/partial_files.h"
+#include "remote/hub/plain_folder.h"
+#include "remote/hub/pulled_files.h"
 
 namespace loadstone::remote {
+namespace {
 
-HubDownload::HubDownload(const HubLocation& location)
-    : hub_(std::make_shared<HubStore>(location)),
+namespace fs = std::filesystem;
+
+HubStore::FindCopy copies_in(const std::shared_ptr<const PlainFolder>& folder) {
+  if (!folder) return {};
+  return [folder](const std::string& file, const std::string& hash) {
+    return folder->has_content(file, hash) ? folder->path() / file : fs::path();
+  };
+}
+
+/// False if the source's content has another hash. `is_in_place` tells whether another pull has
+/// written the target meanwhile, which can have cost this one its partial file.
+bool write_blob(const std::shared_ptr<const Source>& source, const BlobTarget& target,
+                const HubDownload::Fetch& fetch, const HubDownload::Report& report,
+                const std::function<bool()>& is_in_place) {
+  for (bool resumes = true; !is_in_place(); resumes = false) {
+    BlobWriter writer(target, source->size());
+    if (resumes) writer.resume();
+    const bool is_all_fetched = writer.done() == 0;
+    try {
+      fetch(
+          source, writer.done(), [&](std::span<const std::byte> piece) { writer.append(piece); },
+          [&] { report(writer.done()); });
+      if (writer.commit()) break;
+      if (is_all_fetched) return false;
+    } catch (const Error& error) {
+      if (error.system_code() == 0 || !is_in_place()) throw;
+    }
+  }
+  discard_partial_files(target.partial_stem);
+  return true;
+}
+
+[[noreturn]] void fail_damaged(const Source& source, const std::string& hash) {
+  fail(ErrorCode::Malformed,
+       "{}: damaged: what was downloaded does not have the checksum {}; it was not kept",
+       source.name(), hash);
+}
+
+}  // namespace
+
+HubDownload::HubDownload(const HubLocation& location, const PullOptions& options)
+    : folder_(options.directory.empty() ? nullptr
+                                        : std::make_shared<PlainFolder>(options.directory)),
+      hub_(std::make_shared<HubStore>(
+          location, options.threads != 0 ? options.threads : io::kConnections, copies_in(folder_))),
       root_{hub_, location.root},
-      asked_(location.file) {}
-
-HubDownload::HubDownload(const std::string& location, const std::vector<std::string>& include)
-    : HubDownload(HubLocation::parse(location)) {
-  const std::filesystem::path snapshot = hub_->cache().snapshot(hub_->commit().hash);
-  std::vector<std::filesystem::path> paths;
-  for (const std::string& file : include.empty() ? model_files() : matching_files(include)) {
-    if (is_cached(snapshot / file)) continue;
-    absent_.push_back(file);
-    paths.push_back(root_.path / file);
+      asked_(location.file),
+      files_(files_to_pull(*hub_, root_, asked_, options.include)) {
+  std::vector<fs::path> uncached;
+  for (const std::string& file : files_) {
+    if (!is_cached(snapshot() / file)) uncached.push_back(root_.path / file);
   }
-  hub_->expect(paths);
-  for (const std::filesystem::path& path : paths) bytes_ += hub_->open(path)->size();
-}
-
-std::filesystem::path HubDownload::run(const Fetch& fetch, const Report& report) {
-  for (const std::string& file : absent_) download(file, fetch, report);
-  hub_->cache().remember(hub_->commit().hash);
-  const std::filesystem::path snapshot = hub_->cache().snapshot(hub_->commit().hash);
-  return asked_.empty() ? snapshot : snapshot / asked_;
-}
-
-std::set<std::string> HubDownload::model_files() const {
-  const io::Place asked = asked_.empty() ? root_ : root_ / asked_;
-  const bool is_weights =
-      formats::has_weights_extension(asked_) || formats::set_of_index(asked.path.filename());
-  if (!asked.is_folder() && !is_weights) return {asked_};
-
-  if (asked.is_folder() && formats::find_sets(asked.list().files).empty()) {
-    fail(ErrorCode::FileNotFound,
-         "{}: it has no weights of its own; pull one of its folders, or include '*' for "
-         "everything",
-         asked.path.native());
-  }
-  const OpenOptions defaults;
-  const formats::Description model = formats::PathOpener(defaults).open(asked).description;
-  std::set<std::string> files = hub_->files_opened();
-  for (const auto& name :
-       formats::find_side_files(model.model_folder, model.set_name, {}, {}).names) {
-    files.insert((model.model_folder.path / name).lexically_relative(root_.path));
-  }
-  return files;
-}
-
-std::set<std::string> HubDownload::matching_files(const std::vector<std::string>& globs) const {
-  const std::string prefix = asked_.empty() ? "" : (std::filesystem::path(asked_) / "").native();
-  std::set<std::string> files;
-  for (const std::string& glob : globs) {
-    const Selector matches(glob);
-    bool has_match = false;
-    for (const std::string& file : hub_->commit().files) {
-      if (!file.starts_with(prefix) || !matches({file.substr(prefix.size())})) continue;
-      files.insert(file);
-      has_match = true;
+  hub_->expect(uncached);
+  for (const std::string& file : files_) {
+    const std::uint64_t size = (root_ / file).open()->size();
+    if (folder_ ? folder_->lacks(file, hash_of(file)) : !is_cached(snapshot() / file)) {
+      absent_.emplace_back(file, size);
+      bytes_ += size;
+    } else if (folder_) {
+      discard_partial_files(folder_->target_for(file, hash_of(file)).partial_stem);
     }
-    if (!has_match)
-      fail(ErrorCode::FileNotFound, "{}: no file matches {}", root_.path.native(),
-           in_quotes(prefix + glob));
   }
-  return files;
 }
 
-void HubDownload::download(const std::string& file, const Fetch& fetch, const Report& report) {
+fs::path HubDownload::run(const Fetch& fetch, const Report& report) {
+  std::uint64_t done = 0;
+  const Report report_of_file = [&](std::uint64_t of_file) { report(done + of_file); };
+  for (const auto& [file, size] : absent_) {
+    if (folder_) {
+      add_to_folder(file, fetch, report_of_file);
+    } else {
+      add_to_cache(file, fetch, report_of_file);
+    }
+    done += size;
+  }
+  const auto listing = hub_->revision().known();
+  if (folder_) {
+    folder_->discard_abandoned_beside(files_);
+  } else {
+    const HubCache& cache = hub_->revision().cache();
+    if (listing->basis == PinnedRevision::Basis::WholeListing) cache.remember_listing(*listing);
+    cache.remember(listing->hash);
+  }
+  const fs::path top = folder_ ? folder_->path() : snapshot();
+  return asked_.empty() ? top : top / asked_;
+}
+
+fs::path HubDownload::snapshot() const {
+  return hub_->revision().cache().snapshot(hub_->revision().known()->hash);
+}
+
+std::string HubDownload::hash_of(const std::string& file) const {
+  if (const fs::path cached = snapshot() / file; is_cached(cached)) return hash_in_cache(cached);
+  std::string hash = hub_->revision().link_to(file)->get().etag;
+  if (!hash.empty()) return hash;
+  fail(ErrorCode::Network, "{}: the Hub gives no hash to check it against",
+       (root_.path / file).native());
+}
+
+void HubDownload::add_to_cache(const std::string& file, const Fetch& fetch,
+                               const Report& report) const {
+  const HubCache& cache = hub_->revision().cache();
   const std::shared_ptr<const Source> source = (root_ / file).open();
-  const std::string etag = hub_->resolve(file).etag;
-  if (etag.empty())
-    fail(ErrorCode::Network, "{}: the Hub gives no hash to check it against", source->name());
-  const std::filesystem::path blob = hub_->cache().blob(etag);
-  const io::Descriptor lock = hub_->cache().lock(etag, [&] { report(done_); });
-  while (!is_cached(blob)) {
-    BlobWriter writer(blob, source->size());
-    const bool resumes = writer.done() != 0;
-    fetch(
-        source, writer.done(), [&](std::span<const std::byte> piece) { writer.append(piece); },
-        [&] { report(done_ + writer.done()); });
-    if (!writer.commit() && !resumes) {
-      fail(ErrorCode::Malformed,
-           "{}: damaged: what was downloaded does not have the checksum {}; it was not kept",
-           source->name(), etag);
-    }
+  const std::string hash = hash_of(file);
+  const fs::path blob = cache.blob(hash);
+  const io::Descriptor lock = cache.lock(hash, [&] { report(0); });
+  const auto is_in_place = [&] { return is_cached(blob) || is_cached(snapshot() / file); };
+  if (is_cached(snapshot() / file)) return;
+  if (!write_blob(source, {blob, blob, hash}, fetch, report, is_in_place))
+    fail_damaged(*source, hash);
+  if (!is_cached(snapshot() / file)) cache.link(hub_->revision().known()->hash, file, hash);
+}
+
+void HubDownload::add_to_folder(const std::string& file, const Fetch& fetch,
+                                const Report& report) const {
+  const std::string hash = hash_of(file);
+  const auto write_from = [&](const std::shared_ptr<const Source>& source) {
+    return write_blob(source, folder_->target_for(file, hash), fetch, report,
+                      [&] { return !folder_->lacks(file, hash); });
+  };
+  std::shared_ptr<const Source> source = (root_ / file).open();
+  if (write_from(source)) return;
+  // The damage may be in the cache.
+  if (io::RemoteSource::of(*source) == nullptr && !is_hub_offline()) {
+    source = hub_->open_on_server(file);
+    if (write_from(source)) return;
   }
-  hub_->cache().link(hub_->commit().hash, file, etag);
-  done_ += source->size();
+  fail_damaged(*source, hash);
 }
 
 }  // namespace loadstone::remote

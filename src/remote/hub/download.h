@@ -10,13 +10,15 @@
 #include <vector>
 
 #include "io/store.h"
+#include "loadstone/pull.h"
 
 namespace loadstone::remote {
 
 class HubStore;
+class PlainFolder;
 struct HubLocation;
 
-/// Brings files of one commit of a repository into the Hub's cache.
+/// Brings files of one commit of a repository into the Hub's cache, or into a folder.
 class HubDownload {
  public:
   /// Hears how many of the `bytes` are done, even while nothing comes. It throws to stop.
@@ -26,28 +28,28 @@ class HubDownload {
   using Fetch = std::function<void(const std::shared_ptr<const Source>&, std::uint64_t offset,
                                    const Take& take, const std::function<void()>& meanwhile)>;
 
-  /// From what follows `hf://`. It chooses the files, as `PullOptions::include` says.
-  HubDownload(const std::string& location, const std::vector<std::string>& include);
+  /// It chooses the files, and refuses a folder in which one would replace other content.
+  HubDownload(const HubLocation& location, const PullOptions& options);
 
-  /// Of the files that are not in the cache's snapshot.
+  /// Of the files that are not yet in their places.
   std::uint64_t bytes() const noexcept { return bytes_; }
-  /// Gives the place in the cache of the folder or file that was asked for.
+  /// Gives the place on this machine of the folder or file that was asked for.
   std::filesystem::path run(const Fetch& fetch, const Report& report);
   std::vector<Warning> warnings() const { return root_.store->warnings(); }
 
  private:
-  explicit HubDownload(const HubLocation& location);
+  std::filesystem::path snapshot() const;
+  std::string hash_of(const std::string& file) const;
+  void add_to_cache(const std::string& file, const Fetch& fetch, const Report& report) const;
+  void add_to_folder(const std::string& file, const Fetch& fetch, const Report& report) const;
 
-  std::set<std::string> model_files() const;
-  std::set<std::string> matching_files(const std::vector<std::string>& globs) const;
-  void download(const std::string& file, const Fetch& fetch, const Report& report);
-
+  const std::shared_ptr<const PlainFolder> folder_;  // Null for the cache.
   const std::shared_ptr<const HubStore> hub_;
   const io::Place root_;
   const std::string asked_;
-  std::vector<std::string> absent_;
+  std::set<std::string> files_;
+  std::vector<std::pair<std::string, std::uint64_t>> absent_;  // With their sizes.
   std::uint64_t bytes_ = 0;
-  std::uint64_t done_ = 0;
 };
 
 }  // namespace loadstone::remote

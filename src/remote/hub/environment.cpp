@@ -5,6 +5,7 @@
 #include "formats/sets/side_files.h"
 #include "io/machine.h"
 #include "io/store.h"
+#include "remote/http/url.h"
 
 namespace loadstone::remote {
 namespace {
@@ -20,13 +21,30 @@ std::string trimmed(std::string text) {
   return text;
 }
 
+/// Replaces a first `~`, and each `$NAME` and `${NAME}`. A name that is not set stays as it is.
+std::string expanded(std::string path) {
+  static const RE2 reference(R"((?s)(.*?)(\$(?:(\w+)|\{([^}]*)\})))", RE2::Latin1);
+  if (path == "~" || path.starts_with("~/"))
+    path.replace(0, 1, io::variable({"HOME"}).value_or(""));
+  std::string result;
+  re2::StringPiece rest(path);
+  std::string before;
+  std::string written;
+  std::string bare_name;
+  std::string braced_name;
+  while (RE2::Consume(&rest, reference, &before, &written, &bare_name, &braced_name)) {
+    result += before + io::variable({bare_name.c_str(), braced_name.c_str()}).value_or(written);
+  }
+  return result.append(rest.data(), rest.size());
+}
+
 fs::path path_in(std::initializer_list<const char*> names, const fs::path& otherwise) {
-  const std::string path = io::variable(names).value_or(otherwise);
-  return path.starts_with("~/") ? io::variable({"HOME"}).value_or("") + path.substr(1) : path;
+  const std::optional<std::string> path = io::variable(names);
+  return path ? fs::path(expanded(*path)) : otherwise;
 }
 
 fs::path hub_home() {
-  return path_in({"HF_HOME"}, path_in({"XDG_CACHE_HOME"}, "~/.cache") / "huggingface");
+  return path_in({"HF_HOME"}, path_in({"XDG_CACHE_HOME"}, expanded("~/.cache")) / "huggingface");
 }
 
 }  // namespace
@@ -39,6 +57,10 @@ std::string hub_token() {
   if (is_on({"HF_HUB_DISABLE_IMPLICIT_TOKEN"})) return {};
   const auto given = io::variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"});
   return given ? trimmed(*given) : word_in(path_in({"HF_TOKEN_PATH"}, hub_home() / "token"));
+}
+
+std::string hub_endpoint() {
+  return without_last_slashes(io::variable({"HF_ENDPOINT"}).value_or("https://huggingface.co"));
 }
 
 bool is_hub_offline() { return is_on({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}); }

@@ -9,6 +9,8 @@ namespace loadstone::remote {
 
 /// Empty if there is none.
 std::string hub_token();
+/// With no slash at its end.
+std::string hub_endpoint();
 bool is_hub_offline();
 std::filesystem::path hub_cache_root();
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "core/messages.h"
+#include "formats/sets/choose.h"
+#include "formats/sets/names.h"
 #include "io/file.h"
 #include "remote/http/overlap.h"
 #include "remote/hub/environment.h"
@@ -12,140 +14,124 @@ namespace loadstone::remote {
 
 namespace fs = std::filesystem;
 
-/// Resolves one file once, and once more for all threads when its signed URL expires.
-class HubStore::Link {
- public:
-  Link(std::shared_ptr<const Repository> repository, std::string commit, std::string file)
-      : repository_(std::move(repository)), commit_(std::move(commit)), file_(std::move(file)) {}
-
-  ResolvedFile get(const std::string& expired = {}) {
-    const std::lock_guard lock(mutex_);
-    if (!resolved_ || resolved_->request.url == expired)
-      resolved_ = repository_->resolve(commit_, file_);
-    return *resolved_;
-  }
-
- private:
-  std::shared_ptr<const Repository> repository_;
-  std::string commit_;
-  std::string file_;
-  std::mutex mutex_;
-  std::optional<ResolvedFile> resolved_;
-};
-
-HubStore::HubStore(const HubLocation& location)
-    : RemoteStore(location.root, HttpSettings::from_environment("HF_HUB_DOWNLOAD_TIMEOUT")),
-      repository_(std::make_shared<Repository>(location, shared_client())),
-      cache_(location) {}
-
-const Commit& HubStore::commit() const {
-  const std::lock_guard lock(state_mutex_);
-  if (!commit_) pin();
-  return *commit_;  // NOLINT(bugprone-unchecked-optional-access): `pin` sets it or throws.
-}
-
-void HubStore::pin() const {
-  if (is_hub_offline()) {
-    is_offline_ = true;
-    commit_ = cache_.commit();
-    if (commit_) return;
-    fail(ErrorCode::FileNotFound,
-         "{}: HF_HUB_OFFLINE is set, and it is not in the cache at {}; pull it first", root(),
-         cache_.folder().native());
-  }
-  try {
-    commit_ = repository_->commit();
-  } catch (const Error& error) {
-    if (error.code() == ErrorCode::Network) commit_ = cache_.commit();
-    if (!commit_) throw;
-    is_offline_ = true;
-    unreachable_ = {WarningCode::Ignored,
-                    fmt::format("{}; using the cached commit {}", error.what(), commit_->hash)};
-  }
-}
+HubStore::HubStore(const HubLocation& location, unsigned threads, FindCopy find_copy)
+    : RemoteStore(location.root, hub_settings()),
+      revision_(Repository(location, shared_client())),
+      threads_(threads),
+      find_copy_(std::move(find_copy)) {}
 
 bool HubStore::exists(const fs::path& path) const {
-  return std::ranges::binary_search(commit().files, key_of(path)) || is_folder(path);
+  const std::string file = key_of(path);
+  const auto known = revision_.known();
+  if (known->has_file(file)) return true;
+  // A split GGUF has an index only while it is being saved, so none is worth a request.
+  const std::optional<std::string> set = formats::set_of_index(path.filename());
+  if (set && formats::has_no_index(*set)) return false;
+  if (known->basis == PinnedRevision::Basis::CacheUnasked &&
+      revision_.cache().knows_absent(known->hash, file)) {
+    return false;
+  }
+  return is_folder(path) || revision_.listed()->has_file(file);
 }
 
 bool HubStore::is_folder(const fs::path& path) const {
   const std::string prefix = prefix_of(path);
-  const auto next = std::ranges::lower_bound(commit().files, prefix);
-  return prefix.empty() || (next != commit().files.end() && next->starts_with(prefix));
+  const auto known = revision_.known();
+  if (prefix.empty() || known->has_folder(prefix)) return true;
+  return !known->has_file(key_of(path)) && revision_.listed()->has_folder(prefix);
 }
 
 io::FolderListing HubStore::list(const fs::path& folder) const {
-  return listing_under(prefix_of(folder), commit().files);
+  return listing_under(prefix_of(folder), revision_.listed()->files);
 }
 
-std::shared_ptr<HubStore::Link> HubStore::link_to(const std::string& file) const {
-  const std::string& hash = commit().hash;
-  const std::lock_guard lock(state_mutex_);
-  return links_.try_emplace(file, std::make_shared<Link>(repository_, hash, file)).first->second;
+io::FolderListing HubStore::list_with_set(const fs::path& folder, const std::string& set) const {
+  const auto known = revision_.known();
+  if (known->basis != PinnedRevision::Basis::CacheUnasked) return list(folder);
+  io::FolderListing cached = listing_under(prefix_of(folder), known->files);
+  bool has_set = false;
+  for (const formats::WeightSet& each : formats::find_sets(cached.files)) {
+    if (!each.missing.empty()) return list(folder);
+    has_set |= set.empty() ? formats::is_standard_set_name(each.name) : each.name == set;
+  }
+  return has_set ? cached : list(folder);
 }
-
-ResolvedFile HubStore::resolve(const std::string& file) const { return link_to(file)->get(); }
 
 Route HubStore::route_to(const fs::path& path) const {
-  return {[link = link_to(key_of(path))](const std::string& expired) {
-            return link->get(expired).request;
-          },
-          [repository = repository_](std::string_view place, const Response& response) {
-            repository->refuse(place, response);
-          },
-          true};
+  return revision_.repository().route_through(revision_.link_to(key_of(path)));
+}
+
+void HubStore::require_file(const fs::path& path) const {
+  const std::string file = key_of(path);
+  if (revision_.known()->has_file(file)) return;
+  const auto all = revision_.listed_by_the_hub();
+  if (all->has_file(file)) return;
+  const std::vector<std::string_view> names(all->files.begin(), all->files.end());
+  fail(ErrorCode::FileNotFound, "{}: {}{}", path.native(),
+       all->basis == PinnedRevision::Basis::CacheAlone ? "offline, and the cache has no such file"
+                                                       : "the repository has no such file",
+       did_you_mean(file, names));
 }
 
 std::shared_ptr<Source> HubStore::open(const fs::path& path) const {
+  require_file(path);
   const std::string file = key_of(path);
-  const std::vector<std::string>& files = commit().files;
-  if (!std::ranges::binary_search(files, file)) {
-    const std::vector<std::string_view> names(files.begin(), files.end());
-    fail(
-        ErrorCode::FileNotFound, "{}: {}{}", path.native(),
-        is_offline_ ? "offline, and the cache has no such file" : "the repository has no such file",
-        did_you_mean(file, names));
-  }
   {
-    const std::lock_guard lock(state_mutex_);
+    const std::lock_guard lock(opened_mutex_);
     opened_.insert(file);
   }
-  if (const fs::path cached = cache_.snapshot(commit().hash) / file; is_cached(cached)) {
+  const HubCache& cache = revision_.cache();
+  if (const fs::path cached = cache.snapshot(revision_.known()->hash) / file; is_cached(cached)) {
     return std::make_shared<io::File>(cached);
   }
-  const ResolvedFile resolved = resolve(file);
-  if (!resolved.etag.empty() && is_cached(cache_.blob(resolved.etag))) {  // From another commit.
-    return std::make_shared<io::File>(cache_.blob(resolved.etag), path.native());
+  if (const std::string hash = revision_.link_to(file)->get().etag; !hash.empty()) {
+    // A blob may be there from another commit.
+    if (is_cached(cache.blob(hash)))
+      return std::make_shared<io::File>(cache.blob(hash), path.native());
+    if (const fs::path copy = find_copy_ ? find_copy_(file, hash) : fs::path(); !copy.empty()) {
+      return std::make_shared<io::File>(copy, path.native());
+    }
   }
-  std::shared_ptr<Source> source = RemoteStore::open(path);
-  if (resolved.size.value_or(source->size()) != source->size()) {
-    fail(ErrorCode::Network, "{}: the Hub says that it has {} bytes, and serves {}", path.native(),
-         grouped(*resolved.size), grouped(source->size()));
+  return open_on_server(file);
+}
+
+std::shared_ptr<Source> HubStore::open_on_server(const std::string& file) const {
+  std::shared_ptr<Source> source = RemoteStore::open(root() + '/' + file);
+  const std::uint64_t size = revision_.link_to(file)->get().size.value_or(source->size());
+  if (size != source->size()) {
+    fail(ErrorCode::Network, "{}: the Hub says that it has {} bytes, and serves {}", source->name(),
+         grouped(size), grouped(source->size()));
   }
   return source;
 }
 
 void HubStore::expect(std::span<const fs::path> paths) const {
-  overlap(paths.size(), [&](std::size_t i) { open(paths[i]); });
+  overlap(paths.size(), [&](std::size_t i) { open(paths[i]); }, threads_);
 }
 
 std::vector<Warning> HubStore::warnings() const {
   std::vector<Warning> all = RemoteStore::warnings();
-  const std::lock_guard lock(state_mutex_);
-  if (unreachable_) all.push_back(*unreachable_);
+  if (const std::optional<Warning> warning = revision_.fallback_warning()) all.push_back(*warning);
   return all;
 }
 
 std::set<std::string> HubStore::files_opened() const {
-  const std::lock_guard lock(state_mutex_);
+  const std::lock_guard lock(opened_mutex_);
   return opened_;
 }
 
-io::Place hub_place(const std::string& location, Repositories* known) {
-  const HubLocation parts = HubLocation::parse(location);
-  std::shared_ptr<const io::Store> store = std::make_shared<HubStore>(parts);
-  if (known != nullptr) store = known->try_emplace(parts.root, store).first->second;
-  return {store, parts.file.empty() ? parts.root : parts.root + '/' + parts.file};
+std::optional<HubLocation> hub_location(const std::string& url) {
+  const std::string scheme = io::scheme_of(url);
+  if (scheme == "hf") return HubLocation::parse(url.substr(scheme.size() + 3));
+  if (scheme != "http" && scheme != "https") return std::nullopt;
+  return HubLocation::of_address(Url::parse(url, "the URL"), hub_endpoint());
+}
+
+io::Place hub_place(const HubLocation& location, Repositories* known) {
+  std::shared_ptr<const io::Store> store =
+      location.is_bucket() ? hub_bucket_store(location) : std::make_shared<HubStore>(location);
+  if (known != nullptr) store = known->try_emplace(location.root, store).first->second;
+  return {store, location.file.empty() ? location.root : location.root + '/' + location.file};
 }
 
 }  // namespace loadstone::remote

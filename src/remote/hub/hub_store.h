@@ -1,13 +1,12 @@
 #pragma once
 
-#include <map>
+#include <functional>
 #include <memory>
 #include <mutex>
-#include <optional>
 #include <set>
 #include <string>
 
-#include "remote/hub/cache.h"
+#include "remote/hub/revision.h"
 #include "remote/stores/remote_store.h"
 
 namespace loadstone::remote {
@@ -15,37 +14,38 @@ namespace loadstone::remote {
 /// One commit of a repository on the Hub. Files that are in the cache are read from there.
 class HubStore final : public RemoteStore {
  public:
-  explicit HubStore(const HubLocation& location);
+  /// Gives the path of a copy, outside the cache, of the file with this hash; or an empty path.
+  using FindCopy =
+      std::function<std::filesystem::path(const std::string& file, const std::string& hash)>;
+
+  /// `threads` files are opened at a time.
+  explicit HubStore(const HubLocation& location, unsigned threads = io::kConnections,
+                    FindCopy find_copy = {});
 
   std::shared_ptr<Source> open(const std::filesystem::path& path) const override;
   bool exists(const std::filesystem::path& path) const override;
   bool is_folder(const std::filesystem::path& path) const override;
   io::FolderListing list(const std::filesystem::path& folder) const override;
+  io::FolderListing list_with_set(const std::filesystem::path& folder,
+                                  const std::string& set) const override;
   void expect(std::span<const std::filesystem::path> paths) const override;
   std::vector<Warning> warnings() const override;
 
   // For downloading. Files are named by their paths within the repository.
 
-  /// Pinned at the first call.
-  const Commit& commit() const;
-  ResolvedFile resolve(const std::string& file) const;
-  const HubCache& cache() const noexcept { return cache_; }
+  const PinnedRevision& revision() const noexcept { return revision_; }
+  /// Passes over any copy on this machine.
+  std::shared_ptr<Source> open_on_server(const std::string& file) const;
   std::set<std::string> files_opened() const;
 
  private:
-  class Link;
-
   Route route_to(const std::filesystem::path& path) const override;
-  std::shared_ptr<Link> link_to(const std::string& file) const;
-  void pin() const;
+  void require_file(const std::filesystem::path& path) const;
 
-  const std::shared_ptr<const Repository> repository_;
-  const HubCache cache_;
-  mutable std::mutex state_mutex_;
-  mutable std::optional<Commit> commit_;
-  mutable bool is_offline_ = false;
-  mutable std::optional<Warning> unreachable_;
-  mutable std::map<std::string, std::shared_ptr<Link>> links_;
+  const PinnedRevision revision_;
+  const unsigned threads_;
+  const FindCopy find_copy_;
+  mutable std::mutex opened_mutex_;
   mutable std::set<std::string> opened_;
 };
 

@@ -1,55 +1,54 @@
 #pragma once
 
-#include <cstdint>
 #include <memory>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "loadstone/error.h"
 #include "remote/http/client.h"
+#include "remote/http/resource.h"
+#include "remote/http/signed_link.h"
+#include "remote/hub/listings.h"
+#include "remote/hub/location.h"
 
 namespace loadstone::remote {
 
-/// `[datasets/]owner/name[@revision][/file]`, taken apart.
-struct HubLocation {
-  static HubLocation parse(const std::string& text);
-
-  std::string kind;  ///< `models`, `datasets` or `spaces`.
-  std::string id;    ///< `owner/name`
-  std::string revision;
-  std::string root;  ///< The URL, without the file.
-  std::string file;
+/// The one refusal that no cached copy makes up for: the Hub knows the repository, and says no.
+class NoSuchRevision : public Error {
+ public:
+  explicit NoSuchRevision(const std::string& message) : Error(ErrorCode::FileNotFound, message) {}
 };
 
-struct Commit {
-  std::string hash;
-  std::vector<std::string> files;  ///< Sorted. They stay within the repository.
-};
-
-struct ResolvedFile {
-  Request request;   ///< Where its bytes are, for now.
-  std::string etag;  ///< The hash of its content.
-  std::optional<std::uint64_t> size;
-};
-
-/// The Hub's protocol, for one repository. Each call is a request.
+/// The Hub's protocol, for one repository or bucket. It is cheap to copy, and keeps no answer.
 class Repository {
  public:
   Repository(HubLocation location, std::shared_ptr<Client> client);
 
-  /// What the revision now means.
-  Commit commit() const;
+  /// The same, with a single short attempt at each request, for when the cache could serve instead.
+  Repository with_one_try() const;
+  const HubLocation& location() const noexcept { return location_; }
+
+  /// What the revision now means. See `may_be_cut_short`.
+  Commit summary() const;
+  /// Every file, sorted. `within` is a commit's hash, or for a bucket the start of its paths.
+  std::vector<std::string> tree(const std::string& within) const;
+
+  /// It makes its first request when it is first asked. For a bucket, `commit` is empty.
+  std::shared_ptr<SignedLink> link_to(const std::string& commit, const std::string& file) const;
+  Route route_through(std::shared_ptr<SignedLink> link) const;
+
+ private:
+  std::string api_url(std::string_view question) const;
   ResolvedFile resolve(const std::string& commit, const std::string& file) const;
   [[noreturn]] void refuse(std::string_view place, const Response& response) const;
 
- private:
   HubLocation location_;
   std::shared_ptr<Client> client_;
   std::string endpoint_;
   Credentials credentials_;
 };
 
-bool is_commit_hash(const std::string& text);
+HttpSettings hub_settings();
 
 }  // namespace loadstone::remote

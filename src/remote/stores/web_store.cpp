@@ -7,6 +7,7 @@
 #include "formats/sets/choose.h"
 #include "formats/sets/names.h"
 #include "loadstone/options.h"
+#include "remote/http/signed_link.h"
 #include "remote/http/url.h"
 #include "remote/stores/remote_store.h"
 #include "remote/stores/stores.h"
@@ -32,6 +33,15 @@ void refuse_possible_folder(std::string_view place, const Response& response) {
   } catch (const Error& error) {
     fail(error.code(), "{}; if it is a folder, end the URL with /", error.what());
   }
+}
+
+/// Asks with GET, since a redirect may be signed for its method too.
+ResolvedFile find_storage(Client& client, std::string_view place, const Request& request) {
+  Request asked = request;
+  const Response response = ask_for_link(client, place, asked);
+  ResolvedFile found{request};
+  if (response.is_redirect() || response.is_success()) found.request.url = response.url;
+  return found;
 }
 
 class WebStore final : public RemoteStore {
@@ -90,8 +100,20 @@ class WebStore final : public RemoteStore {
     const Request request{
         url_.origin + (path == given() ? url_.path : folder + encoded_path(name)) + url_.query,
         {.origin = url_.origin, .user = url_.user, .password = url_.password}};
-    return {[request](const std::string&) { return Request(request); },
-            path == given() && !names_weights(name) ? refuse_possible_folder : fail_refused};
+    const auto link = std::make_shared<SignedLink>([client = shared_client(), path, request] {
+      return find_storage(*client, path.native(), request);
+    });
+    // A redirect is looked up apart only once its target is refused, since most URLs have none.
+    // The links of a Hub, which counts each request for one, are looked up before the first range.
+    const bool is_hubs = names_weights(name) && folder.find("/resolve/") != std::string::npos;
+    const auto find = [request, link, is_hubs](const std::string& expired) {
+      const bool is_direct = !is_hubs && (expired.empty() || expired == request.url);
+      return is_direct ? Request(request) : link->get(expired).request;
+    };
+    return {
+        .find = find,
+        .refuse = path == given() && !names_weights(name) ? refuse_possible_folder : fail_refused,
+        .last_resort = request};
   }
 
   Url url_;

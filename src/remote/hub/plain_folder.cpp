@@ -1,0 +1,57 @@
+#include "remote/hub/plain_folder.h"
+
+#include "core/messages.h"
+#include "io/folder.h"
+#include "remote/hub/cache.h"
+#include "remote/hub/partial_files.h"
+
+namespace loadstone::remote {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kHiddenStem = ".loadstone-pull-";
+
+bool is_link(const fs::path& path) {
+  std::error_code absent;
+  return fs::is_symlink(path, absent);
+}
+
+}  // namespace
+
+bool PlainFolder::has_content(const std::string& file, const std::string& hash) const {
+  std::unique_lock lock(mutex_);
+  if (matches_.contains({file, hash})) return true;
+  lock.unlock();
+  if (!is_cached(path_ / file) || hash_of_file(path_ / file, hash) != hash) return false;
+  lock.lock();
+  matches_.emplace(file, hash);
+  return true;
+}
+
+bool PlainFolder::lacks(const std::string& file, const std::string& hash) const {
+  const fs::path path = path_ / file;
+  if (!io::entry_exists(path)) return true;
+  if (has_content(file, hash)) return is_link(path);
+  fail(ErrorCode::FileExists,
+       "{}: it exists, and is not what the repository has; move it away, or pull into another "
+       "folder",
+       path.native());
+}
+
+BlobTarget PlainFolder::target_for(const std::string& file, const std::string& hash) const {
+  const fs::path path = path_ / file;
+  return {path, path.parent_path() / (kHiddenStem + hash), hash, is_link(path)};
+}
+
+void PlainFolder::discard_abandoned_beside(const std::set<std::string>& files) const {
+  std::set<fs::path> folders;
+  for (const std::string& file : files) folders.insert((path_ / file).parent_path());
+  for (const fs::path& folder : folders) {
+    for (const PartialFile& partial : find_partial_files(folder / kHiddenStem)) {
+      if (partial.is_abandoned) io::discard_tree(partial.path);
+    }
+  }
+}
+
+}  // namespace loadstone::remote

@@ -1,0 +1,64 @@
+#include "remote/hub/pulled_files.h"
+
+#include "core/messages.h"
+#include "formats/sets/open_path.h"
+#include "formats/sets/side_files.h"
+#include "loadstone/selector.h"
+
+namespace loadstone::remote {
+namespace {
+
+std::set<std::string> model_files(const HubStore& hub, const io::Place& root,
+                                  const std::string& within) {
+  const io::Place asked = within.empty() ? root : root / within;
+  const bool is_weights =
+      formats::has_weights_extension(within) || formats::set_of_index(asked.path.filename());
+  if (!asked.is_folder() && !is_weights) return {within};
+
+  if (asked.is_folder() && formats::find_sets(hub.list(asked.path).files).empty()) {
+    fail(ErrorCode::FileNotFound,
+         "{}: it has no weights of its own; pull one of its folders, or include '*' for "
+         "everything",
+         asked.path.native());
+  }
+  const OpenOptions defaults;
+  const formats::Description model = formats::PathOpener(defaults).open(asked).description;
+  std::set<std::string> files = hub.files_opened();
+  for (const auto& name :
+       formats::find_side_files(model.model_folder, model.set_name, {}, {}).names) {
+    files.insert((model.model_folder.path / name).lexically_relative(root.path));
+  }
+  return files;
+}
+
+std::set<std::string> matching_files(const HubStore& hub, const io::Place& root,
+                                     const std::string& within,
+                                     const std::vector<std::string>& globs) {
+  const auto listing = hub.revision().listed();
+  const std::string prefix = within.empty() ? "" : (std::filesystem::path(within) / "").native();
+  std::set<std::string> files;
+  for (const std::string& glob : globs) {
+    const Selector matches(glob);
+    bool has_match = false;
+    for (const std::string& file : listing->files) {
+      if (!file.starts_with(prefix) || !matches({file.substr(prefix.size())})) continue;
+      files.insert(file);
+      has_match = true;
+    }
+    if (!has_match)
+      fail(ErrorCode::FileNotFound, "{}: no file matches {}", root.path.native(),
+           in_quotes(prefix + glob));
+  }
+  return files;
+}
+
+}  // namespace
+
+std::set<std::string> files_to_pull(const HubStore& hub, const io::Place& root,
+                                    const std::string& asked,
+                                    const std::vector<std::string>& include) {
+  return include.empty() ? model_files(hub, root, asked)
+                         : matching_files(hub, root, asked, include);
+}
+
+}  // namespace loadstone::remote
