@@ -12,7 +12,11 @@ int run(const Pull& command) {
   {
     SignalWatch watch;
     watch.defer_signals();
-    path = pull(command.source, {command.include, progress_bar("pulling"), {}, show_warning});
+    path = pull(command.source, {.include = command.include,
+                                 .progress = progress_bar("pulling"),
+                                 .on_warning = show_warning,
+                                 .threads = command.threads,
+                                 .directory = command.directory});
   }
   write_line("{}", path.native());
   return kSuccess;

@@ -25,6 +25,8 @@ nb::str to_text(std::string_view bytes);
 
 /// From `_options.Load` and `_options.Save`.
 LoadOptions load_options(nb::handle options);
+/// Issues it as a `CheckpointWarning`. It takes the GIL.
+void issue_warning(const Warning& warning);
 SaveOptions save_options(nb::handle options);
 /// The function of either that `without_gil` takes, or None.
 inline nb::object stop_check_in(nb::handle options) { return options.attr("check_stop"); }

@@ -10,7 +10,8 @@ Checkpoint open_sources(const nb::list& sources, std::string format, const nb::d
                         bool verify_checksums, nb::handle check_stop) {
   std::vector<Input> inputs;
   for (const nb::handle source : sources) inputs.push_back(to_input(source));
-  const OpenOptions options{std::move(format), to_limits(limits), verify_checksums};
+  const OpenOptions options{
+      std::move(format), to_limits(limits), verify_checksums, {}, issue_warning};
   return without_gil([&] { return open(inputs, options); }, check_stop);
 }
 

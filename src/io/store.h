@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <memory>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "io/folder.h"
@@ -29,6 +30,13 @@ class Store {
 
   /// Of a file that `list` gave. False for a broken link, a pipe, or a file that is not permitted.
   virtual bool is_readable(const std::filesystem::path& /*path*/) const { return true; }
+  /// The same as `list`, but it may leave out all except the set of weights called `set`, or if
+  /// that is empty, the set that opening would choose. A cache can give this without asking its
+  /// server.
+  virtual FolderListing list_with_set(const std::filesystem::path& folder,
+                                      const std::string& /*set*/) const {
+    return list(folder);
+  }
   /// A path that holds whatever the working directory becomes.
   virtual std::filesystem::path absolute(const std::filesystem::path& path) const { return path; }
   /// Says that these will be opened, so that their round trips can overlap.

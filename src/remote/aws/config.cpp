@@ -18,7 +18,7 @@ std::string with_home(const std::string& path) {
 }
 
 std::string text_of_file(const std::string& path) {
-  return formats::read_side_file(io::local_place(path), {});
+  return formats::read_side_file(*io::local_place(path).open(), {});
 }
 
 // /dev/null is the usual way to turn one of the files off.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/messages.h"
+#include "core/stop.h"
 #include "io/machine.h"
 #include "remote/http/retrier.h"
 
@@ -25,7 +26,7 @@ Keys KeyCache::current() {
     if (std::exchange(renewing_process_, io::process_id()) != io::process_id()) break;
     if (time_now() < good_until_) return keys_;
     lock.unlock();
-    pause_for(std::chrono::milliseconds(10));
+    sleep_unless_stopped(std::chrono::milliseconds(10));
   }
   return renew();
 }

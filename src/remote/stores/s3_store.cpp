@@ -98,7 +98,7 @@ class S3Store final : public RemoteStore {
   }
 
   const aws::Bucket& bucket() const {
-    const std::lock_guard lock(bucket_mutex_);
+    const auto lock = lock_stoppably(bucket_mutex_);
     if (!bucket_) bucket_ = aws::Bucket::find(name_, config_, client());
     return *bucket_;
   }
