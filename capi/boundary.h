@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstring>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -11,6 +12,7 @@
 
 #include "loadstone/c.h"
 #include "loadstone/error.h"
+#include "loadstone/stop.h"
 
 // What every function does as it crosses from C: errors, null pointers, and structs with a size.
 
@@ -19,9 +21,13 @@ namespace loadstone::capi {
 /// Turns the exception that is being handled into a status.
 loadstone_status report_exception(loadstone_error* error) noexcept;
 
+/// What `loadstone_set_stop_check` has set on this thread, or null.
+std::unique_ptr<StopCheck> callers_stop_check();
+
 template <class Work>
 loadstone_status guarded(loadstone_error* error, Work work) noexcept {
   try {
+    const std::unique_ptr<StopCheck> check = callers_stop_check();
     work();
     return LOADSTONE_OK;
   } catch (...) {

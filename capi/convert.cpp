@@ -78,9 +78,8 @@ loadstone_status loadstone_convert(const char* source, const char* destination,
     const loadstone_open_options opening = open_options_in(given);
     const ConvertOptions converting = to_convert_options(given, to_options(&opening).limits);
     const std::string path = text(destination, "destination");
-    const Checkpoint opened = open_stoppably(text(source, "source"), &opening, loadstone::open);
-    return run_stoppably(converting,
-                         [&](const auto& watched) { return convert(opened, path, watched); });
+    return convert(open_stoppably(text(source, "source"), &opening, loadstone::open), path,
+                   converting);
   });
 }
 

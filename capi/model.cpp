@@ -1,7 +1,6 @@
 // Whole models: loading one, handing out its tensors, and closing it.
 
 #include "model.h"
-#include "stoppable.h"
 
 namespace loadstone::capi {
 namespace {
@@ -71,8 +70,7 @@ loadstone_status loadstone_load_model(const loadstone_checkpoint* checkpoint,
                                       loadstone_error* error) {
   return giving(out, error, [&] {
     const Checkpoint& opened = inside(checkpoint);
-    const auto load = [&](const auto& watched) { return models::load_model(opened, watched); };
-    return loadstone_model(run_stoppably(to_options(options), load), opened.name());
+    return loadstone_model(models::load_model(opened, to_options(options)), opened.name());
   });
 }
 

@@ -85,8 +85,6 @@ loadstone_status loadstone_open_tensors(const char* const* names,
 loadstone_status loadstone_save(const char* path, const loadstone_checkpoint* checkpoint,
                                 const loadstone_save_options* options, loadstone_error* error) {
   return guarded(error, [&] {
-    run_stoppably(to_options(options, inside(checkpoint)), [&](const auto& watched) {
-      save(text(path, "path"), inside(checkpoint), watched);
-    });
+    save(text(path, "path"), inside(checkpoint), to_options(options, inside(checkpoint)));
   });
 }

@@ -4,9 +4,12 @@
 
 static _Thread_local uintptr_t current_call;
 
+static int is_cancelled(void* call) { return loadstoneGoCheck((uintptr_t)call); }
+
 uintptr_t loadstone_go_enter(uintptr_t call) {
   const uintptr_t before = current_call;
   current_call = call;
+  loadstone_set_stop_check(call != 0 ? is_cancelled : NULL, (void*)call);
   return before;
 }
 

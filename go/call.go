@@ -129,6 +129,11 @@ func loadstoneGoProgress(handle C.uintptr_t, done, total C.uint64_t) C.loadstone
 	})
 }
 
+//export loadstoneGoCheck
+func loadstoneGoCheck(handle C.uintptr_t) C.loadstone_status {
+	return calledBack(handle, func(k *call) bool { return k.ctx.Err() == nil })
+}
+
 //export loadstoneGoWarning
 func loadstoneGoWarning(handle C.uintptr_t, code C.int32_t, message *C.char) {
 	calledBack(handle, func(k *call) bool {

@@ -4,6 +4,9 @@ import (
 	"context"
 	"io"
 	"net"
+	"net/http"
+	"net/http/httptest"
+	"sync/atomic"
 	"testing"
 
 	"loadstone"
@@ -23,4 +26,26 @@ func TestOpenEndsWithItsContextWhileAServerStalls(t *testing.T) {
 		}
 	}()
 	is(t, errorOf(loadstone.Open(ctx, "http://"+server.Addr().String()+"/model.safetensors", nil)), context.Canceled)
+}
+
+func TestAViewEndsWithItsContextWhileItsConfigStalls(t *testing.T) {
+	t.Setenv("no_proxy", "*")
+	t.Setenv("LOADSTONE_HTTP_TIMEOUT", "3600")
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	var stalls atomic.Bool
+	files := http.FileServer(http.Dir(tinyModel))
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !stalls.Load() {
+			files.ServeHTTP(w, r)
+			return
+		}
+		cancel()
+		<-r.Context().Done()
+	}))
+	defer server.Close()
+	checkpoint := must(loadstone.Open(ctx, server.URL+"/", nil))
+	defer checkpoint.Close()
+	stalls.Store(true)
+	is(t, errorOf(checkpoint.ToGGUF(ctx)), context.Canceled)
 }

@@ -156,9 +156,7 @@ typedef struct loadstone_text {
 } loadstone_text;
 
 typedef void (*loadstone_release_fn)(void* user);
-/* In bytes. Returning anything but 0 ends the operation with LOADSTONE_ERROR_CANCELLED.
- * While a save, a conversion or a model's load makes no progress, its latest report is repeated;
- * before the first, that is 0 of 1. */
+/* In bytes. Returning anything but 0 ends the operation with LOADSTONE_ERROR_CANCELLED. */
 typedef int (*loadstone_progress_fn)(void* user, uint64_t done, uint64_t total);
 typedef void (*loadstone_warning_fn)(void* user, int32_t code, const char* message);
 
@@ -181,6 +179,11 @@ LOADSTONE_API const char* loadstone_dtype_name(loadstone_dtype dtype);
 /* Takes any letter case and the usual aliases. */
 LOADSTONE_API loadstone_status loadstone_parse_dtype(const char* name, loadstone_dtype* out,
                                                      loadstone_error* error);
+
+/* From now on, this thread's calls ask `should_stop` at least once a second while they work or wait,
+ * also those that take no `progress`. An answer but 0 ends the call with LOADSTONE_ERROR_CANCELLED.
+ * NULL removes it. */
+LOADSTONE_API void loadstone_set_stop_check(int (*should_stop)(void* user), void* user);
 
 /* Bytes of the tensors that Loadstone made, in the whole process. */
 typedef struct loadstone_memory_stats {

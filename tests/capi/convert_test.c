@@ -63,6 +63,7 @@ static void test_the_result(void) {
   CHECK(strstr(loadstone_convert_result_note(result), "not a model for llama.cpp") != NULL);
   CHECK(strcmp(loadstone_convert_result_file(result, 0), "plain.gguf") == 0);
   CHECK(loadstone_convert_result_file(result, 1) == NULL);
+  CHECK(loadstone_convert_result_deleted(result, 0) == NULL);
   CHECK(loadstone_convert_result_size(result) == 1);
   loadstone_tensor_info info = SIZED(info);
   OK(loadstone_convert_result_info_at(result, 0, &info, &error));

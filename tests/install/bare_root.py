@@ -22,9 +22,10 @@ def libraries_of(program):
     return {Path(path) for path in re.findall(r"(/\S+) \(0x", run("/usr/bin/ldd", program).stdout)}
 
 
-def bare_root(root, folders, hidden=()):
-    """Gives a function like `run`. The root has no network, and the `hidden` folders are empty."""
-    probe = subprocess.run(["unshare", "-rmn", "true"], capture_output=True, text=True)
+def bare_root(root, folders, hidden=(), offline=False):
+    """Gives a function like `run`. The `hidden` folders are empty there."""
+    unshare = ["unshare", "-rmn" if offline else "-rm"]
+    probe = subprocess.run([*unshare, "true"], capture_output=True, text=True)
     if probe.returncode != 0:
         pytest.skip(f"this system allows no namespaces: {probe.stderr}")
 
@@ -42,5 +43,5 @@ def bare_root(root, folders, hidden=()):
         for f in $hidden; do mount -t tmpfs empty "$root$f" || exit; done
         exec chroot "$root" "$@" """
     lists = (":".join(map(str, each)) for each in ([*folders, "/proc", "/dev"], hidden))
-    enter = ["unshare", "-rmn", "sh", "-c", script, "sh", root, *lists]
+    enter = [*unshare, "sh", "-c", script, "sh", root, *lists]
     return lambda *command: run(*enter, *command, env={"PATH": "/usr/sbin:/usr/bin"})

@@ -139,6 +139,7 @@ def test_every_command(cli, local, remote):
 
 
 @pytest.mark.parametrize("io", ["auto", "read", "direct", "map"])
+@pytest.mark.filterwarnings("ignore:.*read and not mapped")
 def test_python_loads_in_every_io_mode(remote, io):
     assert_same(loadstone.load(remote("shards/"), io=io))
 
