@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "core/messages.h"
+#include "engine/catalog.h"
 #include "engine/delivery/meter.h"
 #include "engine/steps/steps.h"
 #include "io/remote_source.h"

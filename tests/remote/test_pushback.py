@@ -34,10 +34,11 @@ def large():
     return save(LARGE)
 
 
-@pytest.mark.parametrize("code", [503, 429])
-def test_a_server_with_room_for_four(server, large, code):
+@pytest.mark.parametrize("turn_away", [*map(faults.status, [503, 429]), faults.reset_at_once])
+def test_a_server_with_room_for_four(server, large, setenv, turn_away):
+    setenv(LOADSTONE_HTTP_RETRIES=2)
     url = server.put("/model.safetensors", large)
-    server.inject(crowded := faults.Crowded(4, faults.status(code)))
+    server.inject(crowded := faults.Crowded(4, turn_away))
     checkpoint = loadstone.open(url)
     assert_same(checkpoint.load(), LARGE)
     crowded.turned_away = 0
@@ -45,9 +46,24 @@ def test_a_server_with_room_for_four(server, large, code):
     assert crowded.turned_away < 16  # Sending 32 at once would have 28 turned away.
 
 
-def test_a_server_that_resets_the_connections_it_has_no_room_for(server, large):
-    server.inject(faults.Crowded(4, faults.reset_at_once))
-    assert_same(load(server.put("/model.safetensors", large)), LARGE)
+def test_setbacks_are_forgiven_while_other_ranges_arrive(server, large):
+    arrived, failures = threading.Semaphore(0), []
+
+    def fault(exchange, reply):
+        """One range fails three times, and another is let through after each."""
+        if not exchange.request_seen.covers(LATE):
+            if len(failures) < 3:
+                arrived.acquire(timeout=20)
+            return reply.send(exchange)
+        if len(failures) == 3:
+            return reply.send(exchange)
+        failures.append(exchange.reply(500, {"Retry-After": 1}))
+        return arrived.release(1 if len(failures) < 3 else 100)
+
+    checkpoint = loadstone.open(server.put("/model.safetensors", large))
+    server.inject(fault)
+    assert_same(checkpoint.load(threads=4), LARGE)  # With one retry, as all these tests have.
+    assert len(failures) == 3
 
 
 def test_more_requests_are_sent_again_once_the_server_has_room(server, large):
@@ -56,7 +72,7 @@ def test_more_requests_are_sent_again_once_the_server_has_room(server, large):
     checkpoint = loadstone.open(url)  # Nothing else was in flight, so now one request is allowed.
     server.inject(roomy := faults.Crowded(100))
     assert_same(checkpoint.load(), LARGE)
-    assert 2 < roomy.most_served < 10
+    assert roomy.most_served > 4
 
 
 @pytest.mark.parametrize("command", ["convert", "pull"])

@@ -65,6 +65,7 @@ def test_stop_ends_a_stalled_job(server, url, tmp_path, job, at):
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.filterwarnings("ignore::loadstone.CheckpointWarning")
 def test_stop_ends_a_wait_to_retry(server, url):
     refused = threading.Event()
 

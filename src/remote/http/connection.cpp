@@ -79,7 +79,8 @@ class Watchdog {
 
   [[noreturn]] void explain() const {
     if (io::StopScope::current().stop_requested()) fail(ErrorCode::Cancelled, "cancelled");
-    throw Setback{fmt::format("timed out: under 1 KiB a second came for {} s", seconds_)};
+    throw Setback{.cause = fmt::format("timed out: under 1 KiB a second came for {} s", seconds_),
+                  .is_timeout = true};
   }
 
  private:
@@ -115,7 +116,7 @@ class Watchdog {
            "SSL_CERT_FILE",
            place, cause);
     default:
-      throw Setback{std::move(cause)};
+      throw Setback{.cause = std::move(cause), .is_timeout = code == CURLE_OPERATION_TIMEDOUT};
   }
 }
 

@@ -30,6 +30,7 @@ struct Setback {
   std::string cause{};
   std::chrono::seconds asked_wait{};
   bool is_rate_limit = false;
+  bool is_timeout = false;
   /// When the server last served any request, which shows whether others make progress.
   std::chrono::steady_clock::time_point last_success{};
 };

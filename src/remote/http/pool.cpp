@@ -12,11 +12,8 @@
 namespace loadstone::remote {
 namespace {
 
-void throw_if_passing(const Response& response) {
-  const long status = response.status;
-  if (status != 408 && status != 429 && status != 500 && (status < 502 || status > 504)) return;
-  throw Setback{fmt::format("the server answered {}", status), wait_asked_by(response),
-                status == 429};
+bool is_passing(long status) {
+  return status == 408 || status == 429 || status == 500 || (status >= 502 && status <= 504);
 }
 
 }  // namespace
@@ -47,16 +44,23 @@ Response Pool::exchange(std::string_view place, const Request& request,
                         const HttpSettings& settings, const Receiver& receiver) {
   const std::shared_ptr<Throttle> throttle =
       throttle_for(Url::parse(request.url, "the URL").origin);
+  using Outcome = Throttle::Outcome;
+  Throttle::Turn turn(*throttle);
+  Response response;
   try {
-    Throttle::Turn turn(*throttle);
-    Response response = exchange_now(place, request, settings, receiver);
-    turn.answered_with(response.status);
-    throw_if_passing(response);
-    return response;
+    response = exchange_now(place, request, settings, receiver);
   } catch (Setback& setback) {
+    turn.ends_in(setback.is_timeout ? Outcome::Timeout : Outcome::Pushback);
     setback.last_success = throttle->last_success();
     throw;
   }
+  if (response.is_success()) turn.ends_in(Outcome::Success);
+  if (response.status == 429 || response.status == 503) turn.ends_in(Outcome::Pushback);
+  if (!is_passing(response.status)) return response;
+  throw Setback{.cause = fmt::format("the server answered {}", response.status),
+                .asked_wait = wait_asked_by(response),
+                .is_rate_limit = response.status == 429,
+                .last_success = throttle->last_success()};
 }
 
 Response Pool::exchange_now(std::string_view place, const Request& request,

@@ -17,7 +17,7 @@ Throttle::Turn::Turn(Throttle& throttle) : throttle_(throttle) {
   std::unique_lock lock(throttle_.mutex_);
   const auto has_room = [&] {
     return turns_of_this_thread > 0 || !throttle_.limit_ ||
-           throttle_.in_flight_ < *throttle_.limit_;
+           throttle_.in_flight_ < throttle_.limit_->requests;
   };
   if (!throttle_.has_room_.wait(lock, io::StopScope::current(), has_room)) {
     fail(ErrorCode::Cancelled, "cancelled");
@@ -30,7 +30,7 @@ Throttle::Turn::~Turn() {
   const std::lock_guard lock(throttle_.mutex_);
   --throttle_.in_flight_;
   --turns_of_this_thread;
-  throttle_.adapt_to(status_);
+  throttle_.adapt_to(outcome_);
   throttle_.has_room_.notify_all();
 }
 
@@ -39,21 +39,27 @@ Throttle::Clock::time_point Throttle::last_success() const {
   return last_success_;
 }
 
-void Throttle::adapt_to(long status) {
-  // Each step up risks a refusal, so a small limit is kept for several rounds.
-  constexpr std::size_t kLeastSuccessesForAStep = 8;
+void Throttle::adapt_to(Outcome outcome) {
+  constexpr std::size_t kLeastSuccessesForASlowStep = 8;
   constexpr std::chrono::seconds kRecovery(30);
-  if (status == 429 || status == 503) {
-    limit_ = std::max<std::size_t>(1, std::min(in_flight_, limit_.value_or(in_flight_)));
-    successes_at_limit_ = 0;
+  if (outcome == Outcome::Pushback) {
     last_pushback_ = Clock::now();
-  } else if (status / 100 == 2) {
+    if (!limit_) limit_ = Limit{in_flight_};
+    limit_->requests = std::max<std::size_t>(1, std::min(in_flight_, limit_->requests));
+    limit_->successes = 0;
+    limit_->grows_slowly = limit_->has_grown;
+  } else if (outcome == Outcome::Timeout) {
+    limit_.reset();  // Otherwise a dead server would be waited for by one request after another.
+  } else if (outcome == Outcome::Success) {
     last_success_ = Clock::now();
     if (last_success_ - last_pushback_ > kRecovery) limit_.reset();
-    if (limit_ && ++successes_at_limit_ >= std::max(*limit_, kLeastSuccessesForAStep)) {
-      ++*limit_;
-      successes_at_limit_ = 0;
-    }
+    if (!limit_) return;
+    const std::size_t needed =
+        limit_->grows_slowly ? std::max(limit_->requests, kLeastSuccessesForASlowStep) : 1;
+    if (++limit_->successes < needed) return;
+    ++limit_->requests;
+    limit_->successes = 0;
+    limit_->has_grown = true;
   }
 }
 
