@@ -1,6 +1,12 @@
 add_library(fuzz_targets OBJECT ${CMAKE_CURRENT_SOURCE_DIR}/checks.cpp
                                 ${CMAKE_CURRENT_SOURCE_DIR}/targets.cpp)
 target_link_libraries(fuzz_targets PUBLIC loadstone)
+if(LOADSTONE_REMOTE)
+  # No public function parses a response without a server, so these reach the library's insides.
+  target_sources(fuzz_targets PRIVATE ${CMAKE_CURRENT_SOURCE_DIR}/remote_targets.cpp)
+  target_include_directories(fuzz_targets PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  target_compile_definitions(fuzz_targets PRIVATE LOADSTONE_REMOTE)
+endif()
 loadstone_join_sources(fuzz_targets)
 
 if(LOADSTONE_BUILD_FUZZER)

@@ -6,6 +6,7 @@ import torch
 
 import file_seeds
 import model_seeds
+import remote_seeds
 
 MAKERS = {
     "safetensors": file_seeds.safetensors_seeds,
@@ -18,6 +19,9 @@ MAKERS = {
     "model_config": model_seeds.model_config_seeds,
     "adapter_config": model_seeds.adapter_config_seeds,
     "tokenizer": model_seeds.tokenizer_seeds,
+    "http_response": remote_seeds.http_response_seeds,
+    "hub_listing": remote_seeds.hub_listing_seeds,
+    "hub_address": remote_seeds.hub_address_seeds,
 }
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@
 
 #include "bundle.h"
 #include "checks.h"
+#include "remote_targets.h"
 
 namespace loadstone::fuzz {
 namespace {
@@ -142,6 +143,11 @@ constexpr std::array kTargets{
     Target{"model_config", model_config},
     Target{"adapter_config", adapter_config},
     Target{"tokenizer", tokenizer},
+#ifdef LOADSTONE_REMOTE
+    Target{"http_response", http_response},
+    Target{"hub_listing", hub_listing},
+    Target{"hub_address", hub_address},
+#endif
 };
 
 }  // namespace
