@@ -21,6 +21,7 @@ MAKERS = {
     "tokenizer": model_seeds.tokenizer_seeds,
     "http_response": remote_seeds.http_response_seeds,
     "hub_listing": remote_seeds.hub_listing_seeds,
+    "s3_xml": remote_seeds.s3_xml_seeds,
     "hub_address": remote_seeds.hub_address_seeds,
 }
 

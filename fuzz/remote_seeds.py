@@ -39,6 +39,20 @@ def hub_listing_seeds() -> dict[str, bytes]:
     return {"summary": json.dumps(summary).encode(), "tree": json.dumps(tree).encode()}
 
 
+def s3_xml_seeds() -> dict[str, bytes]:
+    return {
+        "listing": b'<?xml version="1.0" encoding="UTF-8"?><ListBucketResult>'
+        b"<IsTruncated>true</IsTruncated><NextContinuationToken>a=</NextContinuationToken>"
+        b"<Contents><Key>model/a&amp;b&#46;gguf</Key></Contents>"
+        b"<CommonPrefixes><Prefix>model/c/</Prefix></CommonPrefixes></ListBucketResult>",
+        "refusal": b"<Error><Code>NoSuchKey</Code><Message><![CDATA[<none>]]></Message></Error>",
+        "role": b"<AssumeRoleResponse><AssumeRoleResult><Credentials><AccessKeyId>a</AccessKeyId>"
+        b"<SecretAccessKey>b</SecretAccessKey><SessionToken>c</SessionToken>"
+        b"<Expiration>2030-01-02T03:04:05.678Z</Expiration>"
+        b"</Credentials></AssumeRoleResult></AssumeRoleResponse>",
+    }
+
+
 def hub_address_seeds() -> dict[str, bytes]:
     return {
         "url": b"hf://datasets/owner/name@refs/pr/7/a/b.gguf",

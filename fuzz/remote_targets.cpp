@@ -5,9 +5,11 @@
 #include <stdexcept>
 
 #include "checks.h"
+#include "remote/aws/xml.h"
 #include "remote/http/headers.h"
 #include "remote/hub/listings.h"
 #include "remote/hub/location.h"
+#include "remote/stores/remote_store.h"
 
 namespace loadstone::fuzz {
 namespace {
@@ -78,6 +80,17 @@ bool hub_listing(std::string_view input) {
   });
   std::ranges::for_each(files, require_inside_its_folder);
   return is_listing;
+}
+
+bool s3_xml(std::string_view input) {
+  const std::optional<remote::aws::ListingPage> page = remote::aws::listing_page_in(input);
+  if (page) {
+    const io::FolderListing listing = remote::listing_under("model/", page->keys);
+    std::ranges::for_each(listing.files, require_inside_its_folder);
+    std::ranges::for_each(listing.folders, require_inside_its_folder);
+  }
+  const bool has_keys = succeeds([&] { remote::aws::keys_in_sts_xml(input); });
+  return !remote::aws::error_code_in(input).empty() || page || has_keys;
 }
 
 bool hub_address(std::string_view input) {

@@ -147,6 +147,7 @@ constexpr std::array kTargets{
     Target{"http_response", http_response},
     Target{"hub_listing", hub_listing},
     Target{"hub_address", hub_address},
+    Target{"s3_xml", s3_xml},
 #endif
 };
 

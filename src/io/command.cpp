@@ -12,8 +12,8 @@
 #include <optional>
 
 #include "core/messages.h"
+#include "core/stop.h"
 #include "io/descriptor.h"
-#include "io/remote_source.h"
 
 namespace loadstone::io {
 namespace {
@@ -100,7 +100,7 @@ std::string output_of_command(const std::string& command, std::size_t most_bytes
   for (bool is_done = false; !is_done;) {
     const bool has_exited = child.status().has_value();
     is_done = !child.read_into(text, has_exited ? 0 : kPollMilliseconds) && has_exited;
-    if (StopScope::current().stop_requested()) fail(ErrorCode::Cancelled, "cancelled");
+    check_stop();
     if (text.size() > most_bytes) {
       fail(ErrorCode::Io, "the command printed over {} bytes", grouped(most_bytes));
     }

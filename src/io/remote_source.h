@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <span>
 
-#include "core/stop.h"
 #include "loadstone/io.h"
 
 namespace loadstone::io {
@@ -29,7 +28,5 @@ class RemoteSource : public Source {
   /// Says that these small ranges will be read, so that their round trips can overlap.
   virtual void expect(std::span<const ByteRange> ranges) const = 0;
 };
-
-using loadstone::StopScope;
 
 }  // namespace loadstone::io

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "core/messages.h"
-#include "io/remote_source.h"
+#include "core/stop.h"
 #include "io/wait_notices.h"
 #include "loadstone/values.h"
 #include "ops/job_warnings.h"
@@ -180,7 +180,7 @@ std::vector<MetadataDiff> compare_metadata(const Metadata& a, const Metadata& b)
 DiffResult diff(const Input& a, const Input& b, const DiffOptions& options) {
   ops::check_tolerance("atol", options.atol);
   ops::check_tolerance("rtol", options.rtol);
-  const io::StopScope scope(options.stop);  // The configs may come from a server.
+  const StopScope scope(options.stop);  // The configs may come from a server.
   const io::WaitScope waits(options.on_warning);
   ops::JobWarnings warnings(options.on_warning);
   DiffResult result;

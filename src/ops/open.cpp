@@ -4,13 +4,13 @@
 #include <tuple>
 
 #include "core/messages.h"
+#include "core/stop.h"
 #include "device/accelerator.h"
 #include "engine/catalog.h"
 #include "engine/steps/steps.h"
 #include "formats/detect.h"
 #include "formats/sets/open_path.h"
 #include "formats/within_memory.h"
-#include "io/remote_source.h"
 #include "io/stream_io.h"
 #include "io/wait_notices.h"
 #include "ops/open_places.h"
@@ -163,7 +163,7 @@ Checkpoint open(const Input& input, const OpenOptions& options) {
   if (input.parts_.size() == 1) {
     if (const auto* ready = std::get_if<Checkpoint>(&input.parts_.front())) return *ready;
   }
-  const io::StopScope scope(options.stop);
+  const StopScope scope(options.stop);
   const io::WaitScope waits(options.on_warning);
   Assembler assembler(options);
   for (const auto& part : input.parts_) {

@@ -4,10 +4,10 @@
 #include <functional>
 
 #include "core/messages.h"
+#include "core/stop.h"
 #include "engine/catalog.h"
 #include "engine/delivery/meter.h"
 #include "engine/steps/steps.h"
-#include "io/remote_source.h"
 #include "io/wait_notices.h"
 #include "remote/hub/download.h"
 #include "remote/locate.h"
@@ -50,7 +50,7 @@ std::filesystem::path pull(std::string_view url, const PullOptions& options) {
 #ifdef LOADSTONE_REMOTE
   const std::optional<remote::HubLocation> location = remote::hub_location(std::string(url));
   if (!location || location->is_bucket()) fail_not_a_repository();
-  const io::StopScope scope(options.stop);
+  const StopScope scope(options.stop);
   const io::WaitScope waits(options.on_warning);
   remote::HubDownload download(*location, options);
   engine::Meter meter(options.progress, options.stop, download.bytes());

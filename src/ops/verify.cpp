@@ -6,7 +6,7 @@
 #include <span>
 
 #include "core/messages.h"
-#include "io/remote_source.h"
+#include "core/stop.h"
 #include "io/wait_notices.h"
 #include "loadstone/model_config.h"
 #include "loadstone/values.h"
@@ -66,7 +66,7 @@ void verify_tensor(const TensorInfo& info, PieceReader& reader, JobWarnings& war
 }  // namespace ops
 
 VerifyResult verify(const Input& source, const VerifyOptions& options) {
-  const io::StopScope scope(options.stop);  // The config may come from a server.
+  const StopScope scope(options.stop);  // The config may come from a server.
   const io::WaitScope waits(options.on_warning);
   const Checkpoint checkpoint = open(source, {.format = options.format,
                                               .limits = options.limits,

@@ -26,7 +26,9 @@ def test_it_is_under_50_mebibytes(pack):
 def test_it_runs_in_a_root_with_no_network(pack, tmp_path):
     site = Path(sysconfig.get_path("purelib"))
     folders = [sys.prefix, sysconfig.get_path("stdlib"), pack, "/sys"]
-    in_bare_root = bare_root(tmp_path, folders, hidden=[site / name for name in CARRIED])
+    in_bare_root = bare_root(
+        tmp_path, folders, hidden=[site / name for name in CARRIED], offline=True
+    )
     output = in_bare_root(sys.executable, pack / "run", "--stand-in").stdout
     for said in ("[  PASSED  ]", " passed, ", "Floor: the link", "Save, no sync", "All passed"):
         assert said in output

@@ -4,7 +4,7 @@
 #include <chrono>
 #include <system_error>
 
-#include "io/remote_source.h"
+#include "core/stop.h"
 
 namespace loadstone::engine {
 
@@ -60,7 +60,7 @@ void Crew::serve() {
     {
       const std::stop_callback link(stopping_.get_token(),
                                     [&] { batch->abandoning().request_stop(); });
-      const io::StopScope scope(batch->abandoning().get_token());
+      const StopScope scope(batch->abandoning().get_token());
       work_on(*batch, worker, [] {});
     }
     lock.lock();

@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "core/messages.h"
+#include "core/stop.h"
 #include "io/file_sink.h"
-#include "io/remote_source.h"
 #include "io/wait_notices.h"
 #include "loadstone/save.h"
 #include "ops/convert/metadata_edits.h"
@@ -92,7 +92,7 @@ ConvertedView plan_conversion(const Input& source, const std::filesystem::path& 
 ConvertResult convert(const Input& source, const std::filesystem::path& destination,
                       const ConvertOptions& options) {
   ops::check_convert_usage(destination, options);
-  const io::StopScope scope(options.stop);  // The config and the tokenizer may come from a server.
+  const StopScope scope(options.stop);  // The config and the tokenizer may come from a server.
   const io::WaitScope waits(options.on_warning);
   ops::JobWarnings warnings(options.on_warning);
   auto [view, note] = ops::plan_conversion(source, destination, options, warnings);

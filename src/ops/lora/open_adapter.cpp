@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include "core/messages.h"
+#include "core/stop.h"
 #include "formats/sets/side_files.h"
-#include "io/remote_source.h"
 #include "io/wait_notices.h"
 #include "ops/lora/layouts.h"
 #include "ops/open_places.h"
@@ -88,7 +88,7 @@ Adapter::Adapter(std::shared_ptr<const AdapterContents> contents)
 std::vector<Warning> Adapter::warnings() const { return contents_->warnings; }
 
 Adapter open_adapter(const std::filesystem::path& path, const OpenOptions& options) {
-  const io::StopScope scope(options.stop);
+  const StopScope scope(options.stop);
   const io::WaitScope waits(options.on_warning);
   const io::Place given = remote::locate(path);
   const bool is_folder = given.is_folder();

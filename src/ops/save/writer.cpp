@@ -2,10 +2,10 @@
 #include <map>
 
 #include "core/messages.h"
+#include "core/stop.h"
 #include "engine/delivery/meter.h"
 #include "engine/writing/files.h"
 #include "io/memory_io.h"
-#include "io/remote_source.h"
 #include "io/stream_io.h"
 #include "io/wait_notices.h"
 #include "loadstone/open.h"
@@ -97,7 +97,7 @@ class Writer::State {
 
   void commit() {
     meter_.advance_to(bytes_written_);
-    const io::StopScope scope(options_.stop);  // The side files may come from a server.
+    const StopScope scope(options_.stop);  // The side files may come from a server.
     const io::WaitScope waits(options_.on_warning);
     files_.commit();
   }
@@ -165,7 +165,7 @@ Writer::Writer(const Output& output, std::vector<TensorInfo> tensors, const Save
                                      options)) {}
 
 Writer::Writer(const Output& output, const Checkpoint& checkpoint, const SaveOptions& options) {
-  const io::StopScope scope(options.stop);  // The config may come from a server.
+  const StopScope scope(options.stop);  // The config may come from a server.
   const io::WaitScope waits(options.on_warning);
   state_ = std::make_unique<State>(output.target_, ops::declare(checkpoint, options), options);
   if (state_->files().format_name() == "gguf") {

@@ -7,6 +7,7 @@
 
 #include "core/align.h"
 #include "core/messages.h"
+#include "core/stop.h"
 #include "remote/http/curl_options.h"
 #include "remote/http/headers.h"
 #include "remote/http/url.h"
@@ -78,7 +79,7 @@ class Watchdog {
   }
 
   [[noreturn]] void explain() const {
-    if (io::StopScope::current().stop_requested()) fail(ErrorCode::Cancelled, "cancelled");
+    check_stop();
     throw Setback{.cause = fmt::format("timed out: under 1 KiB a second came for {} s", seconds_),
                   .is_timeout = true};
   }
@@ -90,7 +91,7 @@ class Watchdog {
       marked_bytes_ = received;
       marked_at_ = now;
     }
-    return io::StopScope::current().stop_requested() ||
+    return StopScope::current().stop_requested() ||
            now - marked_at_ >= std::chrono::seconds(seconds_);
   }
 

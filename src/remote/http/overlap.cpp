@@ -15,9 +15,9 @@ void overlap(std::size_t count, const std::function<void(std::size_t)>& prepare,
   std::atomic<std::size_t> next = 0;
   io::WaitRelay waits;
   std::stop_source stop;
-  const std::stop_callback link(io::StopScope::current(), [&] { stop.request_stop(); });
+  const std::stop_callback link(StopScope::current(), [&] { stop.request_stop(); });
   const auto serve = [&] {
-    const io::StopScope stopping(stop.get_token());
+    const StopScope stopping(stop.get_token());
     const io::WaitScope waiting(waits);
     try {
       for (std::size_t i = next++; i < count && !stop.stop_requested(); i = next++) prepare(i);

@@ -9,8 +9,8 @@
 
 #include "core/align.h"
 #include "core/messages.h"
+#include "core/stop.h"
 #include "io/file.h"
-#include "io/remote_source.h"
 
 namespace loadstone::remote {
 namespace {
@@ -47,7 +47,7 @@ void read_start_of(const std::filesystem::path& file, std::uint64_t most,
   std::ifstream stream(file, std::ios::binary);
   std::vector<char> piece(std::min(kMiB, most));
   while (most > 0 && stream) {
-    if (io::StopScope::current().stop_requested()) fail(ErrorCode::Cancelled, "cancelled");
+    check_stop();
     stream.read(piece.data(), static_cast<std::streamsize>(std::min(kMiB, most)));
     take(std::as_bytes(std::span(piece).first(stream.gcount())));
     most -= stream.gcount();
