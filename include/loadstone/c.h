@@ -180,9 +180,9 @@ LOADSTONE_API const char* loadstone_dtype_name(loadstone_dtype dtype);
 LOADSTONE_API loadstone_status loadstone_parse_dtype(const char* name, loadstone_dtype* out,
                                                      loadstone_error* error);
 
-/* From now on, this thread's calls ask `should_stop` at least once a second while they work or wait,
- * also those that take no `progress`. An answer but 0 ends the call with LOADSTONE_ERROR_CANCELLED.
- * NULL removes it. */
+/* From now on, this thread's calls ask `should_stop` at least once a second while they work or
+ * wait, also those that take no `progress`. An answer but 0 ends the call with
+ * LOADSTONE_ERROR_CANCELLED. NULL removes it. */
 LOADSTONE_API void loadstone_set_stop_check(int (*should_stop)(void* user), void* user);
 
 /* Bytes of the tensors that Loadstone made, in the whole process. */

@@ -7,6 +7,7 @@
 #include "core/messages.h"
 #include "formats/sets/choose.h"
 #include "formats/sets/names.h"
+#include "formats/sets/side_files.h"
 #include "io/folder.h"
 
 namespace loadstone::formats {
@@ -20,11 +21,15 @@ std::vector<Warning> leftover_side_files(const std::filesystem::path& folder,
   std::vector<Warning> warnings;
   if (!io::is_folder(folder)) return warnings;
   std::vector<std::filesystem::path> found;
-  for (const std::string& name : io::list_folder(folder).files) {
+  const io::FolderListing listing = io::list_folder(folder);
+  for (const std::string& name : listing.files) {
     if (RE2::FullMatch(name, read_by_loaders)) found.push_back(folder / name);
   }
-  if (const auto more = folder / "additional_chat_templates"; io::is_folder(more)) {
-    for (const std::string& name : io::list_folder(more).files) found.push_back(more / name);
+  for (const std::string& inner : listing.folders) {
+    if (!is_side_folder(inner)) continue;
+    for (const std::string& name : io::list_folder(folder / inner).files) {
+      if (RE2::FullMatch(name, read_by_loaders)) found.push_back(folder / inner / name);
+    }
   }
   for (const std::filesystem::path& path : found) {
     if (std::ranges::count(written, path) != 0) continue;

@@ -24,13 +24,12 @@ bool is_side_file(const std::string& name) {
   return RE2::FullMatch(name, pattern) && !set_of_index(name);
 }
 
-/// The modules of sentence-transformers (`1_Pooling`), and extra chat templates.
+}  // namespace
+
 bool is_side_folder(const std::string& name) {
   static const RE2 pattern(R"(\d+_[A-Z]\w+|additional_chat_templates)");
   return RE2::FullMatch(name, pattern);
 }
-
-}  // namespace
 
 SideFiles find_side_files(const io::Place& from, std::string_view set, const fs::path& to,
                           MadeFiles made, const std::vector<std::string>& outdated) {

@@ -21,6 +21,9 @@ struct SideFiles {
   std::vector<std::string> unreadable{};     ///< Broken links, pipes and the like, left out too.
 };
 
+/// True of the modules of sentence-transformers (`1_Pooling`), and of extra chat templates.
+bool is_side_folder(const std::string& name);
+
 /// The `made` files, and what to carry to `to` with the weights called `set` in the model folder
 /// `from`, which may be empty. The `outdated` files are left out.
 SideFiles find_side_files(const io::Place& from, std::string_view set,
