@@ -158,6 +158,7 @@ def test_a_repository_by_its_old_name_without_an_owner(hub, tmp_path, url):
     "url",
     [
         "hf://datasets",
+        "hf://datasets/owner/n!me",
         "hf://hf_Secret@owner/model",
         "hf://buckets/owner",
         "hf://buckets/owner/store@main",

@@ -34,15 +34,15 @@ HubLocation HubLocation::parse(const std::string& text) {
   static const RE2 unowned(
       fmt::format("((?:({0})/)?({1})(?:@({2})|$))(?:/(.*))?", kKind, kName, kRevision),
       RE2::Latin1);
-  // A token in the place of a user's name must not be taken for a repository, and be shown.
-  static const RE2 no_repository(fmt::format("{}|hf_.*", kKind));
+  // A kind is no owner and no name. Nor is a token before an `@`, which messages would then show.
+  static const RE2 no_repository(fmt::format("{}(?:/.*)?|hf_[^/]*", kKind));
   HubLocation parts;
   const auto matches = [&](const RE2& form) {
     return RE2::FullMatch(text, form, &parts.root, &parts.kind, &parts.id, &parts.revision,
                           &parts.file);
   };
   const bool has_owner = !matches(unowned);
-  if (has_owner ? !matches(owned) : RE2::FullMatch(parts.id, no_repository)) {
+  if ((has_owner && !matches(owned)) || RE2::FullMatch(parts.id, no_repository)) {
     fail(ErrorCode::InvalidArgument,
          "write hf://owner/name[@revision][/file], with any token in HF_TOKEN");
   }
