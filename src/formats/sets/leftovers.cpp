@@ -1,7 +1,5 @@
 #include "formats/sets/leftovers.h"
 
-#include <re2/re2.h>
-
 #include <algorithm>
 
 #include "core/messages.h"
@@ -14,21 +12,17 @@ namespace loadstone::formats {
 
 std::vector<Warning> leftover_side_files(const std::filesystem::path& folder,
                                          std::span<const std::filesystem::path> written) {
-  static const RE2 read_by_loaders(
-      R"((\w*config|chat_template|tokenizer|special_tokens_map|added_tokens|vocab|modules)\.json)"
-      R"(|\w+\.(jinja|model)|(vocab|merges)\.txt)",
-      RE2::Latin1);
   std::vector<Warning> warnings;
   if (!io::is_folder(folder)) return warnings;
   std::vector<std::filesystem::path> found;
   const io::FolderListing listing = io::list_folder(folder);
   for (const std::string& name : listing.files) {
-    if (RE2::FullMatch(name, read_by_loaders)) found.push_back(folder / name);
+    if (is_read_by_loaders(name)) found.push_back(folder / name);
   }
   for (const std::string& inner : listing.folders) {
     if (!is_side_folder(inner)) continue;
     for (const std::string& name : io::list_folder(folder / inner).files) {
-      if (RE2::FullMatch(name, read_by_loaders)) found.push_back(folder / inner / name);
+      if (is_read_by_loaders(name)) found.push_back(folder / inner / name);
     }
   }
   for (const std::filesystem::path& path : found) {

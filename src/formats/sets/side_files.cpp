@@ -26,6 +26,14 @@ bool is_side_file(const std::string& name) {
 
 }  // namespace
 
+bool is_read_by_loaders(const std::string& name) {
+  static const RE2 pattern(
+      R"((\w*config|chat_template|tokenizer|special_tokens_map|added_tokens|vocab|modules)\.json)"
+      R"(|\w+\.(jinja|model)|(vocab|merges)\.txt)",
+      RE2::Latin1);
+  return RE2::FullMatch(name, pattern);
+}
+
 bool is_side_folder(const std::string& name) {
   static const RE2 pattern(R"(\d+_[A-Z]\w+|additional_chat_templates)");
   return RE2::FullMatch(name, pattern);
@@ -42,11 +50,10 @@ SideFiles find_side_files(const io::Place& from, std::string_view set, const fs:
     }
   };
   const auto carry = [&](const fs::path& name) {
-    if ((from / name).is_readable()) {
-      files.names.push_back(name);
-    } else {
-      files.unreadable.push_back(name);
-    }
+    if ((from / name).is_readable()) return files.names.push_back(name);
+    // The model would not run without such a file, and opening it throws the cause.
+    if (is_read_by_loaders(name.filename())) (from / name).open();
+    files.unreadable.push_back(name);
   };
   const io::FolderListing listing = from.list();
   for (const std::string& name : listing.files) {

@@ -21,11 +21,14 @@ struct SideFiles {
   std::vector<std::string> unreadable{};     ///< Broken links, pipes and the like, left out too.
 };
 
+/// True of configs, tokenizers and chat templates, and not of a licence or a log.
+bool is_read_by_loaders(const std::string& name);
 /// True of the modules of sentence-transformers (`1_Pooling`), and of extra chat templates.
 bool is_side_folder(const std::string& name);
 
 /// The `made` files, and what to carry to `to` with the weights called `set` in the model folder
-/// `from`, which may be empty. The `outdated` files are left out.
+/// `from`, which may be empty. The `outdated` files are left out. Throws if a file that loaders
+/// need cannot be read.
 SideFiles find_side_files(const io::Place& from, std::string_view set,
                           const std::filesystem::path& to, MadeFiles made,
                           const std::vector<std::string>& outdated = {});
