@@ -86,11 +86,14 @@ def run_commands(example, text):
 
 @pytest.mark.usefixtures("reader", "capsysbinary")  # One example saves to standard output.
 @pytest.mark.parametrize("page", sorted({each.page for each in EXAMPLES}), ids=lambda p: p.name)
-def test_page(page, server):
+def test_page(page, server, hub):
+    def server_for(origin):
+        return hub.url if origin[0] == "https://huggingface.co" else server.url
+
     for example in EXAMPLES:
         if example.page != page:
             continue
-        text = re.sub(r"https?://[^/\s\"']+", server.url, example.text)
+        text = re.sub(r"https?://[^/\s\"']+", server_for, example.text)
         if example.language != "python":
             run_commands(example, text)
         elif not need_of(example):
