@@ -6,8 +6,10 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"loadstone"
 )
@@ -28,7 +30,7 @@ func TestOpenEndsWithItsContextWhileAServerStalls(t *testing.T) {
 	is(t, errorOf(loadstone.Open(ctx, "http://"+server.Addr().String()+"/model.safetensors", nil)), context.Canceled)
 }
 
-func TestAViewEndsWithItsContextWhileItsConfigStalls(t *testing.T) {
+func TestAViewEndsWithItsContextWhileItsTokenizerStalls(t *testing.T) {
 	t.Setenv("no_proxy", "*")
 	t.Setenv("LOADSTONE_HTTP_TIMEOUT", "3600")
 	ctx, cancel := context.WithCancel(t.Context())
@@ -36,12 +38,15 @@ func TestAViewEndsWithItsContextWhileItsConfigStalls(t *testing.T) {
 	var stalls atomic.Bool
 	files := http.FileServer(http.Dir(tinyModel))
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if !stalls.Load() {
+		switch {
+		case stalls.Load():
+			cancel()
+			<-r.Context().Done()
+		case r.URL.Path == "/tokenizer.json": // Opening fetches only its start.
+			http.ServeContent(w, r, "", time.Time{}, strings.NewReader(strings.Repeat(" ", 1<<20)))
+		default:
 			files.ServeHTTP(w, r)
-			return
 		}
-		cancel()
-		<-r.Context().Done()
 	}))
 	defer server.Close()
 	checkpoint := must(loadstone.Open(ctx, server.URL+"/", nil))

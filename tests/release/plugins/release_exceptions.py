@@ -7,7 +7,7 @@ import pytest
 
 LISTS = Path(__file__).resolve().parents[1]
 LINE = re.compile(
-    r"(?P<commit>\S+) +(?P<test>(?P<suite>tests/(cli|python|release))/\S.*?) +# *(?P<reason>\S.*)"
+    r"(?P<commit>\S+) +(?P<test>(?P<suite>tests/(cli|python|remote|release))/\S.*?) +# *(?P<reason>\S.*)"
 )
 
 
@@ -41,4 +41,5 @@ def pytest_collection_modifyitems(config, items):
             raise pytest.UsageError(f"exceptions.txt: there is no test {name}")
         for item in named:
             reason = f"exceptions.txt expects a failure: {exception['reason']}"
-            item.add_marker(pytest.mark.xfail(reason=reason, strict=True))
+            runs = not exception["reason"].startswith("Not run:")
+            item.add_marker(pytest.mark.xfail(reason=reason, strict=True, run=runs))
