@@ -47,7 +47,8 @@ bool has_known_content(const io::Place& place) {
         error.code() == ErrorCode::Cancelled) {
       throw;
     }
-    return false;  // What cannot be read is no candidate.
+    // What cannot be read is no candidate, unless it is a kind of checkpoint that is refused.
+    return error.code() == ErrorCode::Unsupported;
   }
 }
 
