@@ -14,11 +14,18 @@ from harness.scale_growth import report_growth
 from harness.scale_inputs import GROWTHS
 from harness.scale_limits import report_limits, report_memory, report_sparse
 from harness.scale_runs import Bench
+from harness.scale_views import report_views
 
 
 def reports(fraction: float) -> dict[str, Callable[[Bench], bool]]:
     growths = {name: partial(report_growth, growth, fraction) for name, growth in GROWTHS.items()}
-    return {"limits": report_limits, "memory": report_memory, **growths, "sparse": report_sparse}
+    return {
+        "limits": report_limits,
+        "memory": report_memory,
+        **growths,
+        "views": partial(report_views, fraction),
+        "sparse": report_sparse,
+    }
 
 
 def main() -> int:

@@ -1,13 +1,17 @@
-"""The three ways in which an input grows, and the commands that are timed on each."""
+"""The ways in which an input grows, and the commands that are timed on each."""
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 from cli.hostile import makers
+from safetensors.numpy import save_file
 
 TENSORS_IN_SHARD = 50
+WEIGHTS_IN_SHARD = 288
 MEGABYTE = 10**6
 
 
@@ -37,6 +41,24 @@ def write_megabytes(path: Path, count: int) -> None:
     makers.write(path, *makers.zero_tensors(shapes)[:-1], *[block] * count)
 
 
+def write_experts(path: Path, shards: int) -> None:
+    """As DeepSeek-V3 is laid out: 576 tensors to a shard, half of them FP8 and half their scales."""
+    folder, weight_map = path.with_name("experts"), {}
+    folder.mkdir()
+    for shard in range(shards):
+        tensors: dict[str, np.ndarray] = {}
+        for i in range(shard * WEIGHTS_IN_SHARD, (shard + 1) * WEIGHTS_IN_SHARD):
+            name = f"model.layers.{i // 768}.mlp.experts.{i // 3 % 256}.w{i % 3}.weight"
+            tensors[name] = np.ones((8, 8), ml_dtypes.float8_e4m3fn)
+            tensors[f"{name}_scale_inv"] = np.ones((2, 2), np.float32)
+        file = f"model-{shard + 1:05}-of-{shards:06}.safetensors"
+        save_file(tensors, folder / file)
+        weight_map |= dict.fromkeys(tensors, file)
+    (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": weight_map}))
+    scheme = {"quant_method": "fp8", "weight_block_size": [4, 4]}
+    (folder / "config.json").write_text(json.dumps({"quantization_config": scheme}))
+
+
 GROWTHS = {
     "tensors": Growth(
         "tensors",
@@ -62,6 +84,18 @@ GROWTHS = {
             "load out/shards",
         ],
         bytes_in_unit=1000 * TENSORS_IN_SHARD,
+    ),
+    "experts": Growth(
+        "shards of FP8 experts",
+        16,
+        write_experts,
+        [
+            "inspect experts",
+            "load experts --dtype BF16",
+            "convert experts out/plain --dtype BF16",
+            "verify experts",
+        ],
+        bytes_in_unit=4000 * WEIGHTS_IN_SHARD,
     ),
     # The load comes last and goes around the page cache, which may not hold the file beside it.
     "bytes": Growth(

@@ -116,6 +116,8 @@ class LOADSTONE_API Checkpoint {
   /// Converts this tensor, whatever its kind. A value that an integer `dtype` cannot hold is an
   /// error at delivery.
   Checkpoint cast_tensor(std::string_view name, DType dtype) const;
+  /// `cast_tensor` for each name, in one pass for each dtype.
+  Checkpoint cast_tensors(const std::map<std::string, DType>& dtypes) const;
 
   /// Decodes the quantised weights alone. Throws, naming the scheme, for one that is not decoded.
   Checkpoint dequantize(const DequantizeOptions& options = {}) const;

@@ -21,8 +21,9 @@
 namespace loadstone {
 
 namespace binding {
+class Planner;
 class Supplier;
-}
+}  // namespace binding
 
 /// A dimension of an `ExpectedShape` that may have any length.
 inline constexpr std::int64_t kAnyLength = -1;
@@ -114,6 +115,8 @@ class LOADSTONE_API Scope {
   }
 
  private:
+  friend class binding::Planner;
+
   Scope(std::shared_ptr<binding::Supplier> supplier, std::string prefix);
 
   std::string full_name(std::string_view name) const;

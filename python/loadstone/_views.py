@@ -37,15 +37,12 @@ class Views:
         return view
 
     def _view_that_warns(self, method: str, *arguments: Any) -> Self:
-        earlier = self._handle.warnings()
-        return self._view(method, *arguments)._having_warned_since(earlier)
-
-    def _having_warned_since(self, earlier: list[tuple[int, str]]) -> Self:
-        known = set(earlier)
-        for each in self._handle.warnings():
-            if each not in known:
+        earlier = set(self._handle.warnings())
+        view = self._view(method, *arguments)
+        for each in view._handle.warnings():
+            if each not in earlier:
                 _errors.warn_from_native(*each)
-        return self
+        return view
 
     def info(self, name: str) -> TensorInfo:
         """The tensor's dtype, shape, size and place."""
@@ -175,10 +172,8 @@ class Views:
         if isinstance(dtype, Mapping):
             if which is not None:
                 raise _errors.type_error("a mapping from names to dtypes takes no selector")
-            view, earlier = copy.copy(self), self._handle.warnings()
-            for name, each in dtype.items():
-                view = view._view("cast_one", _info.checked_name(name), _dtypes.name_of(each))
-            return view._having_warned_since(earlier)
+            pairs = [(_info.checked_name(k), _dtypes.name_of(v)) for k, v in dtype.items()]
+            return self._view_that_warns("cast_each", pairs)
         name = _dtypes.name_of(dtype)
         if which is None:
             return self._view_that_warns("cast", name)

@@ -123,6 +123,13 @@ void bind_value_views(nb::class_<Checkpoint>& type) {
              return without_gil(
                  [&, picks = to_selector(which)] { return self.cast(parse_dtype(dtype), picks); });
            })
+      .def("cast_each",
+           [](const Checkpoint& self,
+              const std::vector<std::pair<std::string, std::string>>& pairs) {
+             std::map<std::string, DType> dtypes;
+             for (const auto& [name, dtype] : pairs) dtypes[name] = parse_dtype(dtype);
+             return without_gil([&] { return self.cast_tensors(dtypes); });
+           })
       .def("cast_one", [](const Checkpoint& self, std::string_view name, std::string_view dtype) {
         return without_gil([&] { return self.cast_tensor(name, parse_dtype(dtype)); });
       });

@@ -13,6 +13,19 @@ Planner::Planner(const Supplier& other) : Supplier(other.checkpoint(), other.opt
   }
 }
 
+std::uint64_t planned_bytes(const PlannedLoads& loads) {
+  std::uint64_t bytes = 0;
+  for (const auto& [key, planned] : loads) bytes += planned.info().bytes;
+  return bytes;
+}
+
+std::uint64_t Planner::plan_untouched(const Checkpoint& checkpoint, const LoadOptions& options,
+                                      const std::function<void(const Scope&)>& make) {
+  const auto planner = std::make_shared<Planner>(Loader(checkpoint, options));
+  planner->has_memory_ = false;
+  return planned_bytes(planner->plan([&] { make(Scope(planner, "")); }, ""));
+}
+
 Tensor Planner::get(const TensorRequest& request) {
   const std::lock_guard lock(mutex_);
   const std::optional<std::size_t> index = catalog().find(request.name);
@@ -50,6 +63,10 @@ void Planner::check_all_used(const std::string& prefix, const Selector& ignored)
 // Real memory that costs nothing until it is written, so that a constructor may do anything to it.
 Tensor Planner::stand_in(DType dtype, const Shape& shape) {
   const std::uint64_t bytes = byte_count(dtype, shape);
+  if (!has_memory_) {
+    alignas(kTensorAlignment) static constexpr std::byte kNeverRead{};
+    return Tensor::wrap(Buffer(&kNeverRead, bytes), dtype, shape);
+  }
   if (!zeros_ || zeros_->size() - zeros_used_ < bytes) {
     zeros_ = std::make_shared<io::Pages>(io::Pages::zeros(std::max(bytes, 16 * kMiB)));
     zeros_used_ = 0;

@@ -18,6 +18,11 @@ class Planner final : public Supplier {
   /// Begins with the other's record of use, which it leaves as it is.
   explicit Planner(const Supplier& other);
 
+  /// `Scope::plan`, for a `make` that touches no value. Its stand-ins have no memory behind them,
+  /// and so a model of any size is checked within a limit on address space.
+  static std::uint64_t plan_untouched(const Checkpoint& checkpoint, const LoadOptions& options,
+                                      const std::function<void(const Scope&)>& make);
+
   Tensor get(const TensorRequest& request) override;
   void check_all_used(const std::string& prefix, const Selector& ignored) override;
 
@@ -38,8 +43,11 @@ class Planner final : public Supplier {
   std::mutex mutex_;
   PlannedLoads loads_;
   std::map<std::string, Fault> faults_;
+  bool has_memory_ = true;
   std::shared_ptr<io::Pages> zeros_;
   std::size_t zeros_used_ = 0;
 };
+
+std::uint64_t planned_bytes(const PlannedLoads& loads);
 
 }  // namespace loadstone::binding

@@ -88,11 +88,7 @@ void Scope::check_all_used(const Selector& ignored) const {
 
 std::uint64_t Scope::plan(const std::function<void(const Scope&)>& make) const {
   const auto planner = std::make_shared<Planner>(*supplier_);
-  std::uint64_t bytes = 0;
-  for (const auto& [key, planned] : planner->plan([&] { make({planner, prefix_}); }, prefix_)) {
-    bytes += planned.info().bytes;
-  }
-  return bytes;
+  return planned_bytes(planner->plan([&] { make({planner, prefix_}); }, prefix_));
 }
 
 std::shared_ptr<const Scope> Scope::preload(const std::function<void(const Scope&)>& make) const {

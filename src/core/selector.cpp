@@ -3,6 +3,8 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <memory>
+#include <set>
 
 #include "core/stop.h"
 
@@ -22,14 +24,27 @@ bool matches(const std::string& glob, const std::string& name) {
 
 }  // namespace
 
-Selector::Selector(std::vector<std::string> globs) : globs_(std::move(globs)) {}
+// A list may name thousands of tensors, so names are looked up and only true globs are tried.
+Selector::Selector(std::vector<std::string> globs) : globs_(std::move(globs)) {
+  struct Index {
+    std::set<std::string> names;
+    std::vector<std::string> patterns;
+  };
+  const auto index = std::make_shared<Index>();
+  for (const std::string& glob : globs_) {
+    index->names.insert(glob);
+    if (glob.find_first_of("*?[") != std::string::npos) index->patterns.push_back(glob);
+  }
+  predicate_ = [index](const TensorInfo& info) {
+    return index->names.contains(info.name) ||
+           std::ranges::any_of(index->patterns,
+                               [&](const std::string& glob) { return matches(glob, info.name); });
+  };
+}
 
 bool Selector::operator()(const TensorInfo& info) const {
   check_stop();  // Nearly every view asks a selector about each tensor.
-  if (predicate_) return predicate_(info);
-  return std::ranges::any_of(globs_, [&](const std::string& glob) {
-    return glob == info.name || matches(glob, info.name);
-  });
+  return predicate_ && predicate_(info);
 }
 
 Selector Selector::operator!() const {

@@ -1,6 +1,7 @@
 #include "engine/catalog.h"
 
 #include <algorithm>
+#include <iterator>
 #include <numeric>
 
 #include "core/messages.h"
@@ -134,11 +135,41 @@ std::optional<std::size_t> Catalog::find(std::string_view name) const noexcept {
 
 std::size_t Catalog::index_of(std::string_view name) const {
   if (const std::optional<std::size_t> index = find(name)) return *index;
-  std::vector<std::string_view> names;
-  names.reserve(size());
-  for (const std::size_t index : by_name_) names.emplace_back(info(index).name);
   fail(ErrorCode::TensorNotFound, "{}: there is no tensor named {}{}", place(), in_quotes(name),
-       did_you_mean(name, names));
+       did_you_mean(name, names_near(name)));
+}
+
+// A caller may ask for many absent names and catch each error, so a large checkpoint offers only
+// the sorted neighbours of the name, and of the name with a wrapping prefix added or taken away.
+std::vector<std::string_view> Catalog::names_near(std::string_view name) const {
+  constexpr std::size_t kMostOfAll = 1000;
+  constexpr std::size_t kNeighbours = 16;
+  constexpr std::size_t kDeepestPrefix = 3;
+  const auto name_at = [this](std::size_t index) { return std::string_view(info(index).name); };
+  std::vector<std::string_view> names;
+  if (size() <= kMostOfAll) {
+    std::ranges::transform(by_name_, std::back_inserter(names), name_at);
+    return names;
+  }
+  const auto add_neighbours_of = [&](std::string_view text) {
+    const std::size_t place =
+        std::ranges::lower_bound(by_name_, text, {}, name_at) - by_name_.begin();
+    const std::size_t end = std::min(size(), place + kNeighbours);
+    for (std::size_t i = place - std::min(place, kNeighbours); i < end; ++i) {
+      names.push_back(name_at(by_name_[i]));
+    }
+  };
+  add_neighbours_of(name);
+  const std::string_view usual = name_at(by_name_[size() / 2]);
+  for (std::size_t depth = 0, added = 0, removed = 0; depth < kDeepestPrefix; ++depth) {
+    added = usual.find('.', added) + 1;
+    removed = name.find('.', removed) + 1;
+    add_neighbours_of(std::string(usual.substr(0, added)).append(name));
+    add_neighbours_of(name.substr(removed));
+  }
+  std::ranges::sort(names);
+  names.erase(std::unique(names.begin(), names.end()), names.end());
+  return names;
 }
 
 std::string Catalog::describe(std::size_t index) const {

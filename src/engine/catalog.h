@@ -123,6 +123,8 @@ class Catalog {
 
  private:
   void index_parts();
+  /// Those worth suggesting in the place of an absent name, sorted.
+  std::vector<std::string_view> names_near(std::string_view name) const;
   std::string stored_at(std::size_t index) const;
 
   std::shared_ptr<const Origin> origin_;

@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "bind/planner.h"
 #include "core/messages.h"
 #include "models/common_blocks.h"
 #include "models/common_keys.h"
@@ -47,7 +48,7 @@ Checkpoint without_copied_head(const Checkpoint& checkpoint, std::span<const Ten
   const Slot head{find_role(rows, kHeadRole)};
   const Ties ties{names.weight({find_role(rows, kEmbeddingRole)}), names.weight(head)};
   if (!checkpoint.contains(ties.embedding) || !checkpoint.contains(ties.head)) return checkpoint;
-  Scope(checkpoint, options).plan(make);
+  binding::Planner::plan_untouched(checkpoint, options, make);
   if (compare_stored_head(checkpoint, ties, options) == StoredHead::Copy) {
     const std::string prefix = names.module(head) + '.';
     return checkpoint.filter(

@@ -1,5 +1,6 @@
 // Loads whole models: by role as `ModelWeights`, or as a `Decoder`.
 
+#include "bind/planner.h"
 #include "core/messages.h"
 #include "core/stop.h"
 #include "loadstone/model_gguf.h"
@@ -65,7 +66,8 @@ std::uint64_t plan_model(const Input& input, const LoadOptions& options) {
   const StopScope scope(options.stop);
   const Model model =
       in_hub_convention(open(input, {.stop = options.stop, .on_warning = options.on_warning}));
-  return Scope(without_zero_biases(model, {}, false), options).plan(ModelBinder(model));
+  return binding::Planner::plan_untouched(without_zero_biases(model, {}, false), options,
+                                          ModelBinder(model));
 }
 
 Decoder load_decoder(const Input& input, const LoadOptions& options,
@@ -92,7 +94,8 @@ std::uint64_t plan_decoder(const Input& input, const LoadOptions& options,
       in_hub_convention(open(input, {.stop = options.stop, .on_warning = options.on_warning}));
   const Config chosen = config_for_decoder(model, config);
   const Checkpoint wanted = config ? model.checkpoint() : without_zero_biases(model, {}, false);
-  return Scope(wanted, options).plan([&](const Scope& root) { return Decoder(root, chosen); });
+  return binding::Planner::plan_untouched(wanted, options,
+                                          [&](const Scope& root) { return Decoder(root, chosen); });
 }
 
 }  // namespace loadstone::models

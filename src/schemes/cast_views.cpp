@@ -132,6 +132,16 @@ void require_float(DType dtype) {
   }
 }
 
+/// For a tensor that is cast by name. Throws if it is missing, or is a part of another.
+bool needs_cast(const Catalog& catalog, std::string_view name, DType dtype) {
+  const std::size_t index = catalog.index_of(name);
+  if (catalog.info(index).dtype == dtype) return false;
+  if (catalog.info(index).quantization.empty() || !catalog.is_part(index)) return true;
+  fail(ErrorCode::Unsupported,
+       "{}: it is part of a quantised weight ({}), and is not cast alone; cast the weight",
+       catalog.describe(index), catalog.info(index).quantization);
+}
+
 Scaling with_part_names(const Catalog& catalog, std::size_t index, const ScaledWeight& weight) {
   Scaling scaling = weight.layout();
   for (std::size_t i = 0; i < weight.companions().size(); ++i) {
@@ -167,15 +177,22 @@ Checkpoint Checkpoint::cast(DType dtype, const Selector& which) const {
 }
 
 Checkpoint Checkpoint::cast_tensor(std::string_view name, DType dtype) const {
-  const std::size_t index = catalog_->index_of(name);
-  if (catalog_->info(index).dtype == dtype) return *this;
-  if (!catalog_->info(index).quantization.empty() && catalog_->is_part(index)) {
-    fail(ErrorCode::Unsupported,
-         "{}: it is part of a quantised weight ({}), and is not cast alone; cast the weight",
-         catalog_->describe(index), catalog_->info(index).quantization);
-  }
+  if (!needs_cast(*catalog_, name, dtype)) return *this;
   return cast_view(
       *catalog_, [&](const TensorInfo& info) { return info.name == name; }, dtype, 0, true);
+}
+
+Checkpoint Checkpoint::cast_tensors(const std::map<std::string, DType>& dtypes) const {
+  std::map<DType, std::unordered_set<std::string_view>> names_by_dtype;
+  for (const auto& [name, dtype] : dtypes) {
+    if (needs_cast(*catalog_, name, dtype)) names_by_dtype[dtype].insert(name);
+  }
+  Checkpoint view = *this;
+  for (const auto& group : names_by_dtype) {
+    const auto is_named = [&](const TensorInfo& info) { return group.second.contains(info.name); };
+    view = cast_view(*view.catalog_, is_named, group.first, 0, true);
+  }
+  return view;
 }
 
 Checkpoint Checkpoint::dequantize(const DequantizeOptions& options) const {

@@ -170,6 +170,10 @@ class Unpacked final : public DerivedStep {
     return changed(input().extent(words_for(box)));
   }
 
+  std::size_t widest_value() const override {
+    return std::max(sizeof(float), divide_up(input().widest_value() * bits_, kWordBits));
+  }
+
  private:
   Box words_for(const Box& box) const { return with_last_axis_scaled(box, bits_, kWordBits); }
 
@@ -226,7 +230,11 @@ class EncodedAffine final : public DerivedStep {
         part_(part),
         bits_(layout.bits),
         group_(layout.block.back()),
-        per_group_(per_group(layout, part)) {}
+        per_group_(per_group(layout, part)) {
+    for_each_step(values, [this](const StepPtr& step) {
+      is_encoded_again_ |= dynamic_cast<const EncodedAffine*>(step.get()) != nullptr;
+    });
+  }
 
   /// How many of the part's elements belong to one group.
   static std::int64_t per_group(const Scaling& layout, AffinePart part) {
@@ -242,9 +250,11 @@ class EncodedAffine final : public DerivedStep {
                 auto* scales =
                     reinterpret_cast<float*>(for_scales.take(2 * groups * sizeof(float)));
                 float* biases = scales + groups;
+                const std::byte* values =
+                    is_encoded_again_ ? fetch_remembered(input(), values_for(piece), worker)
+                                      : fetch(input(), values_for(piece), worker, for_values);
                 require_encoded(kernels::scaled::kernels().encode_affine(
-                    {bits_, static_cast<std::size_t>(group_)},
-                    fetch(input(), values_for(piece), worker, for_values),
+                    {bits_, static_cast<std::size_t>(group_)}, values,
                     part_ == AffinePart::Words ? to : nullptr, scales, biases, groups * group_));
                 if (part_ == AffinePart::Words) return;
                 std::memcpy(to, part_ == AffinePart::Scales ? scales : biases, bytes(piece));
@@ -266,6 +276,8 @@ class EncodedAffine final : public DerivedStep {
   int bits_;
   std::int64_t group_;
   std::int64_t per_group_;
+  /// Decoding asks all three parts, so each round of encoding would triple the work before it.
+  bool is_encoded_again_ = false;
 };
 
 class AffineEncoder final : public Encoder {

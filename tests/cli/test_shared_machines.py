@@ -146,3 +146,15 @@ def test_mapping_says_when_it_reads_instead(cli, model, tmp_path):
 
     np.savez_compressed(tmp_path / "a.npz", w=np.ones(4))
     assert '"w": it is read and not mapped' in cli("load", tmp_path / "a.npz", "--io", "map").stderr
+
+
+@pytest.mark.parametrize(("width", "flags"), [(4096, ["--no-sync"]), (16384, ["--dry-run"])])
+def test_a_model_larger_than_the_address_space_goes_to_gguf(cli, tmp_path, width, flags):
+    folder = makers.tiny_llama(tmp_path / "model", width)
+    model = {"type": "BPE", "vocab": {"a": 0, "b": 1}, "merges": []}
+    split = {"type": "ByteLevel", "add_prefix_space": False}
+    (folder / "tokenizer.json").write_text(json.dumps({"model": model, "pre_tokenizer": split}))
+    (folder / "tokenizer_config.json").write_text('{"eos_token": "b"}')
+    arguments = [folder, tmp_path / "m.gguf", "--quantize", "Q4_0", *flags]
+    result = cli("convert", *arguments, preexec_fn=limited(AS=256 << 20))
+    assert "12 tensors" in result.stdout and "plain tensors" not in result.stdout

@@ -145,3 +145,12 @@ def test_chunks_make_up_the_tensor(large_model, large_tensors):
         assert len(data) < view.info("all").bytes
         joined += data
     assert joined == b"".join(large_tensors.values())
+
+
+@pytest.mark.parametrize(
+    "asked", ["model.layers.777.wieght", "layers.777.weight", "m.model.layers.777.weight"]
+)
+def test_a_large_checkpoint_still_suggests_a_name(asked):
+    checkpoint = loadstone.open({f"model.layers.{i}.weight": np.ones(1) for i in range(5000)})
+    with pytest.raises(KeyError, match=r'did you mean "model.layers.777.weight"\?'):
+        checkpoint[asked]

@@ -63,3 +63,13 @@ def test_wrong_arguments(scaled, tmp_path):
         checkpoint.to_gguf()
     with pytest.raises(ValueError, match="no GGUF model"):
         checkpoint.from_gguf()
+
+
+def test_many_rounds_of_quantising_give_what_single_rounds_do():
+    """If each round tripled the work, these 40 would never end."""
+    tensors = {"l.weight": np.random.default_rng(0).standard_normal((600, 256), np.float32)}
+    view = loadstone.open(tensors)
+    for type in ["mlx-8", "mlx-6", "mlx-4", "mlx-5"] * 10:
+        view = view.quantize(type).dequantize()
+        tensors = loadstone.open(tensors).quantize(type).dequantize().load()
+    assert view["l.weight"].tobytes() == tensors["l.weight"].tobytes()

@@ -46,6 +46,19 @@ const std::byte* fetch(const Step& step, const Box& box, Worker& worker, Scratch
   return bytes;
 }
 
+const std::byte* fetch_remembered(const Step& step, const Box& box, Worker& worker) {
+  Worker::Remembered& last = worker.remembered;
+  if (last.step != &step || last.box != box) {
+    Scratch scratch(worker);  // The step's own inputs may be remembered while it works.
+    const std::byte* bytes = fetch(step, box, worker, scratch);
+    last.step = nullptr;
+    last.bytes.assign(bytes, bytes + step.bytes(box));
+    last.box = box;
+    last.step = &step;
+  }
+  return last.bytes.data();
+}
+
 void produce_strided(const Step& step, const Box& box, std::byte* out, const Strides& out_strides,
                      Worker& worker) {
   const Shape shape = shape_of(box);

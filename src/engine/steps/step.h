@@ -117,6 +117,10 @@ inline std::optional<Extent> changed(std::optional<Extent> extent) {
 /// The box's bytes, row-major: in place if possible, else produced into `scratch`.
 const std::byte* fetch(const Step& step, const Box& box, Worker& worker, Scratch& scratch);
 
+/// `fetch`, for a costly step of which several others ask for the same box, one after another. The
+/// bytes are valid until the next call.
+const std::byte* fetch_remembered(const Step& step, const Box& box, Worker& worker);
+
 /// `produce`, to a destination with any strides.
 void produce_strided(const Step& step, const Box& box, std::byte* out, const Strides& out_strides,
                      Worker& worker);

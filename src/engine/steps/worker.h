@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/align.h"
+#include "core/box.h"
 #include "io/reader.h"
 #include "loadstone/dtype.h"
 
@@ -36,6 +37,13 @@ class Worker {
     *place = loaded;
     std::rotate(kept_.begin(), place, place + 1);
   }
+
+  /// The box that `fetch_remembered` made last.
+  struct Remembered {
+    const void* step = nullptr;
+    Box box;
+    std::vector<std::byte> bytes;
+  } remembered;
 
  private:
   friend class Scratch;

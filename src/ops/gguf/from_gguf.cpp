@@ -1,5 +1,6 @@
 #include <set>
 
+#include "bind/planner.h"
 #include "engine/steps/steps.h"
 #include "formats/sets/side_files.h"
 #include "loadstone/model_gguf.h"
@@ -83,7 +84,7 @@ Checkpoint from_gguf(const Checkpoint& model) {
   const Model translated(
       catalog.view(described_as_folder(model, json), transformers_tensors(catalog, sizes)));
   // The transforms rely on the shapes that this checks.
-  Scope(translated.checkpoint()).plan(ModelBinder(translated));
+  binding::Planner::plan_untouched(translated.checkpoint(), {}, ModelBinder(translated));
   return translated.checkpoint();
 }
 

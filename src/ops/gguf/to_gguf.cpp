@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "bind/planner.h"
 #include "engine/steps/steps.h"
 #include "loadstone/model_gguf.h"
 #include "models/binder.h"
@@ -176,7 +177,7 @@ Checkpoint to_gguf(const Checkpoint& model) {
   Checkpoint text = without_extras(resolved);
   require_no_scales(Catalog::of(text));
   ModelBinder binder(resolved);
-  Scope(text).plan(binder);
+  binding::Planner::plan_untouched(text, {}, binder);
 
   Metadata metadata = description.gguf_metadata
                           ? kept_metadata(model, sizes.size(keys::kVocabSize.key),

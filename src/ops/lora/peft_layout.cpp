@@ -7,6 +7,7 @@
 #include "core/stop.h"
 #include "core/strings.h"
 #include "ops/lora/layouts.h"
+#include "ops/lora/module_list.h"
 #include "ops/lora/module_patterns.h"
 #include "schemes/scaled_weight.h"
 
@@ -64,20 +65,20 @@ class PerModule {
   ModulePatterns patterns_;
 };
 
-bool ends_with_path(std::string_view path, std::string_view tail) {
-  return path.ends_with(tail) &&
-         (path.size() == tail.size() || path[path.size() - tail.size() - 1] == '.');
-}
+/// The config's lists of modules.
+struct ListedModules {
+  explicit ListedModules(const Settings& config)
+      : targets(config["target_modules"]),
+        excluded(config["exclude_modules"]),
+        saved(config["modules_to_save"]) {}
 
-/// Whether a list of the config names the module, which may have lost a prefix since.
-bool is_listed(const Settings& list, std::string_view module) {
-  return std::ranges::any_of(list.items(), [&](const Settings& item) {
-    const std::string entry = item.text().value_or("");
-    return ends_with_path(module, entry) || ends_with_path(entry, module);
-  });
-}
+  ModuleList targets;
+  ModuleList excluded;
+  ModuleList saved;
+};
 
-bool is_in_other_layer(const Settings& config, const std::string& module) {
+bool is_in_other_layer(const Settings& config, const ModuleList& targets,
+                       const std::string& module) {
   static const RE2 number(R"((?:^|\.)(\d+)\.)");
   const Settings layers = config["layers_to_transform"];
   if (layers.is_empty()) return false;
@@ -89,25 +90,23 @@ bool is_in_other_layer(const Settings& config, const std::string& module) {
     is_in_a_layer = true;
   }
   // A module that is listed by its whole name is adapted in any layer.
-  return is_in_a_layer && std::ranges::count(config["target_modules"].items(),
-                                             std::optional(module), &Settings::text) == 0;
+  return is_in_a_layer && !targets.has_entry(module);
 }
 
 /// PEFT passes over the tensors of a module that its config leaves out. Only lists are checked,
 /// since a pattern may need Python's look-arounds.
-void require_targeted(const Settings& config, const std::string& module) {
+void require_targeted(const Settings& config, const ListedModules& listed,
+                      const std::string& module) {
   const auto refuse = [&](const char* key) {
     config[key].refuse(
         fmt::format("which leaves out {}, though the adapter has its tensors", in_quotes(module)),
         ErrorCode::TensorUnused);
   };
-  if (config["exclude_modules"].is_list() && is_listed(config["exclude_modules"], module)) {
-    refuse("exclude_modules");
-  }
+  if (listed.excluded.covers(module)) refuse("exclude_modules");
   // To tie the head, PEFT takes it off the list.
   if (!config["target_modules"].is_list() || config["ensure_weight_tying"].flag() == true) return;
-  if (!is_listed(config["target_modules"], module)) refuse("target_modules");
-  if (is_in_other_layer(config, module)) refuse("layers_to_transform");
+  if (!listed.targets.covers(module)) refuse("target_modules");
+  if (is_in_other_layer(config, listed.targets, module)) refuse("layers_to_transform");
 }
 
 std::string without_wrappers(std::string name) {
@@ -146,7 +145,7 @@ bool collect_part(const std::string& name, const Catalog& tensors, std::size_t i
 /// copy, and that copy again under the plain name.
 enum class Copy : std::uint8_t { Original, Plain, Trained };
 
-void collect_replacement(std::string name, const Settings& config, const Catalog& tensors,
+void collect_replacement(std::string name, const ModuleList& saved, const Catalog& tensors,
                          std::size_t index,
                          std::map<std::string, std::map<Copy, StepPtr>>& copies) {
   static const RE2 lora_part(R"((?:^|\.)lora_)");
@@ -159,8 +158,7 @@ void collect_replacement(std::string name, const Settings& config, const Catalog
   Copy copy = Copy::Original;
   if (RE2::Replace(&name, trained, ".")) {
     copy = Copy::Trained;
-  } else if (!RE2::Replace(&name, original, ".") &&
-             is_listed(config["modules_to_save"], schemes::module_of(name))) {
+  } else if (!RE2::Replace(&name, original, ".") && saved.covers(schemes::module_of(name))) {
     copy = Copy::Plain;
   }
   if (!copies[name].emplace(copy, tensors.step(index)).second) {
@@ -176,11 +174,12 @@ void read_peft(const Settings& config, const Catalog& tensors, AdapterContents& 
   const auto is_on = [&](const char* key) { return config[key].flag().value_or(false); };
   contents.keeps_ties = is_on("ensure_weight_tying");
 
+  const ListedModules listed(config);
   std::map<std::string, std::map<Copy, StepPtr>> copies;
   for (std::size_t i = 0; i < tensors.size(); ++i) {
     const std::string name = without_wrappers(tensors.info(i).name);
     if (!collect_part(name, tensors, i, contents)) {
-      collect_replacement(name, config, tensors, i, copies);
+      collect_replacement(name, listed.saved, tensors, i, copies);
     }
   }
   for (const auto& [name, each] : copies) {
@@ -199,7 +198,7 @@ void read_peft(const Settings& config, const Catalog& tensors, AdapterContents& 
     update.scale = alphas.of(module).number().value_or(8) /
                    (is_on("use_rslora") ? std::sqrt(divisor) : divisor);
     check_update(contents, module, update, rank, is_on("use_dora"));
-    require_targeted(config, module);
+    require_targeted(config, listed, module);
     if (update.layer == Update::Layer::Embedding) continue;
     if (is_on("fan_in_fan_out")) update.layer = Update::Layer::FanInFanOut;
     if (is_on("lora_bias") != (update.bias != nullptr)) {

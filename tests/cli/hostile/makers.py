@@ -138,16 +138,23 @@ def onnx_external(number: int) -> bytes:
     return field(5, b"\x10\1" + field(8, b"%d" % number) + location + b"\x70\1")
 
 
-def tiny_llama(folder: Path) -> Path:
+def tiny_llama(folder: Path, width: int = 2) -> Path:
+    """Of zeros, in a sparse file."""
     folder.mkdir()
-    config = {"model_type": "llama", "hidden_size": 2, "intermediate_size": 2, "vocab_size": 2}
+    config = {
+        "model_type": "llama",
+        "hidden_size": width,
+        "intermediate_size": width,
+        "vocab_size": 2,
+    }
     config |= {"num_hidden_layers": 1, "num_attention_heads": 1}
     (folder / "config.json").write_text(json.dumps(config))
     layer = "model.layers.0"
     matrices = [f"{layer}.self_attn.{letter}_proj" for letter in "qkvo"]
     matrices += [f"{layer}.mlp.{word}_proj" for word in ("gate", "up", "down")]
     norms = [f"{layer}.input_layernorm", f"{layer}.post_attention_layernorm", "model.norm"]
-    shapes = {f"{name}.weight": [2, 2] for name in [*matrices, "model.embed_tokens", "lm_head"]}
-    shapes |= {f"{name}.weight": [2] for name in norms}
+    shapes = {f"{name}.weight": [width, width] for name in matrices}
+    shapes |= {f"{name}.weight": [2, width] for name in ["model.embed_tokens", "lm_head"]}
+    shapes |= {f"{name}.weight": [width] for name in norms}
     write(folder / "model.safetensors", *zero_tensors(shapes))
     return folder
