@@ -29,6 +29,12 @@ def prepare_environment(scratch: Path, stand_in: bool) -> dict[str, str]:
     for wheel in PACK.glob("wheels/*.whl"):
         with zipfile.ZipFile(wheel) as archive:
             archive.extractall(scratch / "site")
+    # An editable install would come before the pack's own package.
+    (scratch / "site").mkdir(exist_ok=True)
+    (scratch / "site/sitecustomize.py").write_text(
+        "import sys\n"
+        "sys.meta_path[:] = [f for f in sys.meta_path if 'loadstone' not in type(f).__module__]\n"
+    )
     return os.environ | {
         "PYTHONPATH": f"{PACK / 'python'}:{scratch / 'site'}",
         "PYTHONUNBUFFERED": "1",

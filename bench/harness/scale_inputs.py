@@ -42,7 +42,7 @@ def write_megabytes(path: Path, count: int) -> None:
 
 
 def write_experts(path: Path, shards: int) -> None:
-    """As DeepSeek-V3 is laid out: 576 tensors to a shard, half of them FP8 and half their scales."""
+    """As DeepSeek-V3 is laid out: 576 tensors to a shard, half FP8 and half their scales."""
     folder, weight_map = path.with_name("experts"), {}
     folder.mkdir()
     for shard in range(shards):

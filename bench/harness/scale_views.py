@@ -1,4 +1,4 @@
-"""How the time of Python's views grows when the names, and the list that picks them, grow tenfold."""
+"""How the time of a view grows when its tensors, and the list that picks them, grow tenfold."""
 
 import contextlib
 import json

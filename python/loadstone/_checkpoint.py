@@ -29,9 +29,9 @@ class Checkpoint(Views, Mapping[str, Any]):
     def __init__(
         self,
         opened: _native.Checkpoint,
-        recipe: _recipe.Recipe,
         framework: str,
         options: _options.Load,
+        recipe: _recipe.Recipe = _recipe.IN_MEMORY,
     ) -> None:
         self._opened = opened
         self._recipe = recipe
@@ -243,7 +243,7 @@ class Checkpoint(Views, Mapping[str, Any]):
 def _reopen(
     recipe: _recipe.Recipe, versions: dict[bytes, bytes], framework: str, options: _options.Load
 ) -> Checkpoint:
-    return Checkpoint(recipe.follow(versions), recipe, framework, options)
+    return Checkpoint(recipe.follow(versions), framework, options, recipe)
 
 
 def _watched(

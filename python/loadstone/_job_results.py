@@ -19,7 +19,7 @@ class ConvertResult:
     """What those files hold. Their `source` and `offset` are `None`."""
     note: str | None
     """Why the result may not be what was expected. It is also issued as a warning."""
-    deleted: tuple[Path, ...]
+    deleted: tuple[Path, ...] = ()
     """The rest of a set that was replaced."""
 
 

@@ -126,12 +126,8 @@ def open(
     opening = _recipe.Opening(
         tuple(_sources_to_reopen(source)), format or "", _options.limits(limits)
     )
-    checkpoint = Checkpoint(
-        opened,
-        _recipe.Recipe(opening),
-        framework,
-        _options.Load().updated(device=device, io=io, threads=threads),
-    )
+    options = _options.Load().updated(device=device, io=io, threads=threads)
+    checkpoint = Checkpoint(opened, framework, options, _recipe.Recipe(opening))
     return checkpoint if dtype is None else checkpoint.cast(_dtypes.name_of(dtype))
 
 

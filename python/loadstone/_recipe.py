@@ -117,6 +117,9 @@ class Recipe:
                 yield source
 
 
+IN_MEMORY = Recipe(Opening((Unshareable("memory"),), "", {}))
+
+
 def _require_unchanged(opened: _native.Checkpoint, versions: Mapping[bytes, bytes]) -> None:
     for file, version in opened.file_versions().items():
         if versions.get(file) != version:

@@ -15,6 +15,8 @@ struct Range {
   std::int64_t count = 0;
   std::int64_t step = 1;
 
+  bool operator==(const Range&) const = default;
+
   std::int64_t last() const { return start + (count - 1) * step; }
   /// The positions that `part` picks out of these.
   Range subrange(const Range& part) const {

@@ -14,6 +14,7 @@ using Clock = std::chrono::steady_clock;
 
 thread_local std::stop_token thread_token;
 thread_local StopCheck::State* innermost_check = nullptr;
+thread_local int interrupted_calls = 0;
 
 }  // namespace
 
@@ -32,7 +33,10 @@ class StopCheck::State {
     if (outer_ != nullptr) outer_->ask();
     if (Clock::now() < due_) return;
     due_ = Clock::time_point::max();  // The function may itself call the library.
-    if (should_stop_ && should_stop_()) {
+    ++interrupted_calls;
+    const bool stops = should_stop_ && should_stop_();
+    --interrupted_calls;
+    if (stops) {
       source_.request_stop();
     } else {
       due_ = Clock::now() + kStopInterval;
@@ -78,6 +82,18 @@ void check_stop() {
 void sleep_unless_stopped(std::chrono::milliseconds time) {
   for (const Clock::time_point end = Clock::now() + time; check_stop(), Clock::now() < end;) {
     std::this_thread::sleep_until(std::min(end, Clock::now() + kStopInterval));
+  }
+}
+
+void wait_for_lock(const std::function<bool()>& try_lock) {
+  const Clock::time_point deadline = Clock::now() + std::chrono::seconds(3);
+  while (!try_lock()) {
+    if (interrupted_calls != 0 && Clock::now() > deadline) {
+      throw Error(ErrorCode::InvalidArgument,
+                  "this call needs a file that the call which it interrupts is still fetching or "
+                  "saving; let the signal's handler set a flag, and make the call afterwards");
+    }
+    sleep_unless_stopped(std::chrono::milliseconds(2));
   }
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <optional>
 #include <stop_token>
 
@@ -40,5 +41,10 @@ void check_stop();
 
 /// Sleeps, and throws `Cancelled` as soon as the thread's token is stopped.
 void sleep_unless_stopped(std::chrono::milliseconds time);
+
+/// Calls `try_lock` until it gives true, and throws `Cancelled` if the thread is stopped first.
+/// Within a `StopCheck`'s function, as in a Python signal handler, the holder may be the very call
+/// that was interrupted. There it gives up after a few seconds, with an error that says so.
+void wait_for_lock(const std::function<bool()>& try_lock);
 
 }  // namespace loadstone

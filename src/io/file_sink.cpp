@@ -52,6 +52,17 @@ void require_replaceable(const fs::path& path) {
   }
 }
 
+void require_removable(const fs::path& path) {
+  struct stat file{};
+  struct stat folder{};
+  const uid_t user = geteuid();
+  if (user != 0 && lstat(path.c_str(), &file) == 0 && file.st_uid != user &&
+      stat(absolute_path(path).parent_path().c_str(), &folder) == 0 &&
+      (folder.st_mode & S_ISVTX) != 0 && folder.st_uid != user) {
+    fail_system(path.native(), "replace", EPERM);
+  }
+}
+
 void require_writable(const fs::path& folder, std::uint64_t bytes) {
   fs::path existing = absolute_path(folder);
   while (!entry_exists(existing)) existing = existing.parent_path();

@@ -48,6 +48,9 @@ class FileSink final : public Sink {
 /// save must not replace.
 void require_replaceable(const std::filesystem::path& path);
 
+/// Throws if `path` is another user's in a folder like `/tmp`, where only its owner can replace it.
+void require_removable(const std::filesystem::path& path);
+
 /// Throws unless files of this many bytes can be made in `folder`, which need not exist yet. It
 /// leaves nothing behind.
 void require_writable(const std::filesystem::path& folder, std::uint64_t bytes);

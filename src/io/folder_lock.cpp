@@ -10,9 +10,12 @@
 #include <array>
 #include <cerrno>
 #include <ctime>
+#include <functional>
+#include <utility>
 
 #include "core/stop.h"
 #include "io/folder.h"
+#include "io/wait_notices.h"
 
 namespace loadstone::io {
 namespace {
@@ -20,15 +23,19 @@ namespace {
 namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 
-/// Calls `attempt` until it gives true or `patience` has passed, and gives its last answer.
-template <class Attempt>
-bool try_for(std::chrono::milliseconds patience, Attempt attempt) {
-  for (auto pause = 1ms; !attempt(); pause = std::min(2 * pause, kStopInterval)) {
-    if (patience < pause) return false;
-    sleep_unless_stopped(pause);
-    patience -= pause;
-  }
-  return true;
+/// Calls `try_lock` until it gives true or `patience` has passed. A long wait is announced.
+void wait_for_folder(const fs::path& folder, std::chrono::milliseconds patience,
+                     const std::function<bool()>& try_lock) {
+  const auto start = std::chrono::steady_clock::now();
+  bool is_announced = false;
+  wait_for_lock([&] {
+    if (try_lock()) return true;
+    const auto now = std::chrono::steady_clock::now();
+    if (now - start > 5s && !std::exchange(is_announced, true)) {
+      WaitScope::announce({folder.native() + ": waiting for another process's lock on it", now});
+    }
+    return std::chrono::duration_cast<std::chrono::milliseconds>(now - start) >= patience;
+  });
 }
 
 bool is_on_local_file_system(const Descriptor& file) {
@@ -56,7 +63,7 @@ bool changed_since(const fs::path& path, std::time_t time) {
 Descriptor lock_folder(const fs::path& folder, std::chrono::milliseconds patience) {
   Descriptor opened = Descriptor::open(folder, O_RDONLY | O_DIRECTORY);
   bool is_held = false;
-  try_for(patience, [&] {
+  wait_for_folder(folder, patience, [&] {
     is_held = opened && flock(opened.get(), LOCK_EX | LOCK_NB) == 0;
     return is_held || !opened || errno != EWOULDBLOCK;
   });
@@ -81,9 +88,12 @@ bool is_abandoned(const fs::path& folder) {
 FolderLock::FolderLock(const fs::path& marker) : kernels_lock_(lock_folder(marker.parent_path())) {
   if (excludes_others(kernels_lock_, marker.parent_path())) return;
   marker_ = marker;
-  try_for(1min, [&] {
+  wait_for_folder(marker, std::chrono::milliseconds::max(), [&] {
     if (mkdir(marker.c_str(), 0777) == 0) return true;
     if (errno != EEXIST) fail_system(marker.native(), "make the folder", errno);
+    // Hosts' clocks may differ by a minute or two.
+    const std::time_t long_ago = std::time(nullptr) - std::chrono::seconds(5min).count();
+    if (!changed_since(marker, long_ago)) discard_if_empty(marker);
     return false;
   });
 }

@@ -24,7 +24,7 @@ bool is_abandoned(const std::filesystem::path& folder);
 class FolderLock {
  public:
   /// Where the kernel's locks are not trusted, the lock is to have made `marker`, an empty folder
-  /// within the one to lock. A marker that stays for a minute is taken to be a dead process's.
+  /// within the one to lock. A marker that is five minutes old is taken to be a dead process's.
   explicit FolderLock(const std::filesystem::path& marker);
   FolderLock(const FolderLock&) = delete;
   FolderLock& operator=(const FolderLock&) = delete;

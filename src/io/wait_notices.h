@@ -7,8 +7,8 @@
 
 #include "loadstone/options.h"
 
-// How the notice of a long wait for a server gets from the thread that waits to the callback of the
-// thread that called the library.
+// How the notice of a long wait, for a server or a lock, gets from the thread that waits to the
+// callback of the thread that called the library.
 
 namespace loadstone::io {
 

@@ -64,6 +64,17 @@ Checkpoint without_copied_head(const Checkpoint& checkpoint, std::span<const Ten
   return checkpoint;
 }
 
+void require_enough_tensors(const Model& model) {
+  constexpr std::size_t kAlwaysListed = 4096;
+  const std::size_t modules = model.hyperparameters().slots().size();
+  const std::size_t tensors = model.checkpoint().size();
+  if (modules <= kAlwaysListed + 4 * tensors) return;
+  fail(ErrorCode::TensorNotFound,
+       "{}: the tensors do not fit the model: its config gives it {} modules, and with {} tensors "
+       "most are missing",
+       model.checkpoint().name(), grouped(modules), grouped(tensors));
+}
+
 Checkpoint without_zero_biases(const Model& model, const LoadOptions& options, bool reads) {
   const Checkpoint& checkpoint = model.checkpoint();
   if (model.family() == nullptr || !model.config() || !schemes::quantization_in(*model.config())) {
@@ -96,7 +107,9 @@ Checkpoint without_zero_biases(const Model& model, const LoadOptions& options, b
 ModelBinder::ModelBinder(const Model& model)
     : model_(model),
       sizes_(model.hyperparameters()),
-      is_tied_(sizes_.family().tensor(kHeadRole) != nullptr && sizes_.flag(keys::kTied.key)) {}
+      is_tied_(sizes_.family().tensor(kHeadRole) != nullptr && sizes_.flag(keys::kTied.key)) {
+  require_enough_tensors(model);
+}
 
 Checkpoint ModelBinder::settle_stored_head(const Checkpoint& checkpoint,
                                            const LoadOptions& options) {

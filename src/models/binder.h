@@ -38,6 +38,10 @@ Checkpoint without_copied_head(const Checkpoint& checkpoint, std::span<const Ten
                                const std::function<void(const Scope&)>& make,
                                const LoadOptions& options, bool& is_tied);
 
+/// Throws if the config gives the model far more modules than the checkpoint has tensors. Naming
+/// each that is missing would let a config of a few bytes cost gigabytes.
+void require_enough_tensors(const Model& model);
+
 /// AutoGPTQ gives every quantised layer a bias, of zeros where the model has none. The result lacks
 /// those, and `options.on_warning` hears of them. With `reads` false, no data is read, and each
 /// such bias is taken to be zeros. A model whose config names no quantisation is given back as it

@@ -46,6 +46,7 @@ void warn_of_extras(const Model& model, const LoadOptions& options) {
 Config config_for_decoder(const Model& model, const std::optional<Config>& given) {
   if (given) return *given;
   Config config = decoder_config(model.hyperparameters());
+  require_enough_tensors(model);
   if (!model.family()->has_experts()) return config;
   fail(ErrorCode::Unsupported, "{}: {} has experts, which a Decoder cannot hold; use load_model",
        model.checkpoint().name(), config.architecture);

@@ -80,6 +80,7 @@ class Assembler {
     const Entries& added = catalog.entries();
     formats::Contents part{catalog.origin().description, added.infos};
     part.description.warnings = checkpoint.warnings();
+    part.description.file_versions = checkpoint.file_versions();
     entries_.steps.insert(entries_.steps.end(), added.steps.begin(), added.steps.end());
     entries_.inherit_changes(added);
     join(std::move(part));

@@ -82,11 +82,13 @@ def merge(cli, tmp_path):
         ["a{0,1000}" * 4000],
         [r"\pL" * 10_000],
         [rf".*a.{{20}}{i}" for i in range(5000)],
+        [rf"(.?){{250}}{i}" for i in range(700)],
     ],
-    ids=["classes", "nested", "repeats", "one long", "many"],
+    ids=["classes", "nested", "repeats", "one long", "many", "slow to match"],
 )
 def test_costly_patterns_are_refused(merge, patterns):
-    error = merge(["m"], dict.fromkeys(patterns, 2), status=1)
+    modules = [f"model.layers.{i}.self_attn.q_proj" for i in range(200)]
+    error = merge(modules, dict.fromkeys(patterns, 2), status=1)
     assert "adapter_config.json: " in error and "no memory" not in error
 
 
@@ -96,13 +98,43 @@ def test_a_pattern_for_each_of_many_modules_is_cheap(merge):
 
 
 def test_the_first_pattern_wins_as_in_pythons_re(merge):
-    modules = ["h.1.0", "h.110", "a.h.1.0", "ah.1.0", "x.self_attn", "q", "b.q", "b.k", "c.v-1"]
-    patterns = [r"^q", r"^h\.1\.0$", "[bc].k", "h.1.0", "self.attn", "q", "k", "v-1", r"\w+\.q"]
+    modules = [
+        "h.1.0",
+        "h.110",
+        "a.h.1.0",
+        "ah.1.0",
+        "x.self_attn",
+        "q",
+        "b.q",
+        "b.k",
+        "c.v-1",
+        "xup",
+    ]
+    patterns = [
+        r"^q",
+        r"^h\.1\.0$",
+        "[bc].k",
+        "h.1.0",
+        "self.attn",
+        "q",
+        "k",
+        "v-1",
+        r"\w+\.q",
+        ".*up",
+    ]
     alphas = {pattern: number for number, pattern in enumerate(patterns, 2)}
     assert merge(modules, alphas) == {
         module: next((alphas[p] for p in patterns if re.match(rf"(.*\.)?({p})$", module)), 1)
         for module in modules
     }
+
+
+def test_a_config_of_far_too_many_modules_is_refused_as_a_whole(cli, tmp_path):
+    config = makers.tiny_llama(tmp_path / "model") / "config.json"
+    experts = {"model_type": "qwen3_moe", "num_experts": 100_000, "norm_topk_prob": True}
+    config.write_text(json.dumps(json.loads(config.read_text()) | experts))
+    said = cli("convert", config.parent, tmp_path / "m.gguf", preexec_fn=within_256_mb).stderr
+    assert "modules, and with 12 tensors most are missing" in said
 
 
 def test_a_real_pickle_gets_memory_for_each_of_its_arrays(cli, tmp_path):

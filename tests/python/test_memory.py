@@ -42,6 +42,7 @@ def test_writing_changes_neither_the_file_nor_a_later_load(large_model, large_te
 
 
 @pytest.mark.parametrize("mode", ["auto", "map"])
+@pytest.mark.filterwarnings("ignore:.*read and not mapped")
 def test_writing_changes_no_source_in_memory(model, tensors, mode):
     data, before = model.read_bytes(), tensors["ids"].copy()
     for source in (data, tensors):

@@ -68,6 +68,10 @@ def test_relative_paths_hold_in_another_directory(tuned):
     assert pickle.loads(pickle.dumps(tuned))["m.weight"].item() == 3
 
 
+def test_a_list_keeps_what_its_parts_have_read(tuned, model):
+    assert pickle.loads(pickle.dumps(loadstone.open([tuned, model])))["m.weight"].item() == 3
+
+
 @pytest.mark.parametrize("pickled_first", [True, False])
 @pytest.mark.parametrize(
     "name",

@@ -83,6 +83,8 @@ OVERTAKEN_SAVE = """
     for age, name in enumerate(["recent", "old"]):
         os.mkdir(staging := f"{folder}/.model.safetensors.saving-{name}")
         os.utime(staging, (0, os.stat(staging).st_mtime - age * 2 * 86400))
+    os.mkdir(marker := f"{folder}/.loadstone-publishing")  # A killed save's.
+    os.utime(marker, (0, 0))
     with loadstone.Writer(folder, dict.fromkeys("ab", ("F32", (2,))), max_shard_size=8) as slow:
         slow.write("a", ones)
         loadstone.save(folder, {"a": 0 * ones, "b": 0 * ones}, max_shard_size=8)

@@ -1,5 +1,7 @@
 """The credential chain. Every address that a test here could lead to is a mock's on 127.0.0.1."""
 
+from pathlib import Path
+
 import pytest
 
 from aws_setup import (  # noqa: F401
@@ -213,3 +215,10 @@ def test_a_profile_that_gives_no_keys_is_an_error(cli, aws, setenv, settings, sa
     setenv(AWS_PROFILE="lab")
     assert_refused(cli, said, url="s3://public/model.safetensors", status=status)
     assert aws.requests == []
+
+
+def test_settings_that_are_not_needed_do_no_harm(cli, aws):
+    configure("[profile other]\nnote = a long one\n  that goes on\n")
+    (Path.home() / ".aws/credentials").unlink()
+    (Path.home() / ".aws/credentials").mkdir()
+    cli("load", "s3://public/model.safetensors")

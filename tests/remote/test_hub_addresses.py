@@ -221,3 +221,8 @@ def test_a_file_that_changes_in_a_bucket_is_never_mixed(hub):
     hub.cdn.epoch += 1
     with fails("file_changed", "model.safetensors"):
         checkpoint.load()
+
+
+def test_a_plain_file_on_a_mirrors_host_is_no_repository(server, setenv):
+    setenv(HF_ENDPOINT=server.url)
+    assert_same(load(server.put("/files/m.safetensors", MODEL)))

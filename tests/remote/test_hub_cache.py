@@ -1,12 +1,14 @@
 """Opening from the Hub's cache, with and without the Hub."""
 
 import json
+import shutil
 
 import pytest
 
 import loadstone
 from samples import (
     MODEL,
+    OTHER_MODEL,
     OTHER_TENSORS,
     SIDE_FILES,
     TENSORS,
@@ -152,3 +154,18 @@ def test_what_a_cached_commit_lacks_still_comes_from_the_hub(hub, cache, tmp_pat
     loadstone.convert(f"{URL}@{sha}", tmp_path / "out", sync=False)
     assert set(SIDE_FILES) < set(read_files(tmp_path / "out"))
     assert hub.resolved() == [(sha, lacking)]
+
+
+def test_a_partly_cached_commit_gives_the_repositorys_first_choice(hub):
+    files = {"model.safetensors": MODEL, "adapter_model.safetensors": OTHER_MODEL}
+    sha = hub.commit("owner/model", files)
+    snapshot = loadstone.pull(URL, include="adapter_*")
+    shutil.rmtree(snapshot.parents[1] / "listings")  # huggingface_hub records none for one file.
+    assert_same(load(f"{URL}@{sha}"))
+
+
+@pytest.mark.parametrize("status", [429, 503])
+def test_a_pull_waits_for_a_busy_hub_rather_than_keep_the_old_commit(hub, cached, status):
+    sha = hub.commit("owner/model", sharded(OTHER_TENSORS))
+    hub.before = lambda exchange, _: len(hub.requests) == 1 and not exchange.reply(status)
+    assert loadstone.pull(URL).name == sha

@@ -80,7 +80,8 @@ def test_only_the_hub_can_be_pulled(cli, server):
         assert "hf://" in cli("pull", source, status=2).stderr
 
 
-def test_where_the_cache_is(hub, setenv, tmp_path):
+def test_where_the_cache_is(hub, setenv, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # A path that is not expanded is a relative one.
     hub.commit("datasets/owner/model", FILES)
     for variables, root in (
         ({"HF_HOME": None}, "home/.cache/huggingface/hub"),

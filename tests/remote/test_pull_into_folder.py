@@ -132,3 +132,11 @@ def test_what_is_no_folder(hub, tmp_path):
         loadstone.pull(URL, 5)
     with pytest.raises(loadstone.Error, match="file: cannot make the folder"):
         loadstone.pull(URL, write_files(tmp_path, {"file": b"Mine"}) / "file")
+
+
+def test_another_models_files_in_the_folder_are_named(cli, hub, folder):
+    hub.commit("owner/model", {"pytorch_model.bin": MODEL, "config.json": b"{}"})
+    write_files(folder, {"model.safetensors": OTHER_MODEL, "chat_template.jinja": b"old"})
+    said = cli("pull", URL, folder).stderr
+    assert "model.safetensors stays, and" in said and "chat_template.jinja stays, though" in said
+    assert "config.json" not in said

@@ -96,3 +96,17 @@ def test_a_call_that_compares_a_tied_head(server, call):
     server.put("/config.json", json.dumps(LLAMA).encode())
     server.inject(faults.stall_at_once, at=500_000)
     assert_ctrl_c_ends(server, *python(f"url = '{server.url}/'; loadstone.{call}"))
+
+
+def test_a_signals_handler_that_needs_the_stalled_file_gets_an_error(hub):
+    hub.commit("owner/model", {"model.safetensors": MODEL, "config.json": b"{}"})
+    hub.before = lambda exchange, _: "config.json" in exchange.path and not exchange.stall()
+    code = """
+        import signal
+        checkpoint = loadstone.open("hf://owner/model")
+        signal.signal(signal.SIGALRM, lambda *_: checkpoint.side_file("config.json"))
+        signal.setitimer(signal.ITIMER_REAL, 0.5)
+        checkpoint.side_file("config.json")
+    """
+    result = subprocess.run(python(code), capture_output=True, text=True, timeout=60, check=False)
+    assert "let the signal's handler set a flag" in result.stderr

@@ -156,7 +156,7 @@ void OutputFiles::plan_set(formats::Destination destination, const Declaration& 
         formats::find_side_files(from, declaration.source_set, destination.folder,
                                  declaration.made_files(), declaration.outdated_files);
   }
-  std::vector<Warning> warnings = formats::leftover_weights(destination);
+  std::vector<Warning> warnings = formats::leftover_weights(destination.folder, destination.set);
   const auto warn_of = [&](std::string_view what, const std::vector<std::string>& names) {
     if (names.empty()) return;
     warnings.push_back(

@@ -33,16 +33,17 @@ std::vector<Warning> leftover_side_files(const std::filesystem::path& folder,
   return warnings;
 }
 
-std::vector<Warning> leftover_weights(const Destination& destination) {
+std::vector<Warning> leftover_weights(const std::filesystem::path& folder, const std::string& set,
+                                      std::span<const std::filesystem::path> written) {
   std::vector<Warning> warnings;
-  if (!is_standard_set_name(destination.set)) return warnings;
+  if (!is_standard_set_name(set)) return warnings;
   for (const std::string_view preferred : standard_set_names()) {
-    if (preferred == destination.set) break;
+    if (preferred == set) break;
     // PEFT looks only for an adapter, and the loaders of models never for one.
-    if (preferred.starts_with("adapter") != destination.set.starts_with("adapter")) continue;
+    if (preferred.starts_with("adapter") != set.starts_with("adapter")) continue;
     for (const std::string& name : {std::string(preferred), index_name(preferred)}) {
-      const std::filesystem::path path = destination.folder / name;
-      if (!io::entry_exists(path)) continue;
+      const std::filesystem::path path = folder / name;
+      if (!io::entry_exists(path) || std::ranges::count(written, path) != 0) continue;
       warnings.push_back(
           {WarningCode::Ignored,
            path.native() + " stays, and loaders will open it in place of the new weights"});

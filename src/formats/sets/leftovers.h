@@ -2,9 +2,9 @@
 
 #include <filesystem>
 #include <span>
+#include <string>
 #include <vector>
 
-#include "formats/sets/destination.h"
 #include "loadstone/error.h"
 
 // Files that a save leaves in its folder, and that loaders would take for a part of what it wrote.
@@ -15,7 +15,8 @@ namespace loadstone::formats {
 std::vector<Warning> leftover_side_files(const std::filesystem::path& folder,
                                          std::span<const std::filesystem::path> written);
 
-/// A warning for each set of weights that loaders prefer to the destination's.
-std::vector<Warning> leftover_weights(const Destination& destination);
+/// A warning for each set of weights that loaders prefer to `set`, and that is not among `written`.
+std::vector<Warning> leftover_weights(const std::filesystem::path& folder, const std::string& set,
+                                      std::span<const std::filesystem::path> written = {});
 
 }  // namespace loadstone::formats

@@ -145,7 +145,7 @@ void SetSaver::commit() {
   }
   if (keeps_index()) stage_index(kFinalIndex, "");
 
-  const io::FolderLock lock(folder_ / fmt::format(".{}.publishing", set));
+  const io::FolderLock lock(folder_ / ".loadstone-publishing");
   const std::vector<fs::path> abandoned = abandoned_staging();
   const std::vector<std::string> replaced = old_files(abandoned);
   check_destination();

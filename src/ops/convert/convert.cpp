@@ -64,6 +64,8 @@ ConvertResult write_converted(const Checkpoint& view, const std::filesystem::pat
   for (const TensorInfo& info : view.infos()) start.total += info.bytes;
   if (options.dry_run) {
     io::require_writable(result.files.front().parent_path(), options.compress ? 0 : start.total);
+    std::ranges::for_each(result.files, io::require_removable);
+    std::ranges::for_each(result.deleted, io::require_removable);
     return result;
   }
   if (options.progress) options.progress(start);

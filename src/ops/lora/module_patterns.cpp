@@ -5,9 +5,14 @@
 
 #include "core/align.h"
 #include "core/messages.h"
+#include "core/stop.h"
 
 namespace loadstone::lora {
 namespace {
+
+// What matching may cost at worst: about a second for 50 kB of names.
+constexpr double kWorkPerByte = 4000;
+constexpr double kFreeBytes = 10'000;
 
 /// The memory that RE2 may use for the pattern. It expands a counted repeat and a class of Unicode
 /// before it checks its own limit, so those are estimated from the text.
@@ -26,7 +31,11 @@ std::uint64_t memory_for_pattern(const std::string& pattern) {
 }  // namespace
 
 ModulePatterns::ModulePatterns(const std::vector<std::string>& patterns, std::string_view place,
-                               formats::Budget& budget) {
+                               formats::Budget& budget, const Limits& limits)
+    : place_(place),
+      work_per_byte_(kWorkPerByte * std::max(1.0, static_cast<double>(limits.metadata_bytes) /
+                                                      Limits{}.metadata_bytes)),
+      work_left_(kFreeBytes * work_per_byte_) {
   for (std::size_t i = 0; i < patterns.size(); ++i) {
     if (add_as_name(patterns[i], i)) continue;
     const std::uint64_t bytes = memory_for_pattern(patterns[i]);
@@ -52,45 +61,57 @@ ModulePatterns::ModulePatterns(const std::vector<std::string>& patterns, std::st
 }
 
 bool ModulePatterns::add_as_name(std::string_view pattern, std::size_t index) {
-  static const RE2 plain(R"(\^?(?:[\w.-]|\\[._-])+\$?)", RE2::Latin1);
-  if (!RE2::FullMatch({pattern.data(), pattern.size()}, plain)) return false;
-  const bool is_whole = pattern.starts_with('^');
+  static const RE2 plain(R"((\^?\.\*|\^?)((?:[\w.-]|\\[._-])+)\$?)", RE2::Latin1);
+  std::string lead;
+  std::string text;
+  if (!RE2::FullMatch({pattern.data(), pattern.size()}, plain, &lead, &text)) return false;
   std::string name;
   std::vector<std::size_t> wildcards;
-  for (std::size_t i = is_whole ? 1 : 0; i < pattern.size() && pattern[i] != '$'; ++i) {
-    if (pattern[i] == '.') wildcards.push_back(name.size());
-    name += pattern[i] == '.' ? '\0' : pattern[pattern[i] == '\\' ? ++i : i];
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == '.') wildcards.push_back(name.size());
+    name += text[i] == '.' ? '\0' : text[text[i] == '\\' ? ++i : i];
   }
-  wildcards_[name.size()].insert(std::move(wildcards));
-  names_.try_emplace({std::move(name), is_whole}, index);
+  const Start start = lead.empty()  ? Start::AtPart
+                      : lead == "^" ? Start::AtBeginning
+                                    : Start::Anywhere;
+  wildcards_.emplace(name.size(), std::move(wildcards));
+  names_.try_emplace({std::move(name), start}, index);
   return true;
 }
 
-std::optional<std::size_t> ModulePatterns::find_name(std::string_view tail, bool is_whole) const {
+std::optional<std::size_t> ModulePatterns::find_name(std::string_view module) const {
   std::optional<std::size_t> first;
-  const auto of_this_length = wildcards_.find(tail.size());
-  if (of_this_length == wildcards_.end()) return first;
-  for (const std::vector<std::size_t>& wildcards : of_this_length->second) {
-    std::string name(tail);
-    for (const std::size_t place : wildcards) name[place] = '\0';
-    for (const bool must_be_whole : {false, is_whole}) {
-      const auto found = names_.find({name, must_be_whole});
+  for (const auto& [length, wildcards] : wildcards_) {
+    if (length > module.size()) break;
+    const std::size_t from = module.size() - length;
+    std::pair key(std::string(module.substr(from)), Start::Anywhere);
+    for (const std::size_t place : wildcards) key.first[place] = '\0';
+    for (const Start start : {Start::Anywhere, Start::AtPart, Start::AtBeginning}) {
+      if (from != 0 &&
+          (start == Start::AtBeginning || (start == Start::AtPart && module[from - 1] != '.')))
+        break;
+      key.second = start;
+      const auto found = names_.find(key);
       if (found != names_.end()) first = std::min(found->second, first.value_or(SIZE_MAX));
     }
   }
   return first;
 }
 
-std::optional<std::size_t> ModulePatterns::find(const std::string& module) const {
-  std::optional<std::size_t> first;
-  for (std::size_t start = 0; start < module.size(); ++start) {
-    if (start != 0 && module[start - 1] != '.') continue;
-    if (const auto found = find_name(std::string_view(module).substr(start), start == 0)) {
-      first = std::min(*found, first.value_or(SIZE_MAX));
-    }
-  }
+std::optional<std::size_t> ModulePatterns::find(const std::string& module) {
+  const auto length = static_cast<double>(module.size());
+  work_left_ += length * work_per_byte_;
+  const std::optional<std::size_t> first = find_name(module);
   for (const auto& [index, expression] : expressions_) {
     if (index > first.value_or(SIZE_MAX)) break;
+    check_stop();
+    work_left_ -= length * expression.ProgramSize();
+    if (work_left_ < 0) {
+      fail(ErrorCode::LimitExceeded,
+           "{} has patterns that would take too long to match; plain names cost nothing, and a "
+           "higher limits.metadata_bytes allows more",
+           place_);
+    }
     if (RE2::FullMatch(module, expression)) return index;
   }
   return first;

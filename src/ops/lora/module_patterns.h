@@ -3,6 +3,7 @@
 #include <re2/re2.h>
 
 #include <cstddef>
+#include <cstdint>
 #include <deque>
 #include <map>
 #include <optional>
@@ -13,6 +14,7 @@
 #include <vector>
 
 #include "formats/budget.h"
+#include "loadstone/options.h"
 
 namespace loadstone::lora {
 
@@ -23,21 +25,27 @@ class ModulePatterns {
  public:
   /// `place` begins the messages. What compiling costs is paid from `budget` beforehand.
   ModulePatterns(const std::vector<std::string>& patterns, std::string_view place,
-                 formats::Budget& budget);
+                 formats::Budget& budget, const Limits& limits);
 
-  /// The index of the first pattern that matches.
-  std::optional<std::size_t> find(const std::string& module) const;
+  /// The index of the first pattern that matches. Throws once matching has cost far more than the
+  /// patterns and the names so far are long.
+  std::optional<std::size_t> find(const std::string& module);
 
  private:
+  /// Where in a module's name a plain name may begin.
+  enum class Start : std::uint8_t { Anywhere, AtPart, AtBeginning };
+
   /// False if the pattern is more than a name, in which a bare dot stands for any character.
   bool add_as_name(std::string_view pattern, std::size_t index);
-  std::optional<std::size_t> find_name(std::string_view tail, bool is_whole) const;
+  std::optional<std::size_t> find_name(std::string_view module) const;
 
-  /// By a name with a NUL for each bare dot, and by whether it must match the whole module.
-  std::map<std::pair<std::string, bool>, std::size_t> names_;
-  /// By the names' length, the places at which they have bare dots.
-  std::map<std::size_t, std::set<std::vector<std::size_t>>> wildcards_;
+  std::string place_;
+  std::map<std::pair<std::string, Start>, std::size_t> names_;  // With a NUL for each bare dot.
+  /// Each length that a name has, with the places of its bare dots.
+  std::set<std::pair<std::size_t, std::vector<std::size_t>>> wildcards_;
   std::deque<std::pair<std::size_t, const RE2>> expressions_;
+  double work_per_byte_;
+  double work_left_;  // In steps of an expression, each for one letter.
 };
 
 }  // namespace loadstone::lora

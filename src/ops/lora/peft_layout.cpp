@@ -47,13 +47,13 @@ void refuse_unapplied_options(const Settings& config) {
 class PerModule {
  public:
   PerModule(const Settings& config, const char* key, const char* patterns_key,
-            formats::Budget& budget)
+            formats::Budget& budget, const Limits& limits)
       : usual_(config[key]),
         overrides_(config[patterns_key]),
         keys_(overrides_.keys_as_written()),
-        patterns_(keys_, fmt::format("{}: {}", config.file(), patterns_key), budget) {}
+        patterns_(keys_, fmt::format("{}: {}", config.file(), patterns_key), budget, limits) {}
 
-  Settings of(const std::string& module) const {
+  Settings of(const std::string& module) {
     const std::optional<std::size_t> first = patterns_.find(module);
     return first ? overrides_[keys_[*first]] : usual_;
   }
@@ -187,10 +187,10 @@ void read_peft(const Settings& config, const Catalog& tensors, AdapterContents& 
     contents.replacements[name] = {values, copy != Copy::Original};
   }
 
-  formats::Budget budget(config.file(), config.file_size(), "its patterns",
-                         tensors.origin().description.limits.metadata_bytes);
-  const PerModule ranks(config, "r", "rank_pattern", budget);
-  const PerModule alphas(config, "lora_alpha", "alpha_pattern", budget);
+  const Limits& limits = tensors.origin().description.limits;
+  formats::Budget budget(config.file(), config.file_size(), "its patterns", limits.metadata_bytes);
+  PerModule ranks(config, "r", "rank_pattern", budget, limits);
+  PerModule alphas(config, "lora_alpha", "alpha_pattern", budget, limits);
   for (auto& [module, update] : contents.updates) {
     check_stop();
     const std::int64_t rank = ranks.of(module).integer(1, kLargestLoraRank).value_or(8);

@@ -70,6 +70,8 @@ class Writer::State {
   }
 
   void write(const Supply& supply) {
+    const StopScope scope(options_.stop);  // The first byte may have to wait for a folder's lock.
+    const io::WaitScope waits(options_.on_warning);
     auto position = supply.positions.begin();
     for (const Chunk& chunk : supply.checkpoint.chunks({.io = options_.io,
                                                         .threads = options_.threads,

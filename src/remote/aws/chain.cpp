@@ -171,7 +171,9 @@ Identity find_identity(const Config& config, const std::string& place) {
   }
   if (source) {
     return {std::make_shared<KeyCache>(place, *source),
-            fmt::format("the credentials came from {}; check them, the key and the region",
+            fmt::format("the credentials came from {}; check them, the key and the region. A "
+                        "public bucket needs no credentials: to leave profiles out, set "
+                        "AWS_CONFIG_FILE and AWS_SHARED_CREDENTIALS_FILE to /dev/null",
                         source->name)};
   }
   const std::string tried = fmt::format(

@@ -21,9 +21,9 @@ std::string text_of_file(const std::string& path) {
   return formats::read_side_file(*io::local_place(path).open(), {});
 }
 
-// /dev/null is the usual way to turn one of the files off.
+// As in AWS's SDKs, what cannot be read counts as empty. So /dev/null turns a file off.
 std::map<std::string, Section> sections_of_file(const std::string& path) {
-  if (path == "/dev/null" || !io::entry_exists(path)) return {};
+  if (!io::local_place(path).is_readable()) return {};
   return sections_in(text_of_file(path), path);
 }
 

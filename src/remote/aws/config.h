@@ -26,7 +26,7 @@ struct Profile {
 /// AWS's config and credentials files as they were when read, and the variables that override them.
 class Config {
  public:
-  /// A file that is not there counts as empty.
+  /// A file that is not there or cannot be read counts as empty.
   static Config read();
 
   /// The profile that `AWS_PROFILE` names, or else `default`. It is empty if no file has it.

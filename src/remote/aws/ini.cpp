@@ -33,8 +33,11 @@ std::string as_plain_ini(const std::string& text, const std::string& file) {
     if (RE2::FullMatch(line, blank)) continue;
     if (RE2::FullMatch(line, heading)) {
       plain += line + '\n';
+      outer_key.clear();
       outer_indent = std::string::npos;
     } else if (!RE2::FullMatch(line, setting, &indent, &key, &value)) {
+      // An indented line goes on with the value before it. No setting that is read here has one.
+      if (!outer_key.empty() && line.find_first_of(" \t") == 0) continue;
       fail(ErrorCode::Malformed, "{}: line {} is neither a [section] nor a setting", file, number);
     } else if (indent.size() > outer_indent) {
       plain += fmt::format("{}.{}={}\n", outer_key, key, value);

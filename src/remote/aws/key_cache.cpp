@@ -20,15 +20,16 @@ constexpr Time::duration kShortestKeep = std::chrono::seconds(1);
 }  // namespace
 
 Keys KeyCache::current() {
-  while (true) {
-    std::unique_lock lock(mutex_);
-    if (time_now() < renew_at_) return keys_;
-    if (std::exchange(renewing_process_, io::process_id()) != io::process_id()) break;
-    if (time_now() < good_until_) return keys_;
-    lock.unlock();
-    sleep_unless_stopped(std::chrono::milliseconds(10));
-  }
-  return renew();
+  std::optional<Keys> usable;
+  wait_for_lock([&] {
+    const std::lock_guard lock(mutex_);
+    const bool is_due = time_now() >= renew_at_;
+    if (is_due && std::exchange(renewing_process_, io::process_id()) != io::process_id())
+      return true;
+    if (!is_due || time_now() < good_until_) usable = keys_;
+    return usable.has_value();
+  });
+  return usable ? *usable : renew();
 }
 
 Keys KeyCache::renew() {

@@ -21,7 +21,9 @@ class Client {
   /// `send`, with retries, for a small answer that is wanted whole as the `body`.
   Response ask(std::string_view place, const Request& request);
 
-  Retrier retrier(std::string_view place) const { return {place, settings_.retries}; }
+  Retrier retrier(std::string_view place) const {
+    return {place, settings_.retries, settings_.retries_if_busy};
+  }
   const HttpSettings& settings() const noexcept { return settings_; }
   ReadAhead& read_ahead() noexcept { return pool_->read_ahead(); }
 

@@ -31,6 +31,7 @@ struct Setback {
   std::chrono::seconds asked_wait{};
   bool is_rate_limit = false;
   bool is_timeout = false;
+  bool is_busy = false;  ///< The server answered, with a status that asks for another attempt.
   /// When the server last served any request, which shows whether others make progress.
   std::chrono::steady_clock::time_point last_success{};
 };

@@ -60,6 +60,7 @@ Response Pool::exchange(std::string_view place, const Request& request,
   throw Setback{.cause = fmt::format("the server answered {}", response.status),
                 .asked_wait = wait_asked_by(response),
                 .is_rate_limit = response.status == 429,
+                .is_busy = true,
                 .last_success = throttle->last_success()};
 }
 

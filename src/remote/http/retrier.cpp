@@ -37,7 +37,8 @@ void Retrier::wait_after(const Setback& setback) {
   if (setbacks_ > 0 && setback.last_success > last_setback_ && ++excuses_ <= kMostExcuses)
     forgive();
   last_setback_ = std::chrono::steady_clock::now();
-  if (++setbacks_ > retries_ || setback.asked_wait > kLongestWait) give_up(setback);
+  const long retries = setback.is_busy ? std::max(retries_, retries_if_busy_) : retries_;
+  if (++setbacks_ > retries || setback.asked_wait > kLongestWait) give_up(setback);
 
   // The random part keeps threads and ranks from coming back all at once.
   const auto step = 125ms * (1L << std::min(setbacks_, 6L));
@@ -59,7 +60,7 @@ void Retrier::give_up(const Setback& setback) const {
 
 std::unique_lock<std::mutex> lock_stoppably(std::mutex& mutex) {
   std::unique_lock lock(mutex, std::defer_lock);
-  while (!lock.try_lock()) sleep_unless_stopped(2ms);
+  wait_for_lock([&] { return lock.try_lock(); });
   return lock;
 }
 

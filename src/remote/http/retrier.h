@@ -13,7 +13,8 @@ namespace loadstone::remote {
 /// thread's `WaitScope`.
 class Retrier {
  public:
-  Retrier(std::string_view place, long retries) : place_(place), retries_(retries) {}
+  Retrier(std::string_view place, long retries, long retries_if_busy)
+      : place_(place), retries_(retries), retries_if_busy_(retries_if_busy) {}
 
   /// Calls `attempt` until it throws no `Setback`, or there have been too many.
   template <class Attempt>
@@ -36,6 +37,7 @@ class Retrier {
 
   std::string_view place_;
   long retries_;
+  long retries_if_busy_;
   long setbacks_ = 0;
   long excuses_ = 0;  // How often others' progress has restarted the count.
   std::chrono::steady_clock::time_point last_setback_;

@@ -14,6 +14,7 @@ struct HttpSettings {
 
   long timeout = 0;  ///< In seconds, to connect and then between signs of life.
   long retries = 0;
+  long retries_if_busy = 0;    ///< If it is more, after an answer that asks for another attempt.
   std::string trusted_file{};  ///< If empty, libcurl's own.
   std::string trusted_folder{};
 };

@@ -1,6 +1,12 @@
 #include "remote/hub/download.h"
 
+#include <algorithm>
+#include <iterator>
+#include <map>
+
 #include "core/messages.h"
+#include "formats/sets/choose.h"
+#include "formats/sets/leftovers.h"
 #include "remote/hub/environment.h"
 #include "remote/hub/hub_store.h"
 #include "remote/hub/partial_files.h"
@@ -53,8 +59,9 @@ bool write_blob(const std::shared_ptr<const Source>& source, const BlobTarget& t
 HubDownload::HubDownload(const HubLocation& location, const PullOptions& options)
     : folder_(options.directory.empty() ? nullptr
                                         : std::make_shared<PlainFolder>(options.directory)),
-      hub_(std::make_shared<HubStore>(
-          location, options.threads != 0 ? options.threads : io::kConnections, copies_in(folder_))),
+      hub_(std::make_shared<HubStore>(location, Purpose::Update,
+                                      options.threads != 0 ? options.threads : io::kConnections,
+                                      copies_in(folder_))),
       root_{hub_, location.root},
       asked_(location.file),
       files_(files_to_pull(*hub_, root_, asked_, options.include)) {
@@ -95,6 +102,26 @@ fs::path HubDownload::run(const Fetch& fetch, const Report& report) {
   }
   const fs::path top = folder_ ? folder_->path() : snapshot();
   return asked_.empty() ? top : top / asked_;
+}
+
+std::vector<Warning> HubDownload::warnings() const {
+  std::vector<Warning> all = hub_->warnings();
+  if (!folder_) return all;
+  // What the repository has too may be left from an earlier pull of other files.
+  std::vector<fs::path> own;
+  for (const std::string& file : hub_->revision().known()->files)
+    own.push_back(folder_->path() / file);
+  std::map<fs::path, std::vector<std::string>> pulled;
+  for (const fs::path file : files_)
+    pulled[(folder_->path() / file).parent_path()].push_back(file.filename());
+  for (const auto& [folder, names] : pulled) {
+    const std::vector<formats::WeightSet> sets = formats::find_sets(names);
+    if (sets.empty()) continue;
+    std::ranges::move(formats::leftover_weights(folder, sets.front().name, own),
+                      std::back_inserter(all));
+    std::ranges::move(formats::leftover_side_files(folder, own), std::back_inserter(all));
+  }
+  return all;
 }
 
 fs::path HubDownload::snapshot() const {

@@ -35,7 +35,8 @@ class HubDownload {
   std::uint64_t bytes() const noexcept { return bytes_; }
   /// Gives the place on this machine of the folder or file that was asked for.
   std::filesystem::path run(const Fetch& fetch, const Report& report);
-  std::vector<Warning> warnings() const { return root_.store->warnings(); }
+  /// Also of another model's files in the folder, which loaders would take for this one's.
+  std::vector<Warning> warnings() const;
 
  private:
   std::filesystem::path snapshot() const;

@@ -14,9 +14,10 @@ namespace loadstone::remote {
 
 namespace fs = std::filesystem;
 
-HubStore::HubStore(const HubLocation& location, unsigned threads, FindCopy find_copy)
+HubStore::HubStore(const HubLocation& location, Purpose purpose, unsigned threads,
+                   FindCopy find_copy)
     : RemoteStore(location.root, hub_settings()),
-      revision_(Repository(location, shared_client())),
+      revision_(Repository(location, shared_client()), purpose),
       threads_(threads),
       find_copy_(std::move(find_copy)) {}
 
@@ -49,12 +50,21 @@ io::FolderListing HubStore::list_with_set(const fs::path& folder, const std::str
   const auto known = revision_.known();
   if (known->basis != PinnedRevision::Basis::CacheUnasked) return list(folder);
   io::FolderListing cached = listing_under(prefix_of(folder), known->files);
-  bool has_set = false;
+  std::set<std::string> whole_sets;
   for (const formats::WeightSet& each : formats::find_sets(cached.files)) {
     if (!each.missing.empty()) return list(folder);
-    has_set |= set.empty() ? formats::is_standard_set_name(each.name) : each.name == set;
+    whole_sets.insert(each.name);
   }
-  return has_set ? cached : list(folder);
+  if (!set.empty()) return whole_sets.contains(set) ? cached : list(folder);
+  // The cache may hold only an adapter, say, of a repository that has a model too.
+  const auto is_absent = [&](const std::string& file) {
+    return revision_.cache().knows_absent(known->hash, prefix_of(folder) + file);
+  };
+  for (const std::string_view choice : formats::standard_set_names()) {
+    if (whole_sets.contains(std::string(choice))) return cached;
+    if (!is_absent(std::string(choice)) || !is_absent(formats::index_name(choice))) break;
+  }
+  return list(folder);
 }
 
 Route HubStore::route_to(const fs::path& path) const {

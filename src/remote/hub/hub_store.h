@@ -19,8 +19,8 @@ class HubStore final : public RemoteStore {
       std::function<std::filesystem::path(const std::string& file, const std::string& hash)>;
 
   /// `threads` files are opened at a time.
-  explicit HubStore(const HubLocation& location, unsigned threads = io::kConnections,
-                    FindCopy find_copy = {});
+  explicit HubStore(const HubLocation& location, Purpose purpose = Purpose::Open,
+                    unsigned threads = io::kConnections, FindCopy find_copy = {});
 
   std::shared_ptr<Source> open(const std::filesystem::path& path) const override;
   bool exists(const std::filesystem::path& path) const override;

@@ -84,10 +84,12 @@ std::optional<HubLocation> HubLocation::of_address(const Url& address,
     return parse(repository + '@' + revision + decoded(file));
   }
   if (!RE2::FullMatch(*path, front, &repository)) return std::nullopt;
-  const bool is_file_at_top =
-      repository.find('/') == std::string::npos &&
-      (formats::has_weights_extension(repository) || formats::set_of_index(repository));
-  return is_file_at_top ? std::nullopt : std::optional(parse(repository));
+  // A mirror's host may serve plain files too. On the Hub itself, `owner/x.gguf` is a repository.
+  const bool may_be_file =
+      !is_public_hub(address.origin) || repository.find('/') == std::string::npos;
+  const bool is_file = may_be_file && (formats::has_weights_extension(repository) ||
+                                       formats::set_of_index(repository));
+  return is_file ? std::nullopt : std::optional(parse(repository));
 }
 
 }  // namespace loadstone::remote

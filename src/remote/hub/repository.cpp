@@ -17,9 +17,11 @@ Repository::Repository(HubLocation location, std::shared_ptr<Client> client)
       endpoint_(hub_endpoint()),
       credentials_{.origin = Url::parse(endpoint_, "HF_ENDPOINT").origin, .bearer = hub_token()} {}
 
-Repository Repository::with_one_try() const {
+Repository Repository::with_one_try(bool waits_if_busy) const {
   Repository hasty = *this;
-  hasty.client_ = std::make_shared<Client>(client_->settings().for_one_try("HF_HUB_ETAG_TIMEOUT"));
+  HttpSettings settings = client_->settings().for_one_try("HF_HUB_ETAG_TIMEOUT");
+  if (waits_if_busy) settings.retries_if_busy = client_->settings().retries;
+  hasty.client_ = std::make_shared<Client>(std::move(settings));
   return hasty;
 }
 

@@ -26,7 +26,8 @@ class Repository {
   Repository(HubLocation location, std::shared_ptr<Client> client);
 
   /// The same, with a single short attempt at each request, for when the cache could serve instead.
-  Repository with_one_try() const;
+  /// With `waits_if_busy`, an answer such as 503 or 429 is still followed by the usual retries.
+  Repository with_one_try(bool waits_if_busy) const;
   const HubLocation& location() const noexcept { return location_; }
 
   /// What the revision now means. See `may_be_cut_short`.

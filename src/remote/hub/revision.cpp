@@ -42,7 +42,7 @@ PinnedRevision::SharedListing PinnedRevision::listed() const {
   if (listing_->basis == Basis::Summary) list_whole(repository_);
   if (listing_->basis != Basis::CacheUnasked) return listing_;
   try {
-    list_whole(repository_.with_one_try());
+    list_whole(repository_.with_one_try(purpose_ == Purpose::Update));
   } catch (const Error& error) {
     if (!is_failure_of_the_hub(error)) throw;
     fall_back(*listing_, Basis::CacheAfterOneTry, error);
@@ -99,7 +99,8 @@ void PinnedRevision::pin() const {
 
 void PinnedRevision::pin_on_the_hub(const std::optional<Commit>& cached,
                                     const std::optional<std::string>& sample) const {
-  Commit latest = (sample ? repository_.with_one_try() : repository_).summary();
+  Commit latest =
+      (sample ? repository_.with_one_try(purpose_ == Purpose::Update) : repository_).summary();
   // A gated repository shows its new commits to everybody, and refuses only their files.
   if (cached && sample && latest.hash != cached->hash && latest.has_file(*sample) &&
       !is_cached(cache_.snapshot(latest.hash) / *sample)) {

@@ -12,6 +12,10 @@
 
 namespace loadstone::remote {
 
+/// An opening takes the cached commit as soon as the Hub fails. An update first waits for a Hub
+/// that answers that it is busy.
+enum class Purpose : std::uint8_t { Open, Update };
+
 /// Pins a revision to one commit at first use, and learns that commit's files only as far as they
 /// are needed. So the cache serves what it holds without the Hub, and the Hub is still asked for
 /// whatever the cache lacks. Safe to share between threads.
@@ -30,8 +34,8 @@ class PinnedRevision {
   };
   using SharedListing = std::shared_ptr<const Listing>;
 
-  explicit PinnedRevision(Repository repository)
-      : repository_(std::move(repository)), cache_(repository_.location()) {}
+  PinnedRevision(Repository repository, Purpose purpose)
+      : repository_(std::move(repository)), cache_(repository_.location()), purpose_(purpose) {}
 
   const Repository& repository() const noexcept { return repository_; }
   const HubCache& cache() const noexcept { return cache_; }
@@ -60,6 +64,7 @@ class PinnedRevision {
 
   const Repository repository_;
   const HubCache cache_;
+  const Purpose purpose_;
   mutable std::mutex mutex_;
   mutable SharedListing listing_;
   mutable std::optional<Warning> fallback_warning_;

@@ -7,7 +7,8 @@ import pytest
 
 LISTS = Path(__file__).resolve().parents[1]
 LINE = re.compile(
-    r"(?P<commit>\S+) +(?P<test>(?P<suite>tests/(cli|python|remote|release))/\S.*?) +# *(?P<reason>\S.*)"
+    r"(?P<commit>\S+) +(?P<test>(?P<suite>tests/(cli|python|remote|release))/\S.*?)"
+    r" +# *(?P<reason>\S.*)"
 )
 
 
