@@ -10,8 +10,9 @@ namespace loadstone {
 using binding::Loader;
 using binding::Planner;
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): programs link against this signature.
 Scope::Scope(Checkpoint checkpoint, LoadOptions options)
-    : supplier_(std::make_shared<Loader>(std::move(checkpoint), std::move(options))) {}
+    : supplier_(std::make_shared<Loader>(checkpoint, std::move(options))) {}
 
 Scope::Scope(std::shared_ptr<binding::Supplier> supplier, std::string prefix)
     : supplier_(std::move(supplier)), prefix_(std::move(prefix)) {}

@@ -67,15 +67,16 @@ std::string with_tokens_replaced(
     std::string_view json,
     const std::function<std::optional<std::string>(std::string_view token)>& replace) {
   std::string result;
-  const char* copied_to = json.data();
+  std::size_t copied = 0;
   JsonScanner scanner;
   while (const std::optional<std::string_view> token = scanner.next(json)) {
     const std::optional<std::string> text = replace(*token);
     if (!text) continue;
-    result.append(copied_to, token->data()).append(*text);
-    copied_to = token->data() + token->size();
+    const auto start = static_cast<std::size_t>(token->data() - json.data());
+    result.append(json.substr(copied, start - copied)).append(*text);
+    copied = start + token->size();
   }
-  return result.append(copied_to, json.data() + json.size());
+  return result.append(json.substr(copied));
 }
 
 std::string with_non_finite_numbers_quoted(std::string json, std::string_view mark) {
