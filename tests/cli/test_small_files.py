@@ -132,6 +132,7 @@ def test_the_first_pattern_wins_as_in_pythons_re(merge):
 def test_a_config_of_far_too_many_modules_is_refused_as_a_whole(cli, tmp_path):
     config = makers.tiny_llama(tmp_path / "model") / "config.json"
     experts = {"model_type": "qwen3_moe", "num_experts": 100_000, "norm_topk_prob": True}
+    experts["num_key_value_heads"] = 1
     config.write_text(json.dumps(json.loads(config.read_text()) | experts))
     said = cli("convert", config.parent, tmp_path / "m.gguf", preexec_fn=within_256_mb).stderr
     assert "modules, and with 12 tensors most are missing" in said
