@@ -29,9 +29,11 @@ struct Demand {
 template <class Visit>
 void for_each_stored(const Catalog& catalog, std::size_t index, Visit visit) {
   if (catalog.info(index).bytes == 0 || catalog.info(index).dtype == DType::Unknown) return;
-  for_each_step(catalog.step(index), [&visit](const StepPtr& step) {
+  const auto visit_if_stored = [&visit](const StepPtr& step) {
     if (step->source() != nullptr && std::ranges::count(step->shape(), 0) == 0) visit(*step);
-  });
+  };
+  const StepPtr& step = catalog.step(index);
+  step->inputs().empty() ? visit_if_stored(step) : for_each_step(step, visit_if_stored);
 }
 
 /// All that a delivery reads: the checkpoint's own sources, and others such as an adapter's.
@@ -49,9 +51,13 @@ std::unordered_set<const Source*> sources_of(const Catalog& catalog) {
 
 std::unordered_map<const Source*, Demand> demands_of(const Catalog& catalog) {
   std::unordered_map<const Source*, Demand> demands;
+  auto last = demands.end();  // Neighbours mostly share a source, which spares the lookup.
+  Box all;  // One for every tensor, since allocating it would be most of the work.
   const auto add = [&](const std::optional<Extent>& extent) {
     if (!extent || !extent->dense) return;
-    Demand& demand = demands[extent->source];
+    if (last == demands.end() || last->first != extent->source)
+      last = demands.try_emplace(extent->source).first;
+    Demand& demand = last->second;
     demand.begin = std::min(demand.begin, extent->offset);
     demand.end = std::max(demand.end, extent->offset + extent->size);
     demand.dense_bytes += extent->size;
@@ -59,7 +65,9 @@ std::unordered_map<const Source*, Demand> demands_of(const Catalog& catalog) {
   for (std::size_t i = 0; i < catalog.size(); ++i) {
     if (catalog.info(i).bytes == 0 || catalog.info(i).dtype == DType::Unknown) continue;
     const Step& step = *catalog.step(i);
-    const std::optional<Extent> main = step.extent(whole(step.shape()));
+    all.clear();
+    for (const std::int64_t length : step.shape()) all.push_back({0, length});
+    const std::optional<Extent> main = step.extent(all);
     add(main);
     if (step.inputs().empty()) continue;
     // A step tells what it reads of its main source. Of any other, all is taken to be read.
