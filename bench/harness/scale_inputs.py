@@ -43,7 +43,8 @@ def write_megabytes(path: Path, count: int) -> None:
 
 def write_experts(path: Path, shards: int) -> None:
     """As DeepSeek-V3 is laid out: 576 tensors to a shard, half FP8 and half their scales."""
-    folder, weight_map = path.with_name("experts"), {}
+    folder = path.with_name("experts")
+    weight_map: dict[str, str] = {}
     folder.mkdir()
     for shard in range(shards):
         tensors: dict[str, np.ndarray] = {}
