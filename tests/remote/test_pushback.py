@@ -47,22 +47,27 @@ def test_a_server_with_room_for_four(server, large, setenv, turn_away):
 
 
 def test_setbacks_are_forgiven_while_other_ranges_arrive(server, large):
-    arrived, failures = threading.Semaphore(0), []
+    waiting, let_through, failures = threading.Semaphore(0), threading.Semaphore(0), []
 
     def fault(exchange, reply):
-        """One range fails three times, and another is let through after each."""
-        if not exchange.request_seen.covers(LATE):
-            if len(failures) < 3:
-                arrived.acquire(timeout=20)
-            return reply.send(exchange)
+        """The second range fails three times, and the other thread gets a range before each."""
         if len(failures) == 3:
             return reply.send(exchange)
-        failures.append(exchange.reply(500, {"Retry-After": 1}))
-        return arrived.release(1 if len(failures) < 3 else 100)
+        if not exchange.request_seen.covers(3 << 20):
+            waiting.release()
+            let_through.acquire(timeout=20)
+            return reply.send(exchange)
+        if not failures:
+            waiting.acquire(timeout=20)
+        let_through.release()
+        waiting.acquire(timeout=20)  # The thread asks again only once its last range has arrived.
+        failures.append(500)
+        exchange.reply(500)
+        return let_through.release() if len(failures) == 3 else None
 
     checkpoint = loadstone.open(server.put("/model.safetensors", large))
     server.inject(fault)
-    assert_same(checkpoint.load(threads=4), LARGE)  # With one retry, as all these tests have.
+    assert_same(checkpoint.load(threads=2), LARGE)  # With one retry, as all these tests have.
     assert len(failures) == 3
 
 
