@@ -2,13 +2,10 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
-#include <chrono>
-#include <random>
 
 #include "core/messages.h"
 #include "io/machine.h"
@@ -64,6 +61,10 @@ File::Identity File::identify(int fd) const {
 std::string File::version() const {
   return fmt::format("inode {}, {} bytes, modified at {}", identity_.inode, identity_.size,
                      identity_.modified_ns);
+}
+
+std::uint64_t File::identity_hash() const {
+  return std::hash<std::string>()(fmt::format("{} {}", identity_.device, identity_.inode));
 }
 
 // A new descriptor has the lowest free number, so all those below it are in use.
@@ -144,27 +145,5 @@ void File::check_unchanged(int fd) const {
 }
 
 bool File::is_at_its_path() const { return bool(open_again()); }
-
-bool File::is_mostly_cached([[maybe_unused]] std::uint64_t offset,
-                            [[maybe_unused]] std::uint64_t size) const {
-#ifdef RWF_NOWAIT
-  // A probe that misses makes the kernel fetch that page, so the places differ from load to load.
-  constexpr int kProbes = 8;
-  std::minstd_rand random(std::chrono::steady_clock::now().time_since_epoch().count());
-  const std::uint64_t stretch = size / kProbes;
-  Descriptor spare;
-  const int fd = descriptor(spare);
-  int misses = 0;
-  for (int probe = 0; probe < kProbes && stretch > 0; ++probe) {
-    std::byte byte{};
-    const iovec into{&byte, 1};
-    const std::uint64_t at = offset + probe * stretch + random() % stretch;
-    if (preadv2(fd, &into, 1, static_cast<off_t>(at), RWF_NOWAIT) < 0 && errno == EAGAIN) ++misses;
-  }
-  return misses < kProbes / 2;
-#else
-  return true;
-#endif
-}
 
 }  // namespace loadstone::io

@@ -24,6 +24,8 @@ class File final : public Source {
   const std::filesystem::path& path() const noexcept { return path_; }
   /// Differs once the file has been written to or replaced.
   std::string version() const;
+  /// The same in every process of this machine, by whatever path it opened the file.
+  std::uint64_t identity_hash() const;
 
   /// Whether holding its descriptor leaves the process few more to open.
   bool strains_descriptor_limit() const;
@@ -42,8 +44,6 @@ class File final : public Source {
   void check_unchanged(int fd) const;
   /// Whether the path still leads to this file.
   bool is_at_its_path() const;
-  /// Samples the range. True where the system cannot tell.
-  bool is_mostly_cached(std::uint64_t offset, std::uint64_t size) const;
 
  private:
   struct Identity {

@@ -117,6 +117,12 @@ std::optional<std::string> variable(std::initializer_list<const char*> names) {
   return std::nullopt;
 }
 
+std::chrono::nanoseconds thread_cpu_time() {
+  timespec time{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+}
+
 std::int64_t process_id() { return getpid(); }
 
 }  // namespace loadstone::io

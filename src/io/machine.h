@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <filesystem>
 #include <initializer_list>
@@ -24,6 +25,9 @@ std::uint64_t descriptor_limit();
 
 /// The first of these environment variables that is set and not empty.
 std::optional<std::string> variable(std::initializer_list<const char*> names);
+
+/// How long the calling thread has run on a processor.
+std::chrono::nanoseconds thread_cpu_time();
 
 /// Differs in a forked child.
 std::int64_t process_id();

@@ -112,7 +112,7 @@ std::uint64_t Batch::run(std::int64_t task, Worker& worker) noexcept {
     if (!failed_.exchange(true)) failure_ = std::current_exception();
     abandoning_.request_stop();
   }
-  worker.reader.drop_window();
+  worker.reader.end_task();
   return bytes;
 }
 
@@ -140,8 +140,8 @@ std::uint64_t Batch::run_tile(const Task& task, Worker& worker, Staging staging)
   // Steps read in pieces that suit the cache, which are too small for a disk.
   if (const std::optional<Extent> extent = step.extent(box);
       extent && extent->dense && extent->size <= worker.reader.window_size() &&
-      worker.reader.is_far(*extent->source) && !is_one_request(*extent)) {
-    worker.reader.prefetch(*extent->source, extent->offset, extent->size);
+      !is_one_request(*extent)) {
+    worker.reader.expect(*extent->source, extent->offset, extent->size);
   }
   const Strides strides =
       job.out_strides.empty() ? row_major_strides(shape_of(job.box)) : job.out_strides;
@@ -167,7 +167,7 @@ std::size_t Batch::prefetch_run(std::size_t first, std::size_t end, Worker& work
   io::Reader& reader = worker.reader;
   std::optional<Extent> run = step_of(jobs_[first]).extent(jobs_[first].box);
   if (!run) return first + 1;
-  const bool far = reader.is_far(*run->source);
+  const bool far = reader.is_far(*run->source, run->offset);
   const std::uint64_t longest = far ? reader.window_size() : kCacheTileBytes;
   const auto is_worth_it = [&](const Extent& extent) {
     return extent.dense && extent.size <= (far ? longest : kSmallRead);
@@ -185,7 +185,8 @@ std::size_t Batch::prefetch_run(std::size_t first, std::size_t end, Worker& work
     }
     run->size = extent->offset + extent->size - run->offset;
   }
-  if (far || next > first + 1) reader.prefetch(*run->source, run->offset, run->size);
+  if (far) reader.expect(*run->source, run->offset, run->size);
+  if (next > first + 1) reader.prefetch(*run->source, run->offset, run->size);
   return next;
 }
 

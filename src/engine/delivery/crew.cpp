@@ -30,7 +30,7 @@ void Crew::submit(std::shared_ptr<Batch> batch) {
 // direct reads do better in file order. Slabs share no pages, so they gain nothing from a run.
 Range Crew::claim(Batch& batch) const noexcept {
   if (plan_.is_remote || !plan_.disk_files.direct.empty()) return batch.claim(0, 1);
-  if (!plan_.disk_files.buffered.empty()) return batch.claim(1.0 / plan_.threads, 256);
+  if (!plan_.disk_files.uncached.empty()) return batch.claim(1.0 / plan_.threads, 256);
   return batch.claim(0.25 / plan_.threads, plan_.uploads ? 1 : 32);
 }
 

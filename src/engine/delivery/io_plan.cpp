@@ -90,20 +90,32 @@ bool is_worth_threads(const Catalog& catalog, std::uint64_t total_bytes) {
 /// The rule, and the figures behind it, are in docs/performance.md.
 io::DiskFiles find_uncached(const Catalog& catalog, const LoadOptions& options,
                             std::uint64_t output_bytes) {
+  const std::unordered_map<const Source*, Demand> demands = demands_of(catalog);
+  std::uint64_t dense_bytes = 0;
+  for (const auto& [source, demand] : demands) dense_bytes += demand.dense_bytes;
   io::DiskFiles files;
+  if (dense_bytes < kLeastDiskBytes) return files;
+
   std::uint64_t needed = output_bytes;
-  for (const auto& [source, demand] : demands_of(catalog)) {
+  for (const auto& [source, demand] : demands) {
     const auto* file = dynamic_cast<const io::File*>(source);
-    if (file != nullptr && demand.dense_bytes >= kLeastDiskBytes &&
-        !file->is_mostly_cached(demand.begin, demand.end - demand.begin)) {
-      files.buffered.insert(source);
-      needed += demand.dense_bytes;
-    }
+    if (file == nullptr) continue;
+    io::Residency residency(*file, demand.begin, demand.end);
+    if (residency.is_known() && residency.absent_share() == 0) continue;
+    needed += static_cast<std::uint64_t>(residency.absent_share() *
+                                         static_cast<double>(demand.dense_bytes));
+    files.uncached.emplace(source, std::move(residency));
+    if (!files.marks) files.marks = std::make_unique<io::LoadMarks>();
+    files.marks->mark(*file);
   }
-  if (options.io == IoMode::Auto && !files.buffered.empty() &&
-      needed > (options.memory_limit != 0 ? options.memory_limit
-                                          : io::available_memory().value_or(needed))) {
-    std::swap(files.direct, files.buffered);
+  if (options.io != IoMode::Auto || files.uncached.empty()) return files;
+  const std::uint64_t room =
+      options.memory_limit != 0 ? options.memory_limit : io::available_memory().value_or(needed);
+  if (needed > room) {
+    files.fixed_route = io::DiskRoute::Direct;
+  } else {
+    files.gauge = std::make_unique<io::DiskGauge>(
+        options.threads != 0 ? std::min(options.threads, io::usable_cpus()) : io::usable_cpus());
   }
   return files;
 }
@@ -124,7 +136,7 @@ IoPlan plan_io(const Catalog& catalog, const LoadOptions& options) {
     // An eighth, because the output may be that much narrower than what is read.
     plan.disk_files = find_uncached(catalog, options, uploads ? 0 : plan.total_bytes);
   }
-  const bool uses_disk = !plan.disk_files.direct.empty() || !plan.disk_files.buffered.empty();
+  const bool uses_disk = !plan.disk_files.direct.empty() || !plan.disk_files.uncached.empty();
   plan.is_remote = std::ranges::any_of(
       sources, [](const Source* source) { return io::RemoteSource::of(*source) != nullptr; });
   if (options.threads != 0) {

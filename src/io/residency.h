@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "io/file.h"
+
+namespace loadstone::io {
+
+/// Which parts of a file the page cache lacked at one moment, judged by one page of each part.
+class Residency {
+ public:
+  /// Of the bytes from `begin` up to `end`, which is further on.
+  Residency(const File& file, std::uint64_t begin, std::uint64_t end);
+
+  /// False where the system does not say. No part then counts as absent.
+  bool is_known() const noexcept { return !absent_.empty(); }
+  bool is_absent(std::uint64_t offset) const noexcept;
+  /// From 0 to 1.
+  double absent_share() const noexcept;
+
+ private:
+  std::uint64_t begin_;
+  std::uint64_t part_bytes_;
+  std::vector<bool> absent_;
+};
+
+}  // namespace loadstone::io
