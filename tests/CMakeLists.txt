@@ -19,8 +19,8 @@ if(LOADSTONE_SANITIZE MATCHES "address|thread")
 endif()
 
 # The linker sends these calls through support/syscall_faults.cpp.
-set(wrapped_calls open close pread preadv2 pwrite mmap fallocate sync_file_range fsync flock
-                  rename link linkat unlink mkdir)
+set(wrapped_calls open close pread preadv preadv2 pwrite mmap mincore fallocate sync_file_range
+                  fsync flock ioctl clock_gettime rename link linkat unlink mkdir)
 list(TRANSFORM wrapped_calls PREPEND "LINKER:--wrap=")
 add_library(syscall_faults OBJECT support/syscall_faults.cpp)
 target_include_directories(syscall_faults PRIVATE .)

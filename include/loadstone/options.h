@@ -21,7 +21,7 @@ namespace loadstone {
 
 /// How a file's bytes reach memory. A source that is no file is always read.
 enum class IoMode : std::uint8_t {
-  Auto,    ///< `Read`, but `Direct` for what the page cache lacks and has no room for.
+  Auto,    ///< `Read`, but `Direct` where filling the page cache would slow the load, or not fit.
   Read,    ///< Into memory of its own, with no tie to the file.
   Direct,  ///< The same, around the page cache where the file system allows it.
   Map,     ///< No copy where the bytes allow it. Truncating a mapped file raises SIGBUS.

@@ -66,12 +66,16 @@ std::vector<Buffer> allocate_on(const Accelerator& holder, std::span<const Piece
   return allocate_in_blocks(holder, sizes);
 }
 
-std::vector<Buffer> allocate_pieces(std::span<const Piece> pieces, std::uint64_t total) {
+std::vector<Buffer> allocate_pieces(std::span<const Piece> pieces, std::uint64_t total,
+                                    std::span<std::byte>* for_device) {
   if (total >= kHeapBytes) {
     // One fault fills a huge page, so a last one that is partly unused is often worth its waste.
     const std::uint64_t whole_pages = round_up(total, kHugePage);
     const std::uint64_t size = whole_pages - total <= total / 8 ? whole_pages : total;
-    return share_out(io::Pages::allocate(size), pieces, MemoryKind::Owned);
+    io::Pages pages =
+        for_device != nullptr ? io::Pages::allocate_for_device(size) : io::Pages::allocate(size);
+    if (for_device != nullptr) *for_device = {pages.data(), pages.size()};
+    return share_out(std::move(pages), pieces, MemoryKind::Owned);
   }
   std::vector<Buffer> buffers;
   for (const Piece& piece : pieces) {
@@ -93,7 +97,7 @@ void require_room(std::uint64_t needed, Device device, std::uint64_t limit) {
 }
 
 std::vector<Buffer> allocate(std::span<const std::uint64_t> sizes, Device device,
-                             std::uint64_t limit) {
+                             std::uint64_t limit, std::span<std::byte>* for_device) {
   constexpr std::uint64_t kMost = std::numeric_limits<std::int64_t>::max();
   const Accelerator* holder = accelerator(device);
   std::vector<Piece> pieces;
@@ -108,7 +112,7 @@ std::vector<Buffer> allocate(std::span<const std::uint64_t> sizes, Device device
   require_room(needed, device, limit);
 
   std::vector<Buffer> filled =
-      holder != nullptr ? allocate_on(*holder, pieces) : allocate_pieces(pieces, end);
+      holder != nullptr ? allocate_on(*holder, pieces) : allocate_pieces(pieces, end, for_device);
   if (filled.size() == sizes.size()) return filled;
   std::vector<Buffer> buffers;
   auto next = filled.begin();

@@ -71,6 +71,11 @@ class Encoder {
   /// Each tensor's bytes come in order, in at least one call, with no other tensor's in between.
   virtual void write(Sink& sink, std::size_t tensor, std::uint64_t offset,
                      std::span<const std::byte> bytes) = 0;
+  /// Where the tensor's bytes will lie, if the encoder has no need to see them. Whoever puts them
+  /// there may then leave out of `write` any but the last.
+  virtual std::optional<std::uint64_t> position_of(std::size_t /*tensor*/) const {
+    return std::nullopt;
+  }
   virtual void finish(Sink& /*sink*/) {}
 };
 

@@ -25,6 +25,10 @@ struct DiskFiles {
   /// Set if any file is `uncached`.
   std::unique_ptr<LoadMarks> marks;
 
+  bool may_read_directly() const {
+    return !direct.empty() || gauge || fixed_route == DiskRoute::Direct;
+  }
+
   /// For the next read of what the page cache lacks of an `uncached` file. Ranks that load one file
   /// share it through the cache, whatever that costs each.
   DiskRoute route_of(const File& file) const {

@@ -10,7 +10,7 @@ namespace loadstone::io {
 namespace {
 
 /// A throttled disk lets a first few megabytes through at once.
-constexpr std::uint64_t kLeastEvidenceBytes = 16 * kMiB;
+constexpr std::uint64_t kLeastEvidenceBytes = 8 * kMiB;
 constexpr std::uint64_t kTrialBytes = 64 * kMiB;
 /// Reads through the cache fall behind the disk well before every core is busy.
 constexpr double kMostBusyShare = 1.0 / 3;

@@ -21,11 +21,11 @@ class DiskGauge {
 
   DiskRoute route() const noexcept { return route_; }
 
-  /// One task that read from the disk.
+  /// One read from the disk, and the work on its bytes.
   struct Sample {
     std::uint64_t bytes = 0;
     bool was_direct = false;
-    std::chrono::nanoseconds cpu_time{};  ///< Of the whole task, with any conversion.
+    std::chrono::nanoseconds cpu_time{};
     std::chrono::steady_clock::time_point start;
     std::chrono::steady_clock::time_point end;
   };

@@ -1,7 +1,9 @@
 #include "io/file_sink.h"
 
 #include <fcntl.h>
+#include <linux/fs.h>
 #include <re2/re2.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -136,6 +138,18 @@ void FileSink::write(std::uint64_t offset, std::span<const std::byte> bytes) {
   unsynced_ += bytes.size();
   file_.write(options_.stands_for.native(), offset, bytes);
   if (options_.sync) write_back_steadily(offset + bytes.size());
+}
+
+// Where blocks cannot be shared, copy_file_range is no faster than one thread that reads beside
+// one that writes.
+bool FileSink::share_blocks(std::uint64_t offset, const File& from, std::uint64_t from_offset,
+                            std::uint64_t size) {
+  Descriptor spare;
+  const int fd = from.descriptor(spare);
+  const file_clone_range range{fd, from_offset, size, offset};
+  const bool is_shared = ioctl(file_.get(), FICLONERANGE, &range) == 0;
+  from.check_unchanged(fd);
+  return is_shared;
 }
 
 // The disk works while we write, and never falls far behind: the last sync, which nothing can

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "io/descriptor.h"
+#include "io/file.h"
 #include "loadstone/io.h"
 
 namespace loadstone::io {
@@ -30,6 +31,13 @@ class FileSink final : public Sink {
   void reserve(std::uint64_t size) override;
   void write(std::uint64_t offset, std::span<const std::byte> bytes) override;
   void commit() override;
+
+  /// What offsets and sizes in `share_blocks` are multiples of.
+  static constexpr std::uint64_t kSharedBlock = 4096;
+  /// Gives this file a range of another with no copy, as XFS and Btrfs can within one file system.
+  /// A later write to either file leaves the other as it is. False if that cannot be done.
+  bool share_blocks(std::uint64_t offset, const File& from, std::uint64_t from_offset,
+                    std::uint64_t size);
 
  private:
   void create();

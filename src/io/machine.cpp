@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <fstream>
+#include <limits>
 #include <string>
 #include <thread>
 #include <vector>
@@ -107,6 +108,19 @@ std::optional<std::uint64_t> available_memory() { return available_memory("/"); 
 std::uint64_t descriptor_limit() {
   rlimit limit{};
   return getrlimit(RLIMIT_NOFILE, &limit) == 0 ? limit.rlim_cur : RLIM_INFINITY;
+}
+
+unsigned most_threads() {
+  // A thread may open its own descriptors for a file or a server, and a diff has two deliveries.
+  constexpr std::uint64_t kDescriptorsPerThread = 8;
+  // Each has a stack, and glibc reserves a heap for it.
+  constexpr std::uint64_t kAddressBytesPerThread = 120 * kMiB;
+  rlimit addresses{RLIM_INFINITY, RLIM_INFINITY};
+  getrlimit(RLIMIT_AS, &addresses);
+  const std::uint64_t most = std::min<std::uint64_t>(descriptor_limit() / kDescriptorsPerThread,
+                                                     addresses.rlim_cur / kAddressBytesPerThread);
+  return static_cast<unsigned>(
+      std::clamp<std::uint64_t>(most, 1, std::numeric_limits<unsigned>::max()));
 }
 
 std::optional<std::string> variable(std::initializer_list<const char*> names) {

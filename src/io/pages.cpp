@@ -67,6 +67,12 @@ Pages Pages::allocate_for_device(std::size_t size) {
   return pages;
 }
 
+void Pages::keep_on_fork([[maybe_unused]] std::span<std::byte> bytes) noexcept {
+#ifdef MADV_KEEPONFORK
+  if (!bytes.empty()) madvise(bytes.data(), bytes.size(), MADV_KEEPONFORK);
+#endif
+}
+
 Pages Pages::map(int fd, std::uint64_t offset, std::size_t size) {
   const std::size_t length = round_up(size, page_size());
   // Without MAP_NORESERVE, a writable private mapping larger than RAM is refused.

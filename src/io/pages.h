@@ -24,9 +24,13 @@ class Pages {
   /// Zeros that may outsize the memory, since few of them will be written.
   static Pages zeros(std::size_t size);
   /// As `allocate`, for direct reads: a `fork` cannot move the pages from under a read in flight.
+  /// A forked child sees zeros there.
   static Pages allocate_for_device(std::size_t size);
   /// Copy-on-write pages of a file, from a multiple of `page_size()`. None if it cannot be mapped.
   static Pages map(int fd, std::uint64_t offset, std::size_t size);
+
+  /// Makes pages from `allocate_for_device` ordinary again, once no read is in flight.
+  static void keep_on_fork(std::span<std::byte> bytes) noexcept;
 
   static std::size_t page_size();
   /// Gives back whole pages out of a range that was `release`d.

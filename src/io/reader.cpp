@@ -1,22 +1,27 @@
 #include "io/reader.h"
 
 #include <fcntl.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <cstring>
+#include <utility>
 
 #include "core/align.h"
 #include "io/device_source.h"
+#include "io/machine.h"
 #include "io/memory_io.h"
 #include "io/remote_source.h"
-#include "io/machine.h"
 
 namespace loadstone::io {
 namespace {
 
 constexpr std::size_t kSector = 4096;  // A direct read starts and ends on a multiple of this.
+/// Short, so that little is still in flight through the page cache when the gauge has decided.
+constexpr std::size_t kTrialReadBytes = 256 * kKiB;
 
 /// Starts to bring the range into the page cache. Reading it afterwards sets off no read-ahead.
 void request_range(int fd, std::uint64_t offset, std::size_t size) {
@@ -97,33 +102,84 @@ void Reader::fill_window(std::uint64_t offset, std::size_t size, bool directly) 
   window_source_ = source_;
 }
 
-void Reader::expect(const Source& source, std::uint64_t offset, std::size_t size) {
-  if (!is_far(source, offset) || peek(source, offset, size) != nullptr) return;
-  if (is_uncached(source, offset)) return expect_uncached(offset, size);
-  fill_window(offset, size, is_always_direct_);
+DiskRoute Reader::route_at(std::uint64_t offset) {
+  DiskRoute route = DiskRoute::Cache;
+  if (is_always_direct_) route = DiskRoute::Direct;
+  if (is_uncached(*source_, offset)) route = disk_files_->route_of(*file_);
+  return route == DiskRoute::Direct && !opens_directly() ? DiskRoute::Cache : route;
 }
 
-void Reader::expect_uncached(std::uint64_t offset, std::size_t size) {
-  if (disk_files_->gauge && sample_.bytes == 0) {
+void Reader::begin_range(DiskRoute route, std::uint64_t offset, std::size_t size) {
+  if (!disk_files_->gauge || !is_uncached(*source_, offset)) return;
+  if (sample_.bytes == 0) {
     sample_.start = std::chrono::steady_clock::now();
     cpu_time_before_ = thread_cpu_time();
   }
   sample_.bytes += size;
-  const DiskRoute route = disk_files_->route_of(*file_);
+  sample_.was_direct |= route == DiskRoute::Direct;
   if (route == DiskRoute::Trial) request_range(fd_, offset, size);
-  if (route != DiskRoute::Direct || !opens_directly()) return;
-  sample_.was_direct = true;
-  fill_window(offset, size, true);
+}
+
+void Reader::report_sample() noexcept {
+  if (sample_.bytes == 0) return;
+  sample_.cpu_time = thread_cpu_time() - cpu_time_before_;
+  sample_.end = std::chrono::steady_clock::now();
+  disk_files_->gauge->record(std::exchange(sample_, {}));
 }
 
 void Reader::end_task() noexcept {
   window_source_ = nullptr;
-  if (sample_.bytes != 0 && disk_files_->gauge) {
-    sample_.cpu_time = thread_cpu_time() - cpu_time_before_;
-    sample_.end = std::chrono::steady_clock::now();
-    disk_files_->gauge->record(sample_);
+  report_sample();
+}
+
+void Reader::expect(const Source& source, std::uint64_t offset, std::size_t size) {
+  if (!is_far(source, offset) || peek(source, offset, size) != nullptr) return;
+  if (file_ == nullptr) return fill_window(offset, size, false);
+  const DiskRoute route = route_at(offset);
+  begin_range(route, offset, size);
+  if (route == DiskRoute::Direct) fill_window(offset, size, true);
+}
+
+void Reader::read_in_place(const Source& file, std::uint64_t offset, std::span<std::byte> out) {
+  turn_to(file);
+  while (!out.empty()) {
+    const DiskRoute route = route_at(offset);
+    const std::span piece =
+        out.first(route == DiskRoute::Trial ? std::min(out.size(), kTrialReadBytes) : out.size());
+    begin_range(route, offset, piece.size());
+    if (route != DiskRoute::Direct || !read_directly_in_place(offset, piece))
+      read_plainly(offset, piece);
+    report_sample();
+    offset += piece.size();
+    out = out.subspan(piece.size());
   }
-  sample_ = {};
+}
+
+// A tensor lies at any offset of its file, and a direct read needs whole sectors at both ends. So
+// the sectors land a little further on in `out`, the last few in a buffer, and are then moved back.
+bool Reader::read_directly_in_place(std::uint64_t offset, std::span<std::byte> out) {
+  const auto address = reinterpret_cast<std::uintptr_t>(out.data());
+  const std::size_t gap = std::min(round_up(address, kSector) - address, out.size());
+  const std::size_t lead = offset % kSector;
+  const std::size_t length = round_up(lead + out.size(), kSector);
+  const std::size_t inside = round_down(out.size() - gap, kSector);
+  constexpr std::size_t kMostOutside = 4 * kSector;
+  if (bounce_pages_.size() < kMostOutside) bounce_pages_ = Pages::allocate_for_device(kMostOutside);
+  const std::array<iovec, 2> parts{
+      {{out.data() + gap, inside}, {bounce_pages_.data(), length - inside}}};
+  ssize_t got = 0;
+  do {
+    got = preadv(direct_->get(), parts.data(), parts.size(), static_cast<off_t>(offset - lead));
+  } while (got < 0 && errno == EINTR);
+  if (std::cmp_less(got, lead + out.size())) {
+    direct_ = Descriptor();  // If the fault is real, the plain read meets it too, and reports it.
+    return false;
+  }
+  const std::size_t skipped = std::min(lead, inside);
+  const std::size_t moved = inside - skipped;
+  if (gap + skipped != 0) std::memmove(out.data(), out.data() + gap + skipped, moved);
+  std::memcpy(out.data() + moved, bounce_pages_.data() + (lead - skipped), out.size() - moved);
+  return true;
 }
 
 void Reader::read(const Source& source, std::uint64_t offset, std::span<std::byte> out) {
@@ -131,7 +187,7 @@ void Reader::read(const Source& source, std::uint64_t offset, std::span<std::byt
     std::memcpy(out.data(), at_hand, out.size());
     return;
   }
-  // Tensors lie at any offset of a file, so a direct read cannot go straight to its destination.
+  // The destination may be anyone's memory, which a fork could take from under a direct read.
   while (is_always_direct_ && opens_directly() && !out.empty()) {
     const std::size_t size = std::min(out.size(), window_size_);
     std::memcpy(out.data(), fill(bounce_pages_, offset, size, true), size);
@@ -141,7 +197,8 @@ void Reader::read(const Source& source, std::uint64_t offset, std::span<std::byt
   if (!out.empty()) read_plainly(offset, out);
 }
 
-const std::byte* Reader::fill(Pages& buffer, std::uint64_t offset, std::size_t size, bool directly) {
+const std::byte* Reader::fill(Pages& buffer, std::uint64_t offset, std::size_t size,
+                              bool directly) {
   const std::size_t lead = offset % kSector;
   const std::size_t length = round_up(lead + size, kSector);
   if (buffer.size() < length) {

@@ -23,12 +23,15 @@ class Reader {
       : disk_files_(&disk_files), window_size_(window_size) {}
 
   void read(const Source& source, std::uint64_t offset, std::span<std::byte> out);
+  /// `read`, of a file, into pages from `Pages::allocate_for_device`. A disk may write straight
+  /// there.
+  void read_in_place(const Source& file, std::uint64_t offset, std::span<std::byte> out);
   /// The bytes in place, if they are in memory or in the window; else null. Valid until the next
   /// `prefetch`, `expect` or `end_task`.
   const std::byte* peek(const Source& source, std::uint64_t offset, std::uint64_t size);
   void prefetch(const Source& source, std::uint64_t offset, std::size_t size);
   /// Says that all of this range is about to be read, perhaps in pieces. If it is far, it is asked
-  /// for at once. Of an `uncached` file, only such ranges are read around the page cache.
+  /// for at once. Of an `uncached` file, `read` goes through the page cache.
   void expect(const Source& source, std::uint64_t offset, std::size_t size);
   /// Drops the window, and tells the gauge what the task cost. Call it before the caller's code
   /// runs again: in a forked child the window's bytes are zeros.
@@ -49,7 +52,12 @@ class Reader {
   bool is_uncached(const Source& source, std::uint64_t offset) const;
   void turn_to(const Source& source);
   void fill_window(std::uint64_t offset, std::size_t size, bool directly);
-  void expect_uncached(std::uint64_t offset, std::size_t size);
+  DiskRoute route_at(std::uint64_t offset);
+  /// Counts the range for the gauge, and asks for it if `route` says so.
+  void begin_range(DiskRoute route, std::uint64_t offset, std::size_t size);
+  void report_sample() noexcept;
+  /// False if the file system refuses, which leaves `out` with any bytes.
+  bool read_directly_in_place(std::uint64_t offset, std::span<std::byte> out);
   /// Reads at most `window_size_` bytes to somewhere in `buffer`, and says where.
   const std::byte* fill(Pages& buffer, std::uint64_t offset, std::size_t size, bool directly);
   /// Whether the file can be read around the page cache. If so, `direct_` is open.
@@ -73,7 +81,7 @@ class Reader {
   std::uint64_t window_offset_ = 0;
   std::span<const std::byte> window_;
 
-  DiskGauge::Sample sample_;  // Of this task. It has no bytes until the task turns to the disk.
+  DiskGauge::Sample sample_;  // It has no bytes until the task turns to the disk.
   std::chrono::nanoseconds cpu_time_before_{};
 };
 

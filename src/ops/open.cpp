@@ -100,12 +100,13 @@ class Assembler {
  private:
   void add_stored(formats::Contents part) {
     if (parts_ == 0) entries_.steps.reserve(part.tensors.size());
+    engine::StoredSteps plain(part.tensors.size());
     for (const TensorInfo& tensor : part.tensors) {
       if (const auto special = part.layouts.find(tensor.name); special != part.layouts.end()) {
         entries_.steps.push_back(
             engine::laid_out_step(special->second, tensor.dtype, tensor.shape));
       } else {
-        entries_.steps.push_back(plain_step(part.description, tensor));
+        entries_.steps.push_back(plain_step(part.description, tensor, plain));
       }
     }
     part.layouts.clear();
@@ -114,10 +115,10 @@ class Assembler {
   }
 
   /// Tensors that are tied in a PyTorch file get one step, by which saving knows them.
-  engine::StepPtr plain_step(const formats::Description& description, const TensorInfo& tensor) {
+  engine::StepPtr plain_step(const formats::Description& description, const TensorInfo& tensor,
+                             engine::StoredSteps& steps) {
     const auto& source = description.sources[tensor.location->source];
-    engine::StepPtr step =
-        engine::stored_step(source, tensor.location->offset, tensor.dtype, tensor.shape);
+    engine::StepPtr step = steps.add(source, tensor.location->offset, tensor.dtype, tensor.shape);
     if (description.format != "pytorch" || tensor.bytes == 0) return step;
     return shared_steps_
         .try_emplace({source.get(), tensor.location->offset, tensor.dtype, tensor.shape}, step)

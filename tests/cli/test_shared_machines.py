@@ -148,7 +148,10 @@ def test_mapping_says_when_it_reads_instead(cli, model, tmp_path):
     assert '"w": it is read and not mapped' in cli("load", tmp_path / "a.npz", "--io", "map").stderr
 
 
-@pytest.mark.parametrize(("width", "flags"), [(4096, ["--no-sync"]), (16384, ["--dry-run"])])
+@pytest.mark.parametrize(
+    ("width", "flags"),
+    [(4096, ["--no-sync"]), (4096, ["--no-sync", "--threads", 64]), (16384, ["--dry-run"])],
+)
 def test_a_model_larger_than_the_address_space_goes_to_gguf(cli, tmp_path, width, flags):
     folder = makers.tiny_llama(tmp_path / "model", width)
     model = {"type": "BPE", "vocab": {"a": 0, "b": 1}, "merges": []}

@@ -2,7 +2,6 @@
 // fails.
 
 #include <fcntl.h>
-#include <sys/uio.h>
 
 #include <array>
 #include <cerrno>
@@ -11,6 +10,7 @@
 #include "io/descriptor.h"
 #include "loadstone/loadstone.h"
 #include "support/model.h"
+#include "support/page_cache.h"
 #include "support/syscall_faults.h"
 #include "support/watch.h"
 
@@ -22,10 +22,6 @@ using enum DType;
 
 constexpr std::array kModes{IoMode::Auto, IoMode::Read, IoMode::Direct, IoMode::Map};
 
-bool is_direct_read(const Syscall& call) {
-  return call.name == "pread" && (fcntl(call.fd, F_GETFL) & O_DIRECT) != 0;
-}
-
 class IoModes : public ::testing::Test {
  protected:
   IoModes() { store(noise_tensors(3, 700'008)); }
@@ -35,34 +31,14 @@ class IoModes : public ::testing::Test {
     write_file(path_, file_of(tensors_, skew));
   }
 
-  std::int64_t cached_bytes() const {
-    const std::size_t size = fs::file_size(path_);
-    const auto file = io::Descriptor::open(path_, O_RDONLY);
-    void* pages = mmap(nullptr, size, PROT_READ, MAP_SHARED, file.get(), 0);
-    const std::int64_t cached = resident_bytes(static_cast<std::byte*>(pages), size);
-    munmap(pages, size);
-    return cached;
-  }
-
-  /// Whether the file left the page cache.
-  bool evict() const {
-    const auto file = io::Descriptor::open(path_, O_RDONLY);
-    fdatasync(file.get());
-    posix_fadvise(file.get(), 0, 0, POSIX_FADV_DONTNEED);
-    return cached_bytes() == 0;
-  }
-
-  bool can_read_directly() const { return bool(io::Descriptor::open(path_, O_RDONLY | O_DIRECT)); }
-
   /// Loads and checks the tensors.
-  std::size_t direct_reads_of(const Checkpoint& checkpoint, IoMode io,
-                              std::uint64_t room = 0) const {
+  std::size_t direct_reads_of(const Checkpoint& checkpoint, IoMode io) const {
     std::size_t count = 0;
     const SyscallFaults watch([&](const Syscall& call) {
       count += is_direct_read(call) ? 1 : 0;
       return Fault{};
     });
-    expect_tensors(checkpoint.load({.io = io, .memory_limit = room}), tensors_);
+    expect_tensors(checkpoint.load({.io = io}), tensors_);
     return count;
   }
 
@@ -104,40 +80,35 @@ TEST_F(IoModes, MapReadsWhereTheFileCannotBeMapped) {
 
 TEST_F(IoModes, DirectLeavesTheCacheColdAndReadWarmsIt) {
   const Checkpoint checkpoint = open(path_);
-  if (!can_read_directly() || !evict()) GTEST_SKIP() << "TMPDIR has no way around its page cache";
+  if (!can_read_directly(path_) || !evict(path_))
+    GTEST_SKIP() << "TMPDIR has no way around its page cache";
   EXPECT_GT(direct_reads_of(checkpoint, IoMode::Direct), 0);
-  EXPECT_EQ(cached_bytes(), 0);
+  EXPECT_EQ(cached_bytes(path_), 0);
   EXPECT_EQ(direct_reads_of(checkpoint, IoMode::Read), 0);
-  EXPECT_GT(cached_bytes(), 2'000'000);
+  EXPECT_GT(cached_bytes(path_), 2'000'000);
 }
 
-TEST_F(IoModes, AutoIsDirectOnlyForMuchOfAnUncachedFileThatTheCacheHasNoRoomFor) {
-  store(noise_tensors(6, 4 * kMebibyte));
-  const Checkpoint checkpoint = open(path_);
-  const std::uint64_t tight = 40 * kMebibyte;
-  EXPECT_EQ(direct_reads_of(checkpoint, IoMode::Auto, tight), 0);
-  if (!can_read_directly() || !evict()) GTEST_SKIP() << "TMPDIR has no way around its page cache";
-  {
-    const SyscallFaults watch;
-    checkpoint.load("t5");
-    EXPECT_EQ(watch.calls("open").size(), 0) << "a direct read opens the file again";
+TEST_F(IoModes, DirectReadsLandAtAnyOffsetOfFileAndMemory) {
+  for (const std::size_t skew : {0, 3}) {
+    for (const std::size_t bytes : {(4 << 20) + 8, (4 << 20) + 4104, 1 << 20, 600'008}) {
+      store(noise_tensors(3, bytes), skew);
+      expect_tensors(load(path_, {.io = IoMode::Direct, .threads = 3}), tensors_);
+    }
   }
-  char byte = 0;
-  const iovec into{&byte, 1};
-  const auto file = io::Descriptor::open(path_, O_RDONLY);
-  if (preadv2(file.get(), &into, 1, 0, RWF_NOWAIT) < 0 && errno != EAGAIN) {
-    GTEST_SKIP() << "TMPDIR cannot say what is cached";
-  }
-  evict();
-  EXPECT_GT(direct_reads_of(checkpoint, IoMode::Auto, tight), 0);
-  EXPECT_LT(cached_bytes(), 12 * kMebibyte);
-  evict();
-  EXPECT_EQ(direct_reads_of(checkpoint, IoMode::Auto), 0);
-  EXPECT_GT(cached_bytes(), 12 * kMebibyte);
+}
+
+TEST_F(IoModes, AForkedChildHasWhatWasReadDirectly) {
+  const TensorMap loaded = load(path_, {.io = IoMode::Direct});
+  const Tensor streamed = open(path_).stream({.io = IoMode::Direct}).next()->tensor;
+  const auto is_whole = [&] {
+    return bytes_in(loaded.at("t1")) == tensors_[1].bytes &&
+           bytes_in(streamed) == tensors_[0].bytes;
+  };
+  EXPECT_EXIT(_exit(is_whole() ? 0 : 1), ::testing::ExitedWithCode(0), "");
 }
 
 TEST_F(IoModes, DirectFallsBackWhenItsReadsAreRefused) {
-  if (!can_read_directly()) GTEST_SKIP() << "TMPDIR has no direct reads to refuse";
+  if (!can_read_directly(path_)) GTEST_SKIP() << "TMPDIR has no direct reads to refuse";
   for (const Fault fault : {Fault{.error = EINVAL}, {.error = EFAULT}, {.most_bytes = 1000}}) {
     int refused = 0;
     const SyscallFaults faults([&](const Syscall& call) {

@@ -86,6 +86,16 @@ def test_checksums_are_verified_on_request(tmp_path, read):
         read(damaged, verify_checksums=True)
 
 
+def test_checksums_are_verified_in_direct_reads_and_in_saves(tmp_path):
+    array = np.arange(1 << 20, dtype=np.int32)
+    loadstone.save(path := tmp_path / "a.pt", {"a": array})
+    path.write_bytes(path.read_bytes().replace(array.tobytes(), array[::-1].tobytes()))
+    with pytest.raises(ValueError, match="CRC"):
+        loadstone.load(path, verify_checksums=True, io="direct")
+    with pytest.raises(ValueError, match="CRC"):
+        loadstone.save(tmp_path / "a.safetensors", loadstone.open(path, verify_checksums=True))
+
+
 @pytest.mark.filterwarnings("ignore::loadstone.CheckpointWarning")
 def test_unknown_classes(model):
     with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:

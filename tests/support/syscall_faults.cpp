@@ -1,6 +1,7 @@
 #include "support/syscall_faults.h"
 
 #include <fcntl.h>
+#include <linux/fs.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
@@ -111,6 +112,44 @@ LOADSTONE_WRAP(int, close, int fd) {
 LOADSTONE_WRAP(ssize_t, pread, int fd, void* out, size_t size, off_t offset) {
   const Fault fault = SyscallFaults::intercept(on_range("pread", fd, offset, size));
   return fails(fault) ? -1 : __real_pread(fd, out, std::min(size, fault.most_bytes), offset);
+}
+
+// It goes by the name of `pread`. To shorten it, only its first piece is read.
+LOADSTONE_WRAP(ssize_t, preadv, int fd, const iovec* pieces, int count, off_t offset) {
+  std::uint64_t size = 0;
+  for (int i = 0; i < count; ++i) size += pieces[i].iov_len;
+  const Fault fault = SyscallFaults::intercept(on_range("pread", fd, offset, size));
+  if (fails(fault)) return -1;
+  if (size <= fault.most_bytes) return __real_preadv(fd, pieces, count, offset);
+  return __real_pread(fd, pieces->iov_base, std::min(pieces->iov_len, fault.most_bytes), offset);
+}
+
+LOADSTONE_WRAP(int, mincore, void* pages, size_t size, unsigned char* states) {
+  return fails(Syscall{.name = "mincore"}) ? -1 : __real_mincore(pages, size, states);
+}
+
+LOADSTONE_WRAP(int, clock_gettime, clockid_t clock, timespec* time) {
+  const std::int64_t step = loadstone::test::cpu_clock_step;
+  if (clock != CLOCK_THREAD_CPUTIME_ID || step < 0) return __real_clock_gettime(clock, time);
+  thread_local std::int64_t seconds = 0;
+  *time = {seconds += step, 0};
+  return 0;
+}
+
+LOADSTONE_WRAP(int, ioctl, int fd, unsigned long request, void* argument) {
+  if (request != FICLONERANGE) return __real_ioctl(fd, request, argument);
+  const auto& range = *static_cast<const file_clone_range*>(argument);
+  const Fault fault =
+      SyscallFaults::intercept(on_range("clone", fd, range.dest_offset, range.src_length));
+  if (fails(fault)) return -1;
+  if (!fault.imitates_clone) return __real_ioctl(fd, request, argument);
+  if ((range.src_offset | range.src_length | range.dest_offset) % 4096 != 0)
+    return fails(Fault{.error = EINVAL}) ? -1 : 0;
+  auto from = static_cast<off_t>(range.src_offset);
+  auto to = static_cast<off_t>(range.dest_offset);
+  return copy_file_range(static_cast<int>(range.src_fd), &from, fd, &to, range.src_length, 0) < 0
+             ? -1
+             : 0;
 }
 
 LOADSTONE_WRAP(ssize_t, preadv2, int fd, const iovec* pieces, int count, off_t offset, int flags) {

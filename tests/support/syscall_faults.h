@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -28,10 +29,14 @@ struct Syscall {
 struct Fault {
   int error = 0;  ///< The call fails with this `errno`. Only `close` still does its work.
   std::size_t most_bytes = std::numeric_limits<std::size_t>::max();  ///< For `pread` and `pwrite`.
-  bool kill = false;  ///< The process ends before the call, with status `kKilled`.
+  bool kill = false;            ///< The process ends before the call, with status `kKilled`.
+  bool imitates_clone = false;  ///< A `clone` copies, as if the file system could share blocks.
 };
 
 inline constexpr int kKilled = 77;
+
+/// Unless it is negative, a thread's CPU time grows by this many seconds whenever it is asked for.
+inline std::atomic<std::int64_t> cpu_clock_step = -1;
 
 /// While it lives, `decide` is asked about each call of every thread. One may live at a time.
 /// `decide` runs under a lock, so it needs none of its own and must not wait for another thread;

@@ -16,6 +16,9 @@ constexpr std::uint64_t kSmallRead = 16 * kKiB;
 constexpr std::size_t kJobCostBytes = 512;
 static_assert(kJobCostBytes >= kTensorAlignment, "a task's jobs must fit one slab, each aligned");
 
+/// Of a tile's output, where its bytes come from a disk.
+constexpr std::size_t kDiskTileBytes = 4 * kMiB;
+
 /// Never less than what is delivered, so that a task's output fits a slab.
 std::size_t widest_value(const Step& step) {
   return std::max(step.widest_value(), step.Step::widest_value());
@@ -26,6 +29,23 @@ bool is_one_request(const Extent& extent) {
   return extent.verbatim && io::RemoteSource::of(*extent.source) != nullptr;
 }
 
+/// A step with inputs may have a checksum to verify, though it changes no byte.
+bool is_read_in_place(const Job& job, const Step& step, const std::optional<Extent>& extent) {
+  return job.takes_direct_reads && step.inputs().empty() && extent && extent->verbatim &&
+         dynamic_cast<const io::File*>(extent->source) != nullptr;
+}
+
+// A disk likes long reads. One in place needs no buffer, and any other has only to fit the window.
+std::int64_t values_per_tile(const Job& job, const Step& step, std::size_t task_bytes) {
+  const auto usual = static_cast<std::int64_t>(task_bytes / widest_value(step));
+  const std::optional<Extent> extent = job.takes_direct_reads ? step.extent(job.box) : std::nullopt;
+  if (!extent || !extent->dense) return usual;
+  const auto most = static_cast<std::int64_t>(kDiskTileBytes / widest_value(step));
+  if (is_read_in_place(job, step, extent)) return most;
+  const auto bytes_per_value = static_cast<std::int64_t>(divide_up(extent->size, volume(job.box)));
+  return std::min(static_cast<std::int64_t>(task_bytes) / bytes_per_value, most);
+}
+
 Tiling tiling_for(const Job& job, const Step& step, std::size_t task_bytes) {
   const AxisOrder storage = step.storage_order();
   const bool straight = is_row_major(storage, step.shape()) && job.out_strides.empty();
@@ -33,7 +53,7 @@ Tiling tiling_for(const Job& job, const Step& step, std::size_t task_bytes) {
     return static_cast<std::int64_t>(bytes / widest_value(step));
   };
   const std::int64_t block = step.type().block_elements;
-  if (straight) return {shape_of(job.box), values_in(task_bytes), block};
+  if (straight) return {shape_of(job.box), values_per_tile(job, step, task_bytes), block};
   // No step cuts a tile of this size further, which would make it go back in the source.
   if (step.is_sequential()) {
     return Tiling::as_stored(shape_of(job.box), values_in(kCacheTileBytes), block, storage);
@@ -137,16 +157,20 @@ std::uint64_t Batch::run_tile(const Task& task, Worker& worker, Staging staging)
   const Step& step = step_of(job);
   const Box tile = task.tiling->tile(task.tile);
   const Box box = subbox(job.box, tile);
+  const Strides strides =
+      job.out_strides.empty() ? row_major_strides(shape_of(job.box)) : job.out_strides;
+  std::byte* out = job.out + bytes_of(step.type(), first_offset(tile, strides));
+  const std::optional<Extent> extent = step.extent(box);
+  if (is_read_in_place(job, step, extent) && is_dense(tile, strides)) {
+    worker.reader.read_in_place(*extent->source, extent->offset, {out, extent->size});
+    return extent->size;
+  }
   // Steps read in pieces that suit the cache, which are too small for a disk.
-  if (const std::optional<Extent> extent = step.extent(box);
-      extent && extent->dense && extent->size <= worker.reader.window_size() &&
+  if (extent && extent->dense && extent->size <= worker.reader.window_size() &&
       !is_one_request(*extent)) {
     worker.reader.expect(*extent->source, extent->offset, extent->size);
   }
-  const Strides strides =
-      job.out_strides.empty() ? row_major_strides(shape_of(job.box)) : job.out_strides;
-  deliver(job, box, job.out + bytes_of(step.type(), first_offset(tile, strides)), strides, worker,
-          staging);
+  deliver(job, box, out, strides, worker, staging);
   return step.bytes(box);
 }
 

@@ -26,11 +26,11 @@ void Crew::submit(std::shared_ptr<Batch> batch) {
 }
 
 // Neighbouring tasks share huge pages, and two threads that fault on one page both clear it. So a
-// thread takes long runs while there are plenty. Read-ahead pays only in very long ones, and
-// direct reads do better in file order. Slabs share no pages, so they gain nothing from a run.
+// thread takes long runs while there are plenty. Read-ahead pays only in very long ones. Slabs
+// share no pages, so they gain nothing from a run.
 Range Crew::claim(Batch& batch) const noexcept {
-  if (plan_.is_remote || !plan_.disk_files.direct.empty()) return batch.claim(0, 1);
-  if (!plan_.disk_files.uncached.empty()) return batch.claim(1.0 / plan_.threads, 256);
+  if (plan_.is_remote) return batch.claim(0, 1);
+  if (!plan_.disk_files.uncached.empty()) return batch.claim(0.5 / plan_.threads, 256);
   return batch.claim(0.25 / plan_.threads, plan_.uploads ? 1 : 32);
 }
 

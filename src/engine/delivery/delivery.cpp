@@ -49,7 +49,9 @@ Delivery::Delivery(const Checkpoint& checkpoint, const LoadOptions& options)
     : checkpoint_(checkpoint),
       options_(options),
       crew_(std::make_unique<Crew>(plan_io(catalog(), options))),
-      process_(plan().threads > 1 || plan().is_remote ? io::process_id() : 0),
+      process_(plan().threads > 1 || plan().is_remote || plan().disk_files.may_read_directly()
+                   ? io::process_id()
+                   : 0),
       worker_(plan().disk_files, plan().task_bytes),
       meter_(options.progress, options.stop, plan().total_bytes) {
   device::require_supported(options.device);
@@ -201,7 +203,7 @@ void Delivery::warn_if_not_mapped(std::size_t first, std::span<const std::uint64
 
 // Gives a buffer for each size, from the tensor at `first` on.
 std::vector<Buffer> Delivery::allocate(std::size_t first, std::vector<std::uint64_t> sizes,
-                                       std::uint64_t limit) const {
+                                       std::uint64_t limit, Pending& pending) const {
   const auto placing_errors = [&](const auto& work) {
     try {
       return work();
@@ -224,8 +226,11 @@ std::vector<Buffer> Delivery::allocate(std::size_t first, std::vector<std::uint6
       sizes[i] = 0;
     }
   }
-  std::vector<Buffer> buffers =
-      placing_errors([&] { return device::allocate(sizes, options_.device, limit); });
+  const bool for_device = plan().disk_files.may_read_directly() && given.empty();
+  std::vector<Buffer> buffers = placing_errors([&] {
+    return device::allocate(sizes, options_.device, limit,
+                            for_device ? &pending.device_pages : nullptr);
+  });
   for (auto& [slot, buffer] : given) buffers[slot] = std::move(buffer);
   return buffers;
 }
@@ -267,7 +272,7 @@ void Delivery::start_group(std::size_t first, std::size_t end, std::uint64_t lim
     sizes[i - first] = catalog().info(i).bytes - mapped[i - first].size();
     pending.mapped_bytes += mapped[i - first].size();
   }
-  std::vector<Buffer> owned = allocate(first, sizes, limit);
+  std::vector<Buffer> owned = allocate(first, sizes, limit, pending);
   if (options_.io == IoMode::Map) warn_if_not_mapped(first, sizes);
   device::Uploader* uploader = uploader_to(options_.device);
 
@@ -278,23 +283,32 @@ void Delivery::start_group(std::size_t first, std::size_t end, std::uint64_t lim
     const TensorInfo& info = catalog().info(i);
     Buffer& buffer = (mapped[i - first].size() != 0 ? mapped : owned)[i - first];
     if (sizes[i - first] != 0) {
-      jobs.push_back({i, whole(catalog().step(i)->shape()), buffer.data(), {}, uploader});
+      jobs.push_back({i,
+                      whole(catalog().step(i)->shape()),
+                      buffer.data(),
+                      {},
+                      uploader,
+                      !pending.device_pages.empty()});
     }
     pending.tensors.push_back(Tensor::wrap(std::move(buffer), info.dtype, info.shape));
   }
   pending.batch = start(std::move(jobs));
 }
 
-void Delivery::finish(Pending& pending) {
+void Delivery::work_through(Pending& pending) {
   bytes_without_jobs_ += pending.mapped_bytes;
-  finish(*pending.batch);
+  work_through(*pending.batch);
+  require_same_process();  // A callback may have forked, and the child's device pages are zeros.
+  io::Pages::keep_on_fork(pending.device_pages);
+}
+
+void Delivery::finish(Pending& pending) {
+  work_through(pending);
+  settle();
 }
 
 void Delivery::finish(std::deque<Pending>& groups) {
-  for (Pending& group : groups) {
-    bytes_without_jobs_ += group.mapped_bytes;
-    work_through(*group.batch);
-  }
+  for (Pending& group : groups) work_through(group);
   settle();
 }
 

@@ -42,6 +42,8 @@ class Delivery {
     std::vector<Tensor> tensors;
     std::shared_ptr<Batch> batch;
     std::uint64_t mapped_bytes = 0;
+    std::span<std::byte>
+        device_pages;  ///< The tensors' memory, if a disk may write straight to it.
   };
   /// Maps or allocates the catalog's tensors from `first` up to `end`, and starts to fill them.
   void start_tensors(std::size_t first, std::size_t end, Pending& pending);
@@ -57,20 +59,21 @@ class Delivery {
   void run_first_passes(std::span<const Job> jobs);
   /// Returns once the batch's tasks have run. Their copies to a device may still be on their way.
   void work_through(Batch& batch);
+  void work_through(Pending& pending);
   /// Waits for the copies so far, and passes on the warnings of all that has ended.
   void settle();
   void start_group(std::size_t first, std::size_t end, std::uint64_t limit, Pending& pending);
   std::vector<Buffer> map_tensors(std::size_t first, std::size_t end) const;
   void warn_if_not_mapped(std::size_t first, std::span<const std::uint64_t> read_bytes);
   std::vector<Buffer> allocate(std::size_t first, std::vector<std::uint64_t> sizes,
-                               std::uint64_t limit) const;
+                               std::uint64_t limit, Pending& pending) const;
 
   Checkpoint checkpoint_;
   LoadOptions options_;
   // Before the crew, so that the threads have stopped when these wait for their copies.
   std::map<const device::Accelerator*, std::unique_ptr<device::Uploader>> uploaders_;
   std::unique_ptr<Crew> crew_;
-  std::int64_t process_ = 0;  // Set once there may be threads.
+  std::int64_t process_ = 0;  // Set if a forked child could not go on.
   Worker worker_;
   Meter meter_;
   std::uint64_t bytes_without_jobs_ = 0;

@@ -42,6 +42,7 @@ std::unordered_set<const Source*> sources_of(const Catalog& catalog) {
   for (const auto& source : catalog.origin().description.sources) sources.insert(source.get());
   const Source* last = nullptr;  // Neighbours mostly share a source, which spares the lookup.
   for (std::size_t i = 0; i < catalog.size(); ++i) {
+    if (catalog.info(i).location) continue;
     for_each_stored(catalog, i, [&](const Step& stored) {
       if (stored.source() != last) sources.insert(last = stored.source());
     });
@@ -64,6 +65,11 @@ std::unordered_map<const Source*, Demand> demands_of(const Catalog& catalog) {
   };
   for (std::size_t i = 0; i < catalog.size(); ++i) {
     if (catalog.info(i).bytes == 0 || catalog.info(i).dtype == DType::Unknown) continue;
+    if (const std::optional<Location>& location = catalog.info(i).location) {
+      const Source* source = catalog.origin().description.sources[location->source].get();
+      add(Extent{source, location->offset, catalog.info(i).bytes, true, true});
+      continue;
+    }
     const Step& step = *catalog.step(i);
     all.clear();
     for (const std::int64_t length : step.shape()) all.push_back({0, length});
@@ -147,12 +153,7 @@ IoPlan plan_io(const Catalog& catalog, const LoadOptions& options) {
     plan.threads = std::max(io::usable_cpus(), uses_disk ? kDiskDepth : 1);
     if (uploads) plan.threads = std::min(plan.threads, kMostUploadingThreads);
   }
-  if (plan.threads > 1) {
-    // A thread may open its own descriptors for a file or a server, and a diff has two deliveries.
-    constexpr std::uint64_t kDescriptorsPerThread = 8;
-    plan.threads = static_cast<unsigned>(
-        std::clamp<std::uint64_t>(io::descriptor_limit() / kDescriptorsPerThread, 1, plan.threads));
-  }
+  if (plan.threads > 1) plan.threads = std::min(plan.threads, io::most_threads());
   plan.task_bytes = uploads || plan.is_remote
                         ? device::kSlabBytes
                         : std::clamp(kAllBuffersBytes / plan.threads, kCacheTileBytes, kHugePage);

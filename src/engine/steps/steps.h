@@ -22,6 +22,19 @@ inline Shape step_shape(DType dtype, const Shape& shape) {
 /// row-major.
 StepPtr stored_step(std::shared_ptr<const Source> source, std::uint64_t offset, DType dtype,
                     const Shape& shape, Strides strides = {}, bool sequential = false);
+/// Makes up to `most` row-major `stored_step`s in one allocation, which lasts as long as any of
+/// them.
+class StoredSteps {
+ public:
+  explicit StoredSteps(std::size_t most);
+  StepPtr add(std::shared_ptr<const Source> source, std::uint64_t offset, DType dtype,
+              const Shape& shape);
+
+ private:
+  class Block;
+  std::shared_ptr<Block> block_;
+};
+
 StepPtr laid_out_step(const formats::Layout& layout, DType dtype, const Shape& shape);
 /// For a tensor on a device, `synchronized` is as in `device::buffer_source`.
 StepPtr memory_step(const Tensor& tensor, device::SynchronizedDevices* synchronized = nullptr);

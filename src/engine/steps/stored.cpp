@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <memory>
 #include <span>
 
 #include "engine/steps/steps.h"
@@ -83,6 +84,8 @@ class Gather {
   Scratch scratch_;
 };
 
+}  // namespace
+
 class Stored final : public Step {
  public:
   Stored(std::shared_ptr<const Source> source, std::uint64_t offset, DType dtype, Shape shape,
@@ -137,12 +140,42 @@ class Stored final : public Step {
   bool sequential_;
 };
 
-}  // namespace
+class StoredSteps::Block {
+ public:
+  explicit Block(std::size_t room) : steps_(std::allocator<Stored>().allocate(room), room) {
+    io::prefer_huge_pages(steps_.data(), steps_.size_bytes());
+  }
+  Block(const Block&) = delete;
+  Block& operator=(const Block&) = delete;
+  ~Block() {
+    std::ranges::destroy(steps_.first(used_));
+    std::allocator<Stored>().deallocate(steps_.data(), steps_.size());
+  }
+
+  template <class... Arguments>
+  const Step* add(Arguments&&... arguments) {
+    const Step* step = std::construct_at(&steps_[used_], std::forward<Arguments>(arguments)...);
+    ++used_;
+    return step;
+  }
+
+ private:
+  std::span<Stored> steps_;
+  std::size_t used_ = 0;
+};
 
 StepPtr stored_step(std::shared_ptr<const Source> source, std::uint64_t offset, DType dtype,
                     const Shape& shape, Strides strides, bool sequential) {
   return std::make_shared<Stored>(std::move(source), offset, dtype, step_shape(dtype, shape),
                                   std::move(strides), sequential);
+}
+
+StoredSteps::StoredSteps(std::size_t most) : block_(std::make_shared<Block>(most)) {}
+
+StepPtr StoredSteps::add(std::shared_ptr<const Source> source, std::uint64_t offset, DType dtype,
+                         const Shape& shape) {
+  return {block_, block_->add(std::move(source), offset, dtype, step_shape(dtype, shape), Strides{},
+                              false)};
 }
 
 }  // namespace loadstone::engine

@@ -1,6 +1,7 @@
 #include "engine/writing/files.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/messages.h"
 #include "formats/sets/leftovers.h"
@@ -14,6 +15,10 @@ namespace loadstone::engine {
 namespace fs = std::filesystem;
 
 namespace {
+
+constexpr std::uint64_t kSharedBlock = io::FileSink::kSharedBlock;
+/// Smaller tensors would leave the file in very many pieces.
+constexpr std::uint64_t kLeastSharedBytes = 256 * kKiB;
 
 void require_able(const formats::Format& format, const SaveOptions& options, std::size_t shards) {
   if (format.make_encoder == nullptr) {
@@ -198,8 +203,9 @@ std::vector<fs::path> OutputFiles::deleted_paths() const {
 OutputFiles::Shard& OutputFiles::open(std::size_t index) {
   Shard& shard = shards_[index];
   if (!shard.sink) {
-    shard.sink =
-        std::make_unique<io::BufferedSink>(saver_ ? saver_->open_shard(index) : given_sink_);
+    const std::shared_ptr<io::FileSink> file = saver_ ? saver_->open_shard(index) : nullptr;
+    shard.file = file.get();
+    shard.sink = std::make_unique<io::BufferedSink>(file ? file : given_sink_);
     shard.encoder->begin(*shard.sink);
   }
   return shard;
@@ -216,6 +222,38 @@ void OutputFiles::write(std::size_t tensor, std::uint64_t offset,
                         std::span<const std::byte> bytes) {
   const Shard& shard = open(shard_of_[tensor]);
   shard.encoder->write(*shard.sink, tensor - shard.first, offset, bytes);
+}
+
+bool OutputFiles::may_share(std::size_t tensor, const Step& step) const {
+  // A step with inputs may have a checksum to verify, though it changes no byte.
+  if (!saver_ || !step.inputs().empty() || step.is_sequential() ||
+      dynamic_cast<const io::File*>(step.source()) == nullptr ||
+      std::cmp_less(bytes_of(step.type(), element_count(step.shape())), kLeastSharedBytes)) {
+    return false;
+  }
+  const Shard& shard = shards_[shard_of_[tensor]];
+  const std::optional<std::uint64_t> position = shard.encoder->position_of(tensor - shard.first);
+  const std::optional<Extent> stored = step.extent(whole(step.shape()));
+  return position && stored && stored->verbatim &&
+         *position % kSharedBlock == stored->offset % kSharedBlock;
+}
+
+bool OutputFiles::share(std::size_t tensor, const Step& step) {
+  const Extent stored = step.extent(whole(step.shape())).value_or(Extent{});
+  const auto& file = dynamic_cast<const io::File&>(*stored.source);
+  const Shard& shard = open(shard_of_[tensor]);
+  const std::uint64_t position = shard.encoder->position_of(tensor - shard.first).value_or(0);
+  const std::uint64_t first = round_up(position, kSharedBlock) - position;
+  const std::uint64_t end = round_down(position + stored.size - 1, kSharedBlock) - position;
+  std::vector<std::byte> head(first);
+  std::vector<std::byte> tail(stored.size - end);
+  file.read(stored.offset, head);
+  file.read(stored.offset + end, tail);
+  if (!shard.file->share_blocks(position + first, file, stored.offset + first, end - first))
+    return false;
+  write(tensor, 0, head);
+  write(tensor, end, tail);
+  return true;
 }
 
 void OutputFiles::end_tensor(std::size_t tensor) {

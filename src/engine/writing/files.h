@@ -10,9 +10,11 @@
 #include <variant>
 #include <vector>
 
+#include "engine/steps/step.h"
 #include "engine/writing/declaration.h"
 #include "formats/format.h"
 #include "formats/sets/set_saver.h"
+#include "io/file_sink.h"
 
 namespace loadstone::engine {
 
@@ -27,12 +29,18 @@ class OutputFiles {
   /// Indices of the declared tensors, in the order of their data.
   std::vector<std::size_t> order() const;
   std::string_view format_name() const noexcept { return format_name_; }
+  std::size_t shard_of(std::size_t tensor) const { return shard_of_[tensor]; }
   bool needs_order() const { return given_sink_ && !given_sink_->seekable(); }
   std::vector<std::filesystem::path> paths() const;
   std::vector<std::filesystem::path> deleted_paths() const;
 
   /// A tensor's bytes come in order, and then `end_tensor`.
   void write(std::size_t tensor, std::uint64_t offset, std::span<const std::byte> bytes);
+  /// Whether `share` is worth trying with a tensor that `step` makes.
+  bool may_share(std::size_t tensor, const Step& step) const;
+  /// In place of `write`: lets the file share the blocks in which the tensor is stored. False if
+  /// the file system refuses, and the tensor must then be written.
+  bool share(std::size_t tensor, const Step& step);
   void end_tensor(std::size_t tensor);
   void commit();
 
@@ -43,6 +51,7 @@ class OutputFiles {
     std::size_t ended = 0;
     std::unique_ptr<formats::Encoder> encoder{};
     std::unique_ptr<Sink> sink{};
+    io::FileSink* file = nullptr;  // What is behind the sink, if this save made it.
   };
 
   void cut_into_shards(const std::vector<TensorInfo>& tensors, std::uint64_t max_shard_size);

@@ -107,6 +107,10 @@ class GgufEncoder final : public Encoder {
 
   std::vector<std::size_t> order() const override { return given_order(tensors_.size()); }
 
+  std::optional<std::uint64_t> position_of(std::size_t tensor) const override {
+    return header_.size() + offsets_[tensor];
+  }
+
   void begin(Sink& sink) override {
     sink.reserve(header_.size() + offsets_.back());
     sink.write(0, std::as_bytes(std::span(header_)));

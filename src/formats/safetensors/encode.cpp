@@ -58,6 +58,10 @@ class SafetensorsEncoder final : public Encoder {
 
   std::vector<std::size_t> order() const override { return order_; }
 
+  std::optional<std::uint64_t> position_of(std::size_t tensor) const override {
+    return header_.size() + offsets_[tensor];
+  }
+
   void begin(Sink& sink) override {
     sink.reserve(header_.size() + data_bytes_);
     sink.write(0, std::as_bytes(std::span(header_)));

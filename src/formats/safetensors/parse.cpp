@@ -1,8 +1,10 @@
 #include <algorithm>
 #include <array>
 
+#include "core/align.h"
 #include "core/messages.h"
 #include "formats/json.h"
+#include "formats/json_pieces.h"
 #include "formats/safetensors/safetensors.h"
 #include "formats/validate.h"
 #include "io/pages.h"
@@ -13,6 +15,12 @@ namespace {
 using simdjson::SUCCESS;
 namespace dom = simdjson::dom;
 
+constexpr std::uint64_t kShortestEntry = 48;
+constexpr std::uint64_t kUsualEntry = 80;
+constexpr std::uint64_t kLongHeaderBytes = 1 * kMiB;
+/// As every common writer ends one tensor's entry and begins the next.
+constexpr std::string_view kBetweenEntries = "]},";
+
 class Parser {
  public:
   Parser(const Source& source, const Limits& limits) : source_(source), limits_(limits) {}
@@ -20,24 +28,42 @@ class Parser {
   Header parse() && {
     const std::uint64_t length = read_length();
     header_.packed_from = kLengthBytes + length;
-    const JsonObject json(source_, read_text(length), "the header", limits_);
-    constexpr std::uint64_t kShortestEntry = 48;
+    const simdjson::padded_string text = read_text(length);
+    if (length >= kLongHeaderBytes) {
+      Parser quick = *this;
+      if (quick.add_fields_in_pieces(text)) return std::move(quick.header_);
+    }
+    const JsonObject json(source_, text, "the header", limits_);
     io::reserve_in_huge_pages(
         header_.tensors, std::min<std::uint64_t>(json.fields().size(), length / kShortestEntry));
-    bool has_metadata = false;
-    for (const auto [key, value] : json.fields()) {
+    add_fields(json.fields());
+    return std::move(header_);
+  }
+
+ private:
+  /// False at any fault, real or made by a cut. Parsing the whole then finds what to say.
+  bool add_fields_in_pieces(std::string_view text) {
+    io::reserve_in_huge_pages(header_.tensors, text.size() / kUsualEntry);
+    try {
+      return parse_in_pieces(text, kBetweenEntries, limits_,
+                             [this](dom::object fields) { add_fields(fields); });
+    } catch (const Error&) {
+      return false;
+    }
+  }
+
+  void add_fields(dom::object fields) {
+    for (const auto [key, value] : fields) {
       if (key != kMetadataKey) {
         add_tensor(key, value);
-      } else if (std::exchange(has_metadata, true)) {
+      } else if (std::exchange(has_metadata_, true)) {
         fail(ErrorCode::Malformed, "{}: the header holds {} twice", source_.name(), kMetadataKey);
       } else {
         add_metadata(value);
       }
     }
-    return std::move(header_);
   }
 
- private:
   std::uint64_t read_length() const {
     std::uint64_t length = 0;
     if (source_.size() < kLengthBytes) fail_truncated(source_, "the format needs", kLengthBytes);
@@ -105,13 +131,17 @@ class Parser {
     read_offsets(*values[2], tensor);
   }
 
-  void read_dtype(dom::element value, TensorInfo& tensor) const {
+  void read_dtype(dom::element value, TensorInfo& tensor) {
     std::string_view name;
     if (value.get(name) != SUCCESS) refuse("dtype", value, "a string");
+    if (name == to_string(last_dtype_)) {  // Neighbours mostly share one, which spares the search.
+      tensor.dtype = last_dtype_;
+      return;
+    }
     const auto* known =
         std::ranges::find(kDTypes, name, [](DType dtype) { return to_string(dtype); });
     if (known != kDTypes.end()) {
-      tensor.dtype = *known;
+      tensor.dtype = last_dtype_ = *known;
     } else {
       tensor.unknown_dtype = name;
     }
@@ -153,6 +183,8 @@ class Parser {
   const Source& source_;
   const Limits& limits_;
   Header header_;
+  bool has_metadata_ = false;
+  DType last_dtype_ = kDTypes.front();
 };
 
 }  // namespace

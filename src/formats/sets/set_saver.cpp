@@ -104,7 +104,8 @@ void SetSaver::make_staging() {
   staging_lock_ = io::lock_folder(staging_, {});
 }
 
-std::shared_ptr<Sink> SetSaver::open_staged(const fs::path& name, const fs::path& final_name) {
+std::shared_ptr<io::FileSink> SetSaver::open_staged(const fs::path& name,
+                                                    const fs::path& final_name) {
   make_staging();
   std::vector<fs::path> made;
   io::make_folders((staging_ / name).parent_path(), made);
@@ -113,7 +114,7 @@ std::shared_ptr<Sink> SetSaver::open_staged(const fs::path& name, const fs::path
       io::FileSink::Options{.sync = plan_.sync, .stands_for = final_path(final_name)});
 }
 
-std::shared_ptr<Sink> SetSaver::open_shard(std::size_t shard) {
+std::shared_ptr<io::FileSink> SetSaver::open_shard(std::size_t shard) {
   const std::string& name = plan_.index.shards[shard];
   if (is_staged_) return open_staged(name, name);
   const auto publish_alone = [this, name](const fs::path& finished) {

@@ -11,6 +11,7 @@
 #include "formats/sets/shard_index.h"
 #include "formats/sets/side_files.h"
 #include "io/descriptor.h"
+#include "io/file_sink.h"
 
 namespace loadstone::formats {
 
@@ -41,7 +42,7 @@ class SetSaver {
   /// The files of the old set that no new file takes the place of.
   std::vector<std::filesystem::path> deleted_files() const;
   /// Committing the sink of a set's only file may publish it; committing one of several never does.
-  std::shared_ptr<Sink> open_shard(std::size_t shard);
+  std::shared_ptr<io::FileSink> open_shard(std::size_t shard);
   /// Call it after every shard's sink has been committed.
   void commit();
 
@@ -55,8 +56,8 @@ class SetSaver {
   /// The names of the old set's files, with the shards that `abandoned` saves have left.
   std::vector<std::string> old_files(const std::vector<std::filesystem::path>& abandoned) const;
   void make_staging();
-  std::shared_ptr<Sink> open_staged(const std::filesystem::path& name,
-                                    const std::filesystem::path& final_name);
+  std::shared_ptr<io::FileSink> open_staged(const std::filesystem::path& name,
+                                            const std::filesystem::path& final_name);
   void stage_index(const std::string& name, std::string_view folder_prefix);
   /// Makes the set visible, by moving its one file or its index to `name`.
   void publish(const std::filesystem::path& finished, const std::string& name) const;

@@ -1,5 +1,8 @@
 #include <algorithm>
 #include <map>
+#include <optional>
+#include <span>
+#include <utility>
 
 #include "core/messages.h"
 #include "core/stop.h"
@@ -72,19 +75,29 @@ class Writer::State {
   void write(const Supply& supply) {
     const StopScope scope(options_.stop);  // The first byte may have to wait for a folder's lock.
     const io::WaitScope waits(options_.on_warning);
-    auto position = supply.positions.begin();
-    for (const Chunk& chunk : supply.checkpoint.chunks({.io = options_.io,
-                                                        .threads = options_.threads,
-                                                        .stop = options_.stop,
-                                                        .on_warning = options_.on_warning})) {
-      files_.write(order_[*position], chunk.offset, chunk.bytes);
-      if (chunk.is_last()) {
-        files_.end_tensor(order_[*position]);
-        supplied_[*position++] = true;
-        ++supplied_count_;
+    const Catalog& catalog = Catalog::of(supply.checkpoint);
+    const auto tensor = [&](std::size_t index) { return order_[supply.positions[index]]; };
+    std::vector<std::size_t> to_copy;
+    bool shares = true;  // Until the file system refuses.
+    std::optional<std::size_t> sharing_shard;
+    for (std::size_t i = 0; i < catalog.size(); ++i) {
+      // A shard is finished before the next begins, so that few files are open at once.
+      if (sharing_shard && sharing_shard != files_.shard_of(tensor(i))) {
+        copy(supply, std::exchange(to_copy, {}));
+        sharing_shard.reset();
       }
-      meter_.advance_to(bytes_written_ += chunk.bytes.size());
+      if (shares && files_.may_share(tensor(i), *catalog.step(i))) {
+        shares = files_.share(tensor(i), *catalog.step(i));
+        if (shares) {
+          sharing_shard = files_.shard_of(tensor(i));
+          end_tensor(supply.positions[i]);
+          meter_.advance_to(bytes_written_ += catalog.info(i).bytes);
+          continue;
+        }
+      }
+      to_copy.push_back(i);
     }
+    copy(supply, to_copy);
   }
 
   void require_complete() const {
@@ -105,6 +118,31 @@ class Writer::State {
   }
 
  private:
+  void copy(const Supply& supply, std::span<const std::size_t> indices) {
+    const Catalog& catalog = Catalog::of(supply.checkpoint);
+    Checkpoint wanted = supply.checkpoint;
+    if (indices.size() != catalog.size()) {
+      engine::Entries entries;
+      for (const std::size_t i : indices) entries.add(catalog.info(i), catalog.step(i));
+      wanted = catalog.view(std::move(entries));
+    }
+    auto index = indices.begin();
+    for (const Chunk& chunk : wanted.chunks({.io = options_.io,
+                                             .threads = options_.threads,
+                                             .stop = options_.stop,
+                                             .on_warning = options_.on_warning})) {
+      files_.write(order_[supply.positions[*index]], chunk.offset, chunk.bytes);
+      if (chunk.is_last()) end_tensor(supply.positions[*index++]);
+      meter_.advance_to(bytes_written_ += chunk.bytes.size());
+    }
+  }
+
+  void end_tensor(std::size_t position) {
+    files_.end_tensor(order_[position]);
+    supplied_[position] = true;
+    ++supplied_count_;
+  }
+
   const TensorInfo& at_position(std::size_t position) const {
     return declaration_.tensors[order_[position]];
   }

@@ -1,0 +1,129 @@
+// Which way `IoMode::Auto` takes for a file that the page cache lacks.
+
+#include <cerrno>
+#include <vector>
+
+#include "io/file.h"
+#include "io/load_marks.h"
+#include "loadstone/loadstone.h"
+#include "support/model.h"
+#include "support/page_cache.h"
+
+namespace loadstone::test {
+namespace cold_load_test {
+
+constexpr std::int64_t kTensorBytes = 8 * kMebibyte;
+constexpr std::int64_t kAllBytes = 6 * kTensorBytes;
+
+class ColdLoad : public ::testing::Test {
+ protected:
+  void SetUp() override {
+    write_file(path_, file_of(tensors()));
+    if (!can_read_directly(path_) || !evict(path_))
+      GTEST_SKIP() << "TMPDIR has no way around its page cache";
+  }
+  void TearDown() override { cpu_clock_step = -1; }
+
+  static const std::vector<Stored>& tensors() {
+    static const std::vector<Stored> all = noise_tensors(6, kTensorBytes);
+    return all;
+  }
+
+  // The gauge compares the processor's time with the clock's.
+  static void let_the_disk_be_the_limit() { cpu_clock_step = 0; }
+  static void let_the_processor_be_the_limit() { cpu_clock_step = 3600; }
+
+  /// The bytes that `work` reads around the page cache. The calls in `refused` fail.
+  template <class Work>
+  static std::int64_t direct_bytes_of(Work work, std::vector<std::string_view> refused = {}) {
+    std::int64_t bytes = 0;
+    const SyscallFaults watch([&](const Syscall& call) {
+      if (is_direct_read(call)) bytes += static_cast<std::int64_t>(call.size);
+      return Fault{.error = std::ranges::count(refused, call.name) != 0 ? EOPNOTSUPP : 0};
+    });
+    work();
+    return bytes;
+  }
+
+  std::int64_t direct_bytes_of_load(LoadOptions options = {},
+                                    std::vector<std::string_view> refused = {}) const {
+    options.threads = 2;
+    return direct_bytes_of([&] { expect_tensors(load(path_, options), tensors()); },
+                           std::move(refused));
+  }
+
+  TempFolder folder_;
+  std::filesystem::path path_ = folder_ / "model.safetensors";
+};
+
+TEST_F(ColdLoad, ASlowDiskFillsTheCache) {
+  let_the_disk_be_the_limit();
+  EXPECT_EQ(direct_bytes_of_load(), 0);
+  EXPECT_GE(cached_bytes(path_), kAllBytes);
+}
+
+TEST_F(ColdLoad, AFastDiskIsReadAroundTheCacheUnlessReadIsAskedFor) {
+  let_the_processor_be_the_limit();
+  EXPECT_GT(direct_bytes_of_load(), kAllBytes / 2);
+  ASSERT_TRUE(evict(path_));
+  EXPECT_EQ(direct_bytes_of_load({.io = IoMode::Read}), 0);
+  EXPECT_EQ(direct_bytes_of_load(), 0) << "it is cached now";
+}
+
+TEST_F(ColdLoad, SoAreStreamsAndSmallShards) {
+  let_the_processor_be_the_limit();
+  const std::filesystem::path shards = folder_ / "shards";
+  const auto convert = [&] {
+    save(shards, open(path_), {.max_shard_size = kTensorBytes, .threads = 2});
+  };
+  // A file system that shares blocks would need no read.
+  EXPECT_GT(direct_bytes_of(convert, {"clone"}), kAllBytes / 2);
+  for (const auto& file : std::filesystem::directory_iterator(shards)) evict(file);
+  EXPECT_GT(direct_bytes_of([&] { expect_tensors(load(shards, {.threads = 2}), tensors()); }), 0);
+}
+
+TEST_F(ColdLoad, TheCachedHalfOfAFileComesFromTheCache) {
+  let_the_processor_be_the_limit();
+  read_file(path_);
+  ASSERT_TRUE(evict(path_, kAllBytes / 2));
+  const std::int64_t direct = direct_bytes_of_load();
+  EXPECT_GT(direct, 0);
+  EXPECT_LT(direct, kAllBytes / 2);
+}
+
+TEST_F(ColdLoad, AFileThatAnotherIsLoadingGoesThroughTheCache) {
+  let_the_processor_be_the_limit();
+  {
+    // With room for one tensor at a time, the stream has begun and is far from its end.
+    Stream<NamedTensor> other =
+        open(path_).stream({.io = IoMode::Read, .memory_limit = kTensorBytes});
+    other.next();
+    EXPECT_EQ(direct_bytes_of_load(), 0);
+  }
+  ASSERT_TRUE(evict(path_));
+  const io::LoadMarks unrelated;
+  unrelated.mark(io::File(write_file(folder_ / "other", "x")));
+  EXPECT_GT(direct_bytes_of_load(), 0);
+}
+
+TEST_F(ColdLoad, WhatTheCacheHasNoRoomForIsReadAroundItOnAnyDisk) {
+  let_the_disk_be_the_limit();
+  EXPECT_GT(direct_bytes_of_load({.memory_limit = kAllBytes * 5 / 4}), kAllBytes / 2);
+}
+
+TEST_F(ColdLoad, WhereTheSystemDoesNotSayWhatIsCachedAllGoesThroughTheCache) {
+  let_the_processor_be_the_limit();
+  EXPECT_EQ(direct_bytes_of_load({}, {"mincore", "preadv2"}), 0);
+  ASSERT_TRUE(evict(path_));
+  EXPECT_GT(direct_bytes_of_load({}, {"preadv2"}), 0) << "as on an overlay or FUSE";
+}
+
+TEST_F(ColdLoad, ASmallLoadAsksNothing) {
+  const Checkpoint checkpoint = open(path_);
+  const SyscallFaults watch;
+  checkpoint.load("t5");
+  EXPECT_EQ(watch.calls("open").size() + watch.calls("mincore").size(), 0);
+}
+
+}  // namespace cold_load_test
+}  // namespace loadstone::test
