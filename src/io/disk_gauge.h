@@ -1,8 +1,9 @@
 #pragma once
 
 #include <atomic>
-#include <chrono>
 #include <cstdint>
+
+#include "io/machine.h"
 
 namespace loadstone::io {
 
@@ -20,14 +21,15 @@ class DiskGauge {
   explicit DiskGauge(unsigned cpus);
 
   DiskRoute route() const noexcept { return route_; }
+  /// Whether it has seen enough for a route to last. Until then, reads should be short.
+  bool is_settled() const noexcept;
 
   /// One read from the disk, and the work on its bytes.
   struct Sample {
     std::uint64_t bytes = 0;
     bool was_direct = false;
-    std::chrono::nanoseconds cpu_time{};
-    std::chrono::steady_clock::time_point start;
-    std::chrono::steady_clock::time_point end;
+    ThreadTimes start{};
+    ThreadTimes end{};
   };
   void record(const Sample& sample) noexcept;
 

@@ -131,10 +131,13 @@ std::optional<std::string> variable(std::initializer_list<const char*> names) {
   return std::nullopt;
 }
 
-std::chrono::nanoseconds thread_cpu_time() {
-  timespec time{};
-  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+ThreadTimes thread_times() {
+  const auto read = [](clockid_t clock) {
+    timespec time{};
+    clock_gettime(clock, &time);
+    return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+  };
+  return {read(CLOCK_MONOTONIC), read(CLOCK_THREAD_CPUTIME_ID)};
 }
 
 std::int64_t process_id() { return getpid(); }

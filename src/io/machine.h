@@ -30,8 +30,12 @@ unsigned most_threads();
 /// The first of these environment variables that is set and not empty.
 std::optional<std::string> variable(std::initializer_list<const char*> names);
 
-/// How long the calling thread has run on a processor.
-std::chrono::nanoseconds thread_cpu_time();
+/// One reading of two clocks, each from a start of its own.
+struct ThreadTimes {
+  std::chrono::nanoseconds wall{};
+  std::chrono::nanoseconds cpu{};  ///< How long the calling thread has run on a processor.
+};
+ThreadTimes thread_times();
 
 /// Differs in a forked child.
 std::int64_t process_id();

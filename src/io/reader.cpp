@@ -20,8 +20,8 @@ namespace loadstone::io {
 namespace {
 
 constexpr std::size_t kSector = 4096;  // A direct read starts and ends on a multiple of this.
-/// Short, so that little is still in flight through the page cache when the gauge has decided.
-constexpr std::size_t kTrialReadBytes = 256 * kKiB;
+/// Short, so that little is in flight by the old route when the gauge changes it.
+constexpr std::size_t kTrialReadBytes = 512 * kKiB;
 
 /// Starts to bring the range into the page cache. Reading it afterwards sets off no read-ahead.
 void request_range(int fd, std::uint64_t offset, std::size_t size) {
@@ -111,10 +111,7 @@ DiskRoute Reader::route_at(std::uint64_t offset) {
 
 void Reader::begin_range(DiskRoute route, std::uint64_t offset, std::size_t size) {
   if (!disk_files_->gauge || !is_uncached(*source_, offset)) return;
-  if (sample_.bytes == 0) {
-    sample_.start = std::chrono::steady_clock::now();
-    cpu_time_before_ = thread_cpu_time();
-  }
+  if (sample_.bytes == 0) sample_.start = thread_times();
   sample_.bytes += size;
   sample_.was_direct |= route == DiskRoute::Direct;
   if (route == DiskRoute::Trial) request_range(fd_, offset, size);
@@ -122,8 +119,7 @@ void Reader::begin_range(DiskRoute route, std::uint64_t offset, std::size_t size
 
 void Reader::report_sample() noexcept {
   if (sample_.bytes == 0) return;
-  sample_.cpu_time = thread_cpu_time() - cpu_time_before_;
-  sample_.end = std::chrono::steady_clock::now();
+  sample_.end = thread_times();
   disk_files_->gauge->record(std::exchange(sample_, {}));
 }
 
@@ -144,8 +140,8 @@ void Reader::read_in_place(const Source& file, std::uint64_t offset, std::span<s
   turn_to(file);
   while (!out.empty()) {
     const DiskRoute route = route_at(offset);
-    const std::span piece =
-        out.first(route == DiskRoute::Trial ? std::min(out.size(), kTrialReadBytes) : out.size());
+    const bool is_short = disk_files_->gauge && !disk_files_->gauge->is_settled() && is_uncached(file, offset);
+    const std::span piece = out.first(is_short ? std::min(out.size(), kTrialReadBytes) : out.size());
     begin_range(route, offset, piece.size());
     if (route != DiskRoute::Direct || !read_directly_in_place(offset, piece))
       read_plainly(offset, piece);

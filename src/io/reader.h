@@ -1,6 +1,5 @@
 #pragma once
 
-#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -53,7 +52,7 @@ class Reader {
   void turn_to(const Source& source);
   void fill_window(std::uint64_t offset, std::size_t size, bool directly);
   DiskRoute route_at(std::uint64_t offset);
-  /// Counts the range for the gauge, and asks for it if `route` says so.
+  /// Counts the range for the gauge, and in a trial asks the disk for it.
   void begin_range(DiskRoute route, std::uint64_t offset, std::size_t size);
   void report_sample() noexcept;
   /// False if the file system refuses, which leaves `out` with any bytes.
@@ -82,7 +81,6 @@ class Reader {
   std::span<const std::byte> window_;
 
   DiskGauge::Sample sample_;  // It has no bytes until the task turns to the disk.
-  std::chrono::nanoseconds cpu_time_before_{};
 };
 
 }  // namespace loadstone::io

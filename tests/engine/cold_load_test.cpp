@@ -22,16 +22,12 @@ class ColdLoad : public ::testing::Test {
     if (!can_read_directly(path_) || !evict(path_))
       GTEST_SKIP() << "TMPDIR has no way around its page cache";
   }
-  void TearDown() override { cpu_clock_step = -1; }
+  void TearDown() override { imitated_bottleneck = Bottleneck::None; }
 
   static const std::vector<Stored>& tensors() {
     static const std::vector<Stored> all = noise_tensors(6, kTensorBytes);
     return all;
   }
-
-  // The gauge compares the processor's time with the clock's.
-  static void let_the_disk_be_the_limit() { cpu_clock_step = 0; }
-  static void let_the_processor_be_the_limit() { cpu_clock_step = 3600; }
 
   /// The bytes that `work` reads around the page cache. The calls in `refused` fail.
   template <class Work>
@@ -57,13 +53,13 @@ class ColdLoad : public ::testing::Test {
 };
 
 TEST_F(ColdLoad, ASlowDiskFillsTheCache) {
-  let_the_disk_be_the_limit();
+  imitated_bottleneck = Bottleneck::Disk;
   EXPECT_EQ(direct_bytes_of_load(), 0);
   EXPECT_GE(cached_bytes(path_), kAllBytes);
 }
 
 TEST_F(ColdLoad, AFastDiskIsReadAroundTheCacheUnlessReadIsAskedFor) {
-  let_the_processor_be_the_limit();
+  imitated_bottleneck = Bottleneck::Processor;
   EXPECT_GT(direct_bytes_of_load(), kAllBytes / 2);
   ASSERT_TRUE(evict(path_));
   EXPECT_EQ(direct_bytes_of_load({.io = IoMode::Read}), 0);
@@ -71,7 +67,7 @@ TEST_F(ColdLoad, AFastDiskIsReadAroundTheCacheUnlessReadIsAskedFor) {
 }
 
 TEST_F(ColdLoad, SoAreStreamsAndSmallShards) {
-  let_the_processor_be_the_limit();
+  imitated_bottleneck = Bottleneck::Processor;
   const std::filesystem::path shards = folder_ / "shards";
   const auto convert = [&] {
     save(shards, open(path_), {.max_shard_size = kTensorBytes, .threads = 2});
@@ -83,7 +79,7 @@ TEST_F(ColdLoad, SoAreStreamsAndSmallShards) {
 }
 
 TEST_F(ColdLoad, TheCachedHalfOfAFileComesFromTheCache) {
-  let_the_processor_be_the_limit();
+  imitated_bottleneck = Bottleneck::Processor;
   read_file(path_);
   ASSERT_TRUE(evict(path_, kAllBytes / 2));
   const std::int64_t direct = direct_bytes_of_load();
@@ -92,7 +88,7 @@ TEST_F(ColdLoad, TheCachedHalfOfAFileComesFromTheCache) {
 }
 
 TEST_F(ColdLoad, AFileThatAnotherIsLoadingGoesThroughTheCache) {
-  let_the_processor_be_the_limit();
+  imitated_bottleneck = Bottleneck::Processor;
   {
     // With room for one tensor at a time, the stream has begun and is far from its end.
     Stream<NamedTensor> other =
@@ -107,12 +103,12 @@ TEST_F(ColdLoad, AFileThatAnotherIsLoadingGoesThroughTheCache) {
 }
 
 TEST_F(ColdLoad, WhatTheCacheHasNoRoomForIsReadAroundItOnAnyDisk) {
-  let_the_disk_be_the_limit();
+  imitated_bottleneck = Bottleneck::Disk;
   EXPECT_GT(direct_bytes_of_load({.memory_limit = kAllBytes * 5 / 4}), kAllBytes / 2);
 }
 
 TEST_F(ColdLoad, WhereTheSystemDoesNotSayWhatIsCachedAllGoesThroughTheCache) {
-  let_the_processor_be_the_limit();
+  imitated_bottleneck = Bottleneck::Processor;
   EXPECT_EQ(direct_bytes_of_load({}, {"mincore", "preadv2"}), 0);
   ASSERT_TRUE(evict(path_));
   EXPECT_GT(direct_bytes_of_load({}, {"preadv2"}), 0) << "as on an overlay or FUSE";

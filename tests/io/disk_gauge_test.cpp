@@ -9,31 +9,37 @@ namespace disk_gauge_test {
 
 using io::DiskRoute;
 
-/// A load whose every megabyte costs half a millisecond of processor time through the cache.
+/// A load whose every megabyte costs the same processor time through the cache.
 class Load {
  public:
-  explicit Load(unsigned cpus) : gauge_(cpus) {}
+  explicit Load(unsigned cpus, int microseconds_a_megabyte = 500)
+      : gauge_(cpus), microseconds_a_megabyte_(microseconds_a_megabyte) {}
 
   DiskRoute after(int megabytes, int megabytes_a_second) {
     for (int i = 0; i < megabytes; ++i) {
-      const auto start = now_;
-      now_ += std::chrono::microseconds(1'000'000 / megabytes_a_second);
       const bool is_direct = gauge_.route() == DiskRoute::Direct;
-      gauge_.record(
-          {1'000'000, is_direct, std::chrono::microseconds(is_direct ? 1 : 500), start, now_});
+      const io::ThreadTimes start = now_;
+      now_.wall += std::chrono::microseconds(1'000'000 / megabytes_a_second);
+      now_.cpu += std::chrono::microseconds(is_direct ? 1 : microseconds_a_megabyte_);
+      gauge_.record({1'000'000, is_direct, start, now_});
     }
     return gauge_.route();
   }
 
  private:
   io::DiskGauge gauge_;
-  std::chrono::steady_clock::time_point now_;
+  int microseconds_a_megabyte_;
+  io::ThreadTimes now_;
 };
 
 TEST(DiskGauge, ASlowDiskEndsTheTrialInTheCache) {
   Load load(2);
   EXPECT_EQ(load.after(20, 500), DiskRoute::Trial);
   EXPECT_EQ(load.after(100, 500), DiskRoute::Cache);
+}
+
+TEST(DiskGauge, ASlowDiskFillsTheCacheHoweverBusyTheCoresAre) {
+  EXPECT_EQ(Load(2, 3000).after(100, 500), DiskRoute::Cache);
 }
 
 TEST(DiskGauge, AFastDiskStaysDirectThoughThatCostsLittle) {

@@ -35,8 +35,9 @@ struct Fault {
 
 inline constexpr int kKilled = 77;
 
-/// Unless it is negative, a thread's CPU time grows by this many seconds whenever it is asked for.
-inline std::atomic<std::int64_t> cpu_clock_step = -1;
+/// Makes the library's clocks run so that all the time seems to go to the one or to the other.
+enum class Bottleneck : std::uint8_t { None, Disk, Processor };
+inline std::atomic<Bottleneck> imitated_bottleneck = Bottleneck::None;
 
 /// While it lives, `decide` is asked about each call of every thread. One may live at a time.
 /// `decide` runs under a lock, so it needs none of its own and must not wait for another thread;
