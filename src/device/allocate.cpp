@@ -67,14 +67,14 @@ std::vector<Buffer> allocate_on(const Accelerator& holder, std::span<const Piece
 }
 
 std::vector<Buffer> allocate_pieces(std::span<const Piece> pieces, std::uint64_t total,
-                                    std::span<std::byte>* for_device) {
+                                    std::span<std::byte>* for_direct_reads) {
   if (total >= kHeapBytes) {
     // One fault fills a huge page, so a last one that is partly unused is often worth its waste.
     const std::uint64_t whole_pages = round_up(total, kHugePage);
     const std::uint64_t size = whole_pages - total <= total / 8 ? whole_pages : total;
-    io::Pages pages =
-        for_device != nullptr ? io::Pages::allocate_for_device(size) : io::Pages::allocate(size);
-    if (for_device != nullptr) *for_device = {pages.data(), pages.size()};
+    io::Pages pages = io::Pages::allocate(size);
+    if (for_direct_reads != nullptr && pages.wipe_on_fork())
+      *for_direct_reads = {pages.data(), pages.size()};
     return share_out(std::move(pages), pieces, MemoryKind::Owned);
   }
   std::vector<Buffer> buffers;
@@ -97,7 +97,7 @@ void require_room(std::uint64_t needed, Device device, std::uint64_t limit) {
 }
 
 std::vector<Buffer> allocate(std::span<const std::uint64_t> sizes, Device device,
-                             std::uint64_t limit, std::span<std::byte>* for_device) {
+                             std::uint64_t limit, std::span<std::byte>* for_direct_reads) {
   constexpr std::uint64_t kMost = std::numeric_limits<std::int64_t>::max();
   const Accelerator* holder = accelerator(device);
   std::vector<Piece> pieces;
@@ -111,8 +111,8 @@ std::vector<Buffer> allocate(std::span<const std::uint64_t> sizes, Device device
   }
   require_room(needed, device, limit);
 
-  std::vector<Buffer> filled =
-      holder != nullptr ? allocate_on(*holder, pieces) : allocate_pieces(pieces, end, for_device);
+  std::vector<Buffer> filled = holder != nullptr ? allocate_on(*holder, pieces)
+                                                 : allocate_pieces(pieces, end, for_direct_reads);
   if (filled.size() == sizes.size()) return filled;
   std::vector<Buffer> buffers;
   auto next = filled.begin();

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "core/align.h"
+#include "io/pages.h"
 
 namespace loadstone::io {
 namespace {
@@ -110,17 +111,17 @@ std::uint64_t descriptor_limit() {
   return getrlimit(RLIMIT_NOFILE, &limit) == 0 ? limit.rlim_cur : RLIM_INFINITY;
 }
 
-unsigned most_threads() {
-  // A thread may open its own descriptors for a file or a server, and a diff has two deliveries.
-  constexpr std::uint64_t kDescriptorsPerThread = 8;
-  // Each has a stack, and glibc reserves a heap for it.
-  constexpr std::uint64_t kAddressBytesPerThread = 120 * kMiB;
-  rlimit addresses{RLIM_INFINITY, RLIM_INFINITY};
-  getrlimit(RLIMIT_AS, &addresses);
-  const std::uint64_t most = std::min<std::uint64_t>(descriptor_limit() / kDescriptorsPerThread,
-                                                     addresses.rlim_cur / kAddressBytesPerThread);
-  return static_cast<unsigned>(
-      std::clamp<std::uint64_t>(most, 1, std::numeric_limits<unsigned>::max()));
+std::uint64_t room_for_threads() {
+  // Each has a stack and buffers, and glibc reserves a heap for it.
+  constexpr std::uint64_t kBytesPerThread = 96 * kMiB;
+  rlimit limit{};
+  if (getrlimit(RLIMIT_AS, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY)
+    return std::numeric_limits<unsigned>::max();
+  std::uint64_t pages = 0;
+  std::ifstream("/proc/self/statm") >> pages;
+  const std::uint64_t used =
+      pages * Pages::page_size() + kBytesPerThread / 2;  // With some to spare.
+  return (limit.rlim_cur - std::min<std::uint64_t>(used, limit.rlim_cur)) / kBytesPerThread;
 }
 
 std::optional<std::string> variable(std::initializer_list<const char*> names) {

@@ -23,9 +23,8 @@ std::optional<std::uint64_t> available_memory(const std::filesystem::path& root)
 /// How many files the process may have open.
 std::uint64_t descriptor_limit();
 
-/// How many threads of one operation the limits on descriptors and address space leave room for.
-/// At least 1.
-unsigned most_threads();
+/// How many more threads the limit on address space leaves room for.
+std::uint64_t room_for_threads();
 
 /// The first of these environment variables that is set and not empty.
 std::optional<std::string> variable(std::initializer_list<const char*> names);

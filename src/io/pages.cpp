@@ -61,16 +61,15 @@ Pages Pages::zeros(std::size_t size) {
 
 Pages Pages::allocate_for_device(std::size_t size) {
   Pages pages = allocate(size);
-#ifdef MADV_WIPEONFORK
-  madvise(pages.data(), pages.size(), MADV_WIPEONFORK);
-#endif
+  pages.wipe_on_fork();
   return pages;
 }
 
-void Pages::keep_on_fork([[maybe_unused]] std::span<std::byte> bytes) noexcept {
-#ifdef MADV_KEEPONFORK
-  if (!bytes.empty()) madvise(bytes.data(), bytes.size(), MADV_KEEPONFORK);
-#endif
+bool Pages::wipe_on_fork() const noexcept { return madvise(data(), size(), MADV_WIPEONFORK) == 0; }
+
+void Pages::keep_on_fork(std::span<std::byte> bytes) {
+  if (bytes.empty() || madvise(bytes.data(), bytes.size(), MADV_KEEPONFORK) == 0) return;
+  fail(ErrorCode::OutOfMemory, "the process has too many memory mappings; raise vm.max_map_count");
 }
 
 Pages Pages::map(int fd, std::uint64_t offset, std::size_t size) {

@@ -23,14 +23,16 @@ class Pages {
   static Pages allocate(std::size_t size);
   /// Zeros that may outsize the memory, since few of them will be written.
   static Pages zeros(std::size_t size);
-  /// As `allocate`, for direct reads: a `fork` cannot move the pages from under a read in flight.
-  /// A forked child sees zeros there.
+  /// As `allocate` and then `wipe_on_fork`, for a buffer.
   static Pages allocate_for_device(std::size_t size);
   /// Copy-on-write pages of a file, from a multiple of `page_size()`. None if it cannot be mapped.
   static Pages map(int fd, std::uint64_t offset, std::size_t size);
 
-  /// Makes pages from `allocate_for_device` ordinary again, once no read is in flight.
-  static void keep_on_fork(std::span<std::byte> bytes) noexcept;
+  /// Makes the pages fit for direct reads: a `fork` cannot move them from under a read in flight.
+  /// A forked child sees zeros there. False if the system cannot do that.
+  bool wipe_on_fork() const noexcept;
+  /// Undoes `wipe_on_fork`, once no read is in flight. Throws `OutOfMemory`.
+  static void keep_on_fork(std::span<std::byte> bytes);
 
   static std::size_t page_size();
   /// Gives back whole pages out of a range that was `release`d.

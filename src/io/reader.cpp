@@ -102,19 +102,24 @@ void Reader::fill_window(std::uint64_t offset, std::size_t size, bool directly) 
   window_source_ = source_;
 }
 
-DiskRoute Reader::route_at(std::uint64_t offset) {
-  DiskRoute route = DiskRoute::Cache;
-  if (is_always_direct_) route = DiskRoute::Direct;
-  if (is_uncached(*source_, offset)) route = disk_files_->route_of(*file_);
-  return route == DiskRoute::Direct && !opens_directly() ? DiskRoute::Cache : route;
-}
-
-void Reader::begin_range(DiskRoute route, std::uint64_t offset, std::size_t size) {
-  if (!disk_files_->gauge || !is_uncached(*source_, offset)) return;
-  if (sample_.bytes == 0) sample_.start = thread_times();
-  sample_.bytes += size;
-  sample_.was_direct |= route == DiskRoute::Direct;
+DiskRoute Reader::begin_range(std::uint64_t offset, std::size_t size) {
+  if (is_always_direct_ && opens_directly()) return DiskRoute::Direct;
+  if (!is_uncached(*source_, offset)) return DiskRoute::Cache;
+  DiskRoute route = disk_files_->route_of(*file_);
+  // On the route through the cache, a hit may be this load's own read-ahead, which the gauge
+  // counts.
+  if (route != DiskRoute::Cache &&
+      disk_files_->uncached.at(source_).is_cached_now(fd_, offset + size / 2)) {
+    return DiskRoute::Cache;
+  }
+  if (route == DiskRoute::Direct && !opens_directly()) route = DiskRoute::Cache;
+  if (disk_files_->gauge) {
+    if (sample_.bytes == 0) sample_.start = thread_times();
+    sample_.bytes += size;
+    sample_.was_direct |= route == DiskRoute::Direct;
+  }
   if (route == DiskRoute::Trial) request_range(fd_, offset, size);
+  return route;
 }
 
 void Reader::report_sample() noexcept {
@@ -131,18 +136,17 @@ void Reader::end_task() noexcept {
 void Reader::expect(const Source& source, std::uint64_t offset, std::size_t size) {
   if (!is_far(source, offset) || peek(source, offset, size) != nullptr) return;
   if (file_ == nullptr) return fill_window(offset, size, false);
-  const DiskRoute route = route_at(offset);
-  begin_range(route, offset, size);
-  if (route == DiskRoute::Direct) fill_window(offset, size, true);
+  if (begin_range(offset, size) == DiskRoute::Direct) fill_window(offset, size, true);
 }
 
 void Reader::read_in_place(const Source& file, std::uint64_t offset, std::span<std::byte> out) {
   turn_to(file);
   while (!out.empty()) {
-    const DiskRoute route = route_at(offset);
-    const bool is_short = disk_files_->gauge && !disk_files_->gauge->is_settled() && is_uncached(file, offset);
-    const std::span piece = out.first(is_short ? std::min(out.size(), kTrialReadBytes) : out.size());
-    begin_range(route, offset, piece.size());
+    const bool is_short =
+        disk_files_->gauge && !disk_files_->gauge->is_settled() && is_uncached(file, offset);
+    const std::span piece =
+        out.first(is_short ? std::min(out.size(), kTrialReadBytes) : out.size());
+    const DiskRoute route = begin_range(offset, piece.size());
     if (route != DiskRoute::Direct || !read_directly_in_place(offset, piece))
       read_plainly(offset, piece);
     report_sample();

@@ -22,7 +22,7 @@ class Reader {
       : disk_files_(&disk_files), window_size_(window_size) {}
 
   void read(const Source& source, std::uint64_t offset, std::span<std::byte> out);
-  /// `read`, of a file, into pages from `Pages::allocate_for_device`. A disk may write straight
+  /// `read`, of a file, into pages that have had `Pages::wipe_on_fork`. A disk may write straight
   /// there.
   void read_in_place(const Source& file, std::uint64_t offset, std::span<std::byte> out);
   /// The bytes in place, if they are in memory or in the window; else null. Valid until the next
@@ -51,9 +51,9 @@ class Reader {
   bool is_uncached(const Source& source, std::uint64_t offset) const;
   void turn_to(const Source& source);
   void fill_window(std::uint64_t offset, std::size_t size, bool directly);
-  DiskRoute route_at(std::uint64_t offset);
-  /// Counts the range for the gauge, and in a trial asks the disk for it.
-  void begin_range(DiskRoute route, std::uint64_t offset, std::size_t size);
+  /// Chooses the route of a range that is about to be read, and counts it for the gauge. In a trial
+  /// it asks the disk for the range.
+  DiskRoute begin_range(std::uint64_t offset, std::size_t size);
   void report_sample() noexcept;
   /// False if the file system refuses, which leaves `out` with any bytes.
   bool read_directly_in_place(std::uint64_t offset, std::span<std::byte> out);

@@ -50,13 +50,14 @@ Residency::Residency(const File& file, std::uint64_t begin, std::uint64_t end)
   const int fd = file.descriptor(spare);
   // Of a file that the process may not write, mincore calls every page cached, even past the end.
   const bool trusts_mincore = is_cached_by_mincore(fd, file.size() + 1024 * kMiB) == false;
-  const auto is_cached = trusts_mincore ? is_cached_by_mincore : is_cached_by_reading;
+  is_cached_ = trusts_mincore ? is_cached_by_mincore : is_cached_by_reading;
   // The pages differ from load to load, since asking may cache them.
   std::minstd_rand random(std::chrono::steady_clock::now().time_since_epoch().count());
   for (std::uint64_t part = begin; part < end; part += part_bytes_) {
     // Reading a header, or the part before, caches the start of a part too.
     const std::uint64_t size = std::min(part_bytes_, end - part);
-    const std::optional<bool> cached = is_cached(fd, part + size / 2 + random() % (size - size / 2));
+    const std::optional<bool> cached =
+        is_cached_(fd, part + size / 2 + random() % (size - size / 2));
     if (!cached) {
       absent_.clear();
       return;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "io/file.h"
@@ -16,6 +17,8 @@ class Residency {
   /// False where the system does not say. No part then counts as absent.
   bool is_known() const noexcept { return !absent_.empty(); }
   bool is_absent(std::uint64_t offset) const noexcept;
+  /// Asks again, of this very page. It may lie among absent ones, or another load may have read it.
+  bool is_cached_now(int fd, std::uint64_t offset) const { return is_cached_(fd, offset) == true; }
   /// From 0 to 1.
   double absent_share() const noexcept;
 
@@ -23,6 +26,7 @@ class Residency {
   std::uint64_t begin_;
   std::uint64_t part_bytes_;
   std::vector<bool> absent_;
+  std::optional<bool> (*is_cached_)(int fd, std::uint64_t offset) = nullptr;
 };
 
 }  // namespace loadstone::io

@@ -4,6 +4,7 @@
 #include <re2/re2.h>
 #include <unistd.h>
 
+#include "core/align.h"
 #include "core/strings.h"
 #include "io/file.h"
 
@@ -29,6 +30,14 @@ class LocalStore final : public Store {
            faccessat(AT_FDCWD, path.c_str(), R_OK, AT_EACCESS) == 0;
   }
   fs::path absolute(const fs::path& path) const override { return absolute_path(path); }
+  // The disk then fetches all the headers side by side. What fails here is reported at the opening.
+  void expect(std::span<const fs::path> paths) const override {
+    constexpr off_t kUsualHeaderBytes = 16 * kKiB;
+    for (const fs::path& path : paths) {
+      const Descriptor file = Descriptor::open(path, O_RDONLY | O_NONBLOCK);
+      if (file) posix_fadvise(file.get(), 0, kUsualHeaderBytes, POSIX_FADV_WILLNEED);
+    }
+  }
 };
 
 }  // namespace

@@ -87,6 +87,15 @@ TEST_F(ColdLoad, TheCachedHalfOfAFileComesFromTheCache) {
   EXPECT_LT(direct, kAllBytes / 2);
 }
 
+TEST_F(ColdLoad, SoDoesWhatAnotherHasCachedSinceTheLoadBegan) {
+  imitated_bottleneck = Bottleneck::Processor;
+  bool has_begun = false;
+  const auto cache_at_first = [&](const Progress&) {
+    if (!std::exchange(has_begun, true)) read_file(path_);
+  };
+  EXPECT_EQ(direct_bytes_of_load({.progress = cache_at_first}), 0);
+}
+
 TEST_F(ColdLoad, AFileThatAnotherIsLoadingGoesThroughTheCache) {
   imitated_bottleneck = Bottleneck::Processor;
   {

@@ -29,10 +29,8 @@ bool is_one_request(const Extent& extent) {
   return extent.verbatim && io::RemoteSource::of(*extent.source) != nullptr;
 }
 
-/// A step with inputs may have a checksum to verify, though it changes no byte.
 bool is_read_in_place(const Job& job, const Step& step, const std::optional<Extent>& extent) {
-  return job.takes_direct_reads && step.inputs().empty() && extent && extent->verbatim &&
-         dynamic_cast<const io::File*>(extent->source) != nullptr;
+  return job.takes_direct_reads && step.file() != nullptr && extent && extent->verbatim;
 }
 
 // A disk likes long reads. One in place needs no buffer, and any other has only to fit the window.

@@ -23,7 +23,7 @@ struct Job {
   std::byte* out = nullptr;
   Strides out_strides{};                 ///< If none, row-major.
   device::Uploader* uploader = nullptr;  ///< Set if `out` is on an accelerator.
-  bool takes_direct_reads = false;       ///< Whether `out` is from `Pages::allocate_for_device`.
+  bool takes_direct_reads = false;       ///< Whether `out` has had `Pages::wipe_on_fork`.
 };
 
 /// Jobs cut into tasks of about equal size: a tile of a large job, or a run of small ones. Threads

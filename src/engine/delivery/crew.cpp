@@ -5,6 +5,7 @@
 #include <system_error>
 
 #include "core/stop.h"
+#include "io/machine.h"
 
 namespace loadstone::engine {
 
@@ -13,6 +14,9 @@ void Crew::submit(std::shared_ptr<Batch> batch) {
   try {
     const std::size_t callers = plan_.is_remote ? 0 : 1;
     while (threads_.size() + callers < std::min<std::size_t>(plan_.threads, tasks_submitted_)) {
+      // Asked only now, when the first batch has its memory.
+      if (!room_for_threads_) room_for_threads_ = io::room_for_threads();
+      if (threads_.size() >= *room_for_threads_) break;
       threads_.emplace_back([this] { serve(); });
     }
   } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): fewer threads will do.

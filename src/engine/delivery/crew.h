@@ -6,6 +6,7 @@
 #include <list>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <stop_token>
 #include <thread>
 #include <vector>
@@ -60,6 +61,7 @@ class Crew {
   std::stop_source stopping_;
   io::WaitRelay waits_;
   std::size_t tasks_submitted_ = 0;
+  std::optional<std::uint64_t> room_for_threads_;
 
   std::mutex mutex_;  // Taken once a batch, not once a task.
   std::condition_variable work_arrived_;

@@ -226,10 +226,10 @@ std::vector<Buffer> Delivery::allocate(std::size_t first, std::vector<std::uint6
       sizes[i] = 0;
     }
   }
-  const bool for_device = plan().disk_files.may_read_directly() && given.empty();
+  const bool for_direct_reads = plan().disk_files.may_read_directly() && given.empty();
   std::vector<Buffer> buffers = placing_errors([&] {
     return device::allocate(sizes, options_.device, limit,
-                            for_device ? &pending.device_pages : nullptr);
+                            for_direct_reads ? &pending.direct_read_pages : nullptr);
   });
   for (auto& [slot, buffer] : given) buffers[slot] = std::move(buffer);
   return buffers;
@@ -288,7 +288,7 @@ void Delivery::start_group(std::size_t first, std::size_t end, std::uint64_t lim
                       buffer.data(),
                       {},
                       uploader,
-                      !pending.device_pages.empty()});
+                      !pending.direct_read_pages.empty()});
     }
     pending.tensors.push_back(Tensor::wrap(std::move(buffer), info.dtype, info.shape));
   }
@@ -298,8 +298,8 @@ void Delivery::start_group(std::size_t first, std::size_t end, std::uint64_t lim
 void Delivery::work_through(Pending& pending) {
   bytes_without_jobs_ += pending.mapped_bytes;
   work_through(*pending.batch);
-  require_same_process();  // A callback may have forked, and the child's device pages are zeros.
-  io::Pages::keep_on_fork(pending.device_pages);
+  require_same_process();  // A callback may have forked, and the child has zeros in those pages.
+  io::Pages::keep_on_fork(pending.direct_read_pages);
 }
 
 void Delivery::finish(Pending& pending) {

@@ -43,7 +43,7 @@ class Delivery {
     std::shared_ptr<Batch> batch;
     std::uint64_t mapped_bytes = 0;
     std::span<std::byte>
-        device_pages;  ///< The tensors' memory, if a disk may write straight to it.
+        direct_read_pages;  ///< The tensors' memory, if a disk may write straight to it.
   };
   /// Maps or allocates the catalog's tensors from `first` up to `end`, and starts to fill them.
   void start_tensors(std::size_t first, std::size_t end, Pending& pending);

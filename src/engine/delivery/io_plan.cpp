@@ -153,10 +153,18 @@ IoPlan plan_io(const Catalog& catalog, const LoadOptions& options) {
     plan.threads = std::max(io::usable_cpus(), uses_disk ? kDiskDepth : 1);
     if (uploads) plan.threads = std::min(plan.threads, kMostUploadingThreads);
   }
-  if (plan.threads > 1) plan.threads = std::min(plan.threads, io::most_threads());
+  if (plan.threads > 1) {
+    // A thread may open its own descriptors for a file or a server, and a diff has two deliveries.
+    constexpr std::uint64_t kDescriptorsPerThread = 8;
+    plan.threads = static_cast<unsigned>(
+        std::clamp<std::uint64_t>(io::descriptor_limit() / kDescriptorsPerThread, 1, plan.threads));
+  }
+  // Each thread's scratch comes on top of its window for direct reads.
+  const bool is_crowded = plan.disk_files.may_read_directly() && plan.threads > kDiskDepth;
+  const std::size_t buffers_bytes = is_crowded ? kAllBuffersBytes / 2 : kAllBuffersBytes;
   plan.task_bytes = uploads || plan.is_remote
                         ? device::kSlabBytes
-                        : std::clamp(kAllBuffersBytes / plan.threads, kCacheTileBytes, kHugePage);
+                        : std::clamp(buffers_bytes / plan.threads, kCacheTileBytes, kHugePage);
   return plan;
 }
 

@@ -75,6 +75,9 @@ class Step {
 
   /// Its own source, if it reads one and has no inputs.
   virtual const Source* source() const noexcept { return nullptr; }
+  /// That source, if it is a local file. A verbatim extent of such a step may be taken without
+  /// `produce`. That of another may not, since the step may verify a checksum.
+  const io::File* file() const noexcept { return dynamic_cast<const io::File*>(source()); }
 
  protected:
   void declare_first_pass() noexcept { has_first_pass_ = true; }

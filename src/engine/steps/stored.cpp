@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <memory>
 #include <span>
+#include <stdexcept>
 
 #include "engine/steps/steps.h"
 #include "io/remote_source.h"
@@ -154,6 +155,7 @@ class StoredSteps::Block {
 
   template <class... Arguments>
   const Step* add(Arguments&&... arguments) {
+    if (used_ == steps_.size()) throw std::length_error("StoredSteps is full");
     const Step* step = std::construct_at(&steps_[used_], std::forward<Arguments>(arguments)...);
     ++used_;
     return step;

@@ -225,9 +225,7 @@ void OutputFiles::write(std::size_t tensor, std::uint64_t offset,
 }
 
 bool OutputFiles::may_share(std::size_t tensor, const Step& step) const {
-  // A step with inputs may have a checksum to verify, though it changes no byte.
-  if (!saver_ || !step.inputs().empty() || step.is_sequential() ||
-      dynamic_cast<const io::File*>(step.source()) == nullptr ||
+  if (!saver_ || step.file() == nullptr ||
       std::cmp_less(bytes_of(step.type(), element_count(step.shape())), kLeastSharedBytes)) {
     return false;
   }
@@ -240,7 +238,7 @@ bool OutputFiles::may_share(std::size_t tensor, const Step& step) const {
 
 bool OutputFiles::share(std::size_t tensor, const Step& step) {
   const Extent stored = step.extent(whole(step.shape())).value_or(Extent{});
-  const auto& file = dynamic_cast<const io::File&>(*stored.source);
+  const io::File& file = *step.file();
   const Shard& shard = open(shard_of_[tensor]);
   const std::uint64_t position = shard.encoder->position_of(tensor - shard.first).value_or(0);
   const std::uint64_t first = round_up(position, kSharedBlock) - position;
