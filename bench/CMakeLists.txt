@@ -8,6 +8,14 @@ add_executable(bench_floor floor.cpp)
 target_link_libraries(bench_floor PRIVATE Threads::Threads)
 target_compile_options(bench_floor PRIVATE -march=native)
 
+# The file system of bench/slow_disk.
+find_package(PkgConfig)
+pkg_check_modules(FUSE3 QUIET IMPORTED_TARGET fuse3)
+if(FUSE3_FOUND)
+  add_executable(bench_slow_mount slow_mount.cpp)
+  target_link_libraries(bench_slow_mount PRIVATE PkgConfig::FUSE3)
+endif()
+
 # Microbenchmarks. They reach the library's insides, which a shared build hides.
 if(NOT BUILD_SHARED_LIBS)
   find_package(benchmark REQUIRED)

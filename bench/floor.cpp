@@ -34,9 +34,9 @@ using Bytes = std::span<std::byte>;
 
 constexpr std::size_t kBlockBytes = 4096;  // What O_DIRECT aligns to.
 constexpr std::size_t kHugePageBytes = 2 << 20;
-constexpr std::size_t kShareBytes = 4 << 20;    // A thread takes this much at a time.
-constexpr std::size_t kTileValues = 128 << 10;  // Converted while they are in the L2 cache.
-constexpr int kDirectRequests = 16;             // In flight at once.
+constexpr std::size_t kShareBytes = 4 << 20;        // A thread takes this much at a time.
+constexpr std::size_t kCacheTileBytes = 256 << 10;  // Converted while it is in the L2 cache.
+constexpr int kDirectRequests = 16;                 // In flight at once.
 
 void check(bool succeeded, const std::string& call) {
   if (!succeeded) throw std::system_error(errno, std::generic_category(), call);
@@ -123,16 +123,16 @@ void convert(std::span<const std::uint16_t> bf16, std::uint16_t* out) {
 #endif
 }
 
-/// Treats the whole file, header too, as BF16.
+/// Treats the whole file, header too, as BF16. Each thread reads `tile_bytes` at a time.
 template <class Value>
-Bytes read_converted(const File& file) {
+Bytes read_converted(const File& file, int threads, std::size_t tile_bytes) {
   const Bytes memory = allocate_huge(file.size / 2 * sizeof(Value));
-  share_out(file.size, cpu_count(), [&](std::size_t offset, std::size_t count) {
-    alignas(64) std::array<std::uint16_t, kTileValues> tile;
-    for (std::size_t done = 0; done < count; done += sizeof(tile)) {
-      const std::size_t bytes = std::min(sizeof(tile), count - done);
+  share_out(file.size, threads, [&](std::size_t offset, std::size_t count) {
+    thread_local const Bytes tile = allocate_huge(tile_bytes);
+    for (std::size_t done = 0; done < count; done += tile_bytes) {
+      const std::size_t bytes = std::min(tile_bytes, count - done);
       file.read(offset + done, bytes, tile.data());
-      convert(std::span(tile).first(bytes / 2),
+      convert({reinterpret_cast<const std::uint16_t*>(tile.data()), bytes / 2},
               reinterpret_cast<Value*>(memory.data()) + (offset + done) / 2);
     }
   });
@@ -142,9 +142,11 @@ Bytes read_converted(const File& file) {
 Bytes load(const Job& job) {
   const bool direct = job.contains("uncached");
   const File file(job.at("input"), O_RDONLY | (direct ? O_DIRECT : 0));
-  if (!job.contains("dtype")) return read_whole(file, direct ? kDirectRequests : cpu_count());
-  return job.at("dtype") == "float32" ? read_converted<float>(file)
-                                      : read_converted<std::uint16_t>(file);
+  const int threads = direct ? kDirectRequests : cpu_count();
+  if (!job.contains("dtype")) return read_whole(file, threads);
+  const std::size_t tile_bytes = direct ? kHugePageBytes : kCacheTileBytes;
+  return job.at("dtype") == "float32" ? read_converted<float>(file, threads, tile_bytes)
+                                      : read_converted<std::uint16_t>(file, threads, tile_bytes);
 }
 
 void save(const Job& job, Bytes bytes) {

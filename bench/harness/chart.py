@@ -1,13 +1,9 @@
-"""Draws the README's chart: chart.py RESULTS.json > docs/speed.svg"""
+"""Draws the README's chart."""
 
-import json
-import sys
 from collections.abc import Iterator
 from html import escape
-from pathlib import Path
 from typing import Any, NamedTuple
 
-HEADLINE_ROWS = ["cached", "f32", "f16", "pt", "uncached", "mapped", "small", "save", "durable"]
 COLOURS = {"loadstone": "#1f6feb", "peer": "#d9822b", "floor": "#9aa4af"}
 WIDTH, LEFT, LONGEST_BAR, LINE, TOP = 860, 250, 370, 15, 44
 
@@ -16,19 +12,17 @@ class Bar(NamedTuple):
     seconds: float
     name: str
     role: str
+    quartiles: list[float]
 
 
 def bars_of(row: dict[str, Any]) -> list[Bar]:
     """Loadstone from C++, the fastest peer, and the floor if the row has one."""
     timed = sorted(
-        Bar(entry["seconds"], name, entry["role"])
+        Bar(entry["seconds"], name, entry["role"], entry["quartiles"])
         for name, entry in row["contestants"].items()
-        if "seconds" in entry
     )
     ours = [bar for bar in timed if bar.name == "loadstone"]
     peers = [bar for bar in timed if bar.role == "peer"]
-    if not ours or not peers:
-        sys.exit(f"the row {row['title']!r} needs a time of loadstone's and of a peer's")
     return [*ours, *peers[:1], *(bar for bar in timed if bar.role == "floor")]
 
 
@@ -38,23 +32,22 @@ def text(x: float, y: float, content: str, style: str = "") -> str:
 
 def draw_row(title: str, bars: list[Bar], top: int) -> Iterator[str]:
     yield text(LEFT - 10, top + LINE * len(bars) / 2 + 3, title, ' text-anchor="end"')
-    slowest = max(bar.seconds for bar in bars)
+    scale = LONGEST_BAR / max(bar.quartiles[1] for bar in bars)
     for line, bar in enumerate(bars):
-        y, length = top + line * LINE, LONGEST_BAR * bar.seconds / slowest
+        y, length = top + line * LINE, scale * bar.seconds
+        low, high = (LEFT + scale * each for each in bar.quartiles)
         yield (
             f'<rect x="{LEFT}" y="{y}" width="{length:.0f}" height="{LINE - 3}" '
             f'fill="{COLOURS[bar.role]}"/>'
         )
-        yield text(LEFT + length + 6, y + 10, f"{bar.seconds:.3f} s, {bar.name}", ' font-size="11"')
+        yield f'<path d="M{low:.0f} {y + 6}H{high:.0f}" stroke="#1f2328" stroke-width="2"/>'
+        yield text(high + 6, y + 10, f"{bar.seconds:.3f} s, {bar.name}", ' font-size="11"')
 
 
-def as_svg(results: dict[str, Any]) -> str:
-    if missing := [name for name in HEADLINE_ROWS if name not in results["rows"]]:
-        sys.exit(f"the results lack the rows {', '.join(missing)}")
-    heading = f"Shorter is better; each row has its own scale. {results['setting']['CPU']}."
+def as_svg(rows: list[dict[str, Any]], cpu: str) -> str:
+    heading = f"Each row has its own scale. A line spans the middle half of the runs. {cpu}."
     shapes, top = [text(WIDTH / 2, 24, heading, ' text-anchor="middle"')], TOP
-    for name in HEADLINE_ROWS:
-        row = results["rows"][name]
+    for row in rows:
         bars = bars_of(row)
         shapes += draw_row(row["title"].replace("`", ""), bars, top)
         top += LINE * (len(bars) + 1)
@@ -64,10 +57,6 @@ def as_svg(results: dict[str, Any]) -> str:
             'font-family="sans-serif" font-size="12" fill="#1f2328">',
             '<rect width="100%" height="100%" fill="white"/>',
             *shapes,
-            "</svg>",
+            "</svg>\n",
         ]
     )
-
-
-if __name__ == "__main__":
-    print(as_svg(json.loads(Path(sys.argv[1]).read_text())))

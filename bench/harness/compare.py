@@ -5,11 +5,12 @@ Exits with 1 if a contestant fails or gives a wrong result. A missed target is o
 
 import argparse
 import importlib.metadata
+import json
 import platform
 import sys
 from pathlib import Path
 
-from harness import report, system
+from harness import publish, report, system
 from harness.contestants import CONTESTANTS, Contestant
 from harness.measure import FAR_BEHIND, measure
 from harness.rows import ROWS
@@ -25,15 +26,21 @@ def parse_arguments() -> argparse.Namespace:
         parser.add_argument(
             flag, nargs="+", choices=names, default=names, metavar="NAME", help="of: %(choices)s"
         )
-    parser.add_argument("--runs", type=int, default=5, help="for each median (default: 5)")
+    parser.add_argument("--runs", type=int, default=11, help="for each median (default: 11)")
     parser.add_argument(
         "--thorough",
         action="store_true",
         help=f"do not stop after two runs for peers over {FAR_BEHIND} times slower than the best",
     )
     parser.add_argument("--json", type=Path, help="for every sample (default: DATA/results.json)")
+    parser.add_argument(
+        "--publish",
+        action="store_true",
+        help="put these rows into docs/speed.json, and make the docs' tables and chart from that",
+    )
     parser.add_argument("--data", type=Path, required=True, help="a folder on the disk to time")
     parser.add_argument("--programs", type=Path, required=True, help=argparse.SUPPRESS)
+    parser.add_argument("--tools", type=Path, required=True, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.runs < 1:
         parser.error("--runs must be at least 1")
@@ -51,7 +58,7 @@ def versions(contestants: list[Contestant], places: Places) -> dict[str, str]:
 
 def main() -> int:
     arguments = parse_arguments()
-    places = Places(arguments.programs, arguments.data.resolve())
+    places = Places(arguments.programs, arguments.data.resolve(), arguments.tools)
     places.data.mkdir(parents=True, exist_ok=True)
     contestants = [each for each in CONTESTANTS if each.name in arguments.contestants]
     setting = system.describe(places.data) | versions(contestants, places)
@@ -66,9 +73,14 @@ def main() -> int:
 
     print(report.as_markdown(results, setting))
     json_path = arguments.json or places.data / "results.json"
-    json_path.write_text(report.as_json(results, setting))
+    figures = report.as_json(results, setting)
+    json_path.write_text(json.dumps(figures, indent=2) + "\n")
     print(f"Wrote {json_path}", file=sys.stderr)
-    return 1 if any(entry.failure for result in results for entry in result.entries) else 0
+    if any(entry.failure for result in results for entry in result.entries):
+        return 1
+    if arguments.publish:
+        publish.update(figures, [row.name for row in ROWS])
+    return 0
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 LOADS = ("cached", "f32", "f16", "uncached", "small")
+OTHER_COLD = ("uncached-f32", "uncached-shards")
 SAVES = ("save", "durable")
 USUAL = (*LOADS, "mapped", "names", *SAVES)
 NUMPY_FILES = ("npy", "npy-save", "npz", "npz-save", "deflated", "deflated-save")
@@ -36,9 +37,9 @@ CONTESTANTS = [
     Contestant(
         "loadstone",
         "loadstone",
-        (*USUAL, "second", "pt", *NUMPY_FILES, "gguf"),
+        (*USUAL, *OTHER_COLD, "second", "pt", "quantize", *NUMPY_FILES, "gguf"),
         program="bench_runner",
-        note="From C++, so it makes no Python objects.",
+        note="From C++, so it makes no Python objects. To quantise, the command line.",
     ),
     Contestant(
         "loadstone-bind",
@@ -63,7 +64,7 @@ CONTESTANTS = [
         Contestant(
             f"loadstone-{framework}",
             "loadstone",
-            (*USUAL, "second", *own_rows),
+            (*USUAL, *own_rows),
             adapter=f"loadstone_{framework}",
             options={"framework": framework},
             packages=(framework,),
@@ -71,7 +72,7 @@ CONTESTANTS = [
             note=f"From Python: `loadstone.load`, `open` and `save`, with {framework}.",
         )
         for framework, own_rows, unjudged in [
-            ("numpy", (*NUMPY_FILES, "gguf"), ()),
+            ("numpy", (*OTHER_COLD, *NUMPY_FILES, "gguf"), ()),
             ("torch", ("pt",), ("small",)),
         ]
     ),
@@ -110,10 +111,10 @@ CONTESTANTS = [
     Contestant(
         "floor",
         "floor",
-        ("cached", "f32", "f16", "uncached", *SAVES, "pt"),
+        ("cached", "f32", "f16", "uncached", *OTHER_COLD, *SAVES, "pt"),
         program="bench_floor",
         note="Moves the bytes and parses nothing: see bench/floor.cpp. "
-        "It always reads the safetensors copy of the tensors.",
+        "It always reads the tensors from one safetensors file.",
     ),
     Contestant(
         "safetensors-torch",
@@ -177,7 +178,7 @@ CONTESTANTS = [
     Contestant(
         "runai-model-streamer",
         "peer",
-        LOADS,
+        (*LOADS, *OTHER_COLD),
         adapter="runai_torch",
         packages=("runai-model-streamer",),
         note="It cannot map or save.",
@@ -223,6 +224,12 @@ CONTESTANTS = [
         adapter="gguf_reader",
         packages=("gguf",),
         note="`GGUFReader`, which parses the metadata when it opens, as Loadstone does.",
+    ),
+    Contestant(
+        "llama.cpp",
+        "peer",
+        ("quantize",),
+        note="`convert_hf_to_gguf.py` to BF16, and then `llama-quantize`. Neither syncs.",
     ),
     Contestant(
         "transformers",

@@ -3,19 +3,23 @@
 numpy has no BF16, so its files hold the same bytes as uint16.
 """
 
+import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
+from safetensors.numpy import save_file
 
 from harness.fingerprint import Bytes
 from harness.stored import map_tensors
 
 VOCABULARY = 150_000
+SHARD_COUNT = 160
 
 
 @dataclass(frozen=True)
@@ -64,6 +68,20 @@ def _write_gguf(source: Path, path: Path) -> None:
     writer.close()
 
 
+def _write_shards(source: Path, path: Path) -> None:
+    """A folder with an index, in which each shard has one or two tensors."""
+    path.mkdir(exist_ok=True)
+    tensors = _words(source)
+    weight_map: dict[str, str] = {}
+    for number, names in enumerate(np.array_split(list(tensors), SHARD_COUNT), 1):
+        shard = f"model-{number:05}-of-{SHARD_COUNT:05}.safetensors"
+        held = {str(name): tensors[name].view(ml_dtypes.bfloat16) for name in names}
+        save_file(held, path / shard)
+        weight_map |= dict.fromkeys(held, shard)
+    (path / "model.safetensors.index.json").write_text(json.dumps({"weight_map": weight_map}))
+
+
+SHARDS = Format(".shards", _write_shards)
 PYTORCH = Format(".pt", _write_pytorch)
 NPY = Format(".npy", _write_npy)
 NPZ = Format(".npz", partial(_write_npz, np.savez))

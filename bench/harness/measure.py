@@ -1,11 +1,12 @@
-"""Measures a row: in rounds, in each of which every contestant runs once, in turn."""
+"""Measures a row: in rounds, in each of which every contestant runs, in a new order."""
 
+import random
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 
-from harness import system
+from harness import folder_to_gguf, system
 from harness.contestants import Contestant
 from harness.results import Entry, RowResult
 from harness.rows import Row
@@ -13,7 +14,9 @@ from harness.trial import Places, Trial, TrialError, expected_result, input_file
 
 # A peer whose best time is this many times the fastest peer's cannot decide a target, so it sits
 # out the later rounds. It gets two runs first, since one can be unlucky.
-FAR_BEHIND = 2
+FAR_BEHIND = 1.5
+# In each round of a load. A few percent from the floor takes many runs to see, and these are quick.
+PROGRAM_RUNS = 3
 
 
 @contextmanager
@@ -48,6 +51,23 @@ def run_batch(row: Row, entries: list[Entry], places: Places) -> None:
                 entry.samples.append(trial.run())
 
 
+def run_round(row: Row, entries: list[Entry], places: Places) -> None:
+    if row.task == "quantize":
+        for entry in entries:
+            with recording_failure(entry):
+                entry.samples.append(folder_to_gguf.run(entry.contestant, places))
+    elif row.task == "save":
+        # A process that is ready to save holds a whole model, so those start one at a time.
+        for entry in entries:
+            run_batch(row, [entry], places)
+    else:
+        run_batch(row, entries, places)
+
+
+def is_judged_program(entry: Entry) -> bool:
+    return entry.contestant.program is not None and entry.contestant.role != "extra"
+
+
 def is_far_behind(result: RowResult, entry: Entry) -> bool:
     fastest = result.fastest("peer")
     if entry.contestant.role != "peer" or len(entry.samples) < 2 or fastest is None:
@@ -69,7 +89,8 @@ def measure(
         playing = [
             e for e in entries if not e.failure and (thorough or not is_far_behind(result, e))
         ]
-        # A process that is ready to save holds a whole model, so those start one at a time.
-        for batch in [[entry] for entry in playing] if row.task == "save" else [playing]:
-            run_batch(row, batch, places)
+        if row.task == "load":
+            playing += [e for e in playing if is_judged_program(e)] * (PROGRAM_RUNS - 1)
+        random.shuffle(playing)  # A run is slowed by what the one before it has left to clean up.
+        run_round(row, playing, places)
     return result

@@ -1,6 +1,7 @@
 """The files that are timed. Each is made once, and kept in the data folder."""
 
 import os
+import shutil
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -15,6 +16,7 @@ from harness.fingerprint import fingerprint, fingerprint_names
 from harness.stored import map_tensors
 from random_qwen3 import Sizes, write_config, write_weights
 
+CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 QWEN3_0_6B = Sizes(
     vocab_size=151_936,
     hidden_size=1024,
@@ -72,6 +74,19 @@ def pretrained_folder(folder: Path) -> Path:
         weights.symlink_to(Path("..", LARGE_TENSORS.file(folder).name))
 
     return make_once(folder / LARGE_TENSORS.name, write)
+
+
+def tokenized_folder(folder: Path) -> Path:
+    """`pretrained_folder` with a real tokenizer, which a converter pads to the model's size."""
+
+    def write(path: Path) -> None:
+        from huggingface_hub import hf_hub_download  # type: ignore[import-not-found,unused-ignore]
+
+        shutil.copytree(pretrained_folder(folder), path, symlinks=True, dirs_exist_ok=True)
+        for name in ("tokenizer.json", "tokenizer_config.json"):
+            shutil.copyfile(hf_hub_download(CHAT_MODEL, name), path / name)
+
+    return make_once(folder / f"{LARGE_TENSORS.name}-with-tokenizer", write)
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,10 @@ Exits with 1 if a target is missed.
 """
 
 import argparse
-import os
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -18,9 +16,10 @@ import numpy as np
 from huggingface_hub import snapshot_download  # type: ignore[import-not-found,unused-ignore]
 
 from harness import codec_rates, system
+from harness.commands import time_commands
 from harness.markdown import mebibytes, table
+from harness.models import CHAT_MODEL
 
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 MIX = "Q4_K_M"
 TARGET_RATIO = 3
 MEMORY_BOUND = 256 << 20
@@ -59,19 +58,9 @@ class Converter:
     peak_bytes: int = 0
 
     def run(self, source: Path) -> None:
-        usage = self.output.with_name("usage")
-        self.output.unlink(missing_ok=True)
-        os.sync()  # Or the last run's output would be written back during this one.
-        system.bring_into_cache(source)
-        system.touch_and_free(source.stat().st_size)
-        start = time.perf_counter()
-        # Through GNU time: a direct child would inherit this process's own peak.
-        timed = ["time", "--format=%M", f"--output={usage}", *self.command]
-        done = subprocess.run(timed, capture_output=True, text=True, errors="replace", check=False)
-        self.seconds.append(time.perf_counter() - start)
-        if done.returncode != 0:
-            sys.exit(f"{self.name} failed:\n{done.stderr[-2000:]}")
-        self.peak_bytes = max(self.peak_bytes, int(usage.read_text()) << 10)
+        sample = time_commands([self.command], source, [self.output])
+        self.seconds.append(sample.seconds)
+        self.peak_bytes = max(self.peak_bytes, sample.peak_bytes)
 
     @property
     def median(self) -> float:
@@ -167,7 +156,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="bench/codecs", description=__doc__)
     parser.add_argument(
         "--model",
-        default=MODEL,
+        default=CHAT_MODEL,
         help="an unquantised GGUF, a model's folder or its name on the Hub (default: %(default)s)",
     )
     parser.add_argument("--runs", type=int, default=5, help="of each program (default: 5)")

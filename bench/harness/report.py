@@ -1,18 +1,17 @@
 """Results as Markdown and as JSON."""
 
-import json
 from collections.abc import Mapping
-from dataclasses import asdict
+from typing import Any
 
 from harness.markdown import mebibytes, table
 from harness.results import Entry, RowResult
-from harness.rows import NEAR_FLOOR
 
-LEGEND = f"""\
+DIGITS = 4
+LEGEND = """\
 Times are medians, in seconds. Speed is in times the fastest peer's, so more is better. Time / floor
-is better when less, and up to {NEAR_FLOOR} it also meets a target. Peak is the most that the
-resident size grew in the timed part, mapped files included. A peer with fewer runs than the others
-was far behind after two. The target for small tensors is for numpy arrays, so torch's have none."""
+is better when less. Peak is the most that the resident size grew in the timed part, mapped files
+included. A peer with fewer runs than the others was far behind after two. The target for small
+tensors is for numpy arrays, so torch's have none."""
 
 
 def ratio(value: float | None) -> str:
@@ -33,7 +32,7 @@ def summary_line(result: RowResult, entry: Entry) -> list[str]:
         seconds(result.fastest("floor")),
         ratio(result.speed_over_peer(entry)),
         ratio(result.time_over_floor(entry)),
-        f"{result.target(entry):g}" if result.target(entry) else "",
+        str(result.target(entry) or ""),
         {True: "yes", False: "**no**", None: ""}[result.meets_target(entry)],
     ]
 
@@ -46,7 +45,7 @@ def summary(results: list[RowResult]) -> str:
         for entry in result.ranking()
         if entry.contestant.role == "loadstone"
     ]
-    return table([*headings, "Target speed", "Met"], lines)
+    return table([*headings, "Target", "Met"], lines)
 
 
 def detail_line(result: RowResult, entry: Entry) -> list[str]:
@@ -54,6 +53,7 @@ def detail_line(result: RowResult, entry: Entry) -> list[str]:
     return [
         entry.contestant.name,
         seconds(entry),
+        "{:.3f} to {:.3f}".format(*entry.quartiles),
         f"{min(times):.3f} to {max(times):.3f}",
         str(len(times)),
         ratio(result.speed_over_peer(entry)),
@@ -64,7 +64,16 @@ def detail_line(result: RowResult, entry: Entry) -> list[str]:
 
 def details(result: RowResult) -> list[str]:
     size = f" ({mebibytes(result.tensor_bytes)} MiB of tensors)" if result.tensor_bytes else ""
-    headings = ["Contestant", "Time", "Range", "Runs", "Speed", "Time / floor", "Peak MiB"]
+    headings = [
+        "Contestant",
+        "Time",
+        "Middle half",
+        "Range",
+        "Runs",
+        "Speed",
+        "Time / floor",
+        "Peak MiB",
+    ]
     return [
         f"### {result.row.title}{size}",
         table(headings, (detail_line(result, entry) for entry in result.ranking())),
@@ -92,23 +101,22 @@ def entry_fields(result: RowResult, entry: Entry) -> dict[str, object]:
         return {"role": entry.contestant.role, "failure": entry.failure}
     return {
         "role": entry.contestant.role,
-        "seconds": entry.seconds,
+        "seconds": round(entry.seconds, DIGITS),
+        "quartiles": [round(each, DIGITS) for each in entry.quartiles],
         "peak_bytes": entry.peak_bytes,
-        "speed_over_peer": result.speed_over_peer(entry),
-        "time_over_floor": result.time_over_floor(entry),
         "meets_target": result.meets_target(entry),
-        "samples": [asdict(sample) for sample in entry.samples],
+        "samples": [round(sample.seconds, DIGITS) for sample in entry.samples],
     }
 
 
-def as_json(results: list[RowResult], setting: Mapping[str, str]) -> str:
+def as_json(results: list[RowResult], setting: Mapping[str, str]) -> dict[str, Any]:
     rows = {
         result.row.name: {
             "title": result.row.title,
-            "target": result.row.target,
+            "target": str(result.row.target or ""),
             "tensor_bytes": result.tensor_bytes,
             "contestants": {e.contestant.name: entry_fields(result, e) for e in result.entries},
         }
         for result in results
     }
-    return json.dumps({"setting": setting, "rows": rows}, indent=2) + "\n"
+    return {"setting": dict(setting), "rows": rows}

@@ -4,7 +4,7 @@ import statistics
 from dataclasses import dataclass, field
 
 from harness.contestants import Contestant
-from harness.rows import NEAR_FLOOR, Row
+from harness.rows import Row, Target
 from harness.trial import Sample
 
 
@@ -19,6 +19,13 @@ class Entry:
     @property
     def seconds(self) -> float:
         return statistics.median(sample.seconds for sample in self.samples)
+
+    @property
+    def quartiles(self) -> tuple[float, float]:
+        """Between which the middle half of the runs lie."""
+        times = [sample.seconds for sample in self.samples]
+        low, _, high = statistics.quantiles(times, method="inclusive") if times[1:] else times * 3
+        return low, high
 
     @property
     def peak_bytes(self) -> int:
@@ -45,7 +52,7 @@ class RowResult:
         floor = self.fastest("floor")
         return entry.seconds / floor.seconds if floor else None
 
-    def target(self, entry: Entry) -> float | None:
+    def target(self, entry: Entry) -> Target | None:
         contestant = entry.contestant
         judged = contestant.role == "loadstone" and self.row.name not in contestant.unjudged
         return self.row.target if judged else None
@@ -56,6 +63,9 @@ class RowResult:
         if target is None:
             return None
         speed, time = self.speed_over_peer(entry), self.time_over_floor(entry)
-        if time is not None and time <= NEAR_FLOOR:
-            return True
-        return None if speed is None else speed >= target
+        verdicts = []
+        if target.speed is not None:
+            verdicts.append(None if speed is None else speed >= target.speed)
+        if target.floor is not None:
+            verdicts.append(None if time is None else time <= target.floor)
+        return False if False in verdicts else None if None in verdicts else True

@@ -11,18 +11,28 @@ import numpy as np
 CPUS = len(os.sched_getaffinity(0))
 
 
-def evict(path: Path) -> None:
-    """Works only while nobody has the file mapped."""
-    with path.open("rb") as file:
-        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+def files_of(path: Path) -> list[Path]:
+    return sorted(path.iterdir()) if path.is_dir() else [path]
+
+
+def size_of(path: Path) -> int:
+    return sum(file.stat().st_size for file in files_of(path))
+
+
+def evict(path: Path, offset: int = 0) -> None:
+    """From `offset` on in a file, or in each of a folder's. Works only while none is mapped."""
+    for each in files_of(path):
+        with each.open("rb") as file:
+            os.posix_fadvise(file.fileno(), offset, 0, os.POSIX_FADV_DONTNEED)
 
 
 def bring_into_cache(path: Path) -> None:
     """Copies every byte, so that no contestant is the first to use a freshly cached page."""
     buffer = bytearray(1 << 20)
-    with path.open("rb", buffering=0) as file:
-        while file.readinto(buffer):
-            pass
+    for each in files_of(path):
+        with each.open("rb", buffering=0) as file:
+            while file.readinto(buffer):
+                pass
 
 
 def touch_and_free(size: int) -> None:

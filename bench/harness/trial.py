@@ -39,6 +39,8 @@ class TrialError(Exception):
 class Places:
     programs: Path
     data: Path
+    # Where scripts/setup has put llama.cpp and its converter.
+    tools: Path
 
     def output(self, row: Row) -> Path:
         return self.data / f"output{row.format.suffix if row.format else '.safetensors'}"
@@ -96,6 +98,7 @@ class Trial:
     def __init__(self, row: Row, contestant: Contestant, places: Places) -> None:
         self._row, self._output = row, places.output(row)
         self._input = input_file(row, contestant, places)
+        self._input_bytes = system.size_of(self._input)
         self._expected = expected_result(row, places)
         self._errors = tempfile.TemporaryFile("w+")  # noqa: SIM115  (see close)
         self._process = subprocess.Popen(
@@ -137,12 +140,12 @@ class Trial:
         elif self._row.cache == "warm":
             system.bring_into_cache(self._input)
         # Room for the output and one copy of the input, be it a temporary or the page cache's.
-        system.touch_and_free(self._expected.bytes + self._input.stat().st_size + SPARE_BYTES)
+        system.touch_and_free(self._expected.bytes + self._input_bytes + SPARE_BYTES)
 
     def _check_result(self, result: int) -> None:
         if self._row.task == "save":
             result = fingerprint(read_saved(self._output))
-            if self._output.stat().st_size > LARGEST_SAVE * self._input.stat().st_size:
+            if self._output.stat().st_size > LARGEST_SAVE * self._input_bytes:
                 raise TrialError("the file is larger than the reference library's")
         if result != self._expected.fingerprint:
             raise TrialError("wrong result")
@@ -156,7 +159,7 @@ class Trial:
             raise TrialError("the file's pages are not all mapped")
         if self._row.task == "pretrained" and growth["VmRSS"] < most:
             raise TrialError("the weights are not all in memory")
-        if self._row.cache == "cold" and growth["read_bytes"] < 0.9 * self._input.stat().st_size:
+        if self._row.cache == "cold" and growth["read_bytes"] < 0.9 * self._input_bytes:
             raise TrialError("the file did not come from the disk")
 
     def _go_on(self) -> str:

@@ -72,3 +72,12 @@ def test_the_page_on_the_command_line_has_the_programs_flags(cli):
     assert set(commands) == set(re.findall(r"^\| \[`loadstone (\w+)", page, re.MULTILINE))
     helps = [cli("--help"), *(cli(command, "--help") for command in commands)]
     assert flags(page) == flags("".join(each.stdout for each in helps))
+
+
+def test_the_tables_and_the_chart_of_speed_are_those_of_the_figures(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "bench")
+    from harness import publish
+
+    pages = publish.pages(json.loads(publish.FIGURES.read_text()))
+    assert pages == {path: path.read_text() for path in pages}
+    assert sum(len(publish.GENERATED.findall(text)) for text in pages.values()) == 4

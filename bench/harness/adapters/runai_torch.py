@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import torch
 from runai_model_streamer import SafetensorsStreamer
 
@@ -8,7 +10,9 @@ from harness.adapters.torch_tensors import wanted_dtype
 
 def load(job: Job) -> dict[str, torch.Tensor]:
     dtype = wanted_dtype(job)
+    source = Path(job["input"])
+    files = sorted(source.glob("*.safetensors")) if source.is_dir() else [source]
     with SafetensorsStreamer() as streamer:
         # A tensor that is converted at once can come in a buffer that the streamer reuses.
-        streamer.stream_file(job["input"], owned=dtype is None)
+        streamer.stream_files([str(file) for file in files], owned=dtype is None)
         return {name: tensor.to(dtype) for name, tensor in streamer.get_tensors()}

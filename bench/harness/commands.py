@@ -1,0 +1,36 @@
+"""Times command lines that turn one file or folder into another."""
+
+import os
+import subprocess
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from harness import system
+from harness.trial import SPARE_BYTES, Sample, TrialError
+
+Command = Sequence[str | Path]
+
+
+def time_commands(commands: Sequence[Command], source: Path, outputs: Sequence[Path]) -> Sample:
+    """Runs them in turn, on a cached source. The peak is that of the hungriest."""
+    for output in outputs:
+        output.unlink(missing_ok=True)
+    os.sync()  # Or the last run's output would be written back during this one.
+    system.bring_into_cache(source)
+    system.touch_and_free(system.size_of(source) + SPARE_BYTES)
+    seconds, peak_bytes = 0.0, 0
+    for command in commands:
+        with tempfile.NamedTemporaryFile("r") as usage:
+            # Through GNU time: a direct child would inherit this process's own peak.
+            timed = ["time", "--format=%M", f"--output={usage.name}", *command]
+            start = time.perf_counter()
+            done = subprocess.run(
+                timed, capture_output=True, text=True, errors="replace", check=False
+            )
+            seconds += time.perf_counter() - start
+            if done.returncode != 0:
+                raise TrialError(done.stderr[-2000:])
+            peak_bytes = max(peak_bytes, int(usage.read()) << 10)
+    return Sample(seconds, peak_bytes)
