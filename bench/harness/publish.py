@@ -42,8 +42,8 @@ def fastest(row: Json, role: str) -> tuple[str, Json | None]:
 
 
 def ours(row: Json) -> Json:
-    """From C++, unless the row is only for Python."""
-    entry: Json = row["contestants"].get("loadstone") or fastest(row, "loadstone")[1]
+    """From C++, unless the row is one of `from_pretrained`."""
+    entry: Json = row["contestants"].get("loadstone") or row["contestants"]["transformers-patched"]
     return entry
 
 

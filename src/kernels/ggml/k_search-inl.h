@@ -200,24 +200,24 @@ class OffsetPart {
     // First a grid that clips nothing, however coarse the units are for this part.
     const Floats per_scale = floats(1) / (units.scale * floats(top));
     const Floats deep = covering(hn::Neg(range.low) * per_minimum_);
-    attempt(covering((range.high + deep * units.minimum) * per_scale), deep);
+    attempt<1>(covering((range.high + deep * units.minimum) * per_scale), {deep});
 
     // Then grids about as wide as the range, each shifted by parts of a step from its middle.
     const Floats tight = nearest((range.high - range.low) * per_scale);
     const Floats middle = (range.high + range.low) * floats(0.5F);
     for (const float more : {-3.0F, -1.0F, 1.0F, 3.0F}) {
       const Floats scale = clamp(tight + floats(more), 1, 63);
-      for (const float shift : {-0.45F, -0.15F, 0.15F, 0.45F}) {
-        const Floats depth = scale * units.scale * floats(top / 2 + shift) - middle;
-        attempt(scale, nearest(depth * per_minimum_));
-      }
+      const auto shifted = [&](float shift) HWY_ATTR {
+        return nearest((scale * units.scale * floats(top / 2 + shift) - middle) * per_minimum_);
+      };
+      attempt<4>(scale, {shifted(-0.45F), shifted(-0.15F), shifted(0.15F), shifted(0.45F)});
     }
 
     // Last the scales on either side of the winner, about the same middle.
     const Floats won = scale_, minimum = minimum_;
     const Floats deeper = nearest(units.scale * floats(top / 2) * per_minimum_);
-    attempt(won + floats(1), minimum + deeper);
-    attempt(won - floats(1), minimum - deeper);
+    attempt<1>(won + floats(1), {minimum + deeper});
+    attempt<1>(won - floats(1), {minimum - deeper});
   }
 
   /// From 1 to 63.
@@ -233,29 +233,41 @@ class OffsetPart {
   }
 
  private:
-  /// Takes the codes that this grid gives, and judges them with the minimum that suits them best.
-  HWY_NOINLINE void attempt(Floats scale, Floats minimum) {
+  /// Takes the codes that each of these grids gives, and judges them with the minimum that suits
+  /// them best. Grids of one scale share part of the work, and hide each other's latencies.
+  template <std::size_t count>
+  HWY_NOINLINE void attempt(Floats scale, const std::array<Floats, count>& wanted_minimums) {
     scale = clamp(scale, 1, 63);
-    minimum = clamp(minimum, 0, 63);
-    const Grid tried = grid(units_, top_, scale, minimum);
-    Floats misses = floats(0), squares = floats(0);
-#pragma GCC unroll 4
-    for (std::size_t i = 0; i < kValues; ++i) {
-      const Floats miss = tried.position(values_[i]) - nearest(tried.code(values_[i]));
-      const Floats weighted = weights_[i] * miss;
-      misses = misses + weighted;
-      squares = squares + weighted * miss;
+    std::array<Floats, count> minimums, origins, misses, squares;
+    const Floats step = units_.scale * scale, inverse_step = floats(1) / step;
+    for (std::size_t k = 0; k < count; ++k) {
+      minimums[k] = clamp(wanted_minimums[k], 0, 63);
+      origins[k] = grid(units_, top_, scale, minimums[k]).origin;
+      misses[k] = squares[k] = floats(0);
     }
-    const Floats step = units_.scale * scale;
-    const Floats better =
-        clamp(nearest(minimum - misses / total_weight_ * step * per_minimum_), 0, 63);
-    const Floats moved = (better - minimum) * units_.minimum * tried.inverse_step;
-    const Floats error =
-        (squares + moved * (misses + misses + moved * total_weight_)) * step * step;
-    const auto wins = error < least_error_;
-    scale_ = hn::IfThenElse(wins, scale, scale_);
-    minimum_ = hn::IfThenElse(wins, better, minimum_);
-    least_error_ = hn::IfThenElse(wins, error, least_error_);
+    for (std::size_t i = 0; i < kValues; ++i) {
+      const Floats steps = values_[i] * inverse_step;
+#pragma GCC unroll 4
+      for (std::size_t k = 0; k < count; ++k) {
+        const Floats position = steps + origins[k];
+        const Floats miss = position - nearest(clamp(position, 0, top_));
+        const Floats weighted = weights_[i] * miss;
+        misses[k] = misses[k] + weighted;
+        squares[k] = squares[k] + weighted * miss;
+      }
+    }
+#pragma GCC unroll 4
+    for (std::size_t k = 0; k < count; ++k) {
+      const Floats better =
+          clamp(nearest(minimums[k] - misses[k] / total_weight_ * step * per_minimum_), 0, 63);
+      const Floats moved = (better - minimums[k]) * units_.minimum * inverse_step;
+      const Floats error =
+          (squares[k] + moved * (misses[k] + misses[k] + moved * total_weight_)) * step * step;
+      const auto wins = error < least_error_;
+      scale_ = hn::IfThenElse(wins, scale, scale_);
+      minimum_ = hn::IfThenElse(wins, better, minimum_);
+      least_error_ = hn::IfThenElse(wins, error, least_error_);
+    }
   }
 
   const Floats* values_;
