@@ -92,9 +92,10 @@ class Attempt {
     }
     if (fails_calls_ && is_to_fail(call.name)) {
       failed_unlink_ |= call.name == "unlink";
-      failed_mmap_ |= call.name == "mmap";
+      const bool needs_memory = call.name == "mmap" || call.name == "madvise";
+      failed_mapping_ |= needs_memory;
       if (call.name == "pthread_create") return {.error = EAGAIN};
-      return {.error = call.name == "mmap" || call.name == "madvise" ? ENOMEM : EIO};
+      return {.error = needs_memory ? ENOMEM : EIO};
     }
     if (call.name == "mmap") mapped_bytes_ += static_cast<std::int64_t>(call.size);
     return trial_.refuse ? trial_.refuse(call) : Fault{};
@@ -113,7 +114,7 @@ class Attempt {
       std::rethrow_exception(thrown);
     } catch (const Error& error) {
       EXPECT_TRUE(error.code() == ErrorCode::OutOfMemory
-                      ? on_heap || failed_mmap_
+                      ? on_heap || failed_mapping_
                       : error.code() == ErrorCode::Io && error.system_code() == EIO)
           << first_failed_ << ": " << error.what();
     } catch (const std::bad_alloc&) {
@@ -130,7 +131,7 @@ class Attempt {
   std::size_t calls_ = 0;
   std::string_view first_failed_;
   bool failed_unlink_ = false;
-  bool failed_mmap_ = false;
+  bool failed_mapping_ = false;
   std::int64_t mapped_bytes_ = 0;
 };
 

@@ -54,5 +54,5 @@ def test_a_fault_anywhere_is_named(edit, cause):
     content = edited(save(tensors_named("layers.{}.w"), {"a": "b"}), edit)
     with pytest.raises(safetensors.SafetensorError):
         load(content)
-    with pytest.raises(loadstone.LoadstoneError, match=cause):
+    with pytest.raises(loadstone.Error, match=cause):
         loadstone.open(content)

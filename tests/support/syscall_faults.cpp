@@ -131,7 +131,7 @@ LOADSTONE_WRAP(int, mincore, void* pages, size_t size, unsigned char* states) {
 LOADSTONE_WRAP(int, clock_gettime, clockid_t clock, timespec* time) {
   const loadstone::test::Bottleneck limit = loadstone::test::imitated_bottleneck;
   if (limit == loadstone::test::Bottleneck::None) return __real_clock_gettime(clock, time);
-  thread_local std::int64_t seconds = 0;
+  static std::atomic<std::int64_t> seconds = 0;
   const bool runs =
       (clock == CLOCK_THREAD_CPUTIME_ID) == (limit == loadstone::test::Bottleneck::Processor);
   *time = {runs ? ++seconds : 1, 0};
