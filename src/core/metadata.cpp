@@ -50,7 +50,7 @@ std::string MetadataValue::text() const {
 }
 
 bool MetadataValue::operator==(const MetadataValue& other) const {
-  return value() == other.value();
+  return (list_ && list_ == other.list_) || value() == other.value();
 }
 
 }  // namespace loadstone

@@ -32,6 +32,18 @@ HWY_INLINE Floats unit_near(Floats wanted, Floats needed) {
 /// The least integer that is not clearly below the value.
 HWY_INLINE Floats covering(Floats values) { return nearest(values + floats(0.45F)); }
 
+/// How far a position is from the nearest code from `-below` to `above`. The bounds are compared
+/// as integers, which order the floats of one sign, since the search is short of float units.
+HWY_INLINE Floats miss_of(Floats position, float below, float above) {
+  const hn::RebindToSigned<FloatsTag> as_signed;
+  const hn::RebindToUnsigned<FloatsTag> as_unsigned;
+  const auto capped =
+      hn::Min(hn::BitCast(as_signed, position), hn::BitCast(as_signed, floats(above)));
+  const auto bounded =
+      hn::Min(hn::BitCast(as_unsigned, capped), hn::BitCast(as_unsigned, floats(-below)));
+  return position - nearest(hn::BitCast(FloatsTag(), bounded));
+}
+
 /// Codes from `lowest` to `highest`, which stand for `(code - origin) * step`.
 struct Grid {
   Floats inverse_step;
@@ -125,11 +137,16 @@ class SignedPart {
     const Floats tight = nearest(hn::Max(high, hn::Neg(low)) / (unit * floats(32)));
 
     Floats best = floats(1), least = hn::Inf(FloatsTag());
-    for (int more = -1; more <= 10; ++more) {
-      const Floats scale = clamp(tight + floats(static_cast<float>(more)), 1, 127) * sign;
-      const Floats error = error_of(values, weights.data(), unit * scale);
-      best = hn::IfThenElse(error < least, scale, best);
-      least = hn::IfThenElse(error < least, error, least);
+    for (int first = -1; first <= 10; first += kTogether) {
+      Trials scales;
+      for (int k = 0; k < kTogether; ++k) {
+        scales[k] = clamp(tight + floats(static_cast<float>(first + k)), 1, 127) * sign;
+      }
+      const Trials errors = errors_of(values, weights.data(), unit, scales);
+      for (int k = 0; k < kTogether; ++k) {
+        best = hn::IfThenElse(errors[k] < least, scales[k], best);
+        least = hn::IfThenElse(errors[k] < least, errors[k], least);
+      }
     }
     const Grid chosen = grid(unit * best);
     for (std::size_t i = 0; i < kValues; ++i) {
@@ -139,16 +156,26 @@ class SignedPart {
   }
 
  private:
-  static HWY_INLINE Floats error_of(const Floats* values, const Floats* weights, Floats step) {
-    const Floats inverse_step = floats(1) / step;
-    Floats sum = floats(0);
-#pragma GCC unroll 4
-    for (std::size_t i = 0; i < kValues; ++i) {
-      const Floats position = values[i] * inverse_step;
-      const Floats miss = position - nearest(clamp(position, -32, 31));
-      sum = sum + weights[i] * miss * miss;
+  /// Scales that are tried side by side hide each other's latencies.
+  static constexpr int kTogether = 6;
+  using Trials = std::array<Floats, kTogether>;
+
+  static HWY_INLINE Trials errors_of(const Floats* values, const Floats* weights, Floats unit,
+                                     const Trials& scales) {
+    Trials inverse_steps, sums;
+    for (int k = 0; k < kTogether; ++k) {
+      inverse_steps[k] = floats(1) / (unit * scales[k]);
+      sums[k] = floats(0);
     }
-    return sum * step * step;
+    for (std::size_t i = 0; i < kValues; ++i) {
+#pragma GCC unroll 6
+      for (int k = 0; k < kTogether; ++k) {
+        const Floats miss = miss_of(values[i] * inverse_steps[k], 32, 31);
+        sums[k] = sums[k] + weights[i] * miss * miss;
+      }
+    }
+    for (int k = 0; k < kTogether; ++k) sums[k] = sums[k] * (unit * scales[k]) * (unit * scales[k]);
+    return sums;
   }
 };
 
@@ -249,8 +276,7 @@ class OffsetPart {
       const Floats steps = values_[i] * inverse_step;
 #pragma GCC unroll 4
       for (std::size_t k = 0; k < count; ++k) {
-        const Floats position = steps + origins[k];
-        const Floats miss = position - nearest(clamp(position, 0, top_));
+        const Floats miss = miss_of(steps + origins[k], 0, top_);
         const Floats weighted = weights_[i] * miss;
         misses[k] = misses[k] + weighted;
         squares[k] = squares[k] + weighted * miss;

@@ -70,19 +70,19 @@ void spell_added_piece(Token& token) {
 
 /// llama.cpp wants a distinct text for each row.
 void spell_for_llama_cpp(Vocabulary& vocabulary) {
-  std::vector<std::string_view> texts;
+  std::vector<std::pair<std::size_t, std::string_view>> texts;  // Hashes sort faster than texts.
   texts.reserve(vocabulary.tokens.size());
   for (Token& token : vocabulary.tokens) {
     if (token.text.empty()) token = {fmt::format("[PAD{}]", texts.size())};
     if (token.type == TokenType::UserDefined && !vocabulary.is_byte_level()) {
       spell_added_piece(token);
     }
-    texts.emplace_back(token.text);
+    texts.emplace_back(std::hash<std::string>()(token.text), token.text);
   }
   std::ranges::sort(texts);
   if (const auto twice = std::ranges::adjacent_find(texts); twice != texts.end()) {
     fail(ErrorCode::Unsupported, "{}: the token {} has two ids, and llama.cpp allows one",
-         vocabulary.file, in_quotes(*twice));
+         vocabulary.file, in_quotes(twice->second));
   }
 }
 
