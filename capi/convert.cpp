@@ -14,6 +14,14 @@ std::optional<std::string> optional_text(const char* given) {
   return given == nullptr ? std::nullopt : std::optional<std::string>(given);
 }
 
+/// Fills a map of metadata keys from two arrays. Messages call a value `what`.
+void fill_by_key(auto& map, const char* const* keys, const char* const* values, std::size_t count,
+                 const char* what) {
+  const auto key_texts = texts(keys, count, "a metadata key");
+  const auto value_texts = texts(values, count, what);
+  for (std::size_t i = 0; i < count; ++i) map[key_texts[i]] = value_texts[i];
+}
+
 loadstone_open_options open_options_in(const loadstone_convert_options& c) {
   loadstone_open_options options{};
   options.size = sizeof options;
@@ -52,15 +60,20 @@ ConvertOptions to_convert_options(const loadstone_convert_options& c, const Limi
       .limits = limits,
       .threads = to_threads(c.threads),
       .progress = to_progress(c.progress, c.user),
-      .on_warning = to_callback(c.on_warning, c.user)};
+      .on_warning = to_callback(c.on_warning, c.user),
+      .architecture = optional_text(c.architecture),
+      .mmproj = optional_text(c.mmproj)};
   const auto patterns = texts(c.rename_patterns, c.rename_count, "a pattern");
   const auto replacements = texts(c.rename_replacements, c.rename_count, "a replacement");
   for (std::size_t i = 0; i < c.rename_count; ++i) {
     options.rename.push_back({patterns[i], replacements[i]});
   }
-  const auto keys = texts(c.metadata_keys, c.metadata_count, "a metadata key");
-  const auto values = texts(c.metadata_values, c.metadata_count, "a metadata value");
-  for (std::size_t i = 0; i < c.metadata_count; ++i) options.metadata[keys[i]] = values[i];
+  fill_by_key(options.metadata, c.metadata_keys, c.metadata_values, c.metadata_count,
+              "a metadata value");
+  fill_by_key(options.metadata_type, c.metadata_type_keys, c.metadata_type_names,
+              c.metadata_type_count, "a metadata type");
+  fill_by_key(options.metadata_file, c.metadata_file_keys, c.metadata_file_paths,
+              c.metadata_file_count, "a metadata file");
   return options;
 }
 

@@ -12,6 +12,7 @@
 #include "fail.h"
 #include "flag_values.h"
 #include "help.h"
+#include "loadstone/architectures.h"
 #include "loadstone/text.h"
 
 namespace loadstone::cli {
@@ -41,6 +42,14 @@ CLI::Option* add_repeatable(CLI::App& app, Text flag, Text placeholder, Text des
 
 Take append_to(std::vector<std::string>& list) {
   return [&list](Text value) { list.push_back(value); };
+}
+
+/// Takes `KEY=VALUE`. Of two values for one key, the later holds.
+Take assign_in(auto& map) {
+  return [&map](Text assignment) {
+    const auto [key, value] = parse_assignment(assignment);
+    map[key] = value;
+  };
 }
 
 void add_operand(CLI::App& app, Text name, std::string& target, Text description) {
@@ -116,6 +125,10 @@ void define(CLI::App& app, Convert& command) {
   add_value(app, "--lora", "ADAPTER", "Merge this LoRA adapter into the weights",
             [&options](Text value) { options.lora = value; });
   app.add_flag("--plain", options.plain, "Keep a model's names and values, to or from GGUF");
+  add_value(app, "--architecture", "NAME", "Treat the model as this family",
+            [&options](Text value) { options.architecture = value; });
+  add_value(app, "--mmproj", "FILE", "Also write the vision tower here, for llama.cpp",
+            [&options](Text value) { options.mmproj = value; });
   CLI::Option* dequantize = app.add_flag("--dequantize", options.dequantize,
                                          "Decode quantised weights to --dtype, or the model's own");
   add_value(app, "--dtype", "DTYPE", "Convert floating-point tensors to this, such as F16",
@@ -134,10 +147,12 @@ void define(CLI::App& app, Convert& command) {
                    options.rename.push_back({pattern, replacement});
                  });
   add_repeatable(app, "--metadata", "KEY=VALUE",
-                 "Set a metadata key; one that exists keeps its type", [&options](Text value) {
-                   const auto [key, text] = parse_assignment(value);
-                   options.metadata[key] = text;
-                 });
+                 "Set a metadata key, in its own type or llama.cpp's", assign_in(options.metadata));
+  add_repeatable(app, "--metadata-file", "KEY=FILE", "Set a metadata key to a file's content",
+                 assign_in(options.metadata_file));
+  add_repeatable(app, "--metadata-type", "KEY=TYPE",
+                 "Give a key a type: text, BOOL, U32, F32, list:I32 and others",
+                 assign_in(options.metadata_type));
   add_repeatable(app, "--drop-metadata", "KEY", "Remove a metadata key",
                  append_to(options.drop_metadata));
   add_value(app, "--to", "FORMAT", "Write this format, whatever DEST is called",
@@ -163,15 +178,29 @@ void define(CLI::App& app, Pull& command) {
   add_threads(app, command.threads);
 }
 
+void define(CLI::App& app, Architectures& command) {
+  app.add_flag("--json", command.json, "Print JSON");
+}
+
 /// If the user picks this command, its arguments end up in `chosen`.
 template <class Arguments>
-void add_command(CLI::App& program, Command& chosen, Text name, Text summary, Text footer) {
+CLI::App& add_command(CLI::App& program, Command& chosen, Text name, Text summary, Text footer) {
   const auto arguments = std::make_shared<Arguments>();
   CLI::App& app = *program.add_subcommand(name, summary)->group("Commands")->footer(footer);
   define(app, *arguments);
   if constexpr (requires { arguments->open; }) add_open_flags(app, arguments->open);
   if constexpr (requires { arguments->options; }) add_open_flags(app, arguments->options);
   app.callback([arguments, &chosen] { chosen = *arguments; });
+  return app;
+}
+
+/// The values that a flag takes, if a shell can list them.
+std::vector<std::string> choices_of(Text flag) {
+  std::vector<std::string> choices;
+  if (flag == "architecture") {
+    for (const models::Architecture& each : models::architectures()) choices.push_back(each.name);
+  }
+  return choices;
 }
 
 Usage usage_of(const CLI::App& app) {
@@ -179,13 +208,15 @@ Usage usage_of(const CLI::App& app) {
   for (const CLI::Option* option : app.get_options()) {
     FlagUsage::Value value = FlagUsage::Value::Text;
     if (option->get_items_expected_max() == 0) value = FlagUsage::Value::None;
-    if (option->get_type_name() == "ADAPTER") value = FlagUsage::Value::Path;
+    if (Text type = option->get_type_name(); type == "ADAPTER" || type == "FILE") {
+      value = FlagUsage::Value::Path;
+    }
     for (Text name : option->get_lnames()) {
-      usage.flags.push_back({name, option->get_description(), value});
+      usage.flags.push_back({name, option->get_description(), value, choices_of(name)});
     }
   }
   for (const CLI::App* command : app.get_subcommands({})) {
-    if (!command->get_group().empty()) usage.commands.push_back(usage_of(*command));
+    if (command->get_name() != "completion") usage.commands.push_back(usage_of(*command));
   }
   return usage;
 }
@@ -223,6 +254,11 @@ Command parse_arguments(int argc, const char* const* argv) {
                        "Change the format; cast, quantise, merge, filter or reshard",
                        help::kConvert);
   add_command<Pull>(program, chosen, "pull", "Download from the Hugging Face Hub", help::kPull);
+  // A release's tests pin the help's list of commands, so the footer names this one instead.
+  add_command<Architectures>(program, chosen, "architectures",
+                             "List the families of models, and what can be done with each",
+                             help::kArchitectures)
+      .group("");
   add_completion(program, chosen);
   program.footer(help::kProgram);
 

@@ -16,15 +16,22 @@ std::string shell_word(std::string_view text) {
   return word + "'";
 }
 
-/// The arm of a `case` that sets what may follow, and the flags whose value is no path.
+/// The arm of a `case` that sets what may follow, the flags whose value is no path, and the
+/// words to offer as the value of the flag before the cursor.
 std::string bash_arm(std::string_view pattern, const Usage& usage) {
   std::string flags;
   std::string take_text;
+  std::string choices;
   for (const FlagUsage& flag : usage.flags) {
     flags += " --" + flag.name;
     if (flag.value == FlagUsage::Value::Text) take_text += " --" + flag.name;
+    if (!flag.choices.empty()) {
+      choices += fmt::format("\n      [[ $previous != --{} ]] || choices='{}'", flag.name,
+                             fmt::join(flag.choices, " "));
+    }
   }
-  return fmt::format("    {}) flags='{}' take_text='{} ' ;;\n", pattern, flags, take_text);
+  return fmt::format("    {}) flags='{}' take_text='{} '{} ;;\n", pattern, flags, take_text,
+                     choices);
 }
 
 std::string bash_script(const Usage& program) {
@@ -35,12 +42,12 @@ std::string bash_script(const Usage& program) {
     arms += bash_arm("*:" + command.name, command);
   }
   return fmt::format(R"(_loadstone() {{
-  local flags take_text previous=$3
+  local flags take_text choices previous=$3
+  [[ $previous != = ]] || previous=${{COMP_WORDS[COMP_CWORD - 2]}}
   case $COMP_CWORD:${{COMP_WORDS[1]}} in
 {}  esac
-  [[ $previous != = ]] || previous=${{COMP_WORDS[COMP_CWORD - 2]}}
   if [[ $take_text == *" $previous "* ]]; then
-    COMPREPLY=()
+    mapfile -t COMPREPLY < <(compgen -W "$choices" -- "$2")
   elif [[ $2 == -* ]]; then
     mapfile -t COMPREPLY < <(compgen -W "$flags" -- "$2")
   elif ((COMP_CWORD == 1)); then
@@ -64,7 +71,10 @@ std::string zsh_flags(const Usage& usage) {
       spec += c;
     }
     spec += ']';
-    if (flag.value == FlagUsage::Value::Text) spec += ":value: ";
+    if (flag.value == FlagUsage::Value::Text) {
+      spec += flag.choices.empty() ? ":value: "
+                                   : fmt::format(":value:({})", fmt::join(flag.choices, " "));
+    }
     if (flag.value == FlagUsage::Value::Path) spec += ":path:_files";
     words += " \\\n    " + shell_word(spec);
   }
@@ -100,6 +110,7 @@ std::string fish_flags(std::string_view condition, const Usage& usage) {
     lines += fmt::format("complete -c loadstone -n '{}' -l {} -d {}", condition, flag.name,
                          shell_word(flag.summary));
     if (flag.value == FlagUsage::Value::Text) lines += " -x";
+    if (!flag.choices.empty()) lines += fmt::format(" -a '{}'", fmt::join(flag.choices, " "));
     if (flag.value == FlagUsage::Value::Path) lines += " -r";
     lines += '\n';
   }

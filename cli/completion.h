@@ -14,6 +14,7 @@ struct FlagUsage {
   std::string name;  ///< Without its two dashes.
   std::string summary;
   Value value = Value::None;
+  std::vector<std::string> choices{};  ///< For `Text`: plain words to offer, if there are any.
 };
 
 /// The program, or one of its commands.

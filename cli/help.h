@@ -5,7 +5,9 @@
 namespace loadstone::cli::help {
 
 inline constexpr const char* kProgram =
-    R"(A SOURCE is a file, a model folder or a shard index. Its content decides its format:
+    R"(`loadstone architectures` lists the families of models, and what can be done with each.
+
+A SOURCE is a file, a model folder or a shard index. Its content decides its format:
 safetensors, GGUF, PyTorch, npy, npz or ONNX. It is a path, or hf://owner/name[@revision][/file],
 http(s)://... or s3://bucket/key, of which only what is needed is fetched.
 
@@ -70,8 +72,14 @@ files. With --to, end a new folder's name with a slash. The weights appear whole
 A Gemma 3, Qwen3, Qwen3-MoE, Qwen2 or Llama folder becomes a GGUF model that llama.cpp runs, with
 its tokenizer, and such a GGUF becomes a folder that transformers loads.
 
-TYPE is Q8_0, Q4_0, Q5_0, Q5_1, Q4_K, Q5_K, Q6_K or the mix Q4_K_M for GGUF; or mlx-2, mlx-3, mlx-4,
-mlx-5, mlx-6 or mlx-8 for mlx-lm, in groups of 64 values by default.
+--architecture is for a look-alike under a new name; `loadstone architectures` lists the names.
+
+In GGUF, a metadata key that llama.cpp knows gets the type that llama.cpp reads. Another key keeps
+its type, or is text if it is new. --metadata-type overrules both, and also retypes a key that the
+source has. It takes the types that inspect shows. A list's value is JSON.
+
+--quantize takes Q8_0, Q4_0, Q5_0, Q5_1, Q4_K, Q5_K, Q6_K or the mix Q4_K_M for GGUF; or mlx-2,
+mlx-3, mlx-4, mlx-5, mlx-6 or mlx-8 for mlx-lm, in groups of 64 values by default.
 
 The steps run in this order: --root, --include, --exclude, --lora, the change to GGUF's names,
 --dequantize, --dtype and --quantize with --keep, --rename. In a GLOB, * also matches dots. A flag
@@ -81,6 +89,8 @@ Examples:
   loadstone convert Qwen3-0.6B tuned.gguf --lora adapter --quantize Q4_K_M
   loadstone convert Qwen3-0.6B Qwen3-4bit --quantize mlx-4
   loadstone convert Qwen3-4bit Qwen3-plain --dequantize
+  loadstone convert model.gguf chat.gguf --metadata-file tokenizer.chat_template=chat.jinja
+  loadstone convert model.gguf mended.gguf --metadata-type llama.rope.scaling.factor=F32
   loadstone convert last.ckpt model.safetensors --root state_dict
   loadstone convert model.onnx weights.npz --compress
   loadstone convert gpt2 gpt2-torch/ --to pytorch
@@ -98,5 +108,13 @@ Examples:
   loadstone pull hf://openai-community/gpt2
   loadstone pull https://huggingface.co/openai-community/gpt2 gpt2
   loadstone pull hf://openai-community/gpt2 --include '*.json')";
+
+inline constexpr const char* kArchitectures =
+    R"(A model belongs to the family that has the model_type of its config.json, or the architecture of
+its GGUF file. For a look-alike under a new name, give convert --architecture NAME.
+
+Examples:
+  loadstone architectures
+  loadstone architectures --json)";
 
 }  // namespace loadstone::cli::help

@@ -24,8 +24,12 @@ type ConvertOptions struct {
 	GroupSize    int
 	Keep         []string // Tensors that Dequantize, DType and Quantize pass over.
 	Rename       []RenameRule
-	Metadata     map[string]string // A key that exists keeps its type.
+	Metadata     map[string]string // Each value is parsed as the type of its key.
+	MetadataType map[string]string // Gives a key a type, such as "U32" or "list:F32".
+	MetadataFile map[string]string // Takes a key's value from the file at this path.
 	DropMetadata []string
+	Architecture string // Treats the model as this family.
+	MMProj       string // Also writes the vision tower to this GGUF file.
 	To           string // The format to write. By default the destination's extension decides.
 	Compress     bool
 	MaxShardSize int64
@@ -55,16 +59,24 @@ func (k *call) textOrNull(s string) *C.char {
 	return k.text(s)
 }
 
+// keysAndValues gives a map as C takes one: two lists in the same order.
+func keysAndValues(m map[string]string) (keys, values []string) {
+	for key, value := range m {
+		keys, values = append(keys, key), append(values, value)
+	}
+	return keys, values
+}
+
 func (o *ConvertOptions) in(ctx context.Context, k *call) *C.loadstone_convert_options {
 	opening := (&OpenOptions{Format: o.Format, Limits: o.Limits}).in(ctx, k)
 	k.hooks = hooks{o.Progress, o.OnWarning}
-	var patterns, replacements, keys, values []string
+	var patterns, replacements []string
 	for _, rule := range o.Rename {
 		patterns, replacements = append(patterns, rule.Pattern), append(replacements, rule.Replacement)
 	}
-	for key, value := range o.Metadata {
-		keys, values = append(keys, key), append(values, value)
-	}
+	keys, values := keysAndValues(o.Metadata)
+	typeKeys, typeNames := keysAndValues(o.MetadataType)
+	fileKeys, filePaths := keysAndValues(o.MetadataFile)
 	return &C.loadstone_convert_options{
 		size:                 C.sizeof_loadstone_convert_options,
 		root:                 k.textOrNull(o.Root),
@@ -104,6 +116,14 @@ func (o *ConvertOptions) in(ctx context.Context, k *call) *C.loadstone_convert_o
 		threads:              k.count("Threads", int64(o.Threads)),
 		progress:             C.loadstone_progress_fn(C.loadstone_go_progress),
 		on_warning:           C.loadstone_warning_fn(C.loadstone_go_warning),
+		architecture:         k.textOrNull(o.Architecture),
+		mmproj:               k.textOrNull(o.MMProj),
+		metadata_type_keys:   pinned(k, k.texts(typeKeys)),
+		metadata_type_names:  pinned(k, k.texts(typeNames)),
+		metadata_type_count:  sizeOf(typeKeys),
+		metadata_file_keys:   pinned(k, k.texts(fileKeys)),
+		metadata_file_paths:  pinned(k, k.texts(filePaths)),
+		metadata_file_count:  sizeOf(fileKeys),
 	}
 }
 

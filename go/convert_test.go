@@ -67,6 +67,15 @@ func TestConvertKeepsNormsAndMetadataInTheirTypes(t *testing.T) {
 	fileHolds(t, out, "length", uint32(4), uint32(4096))
 }
 
+func TestConvertTypesMetadataAndReadsItFromFiles(t *testing.T) {
+	out := filepath.Join(t.TempDir(), "out.gguf")
+	must(loadstone.Convert(t.Context(), ggufModel(t), out, &convertOptions{
+		MetadataType: map[string]string{"length": "U16"},
+		MetadataFile: map[string]string{"llama.rope.freq_base": write(t, "base", []byte("500\n"))}}))
+	fileHolds(t, out, "length", uint32(2), uint16(64))
+	fileHolds(t, out, "llama.rope.freq_base", uint32(6), float32(500))
+}
+
 func TestConvertDecodesToTheModelsDTypeOrRefusesTheTarget(t *testing.T) {
 	source := write(t, "fp8", little(`{"l.weight_scale":{"dtype":"F32","shape":[],"data_offsets":[0,4]},`+
 		`"norm.weight":{"dtype":"F16","shape":[1],"data_offsets":[4,6]},`+

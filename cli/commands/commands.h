@@ -67,6 +67,10 @@ struct Pull {
   unsigned threads = 0;
 };
 
+struct Architectures {
+  bool json = false;
+};
+
 int run(const Inspect& command);
 int run(const Load& command);
 int run(const Print& command);
@@ -74,5 +78,6 @@ int run(const Verify& command);
 int run(const Diff& command);
 int run(const Convert& command);
 int run(const Pull& command);
+int run(const Architectures& command);
 
 }  // namespace loadstone::cli

@@ -2,8 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <map>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "commands/open_source.h"
@@ -84,10 +86,15 @@ std::vector<std::string> file_lines(std::vector<std::string> files, bool all) {
   return {files.front(), fmt::format("... {} more ...", grouped(files.size() - 2)), files.back()};
 }
 
-std::vector<std::string> metadata_lines(const Metadata& metadata, bool all) {
+std::vector<std::string> metadata_lines(const Checkpoint& checkpoint, bool all) {
+  const bool is_typed = has_typed_metadata(checkpoint);
   std::vector<std::string> lines;
-  for (const auto& [key, value] : metadata) {
-    lines.push_back(fmt::format("{} = {}", key, all ? value.text() : brief(value)));
+  for (const auto& [key, value] : checkpoint.metadata()) {
+    std::string& line =
+        lines.emplace_back(fmt::format("{} = {}", key, all ? value.text() : brief(value)));
+    // The quotes around its items show the type of a list of text.
+    const bool shows_its_type = value.type_name() == "list:text" && !line.ends_with(" = []");
+    if (is_typed && !shows_its_type) line += fmt::format("  ({})", value.type_name());
   }
   return lines;
 }
@@ -109,7 +116,7 @@ void write_summary(const Checkpoint& checkpoint, bool all) {
   add("format", {checkpoint.format()});
   if (const auto architecture = architecture_of(checkpoint)) add("architecture", {*architecture});
   add("files", file_lines(checkpoint.sources(), all));
-  add("metadata", metadata_lines(checkpoint.metadata(), all));
+  add("metadata", metadata_lines(checkpoint, all));
   add("unknown classes", checkpoint.unknown_classes());
   add("dtypes", tally_lines(by_dtype));
   add("quantised", tally_lines(by_scheme));
@@ -126,6 +133,13 @@ std::optional<std::string> architecture_of(const Checkpoint& checkpoint) {
     report_warning(error.what());
     return std::nullopt;
   }
+}
+
+bool has_typed_metadata(const Checkpoint& checkpoint) {
+  return std::ranges::any_of(checkpoint.metadata(), [&](const auto& entry) {
+    return checkpoint.format() == "gguf" ||
+           !std::holds_alternative<std::string>(entry.second.value());
+  });
 }
 
 int run(const Inspect& command) {

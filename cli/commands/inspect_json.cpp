@@ -37,6 +37,18 @@ Json json_of(const Statistics& statistics) {
           {"nan", statistics.nan},           {"inf", statistics.inf}};
 }
 
+/// Writes a member of the document: an object with what `describe` says of each key's value.
+void write_by_key(std::string_view member, const Metadata& metadata,
+                  Json (*describe)(const MetadataValue&)) {
+  write(fmt::format("  \"{}\": {{", member));
+  const char* comma = "";
+  for (const auto& [key, value] : metadata) {
+    write(
+        fmt::format("{}\n    {}: {}", std::exchange(comma, ","), dump(key), dump(describe(value))));
+  }
+  write(metadata.empty() ? "},\n" : "\n  },\n");
+}
+
 }  // namespace
 
 // One line for each key and tensor: it suits grep and diff, and no whole document is held.
@@ -47,13 +59,12 @@ void write_json(const Inspect& command, const Checkpoint& checkpoint, const Find
   if (const auto classes = checkpoint.unknown_classes(); !classes.empty()) {
     write(fmt::format("  \"unknown_classes\": {},\n", dump(classes)));
   }
-  write("  \"metadata\": {");
-  const char* comma = "";
-  for (const auto& [key, value] : checkpoint.metadata()) {
-    write(
-        fmt::format("{}\n    {}: {}", std::exchange(comma, ","), dump(key), dump(json_of(value))));
+  write_by_key("metadata", checkpoint.metadata(),
+               [](const MetadataValue& value) { return json_of(value); });
+  if (has_typed_metadata(checkpoint)) {
+    write_by_key("metadata_types", checkpoint.metadata(),
+                 [](const MetadataValue& value) { return Json(value.type_name()); });
   }
-  write(checkpoint.metadata().empty() ? "},\n" : "\n  },\n");
 
   write("  \"tensors\": [");
   for (std::size_t i = 0; i < checkpoint.size(); ++i) {

@@ -1,6 +1,10 @@
 #include "terminal/console.h"
 
+#include <sys/ioctl.h>
+#include <unistd.h>
+
 #include <cerrno>
+#include <cstdint>
 #include <cstdio>
 #include <system_error>
 #include <unordered_set>
@@ -11,6 +15,11 @@ namespace loadstone::cli {
 namespace {
 
 std::size_t status_width = 0;
+
+std::size_t terminal_width(int descriptor) {
+  winsize size{};
+  return ioctl(descriptor, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
 
 [[noreturn]] void fail_to_write() {
   throw std::system_error(errno, std::generic_category(), "cannot write to standard output");
@@ -42,6 +51,12 @@ void write(std::string_view text) {
   erase_status();
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size()) fail_to_write();
 }
+
+std::size_t output_width() {
+  return isatty(STDOUT_FILENO) == 0 ? SIZE_MAX : terminal_width(STDOUT_FILENO);
+}
+
+std::size_t status_line_width() { return terminal_width(STDERR_FILENO); }
 
 void flush_output() {
   if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) fail_to_write();

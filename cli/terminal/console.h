@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <cstddef>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -20,6 +21,11 @@ template <class... Args>
 void write_line(fmt::format_string<Args...> format, Args&&... args) {
   write(fmt::format(format, std::forward<Args>(args)...) + '\n');
 }
+
+/// How many characters fit on a line of standard output. Unless that is a terminal, any number do.
+std::size_t output_width();
+/// The same for standard error, which must be a terminal.
+std::size_t status_line_width();
 
 /// Throws if anything written so far did not arrive.
 void flush_output();

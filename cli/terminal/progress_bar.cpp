@@ -1,7 +1,6 @@
 #include "terminal/progress_bar.h"
 
 #include <fmt/format.h>
-#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <chrono>
@@ -18,11 +17,6 @@ using Clock = std::chrono::steady_clock;
 constexpr auto kRedrawInterval = std::chrono::milliseconds(100);
 constexpr std::size_t kBarWidth = 30;
 
-std::size_t terminal_width() {
-  winsize size{};
-  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
-}
-
 void draw(const std::string& label, const Progress& progress) {
   const double share = static_cast<double>(progress.done) / static_cast<double>(progress.total);
   const std::string filled(static_cast<std::size_t>(share * kBarWidth), '#');
@@ -30,7 +24,7 @@ void draw(const std::string& label, const Progress& progress) {
                                        static_cast<int>(share * 100), size_text(progress.done),
                                        size_text(progress.total));
   // A line that wraps cannot be drawn over.
-  show_status(line.substr(0, terminal_width() - 1));
+  show_status(line.substr(0, status_line_width() - 1));
 }
 
 }  // namespace

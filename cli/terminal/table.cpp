@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <numeric>
 #include <string_view>
 #include <utility>
 
@@ -48,6 +49,21 @@ void Table::add(std::vector<std::string> cells) {
 void Table::sort() {
   std::ranges::sort(rows_, naturally_less,
                     [](const auto& row) -> std::string_view { return row.front(); });
+}
+
+void Table::remove_column(std::string_view heading) {
+  const auto index = std::ranges::find(columns_, heading, &Column::heading) - columns_.begin();
+  const auto remove_from = [index](auto& items) {
+    if (index < std::ssize(items)) items.erase(items.begin() + index);
+  };
+  remove_from(columns_);
+  remove_from(widths_);
+  std::ranges::for_each(rows_, remove_from);
+}
+
+std::size_t Table::width() const {
+  const std::size_t gaps = 2 * (widths_.size() - 1);
+  return std::accumulate(widths_.begin(), widths_.end(), gaps);
 }
 
 void Table::write() const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace loadstone::cli {
@@ -20,6 +21,10 @@ class Table {
   void add(std::vector<std::string> cells);
   /// By the first column, with numbers in it by value: `h.2` comes before `h.10`.
   void sort();
+  /// Removes the column with this heading, which must exist, and its cells.
+  void remove_column(std::string_view heading);
+  /// Of a row in which every cell is as wide as its column.
+  std::size_t width() const;
   /// Writes nothing if no row was added.
   void write() const;
   bool empty() const { return rows_.empty(); }

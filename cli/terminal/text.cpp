@@ -61,6 +61,17 @@ std::string brief(const MetadataValue& value) {
   return start == text ? text : fmt::format("{}... ({})", start, counted(list->size(), "item"));
 }
 
+std::string wrapped(std::string text, std::size_t width) {
+  for (std::size_t start = 0; text.size() - start > width;) {
+    std::size_t space = text.rfind(' ', start + width);
+    if (space == std::string::npos || space < start) space = text.find(' ', start);
+    if (space == std::string::npos) break;
+    text[space] = '\n';
+    start = space + 1;
+  }
+  return text;
+}
+
 std::string grouped(std::uint64_t number) { return fmt::to_string(fmt::group_digits(number)); }
 
 std::string counted(std::uint64_t number, std::string_view noun) {

@@ -19,6 +19,9 @@ std::string shortened(std::string_view text);
 /// depend on that length.
 std::string brief(const MetadataValue& value);
 
+/// ASCII text, broken at spaces into lines of at most `width`. A longer word has a line to itself.
+std::string wrapped(std::string text, std::size_t width);
+
 /// `124,439,808`
 std::string grouped(std::uint64_t number);
 

@@ -591,7 +591,7 @@ typedef struct loadstone_convert_options {
   const char* const* rename_replacements;
   size_t rename_count;
   const char* const* metadata_keys;
-  const char* const* metadata_values; /* A key that exists keeps its type. */
+  const char* const* metadata_values; /* Each is parsed as the type of its key. */
   size_t metadata_count;
   const char* const* drop_metadata;
   size_t drop_metadata_count;
@@ -614,6 +614,14 @@ typedef struct loadstone_convert_options {
   loadstone_progress_fn progress;
   loadstone_warning_fn on_warning;
   void* user;
+  const char* architecture;
+  const char* mmproj;
+  const char* const* metadata_type_keys;
+  const char* const* metadata_type_names; /* Such as "U32" or "list:F32". */
+  size_t metadata_type_count;
+  const char* const* metadata_file_keys;
+  const char* const* metadata_file_paths;
+  size_t metadata_file_count;
 } loadstone_convert_options;
 
 /* A handle to what was written, or would be in a dry run. It keeps no file open. */

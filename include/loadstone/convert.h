@@ -33,7 +33,8 @@ struct ConvertOptions {
   std::int64_t group_size = 0;            ///< For MLX's weights: 32, 64 or 128.
   std::vector<std::string> keep{};  ///< Globs that `dequantize`, `dtype` and `quantize` pass over.
   std::vector<RenameRule> rename{};
-  /// Set after `drop_metadata` is applied. A key that exists keeps its type, and a new one is text.
+  /// Set after `drop_metadata` is applied. In GGUF, a key that llama.cpp knows gets the type that
+  /// llama.cpp reads. Any other key keeps its type, or is text if it is new. A list is JSON.
   std::map<std::string, std::string> metadata{};
   std::vector<std::string> drop_metadata{};
 
@@ -51,13 +52,24 @@ struct ConvertOptions {
   // These mean what they do in `OpenOptions` and `SaveOptions`.
 
   std::string format{};  ///< Of the source.
-  Limits limits{};       ///< For the source and the adapter.
+  Limits limits{};       ///< For the source, the adapter and `metadata_file`.
   unsigned threads = 0;
   /// The first report has `done == 0`. It comes after the checks, and before any file is created.
   /// A dry run reports nothing.
   ProgressCallback progress{};
   std::stop_token stop{};
   WarningCallback on_warning{};
+
+  // More about the model and its metadata.
+
+  /// Treats the model as this family: a name from `models::architectures`.
+  std::optional<std::string> architecture{};
+  /// Also writes the vision tower to this GGUF file, for llama.cpp.
+  std::optional<std::filesystem::path> mmproj{};
+  /// Gives a key a type, such as `U32` or `list:F32`, whether the key is set here or exists.
+  std::map<std::string, std::string> metadata_type{};
+  /// As `metadata`, but each value is the content of a UTF-8 file.
+  std::map<std::string, std::filesystem::path> metadata_file{};
 };
 
 struct ConvertResult {

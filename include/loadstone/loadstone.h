@@ -7,6 +7,7 @@
 //   API.
 
 #include "loadstone/adapter.h"
+#include "loadstone/architectures.h"
 #include "loadstone/checkpoint.h"
 #include "loadstone/convert.h"
 #include "loadstone/device.h"

@@ -40,6 +40,8 @@ class LOADSTONE_API MetadataValue {
   const Variant& value() const noexcept { return list_ ? *list_ : value_; }
   /// Of a list: the index in `Variant` of its first item's type, or of the type it remembers.
   std::size_t item_type() const noexcept;
+  /// `text`, `BOOL`, `U32`, `list:F32` and so on, as `ConvertOptions::metadata_type` takes them.
+  std::string type_name() const;
   /// Text as it is; anything else as JSON. This is what a text-only format stores.
   /// Throws `Unsupported` for a list with text that is not UTF-8, which JSON cannot hold.
   std::string text() const;

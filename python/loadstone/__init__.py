@@ -8,6 +8,7 @@
 """
 
 from loadstone import _native
+from loadstone._architectures import Architecture, architectures
 from loadstone._checkpoint import Checkpoint
 from loadstone._errors import CheckpointWarning, Error
 from loadstone._info import Scaling, TensorInfo
@@ -34,6 +35,7 @@ from loadstone._transformers import patch_transformers, unpatch_transformers
 __version__: str = _native.version()
 
 __all__ = [
+    "Architecture",
     "Checkpoint",
     "CheckpointWarning",
     "ConvertResult",
@@ -53,6 +55,7 @@ __all__ = [
     "TensorInfo",
     "VerifyResult",
     "Writer",
+    "architectures",
     "convert",
     "diff",
     "load",

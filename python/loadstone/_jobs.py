@@ -61,6 +61,12 @@ def _path(option: str, path: object) -> bytes:
     return _files.encoded_path(path)
 
 
+def _paths_by_key(option: str, given: object) -> dict[str, bytes]:
+    if not isinstance(given, Mapping):
+        raise _errors.type_error(f"{option} takes a mapping of str to paths, not {given!r}")
+    return {_text(option, key): _path(f"{option}[{key!r}]", path) for key, path in given.items()}
+
+
 def _tolerance(option: str, value: object) -> float | None:
     if value is None:
         return None
@@ -102,7 +108,11 @@ def convert(
     keep: str | Iterable[str] = (),
     rename: Mapping[str, str] | Iterable[tuple[str, str]] = (),
     metadata: Mapping[str, str] | None = None,
+    metadata_type: Mapping[str, str] | None = None,
+    metadata_file: Mapping[str, str | os.PathLike[Any]] | None = None,
     drop_metadata: str | Iterable[str] = (),
+    architecture: str | None = None,
+    mmproj: str | os.PathLike[Any] | None = None,
     to: str | None = None,
     compress: bool = False,
     max_shard_size: int | str | None = None,
@@ -118,7 +128,7 @@ def convert(
     """Writes the source to a file or a model folder, as the command `loadstone convert` does.
 
     Each keyword does what the flag of its name does; see `loadstone convert --help`. The values of
-    `metadata` are text, and a key that exists keeps its type. `source` and the last five keywords
+    `metadata` are text, which is parsed as the type of its key. `source` and the last five keywords
     are those of `load`. If the result has a note, such as that the file is no model for llama.cpp,
     that is also issued as a `CheckpointWarning`, once the files are written.
     """
@@ -135,7 +145,11 @@ def convert(
         keep=_texts("keep", keep),
         rename=_text_pairs("rename", rename),
         metadata=dict(_text_pairs("metadata", metadata or {})),
+        metadata_type=dict(_text_pairs("metadata_type", metadata_type or {})),
+        metadata_file=_paths_by_key("metadata_file", metadata_file or {}),
         drop_metadata=_texts("drop_metadata", drop_metadata),
+        architecture=_optional_text("architecture", architecture),
+        mmproj=None if mmproj is None else _path("mmproj", mmproj),
         to=_optional_text("to", to) or "",
         compress=bool(compress),
         max_shard_size=_options.size("max_shard_size", max_shard_size or 0),

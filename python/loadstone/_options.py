@@ -80,7 +80,11 @@ class Convert(NamedTuple):
     keep: list[str]
     rename: list[tuple[str, str]]
     metadata: dict[str, str]
+    metadata_type: dict[str, str]
+    metadata_file: dict[str, bytes]
     drop_metadata: list[str]
+    architecture: str | None
+    mmproj: bytes | None
     to: str
     compress: bool
     max_shard_size: int

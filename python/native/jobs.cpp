@@ -26,7 +26,9 @@ ConvertOptions convert_options(nb::handle given) {
   read("group_size", options.group_size);
   read("keep", options.keep);
   read("metadata", options.metadata);
+  read("metadata_type", options.metadata_type);
   read("drop_metadata", options.drop_metadata);
+  read("architecture", options.architecture);
   read("to", options.to);
   read("compress", options.compress);
   read("max_shard_size", options.max_shard_size);
@@ -35,6 +37,12 @@ ConvertOptions convert_options(nb::handle given) {
   read("sync", options.sync);
   if (const nb::object lora = given.attr("lora"); !lora.is_none()) {
     options.lora = path_from_bytes(nb::cast<nb::bytes>(lora));
+  }
+  if (const nb::object mmproj = given.attr("mmproj"); !mmproj.is_none()) {
+    options.mmproj = path_from_bytes(nb::cast<nb::bytes>(mmproj));
+  }
+  for (const auto& [key, path] : nb::cast<nb::dict>(given.attr("metadata_file"))) {
+    options.metadata_file[nb::cast<std::string>(key)] = path_from_bytes(nb::cast<nb::bytes>(path));
   }
   if (const nb::object dtype = given.attr("dtype"); !dtype.is_none()) {
     options.dtype = parse_dtype(nb::cast<std::string>(dtype));

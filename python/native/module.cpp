@@ -21,9 +21,21 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   }
 }
 
+/// The fields of each `_architectures.Architecture`.
+nb::list architecture_fields() {
+  nb::list rows;
+  for (const models::Architecture& each : models::architectures()) {
+    rows.append(nb::make_tuple(each.name, each.title, each.kind,
+                               nb::tuple(nb::cast(each.model_types)), each.gguf, each.has_mmproj,
+                               each.loads_as_decoder, each.shards));
+  }
+  return rows;
+}
+
 void bind_basics(nb::module_& module) {
   module.def("has_cuda", [] { return LOADSTONE_HAS_CUDA != 0; });
   module.def("version", version);
+  module.def("architectures", architecture_fields);
   module.def("parse_size", parse_size);
   module.def("dtype_name", [](std::string_view name) { return to_string(parse_dtype(name)); });
   module.def("long_dtype_name",

@@ -5,6 +5,7 @@
 #include <type_traits>
 
 #include "core/json_text.h"
+#include "core/metadata_type.h"
 
 namespace loadstone {
 namespace {
@@ -43,6 +44,8 @@ std::size_t MetadataValue::item_type() const noexcept {
   if (list == nullptr) return 0;
   return (list->empty() ? value_ : list->front().value()).index();
 }
+
+std::string MetadataValue::type_name() const { return MetadataType::of(*this).name(); }
 
 std::string MetadataValue::text() const {
   const auto* text = std::get_if<std::string>(&value());

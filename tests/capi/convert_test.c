@@ -94,6 +94,22 @@ static void test_a_gguf_model_keeps_its_types(void) {
   CHECK(file_holds("half.gguf", BYTES("n\4\0\0\0\7\0\0\0")));
 }
 
+static void test_metadata_types_and_files(void) {
+  append("value", BYTES("9\n"));
+  OK(converted("source", "typed.gguf",
+               OPTIONS(.metadata_type_keys = TEXTS("n"), .metadata_type_names = TEXTS("U16"),
+                       .metadata_type_count = 1, .metadata_file_keys = TEXTS("n"),
+                       .metadata_file_paths = TEXTS("value"), .metadata_file_count = 1)));
+  CHECK(file_holds("typed.gguf", BYTES("n\2\0\0\0\x9\0")));
+  FAILS(converted("source", "new", OPTIONS(.metadata_type_count = 1)), INVALID_ARGUMENT, "NULL");
+
+  /* A program that was built with the shorter struct has other data where the later fields are. */
+  loadstone_convert_options shorter = {.size = offsetof(loadstone_convert_options, architecture),
+                                       .dry_run = 1,
+                                       .metadata_type_count = 1};
+  OK(converted("source", "new", &shorter));
+}
+
 static void test_scaled_weights(void) {
   /* The weight is 0.75 and -1, and its scale is 2. */
   write_safetensors("fp8",
@@ -162,6 +178,7 @@ int main(void) {
                     BYTES(FLOATS));
   test_the_result();
   test_a_gguf_model_keeps_its_types();
+  test_metadata_types_and_files();
   test_scaled_weights();
   test_destination_folders();
   test_what_writes_nothing();

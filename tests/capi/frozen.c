@@ -145,7 +145,7 @@ FIELD(loadstone_save_options, progress, 72, 8);
 FIELD(loadstone_save_options, on_warning, 80, 8);
 FIELD(loadstone_save_options, user, 88, 8);
 
-SIZE(loadstone_convert_options, 288);
+SIZE(loadstone_convert_options, 352);
 FIELD(loadstone_convert_options, size, 0, 8);
 FIELD(loadstone_convert_options, root, 8, 8);
 FIELD(loadstone_convert_options, include, 16, 8);
@@ -186,6 +186,14 @@ FIELD(loadstone_convert_options, threads, 256, 8);
 FIELD(loadstone_convert_options, progress, 264, 8);
 FIELD(loadstone_convert_options, on_warning, 272, 8);
 FIELD(loadstone_convert_options, user, 280, 8);
+FIELD(loadstone_convert_options, architecture, 288, 8);
+FIELD(loadstone_convert_options, mmproj, 296, 8);
+FIELD(loadstone_convert_options, metadata_type_keys, 304, 8);
+FIELD(loadstone_convert_options, metadata_type_names, 312, 8);
+FIELD(loadstone_convert_options, metadata_type_count, 320, 8);
+FIELD(loadstone_convert_options, metadata_file_keys, 328, 8);
+FIELD(loadstone_convert_options, metadata_file_paths, 336, 8);
+FIELD(loadstone_convert_options, metadata_file_count, 344, 8);
 
 SIZE(loadstone_config, 152);
 FIELD(loadstone_config, size, 0, 8);

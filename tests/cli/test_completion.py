@@ -74,6 +74,9 @@ def complete(request, cli, tmp_path_factory):
         ("inspect --json my", "my model.gguf"),
         ("convert a b --lora my", "my model.gguf"),
         ("convert a b --dtype my", "my"),
+        ("convert a b --mmproj my", "my model.gguf"),
+        ("convert a b --architecture qwen3_m", "qwen3_moe"),
+        ("arch", "architectures"),
     ],
 )
 def test_tab_completes_the_last_word(complete, typed, expected):

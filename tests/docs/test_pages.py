@@ -69,6 +69,7 @@ def test_the_page_on_the_command_line_has_the_programs_flags(cli):
 
     page = (ROOT / "docs/cli.md").read_text()
     commands = re.findall(r"^  ([a-z]+)  ", cli("--help").stdout, re.MULTILINE)
+    commands += re.findall(r"^`loadstone (\w+)`", cli("--help").stdout, re.MULTILINE)  # The footer.
     assert set(commands) == set(re.findall(r"^\| \[`loadstone (\w+)", page, re.MULTILINE))
     helps = [cli("--help"), *(cli(command, "--help") for command in commands)]
     assert flags(page) == flags("".join(each.stdout for each in helps))

@@ -180,6 +180,33 @@ def test_metadata_keeps_its_type(gguf_model, out):
         loadstone.convert(gguf_model, out / "b.gguf", metadata={key: "-1"})
 
 
+def test_metadata_is_typed_and_read_from_files(gguf_model, out, tmp_path):
+    (tmp_path / "count").write_text("7\n")
+    loadstone.convert(
+        gguf_model,
+        out / "a.gguf",
+        metadata_file={"count": tmp_path / "count"},
+        metadata_type={"count": "uint32"},
+    )
+    assert gguf_text("count") + struct.pack("<II", GGUF_U32, 7) in (out / "a.gguf").read_bytes()
+    with pytest.raises(FileNotFoundError, match="missing"):
+        loadstone.convert(gguf_model, out / "b.gguf", metadata_file={"a": tmp_path / "missing"})
+
+
+def test_architectures():
+    [family] = [each for each in loadstone.architectures() if each.name == "qwen3_moe"]
+    assert family == loadstone.Architecture(
+        name="qwen3_moe",
+        title="Qwen3-MoE",
+        kind="experts",
+        model_types=("qwen3_moe",),
+        gguf="qwen3moe",
+        has_mmproj=False,
+        loads_as_decoder=False,
+        shards=True,
+    )
+
+
 def test_a_note_is_also_a_warning(out):
     with pytest.warns(loadstone.CheckpointWarning, match="not a model for llama.cpp") as issued:
         result = loadstone.convert({"l.weight": EMBEDDING}, out / "a.gguf", quantize="Q8_0")
@@ -204,6 +231,12 @@ def test_a_note_is_also_a_warning(out):
         ({"include": [1]}, TypeError, "include takes a str"),
         ({"rename": "a=b"}, TypeError, "rename takes a mapping"),
         ({"lora": 1}, TypeError, "lora is a path"),
+        ({"mmproj": 1}, TypeError, "mmproj is a path"),
+        ({"architecture": 1}, TypeError, "architecture takes a str"),
+        ({"metadata_type": {"": "U8"}}, ValueError, "--metadata-type is empty"),
+        ({"metadata_type": {"a": int}}, TypeError, "metadata_type takes a str"),
+        ({"metadata_file": {"a": 1}}, TypeError, "is a path"),
+        ({"metadata_file": "a=b"}, TypeError, "metadata_file takes a mapping"),
         ({"root": "\ud800"}, ValueError, "not valid Unicode"),
     ],
 )

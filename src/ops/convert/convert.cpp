@@ -31,7 +31,7 @@ void check_convert_usage(const std::filesystem::path& destination, const Convert
           "--keep needs --dtype, --quantize or --dequantize");
   require(std::ranges::none_of(options.rename, &std::string::empty, &RenameRule::pattern),
           "a pattern of --rename is empty");
-  require(!options.metadata.contains(""), "a key of --metadata is empty");
+  check_metadata_usage(options);
   if (options.group_size == 0) return;
   require(encodes_or_decodes, "--group-size needs --quantize or --dequantize");
   std::set<std::int64_t> sizes;
@@ -49,7 +49,8 @@ void check_convert_usage(const std::filesystem::path& destination, const Convert
 ConvertResult write_converted(const Checkpoint& view, const std::filesystem::path& destination,
                               const ConvertOptions& options, JobWarnings& warnings) {
   Writer writer(destination, view,
-                {.metadata = edited_metadata(view.metadata(), options, warnings),
+                {.metadata = edited_metadata(view.metadata(), resolve_target(destination, options),
+                                             options, warnings),
                  .format = options.to,
                  .max_shard_size = options.max_shard_size,
                  .sync = options.sync,

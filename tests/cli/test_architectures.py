@@ -1,0 +1,63 @@
+"""The list of families, as a table and as JSON."""
+
+import contextlib
+import json
+import os
+import termios
+
+import pytest
+
+from model_files import rows
+
+
+@pytest.fixture(scope="module")
+def families(cli):
+    listed = json.loads(cli("architectures", "--json").stdout)["architectures"]
+    return {family["name"]: family for family in listed}
+
+
+def test_json(families):
+    assert list(families) == sorted(families)
+    assert families["qwen3_moe"] == {
+        "name": "qwen3_moe",
+        "title": "Qwen3-MoE",
+        "kind": "experts",
+        "model_types": ["qwen3_moe"],
+        "gguf": "qwen3moe",
+        "has_mmproj": False,
+        "loads_as_decoder": False,
+        "shards": True,
+    }
+    assert (families["llama"]["kind"], families["llama"]["loads_as_decoder"]) == ("dense", True)
+    assert (families["bert"]["kind"], families["bert"]["loads_as_decoder"]) == ("embedding", False)
+
+
+def test_a_pipe_gets_every_column(cli, families):
+    table, legend = cli("architectures").stdout.split("\n\n")
+    heading, *lines = rows(table)
+    assert heading == "name title kind GGUF also model types"
+    assert [line.split()[0] for line in lines] == list(families)
+    assert "qwen3_moe Qwen3-MoE experts qwen3moe shards qwen3_moe" in lines
+    assert legend.startswith("Every family converts")
+
+
+@pytest.mark.parametrize("width", [50, 60, 200])
+def test_it_fits_the_terminal(cli, families, width):
+    screen, terminal = os.openpty()
+    termios.tcsetwinsize(terminal, (24, width))
+    cli("architectures", stdout=terminal)
+    os.close(terminal)
+    shown = b""
+    with contextlib.suppress(OSError):  # Linux's way to say that the other end is closed.
+        while piece := os.read(screen, 4096):
+            shown += piece
+    os.close(screen)
+    lines = shown.decode().splitlines()
+    assert max(map(len, lines)) <= width
+    assert [line.split()[0] for line in lines[1 : 1 + len(families)]] == list(families)
+    assert ("title" in lines[0]) == ("--json" not in shown.decode()) == (width == 200)
+
+
+def test_the_help_names_the_command(cli):
+    assert "loadstone architectures" in cli("--help").stdout
+    assert "--json" in cli("architectures", "--help").stdout
