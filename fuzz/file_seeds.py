@@ -137,7 +137,10 @@ def gguf_seeds() -> Seeds:
         writer.add_head_count_kv(2)
         writer.add_layer_norm_rms_eps(1e-5)
         writer.add_rope_freq_base(1e4)
-        writer.add_token_list(["a", "b", "c", "d"])
+        writer.add_tokenizer_model("llama")
+        writer.add_token_list(["a", "b", "</s>", "ab"])
+        writer.add_token_scores([0.0, 0.0, 0.0, -1.0])
+        writer.add_token_types([1, 1, 3, 1])
         parts = ("attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down")
         for name in ("token_embd", *(f"blk.0.{part}" for part in parts)):
             writer.add_tensor(f"{name}.weight", np.ones((4, 4), "f2"))

@@ -136,4 +136,39 @@ def tokenizer_seeds() -> Seeds:
         "metaspace": {"tokenizer.json": converted.backend_tokenizer.to_str().encode()},
     }
     configured = {"tokenizer_config.json": text(settings)}
-    return {name: bundle(first | configured | model) for name, first in files.items()}
+    seeds = {name: first | configured for name, first in files.items()} | other_tokenizers()
+    return {name: bundle(first | model) for name, first in seeds.items()}
+
+
+def other_tokenizers() -> dict[str, dict[str, bytes]]:
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "lode", "##stone"]
+    word_piece = tokenizers.BertWordPieceTokenizer({word: i for i, word in enumerate(words)})
+    unigram = tokenizers.Tokenizer(
+        tokenizers.models.Unigram([("<unk>", 0.0), ("</s>", 0.0), ("\u2581a", -1.5)], unk_id=0)
+    )
+    unigram.pre_tokenizer = tokenizers.pre_tokenizers.Metaspace()
+    # A trie of one empty node, and one empty text.
+    character_map = {"type": "Precompiled", "precompiled_charsmap": "BAAAAAAAAAAA"}
+    unigram_json = json.loads(unigram.to_str()) | {"normalizer": character_map}
+    pieces = io.BytesIO()
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(["abba baab"]),
+        model_writer=pieces,
+        vocab_size=6,
+        normalization_rule_name="identity",
+        minloglevel=2,
+    )
+    return {
+        "word-piece": {"tokenizer.json": word_piece.to_str().encode()},
+        "unigram": {"tokenizer.json": text(unigram_json)},
+        "xlm-roberta": {"sentencepiece.bpe.model": pieces.getvalue()},
+        "vocab-txt": {"vocab.txt": "\n".join(words).encode()},
+        "merges-txt": {
+            "merges.txt": b"#version: 0.2\na b\n",
+            "vocab.json": text({"a": 0, "b": 1, "ab": 2, "<|endoftext|>": 3}),
+        },
+        "tiktoken": {
+            "tiktoken.model": b"YQ== 0\nYg== 1\nYWI= 2\n",
+            "tokenizer_config.json": text({"tokenizer_class": "TikTokenTokenizer"}),
+        },
+    }

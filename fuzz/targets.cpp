@@ -78,7 +78,9 @@ bool gguf(std::string_view input) {
   if (!checkpoint) return false;
   is_granted([&] { models::load_decoder(*checkpoint, kSmallLoad); });
   std::optional<Checkpoint> model;
-  if (is_granted([&] { model = models::from_gguf(*checkpoint); })) read_every_tensor(*model);
+  if (!is_granted([&] { model = models::from_gguf(*checkpoint); })) return true;
+  read_every_tensor(*model);
+  model->side_file("tokenizer.json");
   return true;
 }
 
@@ -120,6 +122,7 @@ bool tokenizer(std::string_view input) {
   std::optional<Checkpoint> converted;
   if (!model || !is_granted([&] { converted = models::to_gguf(*model); })) return false;
   check_round_trip(*converted, "gguf");
+  is_granted([&] { models::from_gguf(*converted).side_file("tokenizer.json"); });
   return true;
 }
 

@@ -9,13 +9,13 @@ namespace loadstone::models {
 
 /// A lazy view of a model folder as llama.cpp wants it: its names, norms and order of rows, with
 /// the config, the tokenizer and the chat template as metadata. Matrices keep their dtype. Throws
-/// for a config or a tokenizer that GGUF cannot carry exactly. A model that came through
+/// for a config or a tokenizer that llama.cpp cannot follow. A model that came through
 /// `from_gguf` gets its own metadata back, and one that is in this form already is left as it is.
 LOADSTONE_API Checkpoint to_gguf(const Checkpoint& model);
 
 /// The reverse: a lazy view of a GGUF model with transformers' names and values, which has a
-/// `config.json`. Quantised matrices stay in their blocks. It has no metadata and no tokenizer
-/// files.
+/// `config.json` and the tokenizer's files. Those are made when one is asked for or saved, with a
+/// warning if they cannot be. Quantised matrices stay in their blocks. It has no metadata.
 LOADSTONE_API Checkpoint from_gguf(const Checkpoint& model);
 
 }  // namespace loadstone::models

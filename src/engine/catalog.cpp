@@ -21,6 +21,12 @@ std::optional<SideFile> Origin::side_file(std::string_view name) const {
   if (const auto made = description.made_files.find(name); made != description.made_files.end()) {
     return SideFile{fmt::format("{}: its {}", description.place, name), made->second};
   }
+  if (std::ranges::count(description.deferred_files.names, name) != 0) {
+    auto files = description.deferred_files.make([&](const Warning& warning) { warn(warning); });
+    if (const auto made = files.find(name); made != files.end()) {
+      return SideFile{fmt::format("{}: its {}", description.place, name), std::move(made->second)};
+    }
+  }
   if (description.model_folder.empty()) return std::nullopt;
   const io::Place file = description.model_folder / name;
   const auto record = [&](std::string version) {

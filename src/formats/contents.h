@@ -17,6 +17,13 @@ namespace loadstone::formats {
 /// The contents of small files, by name.
 using MadeFiles = std::map<std::string, std::string, std::less<>>;
 
+/// Side files that are costly to make, and so are made only when one is asked for or saved.
+struct DeferredFiles {
+  std::vector<std::string> names;  ///< Every file that `make` may give.
+  /// It leaves out a file that it cannot make, and says why to its callback, which may be empty.
+  std::function<MadeFiles(const WarningCallback&)> make;
+};
+
 /// By absolute path or URL, the `Store::version` of files that were read.
 using FileVersions = std::map<std::string, std::string>;
 
@@ -33,6 +40,7 @@ struct Description {
   Limits limits{};
   /// By name, the side files that a view made. Each stands in for any in `model_folder`.
   MadeFiles made_files{};
+  DeferredFiles deferred_files{};  ///< More of them. One of `made_files` wins over its namesake.
   /// Of the GGUF model that this is a view of, for the way back. It is not saved.
   std::shared_ptr<const Metadata> gguf_metadata{};
   /// Set in a view that was made for llama.cpp. It picks the tensors that a cast may not narrow.

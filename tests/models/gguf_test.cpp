@@ -133,7 +133,6 @@ TEST_F(GgufModels, AnySliceOfReorderedRowsIsThatOfTheWhole) {
 TEST_F(GgufModels, TheMetadataIsKeptForTheWayBackAlone) {
   const Checkpoint as_folder = from_gguf(file());
   EXPECT_TRUE(as_folder.metadata().empty());
-  EXPECT_EQ(as_folder.warnings().size(), 1);
   const Checkpoint back = to_gguf(as_folder.cast(DType::F16));
   metadata["general.file_type"] = 1U;
   EXPECT_EQ(back.metadata(), metadata);
@@ -191,6 +190,20 @@ TEST_F(GgufModels, TensorsThatDoNotFitAreRefused) {
   stored.erase("blk.1.attn_q.weight");
   stored[kGgufQuery] = counting({30, 32});
   expect_refused(ShapeMismatch, "q_proj");
+}
+
+TEST_F(GgufModels, TheTokenizerIsReadOnlyWhenOneOfItsFilesIsAskedFor) {
+  const Checkpoint unknown = from_gguf(file());
+  EXPECT_TRUE(unknown.side_file("config.json"));
+  EXPECT_TRUE(unknown.warnings().empty());
+  EXPECT_FALSE(unknown.side_file("tokenizer.json"));
+  EXPECT_EQ(unknown.warnings().size(), 1);
+
+  metadata["tokenizer.ggml.model"] = "llama";
+  const Checkpoint known = from_gguf(file());
+  EXPECT_TRUE(known.cast(DType::F16).side_file("tokenizer.json"));
+  EXPECT_FALSE(to_gguf(known).side_file("tokenizer.json"));
+  EXPECT_TRUE(known.warnings().empty());
 }
 
 TEST_F(GgufModels, AFolderWithDamagedTokenizerFilesIsRefused) {

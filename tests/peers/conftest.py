@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 from prerequisites import missing
 
+pytest.register_assert_rewrite("tokenizer_support")
+
 # The dtypes whose names do not follow from numpy's kind and size.
 SPECIAL_DTYPES = {
     np.dtype(bool): "BOOL",

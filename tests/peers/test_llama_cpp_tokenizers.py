@@ -195,11 +195,9 @@ CHANGES = {
     "patterns are none": lambda t: first_step(t).update(pattern={"Regex": r"\w+"}),
     "pretokenizers[0]": lambda t: first_step(t).update(behavior="MergedWithNext"),
     "add_prefix_space": lambda t: t["pre_tokenizer"]["pretokenizers"][1].pop("add_prefix_space"),
-    "model.ignore_merges": lambda t: t["model"].update(ignore_merges=True),
-    "model.type": lambda t: t["model"].update(type="WordPiece"),
+    "model.type": lambda t: t["model"].update(type="WordLevel"),
     "model.dropout": lambda t: t["model"].update(dropout=0.1),
     "end_of_word_suffix": lambda t: t["model"].update(end_of_word_suffix="</w>"),
-    "added_tokens[0].rstrip": lambda t: t["added_tokens"][0].update(rstrip=True),
     "post_processor.single": lambda t: t["post_processor"].update(single=TWICE),
     "vocab_size is 640": lambda t: t["model"]["vocab"].update(beyond=640),
     "both have the id 5": lambda t: t["model"]["vocab"].update(again=5),
@@ -216,8 +214,9 @@ def test_a_tokenizer_json_is_refused(assert_refused, folder, said):
 
 
 def test_merges_that_no_scores_stand_for_are_refused(assert_refused, folder):
-    save_gemma_tokenizer(folder)
-    save_pieces(folder)  # Other pieces, whose scores are of no use.
+    save_pieces(folder)
+    transformers.LlamaTokenizer.from_pretrained(folder).save_pretrained(folder)
+    save_pieces(folder, add_dummy_prefix=False)  # Other pieces, whose scores are of no use.
     edit_json(folder / "tokenizer.json", lambda content: content["model"]["merges"].pop())
     assert_refused(["convert", folder, folder.with_suffix(".gguf")], "model.merges does not join")
 

@@ -5,6 +5,8 @@ It runs alone: LOADSTONE_BIN=... LOADSTONE_RELEASED_BIN=... pytest tests/release
 
 import functools
 import hashlib
+import json
+import re
 import shutil
 import subprocess
 
@@ -75,6 +77,15 @@ CONVERSIONS = {
 }
 
 
+# The release made none of these from a GGUF file.
+TOKENIZER_FILES = [
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "generation_config.json",
+    "chat_template.jinja",
+]
+
+
 def convert(run, inputs, name, folder):
     source, flags = CONVERSIONS[name]
     flags = [flag.format(adapter=inputs / "adapter") for flag in flags.split()]
@@ -108,6 +119,17 @@ def released_output(request, released_cli, tmp_path_factory):
     shutil.rmtree(folder)
 
 
+def remove_what_the_release_lost(today, released):
+    """From a GGUF file, the release made no tokenizer, and kept only one of the stop tokens."""
+    for name in TOKENIZER_FILES:
+        (today / name).unlink()
+    config = (today / "config.json").read_text()
+    stops = json.loads(config)["eos_token_id"]
+    kept = json.loads((released / "config.json").read_text())["eos_token_id"]
+    assert kept in stops
+    (today / "config.json").write_text(re.sub(r'(?<="eos_token_id": )\[[^]]*]', str(kept), config))
+
+
 def differences(program, released, today):
     result = subprocess.run([program, "diff", released, today], capture_output=True, check=False)
     return (result.stdout + result.stderr).decode(errors="replace")
@@ -117,6 +139,8 @@ def differences(program, released, today):
 def test_convert_writes_the_released_bytes(cli, released_program, released_output, name, tmp_path):
     released = released_output(name)
     today = convert(cli, released.parent, name, tmp_path)
+    if today.is_dir() and CONVERSIONS[name][0].endswith(".gguf"):
+        remove_what_the_release_lost(today, released)
     expected = digests(released)
     assert expected, "the release wrote no file"
     assert digests(today) == expected, differences(released_program, released, today)

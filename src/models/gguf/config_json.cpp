@@ -11,6 +11,7 @@
 #include "models/gguf/keys.h"
 #include "models/module_names.h"
 #include "models/rope.h"
+#include "models/tokenizer/tokenizer.h"
 
 namespace loadstone::models::gguf {
 namespace {
@@ -185,7 +186,11 @@ class ConfigMaker {
       return id != nullptr && *id < json_["vocab_size"] ? Json(*id) : Json();
     };
     json_["bos_token_id"] = id_of("bos");
-    json_["eos_token_id"] = id_of("eos");
+    std::vector<std::int64_t> stops = tokenizer::stop_token_ids(model_.metadata());
+    std::erase_if(stops, [&](std::int64_t id) { return id >= json_["vocab_size"]; });
+    json_["eos_token_id"] = stops.size() > 1 ? Json(stops)
+                            : stops.empty()  ? Json()
+                                             : Json(stops[0]);
     json_["pad_token_id"] = id_of("padding");
   }
 

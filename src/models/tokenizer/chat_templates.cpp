@@ -1,10 +1,12 @@
+#include "models/tokenizer/chat_templates.h"
+
 #include <algorithm>
 #include <cctype>
 
 #include "core/messages.h"
 #include "engine/catalog.h"
 #include "io/folder.h"
-#include "models/tokenizer/vocabulary.h"
+#include "models/tokenizer/to_gguf/folder.h"
 
 namespace loadstone::models::tokenizer {
 namespace {
@@ -12,13 +14,22 @@ namespace {
 using Templates = std::map<std::string, std::string>;
 
 constexpr const char* kDefault = "default";
+constexpr const char* kTemplateKey = "tokenizer.chat_template";
+constexpr const char* kTemplateFile = "chat_template.jinja";
+constexpr const char* kTemplateFolder = "additional_chat_templates";
+
+/// A template's name with only letters, digits and underscores, which is safe in a key or a path.
+std::string as_word(std::string name) {
+  std::ranges::replace_if(name, [](unsigned char byte) { return std::isalnum(byte) == 0; }, '_');
+  return name;
+}
 
 Templates templates_in_files(const Checkpoint& model) {
   Templates templates;
-  if (auto file = model.side_file("chat_template.jinja")) {
+  if (auto file = model.side_file(kTemplateFile)) {
     templates[kDefault] = std::move(file->content);
   }
-  const std::filesystem::path more = "additional_chat_templates";
+  const std::filesystem::path more = kTemplateFolder;
   const io::Place& folder = engine::Catalog::of(model).origin().description.model_folder;
   if (folder.empty() || !(folder / more).is_folder()) return templates;
   for (const std::filesystem::path name : (folder / more).list().files) {
@@ -44,7 +55,7 @@ Templates templates_in(const formats::Settings& entry) {
 
 }  // namespace
 
-Metadata chat_templates(const Checkpoint& model, const formats::Settings& tokenizer_config) {
+Metadata chat_template_keys(const Checkpoint& model, const formats::Settings& tokenizer_config) {
   Templates templates = templates_in_files(model);
   if (templates.empty()) templates = templates_in(tokenizer_config["chat_template"]);
   if (templates.empty()) {
@@ -53,11 +64,9 @@ Metadata chat_templates(const Checkpoint& model, const formats::Settings& tokeni
   Metadata metadata;
   MetadataValue::List names;
   for (const auto& [name, text] : templates) {
-    std::string key = "tokenizer.chat_template";
+    std::string key = kTemplateKey;
     if (name != kDefault) {
-      std::string word = name;
-      std::ranges::replace_if(
-          word, [](unsigned char byte) { return std::isalnum(byte) == 0; }, '_');
+      std::string word = as_word(name);
       key.append(".").append(word);
       names.emplace_back(std::move(word));
     }
@@ -68,6 +77,21 @@ Metadata chat_templates(const Checkpoint& model, const formats::Settings& tokeni
   }
   if (!names.empty()) metadata["tokenizer.chat_templates"] = std::move(names);
   return metadata;
+}
+
+formats::MadeFiles chat_template_files(const Metadata& metadata) {
+  const std::string named = std::string(kTemplateKey) + '.';
+  formats::MadeFiles files;
+  for (const auto& [key, value] : metadata) {
+    const auto* text = std::get_if<std::string>(&value.value());
+    if (text == nullptr) continue;
+    if (key == kTemplateKey) {
+      files[kTemplateFile] = *text;
+    } else if (key.starts_with(named)) {
+      files[fmt::format("{}/{}.jinja", kTemplateFolder, as_word(key.substr(named.size())))] = *text;
+    }
+  }
+  return files;
 }
 
 }  // namespace loadstone::models::tokenizer

@@ -1,11 +1,14 @@
 #include "models/tokenizer/vocabulary.h"
 
 #include <algorithm>
-
-#include "core/messages.h"
-#include "core/strings.h"
+#include <cstring>
 
 namespace loadstone::models::tokenizer {
+
+std::optional<std::int64_t> Vocabulary::id_of(const Role& role) const {
+  const auto found = ids.find(role.in_gguf);
+  return found == ids.end() ? std::nullopt : std::optional(found->second);
+}
 
 std::optional<std::int64_t> Vocabulary::find(std::string_view text) const {
   const auto found = std::ranges::find(tokens, text, &Token::text);
@@ -38,21 +41,15 @@ void Vocabulary::add(std::int64_t id, const std::string& text, bool is_special) 
   put(id, std::move(token));
 }
 
-void Vocabulary::add(std::int64_t id, const formats::Settings& token) {
-  const std::string text = token["content"].text().value_or("");
-  if (text.empty()) token["content"].refuse("and a token needs a text");
-  for (const char* option : {"lstrip", "rstrip", "single_word"}) {
-    if (!token[option].flag().value_or(false)) continue;
-    token[option].refuse(fmt::format("and llama.cpp would match {} as it stands", in_quotes(text)),
-                         ErrorCode::Unsupported);
+void Vocabulary::check_character_map() const {
+  // A trie's size in bytes comes first, then the trie, then the texts that its leaves point to.
+  std::uint32_t trie_size = 0;
+  if (character_map.empty()) return;
+  std::memcpy(&trie_size, character_map.data(), std::min(sizeof trie_size, character_map.size()));
+  if (trie_size == 0 || trie_size + sizeof trie_size >= character_map.size()) {
+    fail(ErrorCode::Malformed, "{}: precompiled_charsmap has {} bytes, and its trie claims {}",
+         file, grouped(character_map.size()), grouped(trie_size));
   }
-  add(id, text, token["special"].flag().value_or(false));
-}
-
-formats::Settings side_settings(const Checkpoint& model, std::string_view name) {
-  const SideFile file =
-      model.side_file(name).value_or(SideFile{fmt::format("{}: its {}", model.name(), name), "{}"});
-  return formats::Settings::parse(without_byte_order_mark(file.content), file.name);
 }
 
 }  // namespace loadstone::models::tokenizer

@@ -1,26 +1,62 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
-#include <cstring>
 #include <map>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "formats/settings.h"
-#include "loadstone/checkpoint.h"
-#include "loadstone/io.h"
+#include "core/messages.h"
+#include "loadstone/metadata.h"
+#include "loadstone/options.h"
 
-// A tokenizer on its way into GGUF, and the parts that fill it in.
+// A tokenizer as both directions hold it, between a folder's files and GGUF's keys.
 
 namespace loadstone::models::tokenizer {
+
+struct Splitter;
+
+/// llama.cpp's ways to make tokens.
+enum class Algorithm : std::uint8_t {
+  SentencePiece,  ///< BPE over characters, in the order of the pieces' scores.
+  ByteLevelBpe,
+  CharacterBpe,  ///< BPE over characters, in the order of a list of merges.
+  WordPiece,
+  Unigram
+};
+
+/// The `tokenizer.ggml.model` of each `Algorithm`.
+inline constexpr std::array<std::string_view, 5> kAlgorithmNames{"llama", "gpt2", "gemma4", "bert",
+                                                                 "t5"};
+
+/// How the keys of the vocabulary begin.
+inline constexpr std::string_view kKeyPrefix = "tokenizer.ggml.";
 
 /// By GGUF's numbers, which are SentencePiece's.
 enum class TokenType : std::uint8_t { Normal = 1, Unknown, Control, UserDefined, Unused, Byte };
 
-/// SentencePiece's sign for a space.
+/// SentencePiece's sign for a space. In GGUF it also marks a WordPiece that begins a word.
 inline constexpr std::string_view kSpaceSign = "\u2581";
+/// In a folder, this marks a WordPiece that goes on with a word.
+inline constexpr std::string_view kInnerPieceMark = "##";
+
+/// A part that a token plays.
+struct Role {
+  const char* in_folder;  ///< Before `_token` and `_token_id` in the configs.
+  const char* in_gguf;    ///< Before `_token_id`. It is the key in `Vocabulary::ids`.
+};
+
+inline constexpr Role kBos{"bos", "bos"};
+inline constexpr Role kEos{"eos", "eos"};
+inline constexpr Role kUnknown{"unk", "unknown"};
+inline constexpr Role kPadding{"pad", "padding"};
+inline constexpr Role kSeparator{"sep", "seperator"};  // As GGUF spells it.
+inline constexpr Role kMask{"mask", "mask"};
+inline constexpr std::array kRoles{kBos, kEos, kUnknown, kPadding, kSeparator, kMask};
+/// An encoder's first token, which GGUF holds as BOS.
+inline constexpr Role kClassifier{"cls", "bos"};
 
 struct Token {
   std::string text{};  ///< Empty where the model has a row and the tokenizer has no token.
@@ -29,56 +65,74 @@ struct Token {
   // Of an added token with `kSpaceSign` in it, which otherwise matches spaces in the text:
   bool is_merged = false;   ///< Merges make it.
   bool is_literal = false;  ///< It matches the sign itself.
+
+  /// Whether it is matched in the raw text, before that is cut into words.
+  bool is_added() const {
+    return type == TokenType::Unknown || type == TokenType::Control ||
+           type == TokenType::UserDefined;
+  }
 };
+
+/// How an added token is matched, by the names of transformers' `AddedToken`.
+struct MatchOptions {
+  bool lstrip = false;  ///< It takes the white space before it.
+  bool rstrip = false;  ///< It takes the white space after it.
+  bool single_word = false;
+
+  bool operator==(const MatchOptions&) const = default;
+};
+
+/// By id. A token that is not listed has no option.
+using MatchOptionsById = std::map<std::int64_t, MatchOptions>;
 
 struct Vocabulary {
   std::string file{};  ///< What messages call it.
+  Limits limits{};
+  Algorithm algorithm = Algorithm::SentencePiece;
   std::vector<Token> tokens{};
-  /// llama.cpp's name for how a byte-level BPE cuts text into words. Empty for SentencePiece.
-  std::string_view splitter{};
-  MetadataValue::List merges{};  ///< Of a byte-level BPE: `left right`.
+  const Splitter* splitter = nullptr;  ///< Of a byte-level BPE.
+  /// Of the two BPEs that list them: `left right`.
+  MetadataValue merges = MetadataValue::empty_list_of("");
+  MatchOptionsById match_options{};
+  std::map<std::string, std::int64_t, std::less<>> ids{};  ///< By `Role::in_gguf`; `eot`, `eom`.
+
+  // What is done to a text before it is cut.
+  std::string character_map{};  ///< Of a Unigram: SentencePiece's `precompiled_charsmap`.
   bool adds_space = false;
+  bool trims_spaces = false;   ///< Of a Unigram. Runs of spaces become one too.
+  bool lowercases = true;      ///< Of a WordPiece.
+  bool strips_accents = true;  ///< Of a WordPiece.
+
+  // What is put around a text.
   bool adds_bos = false;
   bool adds_eos = false;
-  bool has_template = false;  ///< The ids of the tokens that it adds are settled.
-  std::map<std::string, std::int64_t, std::less<>> ids{};  ///< By GGUF's words: `bos`, `padding`.
-  std::vector<std::string> beyond_the_model{};             ///< Added tokens that have no row.
+  bool adds_separator = false;  ///< Between two texts, after the first one's EOS.
+  bool has_template = false;    ///< The ids of the tokens that it adds are settled.
 
-  bool is_byte_level() const { return !splitter.empty(); }
+  std::vector<std::string> beyond_the_model{};  ///< Added tokens that have no row.
+  std::vector<Warning> warnings{};
+
+  bool is_encoder_algorithm() const {
+    return algorithm == Algorithm::WordPiece || algorithm == Algorithm::Unigram;
+  }
+  std::optional<std::int64_t> id_of(const Role& role) const;
   std::optional<std::int64_t> find(std::string_view text) const;
   /// Puts a token of the tokenizer's own model in its place. Throws if it has none, or it is taken.
   void put(std::int64_t id, Token token);
   /// Puts a token that is matched before the text is split. It may be there already.
   void add(std::int64_t id, const std::string& text, bool is_special);
-  /// The same from one of transformers' `AddedToken`s. Throws for options that GGUF lacks.
-  void add(std::int64_t id, const formats::Settings& token);
-};
+  /// Throws unless `character_map` is empty or has the layout that its readers rely on.
+  void check_character_map() const;
 
-/// A side file, for the parsers that take a source.
-class SideSource final : public Source {
- public:
-  explicit SideSource(SideFile file) : file_(std::move(file)) {}
-
-  std::string name() const override { return file_.name; }
-  std::uint64_t size() const override { return file_.content.size(); }
-  void read(std::uint64_t offset, std::span<std::byte> out) const override {
-    if (!out.empty()) std::memcpy(out.data(), file_.content.data() + offset, out.size());
+  /// Records a way in which the result may tokenize otherwise than the source.
+  template <class... Args>
+  void warn(fmt::format_string<Args...> format, Args&&... args) {
+    warnings.push_back(
+        {WarningCode::Nonstandard, file + ": " + fmt::format(format, std::forward<Args>(args)...)});
   }
-
- private:
-  SideFile file_;
 };
 
-/// A JSON file of the model's folder. If there is none, every key is missing.
-formats::Settings side_settings(const Checkpoint& model, std::string_view name);
-
-/// Nothing if the folder has no `tokenizer.json`.
-std::optional<Vocabulary> read_tokenizer_json(const Checkpoint& model, std::int64_t vocab_size);
-
-/// Sets `ids` from the folder's configs, and marks the tokens that they call special.
-void find_special_tokens(Vocabulary& vocabulary, const Checkpoint& model,
-                         const formats::Settings& tokenizer_config);
-
-Metadata chat_templates(const Checkpoint& model, const formats::Settings& tokenizer_config);
+/// The text that stands in GGUF for a row with no token.
+inline std::string filler_text(std::size_t id) { return fmt::format("[PAD{}]", id); }
 
 }  // namespace loadstone::models::tokenizer

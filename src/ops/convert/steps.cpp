@@ -8,6 +8,7 @@
 #include "core/messages.h"
 #include "loadstone/model_gguf.h"
 #include "models/model.h"
+#include "models/tokenizer/tokenizer.h"
 #include "ops/convert/names.h"
 #include "ops/convert/quantized_tensors.h"
 
@@ -167,12 +168,26 @@ std::string plain_tensors_note(std::string_view program, std::string_view why) {
   return fmt::format("These are plain tensors, not a model for {}: {}.", program, why);
 }
 
+/// A GGUF that holds a tokenizer and no tensor, with that tokenizer as files and not as metadata.
+Checkpoint tokenizer_as_files(const Checkpoint& view) {
+  const engine::Catalog& catalog = engine::Catalog::of(view);
+  formats::Description description = catalog.origin().description;
+  description.deferred_files = models::tokenizer::tokenizer_files(
+      std::exchange(description.metadata, {}), view.name(), description.limits);
+  description.model_folder = {};
+  return catalog.view(std::move(description), {});
+}
+
 /// `obstacle` is why an earlier try could not translate the model, or empty.
 ConvertedView try_steps(Checkpoint view, const ConvertTarget& target, const ConvertOptions& options,
                         const std::string& obstacle, JobWarnings& warnings) {
   const bool writes_gguf = target.kind == ConvertTarget::Kind::Gguf;
   const bool writes_folder = target.kind == ConvertTarget::Kind::ModelFolder;
   const bool was_gguf_file = view.format() == "gguf";
+  if (was_gguf_file && writes_folder && !options.plain && view.size() == 0 &&
+      models::tokenizer::has_tokenizer(view.metadata())) {
+    return {tokenizer_as_files(view)};
+  }
   const bool was_gguf_model = models::is_gguf_model(view);
   const bool was_quantized = has_quantized_weights(view);
   // An adapter has transformers' names, so a GGUF model leaves its conventions to take one.

@@ -18,11 +18,4 @@ inline void add_translated(engine::Entries& entries, const engine::Catalog& cata
   entries.add(std::move(info), step);
 }
 
-/// What `from_gguf` warns of, and `to_gguf` takes back.
-inline Warning no_tokenizer_files(const Checkpoint& model) {
-  return {WarningCode::Ignored,
-          fmt::format("{}: its tokenizer is not made into files; take those of the original model",
-                      model.name())};
-}
-
 }  // namespace loadstone::ops

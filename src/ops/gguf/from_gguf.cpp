@@ -9,6 +9,7 @@
 #include "models/common_keys.h"
 #include "models/gguf/config_json.h"
 #include "models/gguf/keys.h"
+#include "models/tokenizer/tokenizer.h"
 #include "ops/gguf/entries.h"
 
 namespace loadstone::models {
@@ -24,7 +25,8 @@ formats::Description described_as_folder(const Checkpoint& model, const std::str
   description.needs_f32 = nullptr;
   description.model_folder = {};
   description.made_files = {{std::string(formats::kConfigFile), json}};
-  description.warnings.push_back(ops::no_tokenizer_files(model));
+  description.deferred_files =
+      tokenizer::tokenizer_files(model.metadata(), model.name(), description.limits);
   return description;
 }
 

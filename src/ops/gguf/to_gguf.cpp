@@ -115,11 +115,9 @@ engine::Entries llama_cpp_tensors(const Model& model, const Catalog& text) {
 /// The folder's name, or the repository's for a snapshot in the Hub's cache.
 std::optional<std::string> model_name(const std::filesystem::path& folder) {
   static const RE2 last_part(R"((?:.*--([^/]+)/snapshots/[0-9a-f]+|.*/([^/]+))/*)");
-  static const RE2 phi3("(?i)phi-?3");  // llama.cpp tokenizes otherwise under such a name.
   std::string repository;
   std::string own;
-  if (!RE2::FullMatch(folder.lexically_normal().native(), last_part, &repository, &own) ||
-      RE2::PartialMatch(repository + own, phi3)) {
+  if (!RE2::FullMatch(folder.lexically_normal().native(), last_part, &repository, &own)) {
     return std::nullopt;
   }
   return repository + own;
@@ -130,7 +128,7 @@ Metadata metadata_from_folder(const Checkpoint& model, const Hyperparameters& si
   metadata.merge(tokenizer::tokenizer_metadata(model, sizes.size(keys::kVocabSize.key)));
   metadata["general.type"] = "model";
   if (const auto name = model_name(Catalog::of(model).origin().description.model_folder.path)) {
-    metadata["general.name"] = *name;
+    tokenizer::set_model_name(metadata, *name);
   }
   return metadata;
 }
@@ -192,7 +190,7 @@ Checkpoint to_gguf(const Checkpoint& model) {
   description.metadata = std::move(metadata);
   description.model_folder = {};
   description.made_files.clear();
-  std::erase(description.warnings, ops::no_tokenizer_files(model));
+  description.deferred_files = {};
   return Catalog::of(text).view(std::move(description), std::move(entries));
 }
 

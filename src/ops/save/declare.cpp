@@ -19,8 +19,10 @@ using engine::Catalog;
 using engine::Declaration;
 
 /// The side files that views made, and the config if the views have outdated it.
-formats::MadeFiles edited_side_files(const Catalog& catalog) {
-  formats::MadeFiles files = catalog.origin().description.made_files;
+formats::MadeFiles edited_side_files(const Catalog& catalog, const WarningCallback& on_warning) {
+  const formats::Description& description = catalog.origin().description;
+  formats::MadeFiles files = description.made_files;
+  if (description.deferred_files.make) files.merge(description.deferred_files.make(on_warning));
   const std::optional<SideFile> stored = catalog.origin().side_file(formats::kConfigFile);
   if (!stored) return files;
   SideFile config{stored->name, std::string(without_byte_order_mark(stored->content))};
@@ -106,7 +108,9 @@ Declaration declare(const Checkpoint& checkpoint, const SaveOptions& options) {
     correct_file_type(catalog, *declaration.metadata);
   }
   declaration.outdated_files = schemes::outdated_side_files(catalog);
-  declaration.made_files = [checkpoint] { return edited_side_files(Catalog::of(checkpoint)); };
+  declaration.made_files = [checkpoint, on_warning = options.on_warning] {
+    return edited_side_files(Catalog::of(checkpoint), on_warning);
+  };
   return declaration;
 }
 

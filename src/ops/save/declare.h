@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "engine/writing/declaration.h"
+#include "loadstone/checkpoint.h"
 #include "loadstone/options.h"
 
 namespace loadstone::ops {

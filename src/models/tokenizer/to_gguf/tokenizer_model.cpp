@@ -3,10 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/messages.h"
-#include "engine/catalog.h"
 #include "formats/protobuf.h"
-#include "models/tokenizer/sentencepiece.h"
+#include "models/tokenizer/to_gguf/folder.h"
 
 namespace loadstone::models::tokenizer {
 namespace {
@@ -29,16 +27,16 @@ enum NormalizerField : std::uint8_t {
   kTrimsSpaces = 4,
   kEscapesSpaces = 5
 };
-constexpr std::uint64_t kBpeAlgorithm = 2;
+enum PieceAlgorithm : std::uint8_t { kUnigramPieces = 1, kBpePieces = 2 };
 
 /// With the defaults of the fields that a file leaves out.
 struct PieceModel {
   std::string file;
   std::vector<Token> pieces{};
-  std::map<std::string, std::int64_t, std::less<>> ids{{"bos", 1}, {"eos", 2}};
-  bool is_bpe = false;
+  std::map<std::string, std::int64_t, std::less<>> ids{{kBos.in_gguf, 1}, {kEos.in_gguf, 2}};
+  std::uint64_t algorithm = kUnigramPieces;
+  std::string character_map{};
   bool space_is_suffix = false;
-  bool maps_characters = false;
   bool adds_space = true;
   bool trims_spaces = true;
   bool escapes_spaces = true;
@@ -66,31 +64,30 @@ Token read_piece(Message message, formats::ByteReader& reader) {
 void read_trainer(Message message, PieceModel& model) {
   const auto id = [&] { return static_cast<std::int32_t>(message.integer()); };
   while (message.next()) {
-    if (message.field() == kAlgorithm) model.is_bpe = message.integer() == kBpeAlgorithm;
+    if (message.field() == kAlgorithm) model.algorithm = message.integer();
     if (message.field() == kSpaceIsSuffix) model.space_is_suffix = message.integer() != 0;
-    if (message.field() == kBosId) model.ids["bos"] = id();
-    if (message.field() == kEosId) model.ids["eos"] = id();
-    if (message.field() == kPadId) model.ids["padding"] = id();
+    if (message.field() == kBosId) model.ids[kBos.in_gguf] = id();
+    if (message.field() == kEosId) model.ids[kEos.in_gguf] = id();
+    if (message.field() == kPadId) model.ids[kPadding.in_gguf] = id();
   }
 }
 
 void read_normalizer(Message message, PieceModel& model) {
   while (message.next()) {
-    if (message.field() == kCharacterMap) model.maps_characters = message.size() != 0;
+    if (message.field() == kCharacterMap) model.character_map = message.text();
     if (message.field() == kAddsSpace) model.adds_space = message.integer() != 0;
     if (message.field() == kTrimsSpaces) model.trims_spaces = message.integer() != 0;
     if (message.field() == kEscapesSpaces) model.escapes_spaces = message.integer() != 0;
   }
 }
 
-std::optional<PieceModel> read_piece_model(const Checkpoint& checkpoint) {
-  std::optional<SideFile> file = checkpoint.side_file("tokenizer.model");
+std::optional<PieceModel> read_piece_model(const Folder& folder,
+                                           const char* name = "tokenizer.model") {
+  std::optional<SideFile> file = folder.model.side_file(name);
   if (!file) return std::nullopt;
   const SideSource source(std::move(*file));
   formats::ByteReader reader(source, 0, source.size(), "the SentencePiece model");
-  formats::Budget budget(
-      source, "the SentencePiece model",
-      engine::Catalog::of(checkpoint).origin().description.limits.metadata_bytes);
+  formats::Budget budget(source, "the SentencePiece model", folder.limits().metadata_bytes);
   PieceModel model{source.name()};
   for (Message message(reader, budget, source.size()); message.next();) {
     if (message.field() == kTrainer) read_trainer(message.message(), model);
@@ -102,42 +99,84 @@ std::optional<PieceModel> read_piece_model(const Checkpoint& checkpoint) {
   return model;
 }
 
-void require_as_in_llama_cpp(const PieceModel& model) {
+/// Throws unless llama.cpp's `algorithm` does all that the model asks for.
+Vocabulary vocabulary_for(const PieceModel& model, Algorithm algorithm, const Folder& folder) {
   const auto require = [&](bool holds, const char* claim, const char* instead) {
     if (!holds)
       fail(ErrorCode::Unsupported, "{}: {}, and llama.cpp {}", model.file, claim, instead);
   };
-  require(model.is_bpe, "model_type is not BPE", "joins pieces as BPE does");
+  if (algorithm == Algorithm::Unigram) {
+    require(model.algorithm == kUnigramPieces, "model_type is not UNIGRAM", "reads XLM-R's so");
+  } else {
+    require(model.algorithm == kBpePieces, "model_type is not BPE", "joins pieces as BPE does");
+    require(model.character_map.empty(), "it has a precompiled_charsmap",
+            "does not normalise text");
+    require(!model.trims_spaces, "remove_extra_whitespaces is true", "keeps every space");
+  }
   require(!model.space_is_suffix, "treat_whitespace_as_suffix is true", "puts spaces first");
-  require(!model.maps_characters, "it has a precompiled_charsmap", "does not normalise text");
-  require(!model.trims_spaces, "remove_extra_whitespaces is true", "keeps every space");
   require(model.escapes_spaces, "escape_whitespaces is false", "replaces every space");
+  Vocabulary vocabulary = folder.empty_vocabulary(model.file, algorithm);
+  vocabulary.character_map = model.character_map;
+  vocabulary.adds_space = folder.config["add_prefix_space"].flag().value_or(model.adds_space);
+  vocabulary.trims_spaces = model.trims_spaces;
+  return vocabulary;
 }
 
 }  // namespace
 
-std::optional<Vocabulary> read_tokenizer_model(const Checkpoint& model, std::int64_t vocab_size) {
-  std::optional<PieceModel> read = read_piece_model(model);
+std::optional<Vocabulary> read_tokenizer_model(const Folder& folder) {
+  std::optional<PieceModel> read = read_piece_model(folder);
   if (!read) return std::nullopt;
-  require_as_in_llama_cpp(*read);
-  Vocabulary vocabulary{.file = read->file,
-                        .tokens = std::vector<Token>(vocab_size),
-                        .adds_space = read->adds_space,
-                        .ids = read->ids};
+  Vocabulary vocabulary = vocabulary_for(*read, Algorithm::SentencePiece, folder);
+  vocabulary.ids = read->ids;
   const std::int64_t count = std::ssize(read->pieces);
   std::erase_if(vocabulary.ids,
                 [&](const auto& id) { return id.second < 0 || id.second >= count; });
   for (std::int64_t id = 0; id < count; ++id) {
-    if (read->pieces[id].type == TokenType::Unknown) vocabulary.ids["unknown"] = id;
+    if (read->pieces[id].type == TokenType::Unknown) vocabulary.ids[kUnknown.in_gguf] = id;
     vocabulary.put(id, std::move(read->pieces[id]));
   }
   find_byte_tokens(vocabulary);
+  vocabulary.adds_bos =
+      folder.config["add_bos_token"].flag().value_or(vocabulary.id_of(kBos).has_value());
+  vocabulary.adds_eos = folder.config["add_eos_token"].flag().value_or(false);
+  add_tokens_of_side_files(vocabulary, folder, true);
   return vocabulary;
 }
 
-bool copy_scores(Vocabulary& vocabulary, const Checkpoint& model) {
-  const std::optional<PieceModel> read = read_piece_model(model);
-  if (!read || !read->is_bpe) return false;
+std::optional<Vocabulary> read_xlm_roberta_model(const Folder& folder) {
+  std::optional<PieceModel> read = read_piece_model(folder, "sentencepiece.bpe.model");
+  if (!read) return std::nullopt;
+  // CamemBERT and mBART have a file of this name too, and number its pieces otherwise.
+  const formats::Settings named = folder.config["tokenizer_class"];
+  if (named.is_set() && !named.text()->starts_with("XLMRoberta") &&
+      named.text() != "PreTrainedTokenizerFast") {
+    named.refuse("and sentencepiece.bpe.model is read as XLM-R's; add tokenizer.json",
+                 ErrorCode::Unsupported);
+  }
+  Vocabulary vocabulary = vocabulary_for(*read, Algorithm::Unigram, folder);
+  // fairseq puts four tokens in the place of SentencePiece's first three, and the mask last.
+  std::int64_t id = 0;
+  const auto put_special = [&](const Role& role, const char* text) {
+    vocabulary.ids[role.in_gguf] = id;
+    vocabulary.put(id++, {.text = text, .type = TokenType::Control});
+  };
+  put_special(kBos, "<s>");
+  put_special(kPadding, "<pad>");
+  put_special(kEos, "</s>");
+  put_special(kUnknown, "<unk>");
+  for (std::size_t piece = 3; piece < read->pieces.size(); ++piece) {
+    vocabulary.put(id++, std::move(read->pieces[piece]));
+  }
+  put_special(kMask, "<mask>");
+  vocabulary.adds_bos = vocabulary.adds_eos = vocabulary.adds_separator = true;
+  add_tokens_of_side_files(vocabulary, folder, false);
+  return vocabulary;
+}
+
+bool copy_scores(Vocabulary& vocabulary, const Folder& folder) {
+  const std::optional<PieceModel> read = read_piece_model(folder);
+  if (!read || read->algorithm != kBpePieces) return false;
   std::vector<Token>& tokens = vocabulary.tokens;
   for (std::size_t id = 0; id < tokens.size(); ++id) {
     if (tokens[id].type != TokenType::Normal) continue;

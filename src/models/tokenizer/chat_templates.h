@@ -1,0 +1,15 @@
+#pragma once
+
+#include "formats/contents.h"
+#include "formats/settings.h"
+#include "loadstone/checkpoint.h"
+
+namespace loadstone::models::tokenizer {
+
+/// GGUF's keys for the chat templates of a model folder.
+Metadata chat_template_keys(const Checkpoint& model, const formats::Settings& tokenizer_config);
+
+/// The reverse: a file for each template, as transformers saves them.
+formats::MadeFiles chat_template_files(const Metadata& metadata);
+
+}  // namespace loadstone::models::tokenizer
