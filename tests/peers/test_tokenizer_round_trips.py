@@ -132,6 +132,19 @@ def test_kimis_tiktoken_model(cli, folder):
     assert_round_trip(cli, folder, texts, ids_of(tokenizer, texts))
 
 
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", " \r"])
+def test_qwens_vocab_json_and_merges_txt(cli, folder, line_end):
+    bpe_with([LLAMA3_WORDS]).model.save(str(folder))
+    tokenizer = transformers.Qwen2Tokenizer.from_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    (folder / "tokenizer.json").unlink()
+    (folder / "added_tokens.json").write_text(json.dumps(tokenizer.get_added_vocab()))
+    merges = folder / "merges.txt"
+    merges.write_bytes(merges.read_text().replace("\n", line_end).encode("utf-8-sig"))
+    answer = ask(convert(cli, folder, folder.with_suffix(".gguf")), TEXTS)
+    assert (answer.tokens, answer.eos) == (tokenizer(TEXTS).input_ids, tokenizer.eos_token_id)
+
+
 @pytest.mark.parametrize("prefix", [True, False])
 def test_sentencepiece(cli, folder, prefix):
     pieces = save_pieces(folder, add_dummy_prefix=prefix)
@@ -297,6 +310,27 @@ def test_the_weights_convert_without_a_tokenizer_that_is_not_known(cli, folder, 
     cli("diff", folder, back, "--atol", "0")
 
 
+def write_vocabulary(path, lists):
+    writer = gguf.GGUFWriter(path, "llama")
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre("gpt-2")
+    for key, values in lists.items():
+        writer.add_array(f"tokenizer.ggml.{key}", values)
+    writer.add_string("tokenizer.chat_template.../../up", "{{ x }}")
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.close()
+    return path
+
+
+def test_a_vocabulary_alone_replaces_its_files_and_stays_in_its_folder(cli, tmp_path):
+    file = write_vocabulary(tmp_path / "vocab.gguf", {"tokens": ["a", "aa"], "merges": ["a a"]})
+    for _ in range(2):
+        back = convert(cli, file, tmp_path / "back")
+    assert Tokenizer.from_file(str(back / "tokenizer.json")).encode("aaa").ids == [1, 0]
+    assert list(tmp_path.rglob("*.jinja")) == [back / "additional_chat_templates/______up.jinja"]
+
+
 DAMAGED_VOCABULARIES = {
     "does not join two tokens": {"tokens": ["a", "b"], "merges": ["a b"]},
     "has two ids": {"tokens": ["a", "a"], "merges": ["a a"]},
@@ -308,20 +342,15 @@ DAMAGED_VOCABULARIES = {
 
 @pytest.mark.parametrize("said", DAMAGED_VOCABULARIES)
 def test_a_damaged_vocabulary_is_a_warning(cli, tmp_path, said):
-    writer = gguf.GGUFWriter(tmp_path / "vocab.gguf", "llama")
-    writer.add_tokenizer_model("gpt2")
-    for key, values in DAMAGED_VOCABULARIES[said].items():
-        writer.add_array(f"tokenizer.ggml.{key}", values)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.close()
-    back = convert(cli, tmp_path / "vocab.gguf", tmp_path / "back", "vocab.gguf", said)
+    file = write_vocabulary(tmp_path / "vocab.gguf", DAMAGED_VOCABULARIES[said])
+    back = convert(cli, file, tmp_path / "back", file.name, said)
     assert not (back / "tokenizer.json").exists()
 
 
 KIMI = '{"tokenizer_class": "TikTokenTokenizer"}'
 DAMAGED_FILES = {
     "merges.txt: line 2": {"vocab.json": '{"a": 0}', "merges.txt": "#version: 0.2\na\n"},
+    "it has no merge": {"vocab.json": '{"a": 0}', "merges.txt": ""},
     "no merges.txt": {"vocab.json": '{"a": 0}'},
     "tokenizer_class is": {"vocab.txt": "a", "tokenizer_config.json": KIMI},
     "cls_token": {"vocab.txt": "a\n"},

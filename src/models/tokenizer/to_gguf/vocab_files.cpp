@@ -37,18 +37,19 @@ constexpr std::array kBpeClasses{
 /// Kimi K2's. Other classes read tiktoken's files with patterns of their own.
 constexpr std::string_view kKimiClass = "TikTokenTokenizer";
 
-/// Without their ends, be those Unix's or Windows'.
+/// Without their ends, of whichever system, and without the spaces before those.
 std::vector<std::string_view> lines_of(const SideFile& file, const Limits& limits) {
   std::string_view text = without_byte_order_mark(file.content);
+  const char end = text.find('\n') == std::string_view::npos ? '\r' : '\n';
   check_limit(file.name, "the memory for its lines, in bytes,",
-              std::ranges::count(text, '\n') * sizeof(MetadataValue), limits.metadata_bytes,
+              std::ranges::count(text, end) * sizeof(MetadataValue), limits.metadata_bytes,
               "metadata_bytes");
   if (!simdjson::validate_utf8(text)) fail(ErrorCode::Malformed, "{}: it is not UTF-8", file.name);
   std::vector<std::string_view> lines;
   while (!text.empty()) {
-    const std::string_view line = text.substr(0, text.find('\n'));
+    const std::string_view line = text.substr(0, text.find(end));
     text.remove_prefix(std::min(text.size(), line.size() + 1));
-    lines.push_back(line.substr(0, line.find_last_not_of('\r') + 1));
+    lines.push_back(line.substr(0, line.find_last_not_of("\r\t ") + 1));
   }
   return lines;
 }
@@ -83,6 +84,7 @@ std::vector<Merge> read_merges_txt(const SideFile& file, const Limits& limits) {
     }
     merges.push_back(*merge);
   }
+  if (merges.empty()) fail(ErrorCode::Malformed, "{}: it has no merge", file.name);
   return merges;
 }
 
