@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <functional>
+#include <iterator>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -71,6 +73,10 @@ struct Entries {
   /// Adds the tensor that `step` makes. `scheme` is its `TensorInfo::quantization`.
   void add(std::string name, const StepPtr& step, std::string_view scheme = {}) {
     add(info_of(std::move(name), *step, scheme), step);
+  }
+  void append(Entries more) {
+    std::ranges::move(more.infos, std::back_inserter(infos));
+    std::ranges::move(more.steps, std::back_inserter(steps));
   }
   void inherit_changes(const Entries& earlier) {
     was_cast |= earlier.was_cast;

@@ -46,6 +46,7 @@ struct Description {
   /// Set in a view that was made for llama.cpp. It picks the tensors that a cast may not narrow.
   std::function<bool(const TensorInfo&)> needs_f32{};
   FileVersions file_versions{};  ///< Of the weights, their index, and any merged adapter.
+  std::string family{};  ///< If not empty, the family of models that the caller says it is of.
 };
 
 /// The validated headers of one or more sources.

@@ -1,42 +1,86 @@
 #include "models/binder.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <set>
 
 #include "bind/planner.h"
+#include "core/json_text.h"
 #include "core/messages.h"
-#include "models/common_blocks.h"
-#include "models/common_keys.h"
+#include "models/blocks/decoder.h"
+#include "models/blocks/keys.h"
 #include "models/config.h"
+#include "models/layouts.h"
+#include "models/rope.h"
 #include "schemes/config_entries.h"
+#include "schemes/scheme.h"
 
 namespace loadstone::models {
 namespace {
 
-/// What the config makes of a row, worked out once for all its layers and experts.
-struct RowSizes {
-  Shape shape;
-  bool has_bias;
-};
+Module bound(const Scope& root, const std::string& module, const Slot& slot,
+             const Hyperparameters& sizes) {
+  const Shape shape = sizes.shape_of(slot);
+  const bool has_bias = sizes.has_bias(*slot.row);
+  Module result{{},
+                std::string(slot.row->role),
+                slot.layer,
+                slot.expert,
+                ModuleNames::usual(sizes).module(slot)};
+  if (slot.row->is_parameter) {
+    result.weight_name = result.name.substr(result.name.rfind('.') + 1);
+    result.name = std::string(schemes::module_of(result.name));
+    result.weight = root.get(module, shape);
+  } else if (shape.size() == 2) {
+    static_cast<Linear&>(result) = Linear(root / module, shape[1], shape[0], has_bias);
+    return result;
+  } else {
+    result.weight = (root / module).get("weight", shape);
+  }
+  result.rows = result.weight.shape()[0];
+  if (has_bias) result.bias = (root / module).get("bias", {result.rows});
+  return result;
+}
 
-Linear bound(const Scope& scope, const RowSizes& sizes) {
-  if (sizes.shape.size() == 2) return {scope, sizes.shape[1], sizes.shape[0], sizes.has_bias};
-  Linear vector;
-  vector.weight = scope.get("weight", sizes.shape);
-  vector.rows = vector.weight.shape()[0];
-  if (sizes.has_bias) vector.bias = scope.get("bias", sizes.shape);
-  return vector;
+/// What an engine must know of the attention that no single key says.
+void add_attention_facts(const Hyperparameters& sizes, Metadata& facts) {
+  const Family& family = sizes.family();
+  if (family.is_causal) {
+    facts["embedding_scale"] =
+        family.scales_embedding ? std::sqrt(sizes.size(keys::kHiddenSize.key)) : 1.0;
+    facts["norms_add_one"] = norms_add_one(family);
+  }
+  if (has_rope(family)) facts[std::string(keys::kRopeTheta.key)] = rope_of(sizes, true).theta;
+  if (family.sliding_rope == SlidingRope::Own)
+    facts[std::string(keys::kSlidingTheta.key)] = rope_of(sizes, false).theta;
+  if (family.fits_config) return;
+  for (const KeyRow& row : family.keys) {
+    const formats::Settings value = sizes.or_default(row.key);
+    if (row.type == KeyType::Json && value.is_set()) facts[std::string(row.key)] = value.json();
+  }
+  if (has_rope(family))
+    facts[std::string(keys::kRopeParameters.key)] = sizes.rope_parameters(true).json();
+  if (family.key(keys::kLayerTypes.key) == nullptr) return;
+  std::vector<std::string> types;
+  for (int layer = 0; layer < sizes.layer_count(); ++layer) {
+    types.push_back(
+        json_string(sizes.is_full_layer(layer) ? kFullAttention : family.layer_types.other));
+  }
+  facts[std::string(keys::kLayerTypes.key)] = fmt::format("[{}]", fmt::join(types, ","));
 }
 
 }  // namespace
 
-std::pair<Scope, Scope> embedding_and_head(const Scope& root, std::span<const TensorRow> rows,
-                                           const ModuleNames& names, bool is_tied) {
-  Scope embedding = root / names.module({find_role(rows, kEmbeddingRole)});
-  Scope head = root / names.module({find_role(rows, kHeadRole)});
-  if (is_tied && head.names().empty()) head = embedding;
-  if (is_tied && embedding.names().empty()) embedding = head;
+std::pair<std::string, std::string> embedding_and_head(const Scope& root,
+                                                       std::span<const TensorRow> rows,
+                                                       const ModuleNames& names, bool is_tied) {
+  std::string embedding = names.module({find_role(rows, kEmbeddingRole)});
+  std::string head = names.module({find_role(rows, kHeadRole)});
+  if (is_tied && (root / head).names().empty()) head = embedding;
+  if (is_tied && (root / embedding).names().empty()) embedding = head;
   return {embedding, head};
 }
 
@@ -104,11 +148,36 @@ Checkpoint without_zero_biases(const Model& model, const LoadOptions& options, b
   return checkpoint.filter([&](const TensorInfo& info) { return !zeros.contains(info.name); });
 }
 
-ModelBinder::ModelBinder(const Model& model)
+ModelBinder::ModelBinder(const Model& model, bool takes_draft_layers)
     : model_(model),
-      sizes_(model.hyperparameters()),
+      sizes_(model.hyperparameters().with_draft_layers(takes_draft_layers ? draft_layers_in(model)
+                                                                          : 0)),
       is_tied_(sizes_.family().tensor(kHeadRole) != nullptr && sizes_.flag(keys::kTied.key)) {
+  check_config(sizes_);
   require_enough_tensors(model);
+}
+
+std::vector<Extras> ModelBinder::extras() const {
+  std::vector<Extras> all = model_.extras();
+  Extras drafts{{}, "its draft layers"};
+  const TensorRows& rows = sizes_.family().tensors;
+  for (int draft = draft_layers_in(model_); draft-- > sizes_.draft_layers();) {
+    drafts.globs.push_back(model_.names().layer_prefix(rows, sizes_.layer_count() + draft) + '*');
+  }
+  Extras unused{{}, "modules that it does not use"};
+  for (const Slot& slot : sizes_.lingering_slots())
+    unused.globs.push_back(model_.names().module(slot) + ".*");
+  for (Extras* each : {&drafts, &unused}) {
+    if (!each->globs.empty()) all.push_back(std::move(*each));
+  }
+  return all;
+}
+
+bool ModelBinder::lacks_head() const {
+  const TensorRow* head = sizes_.family().tensor(kHeadRole);
+  return head != nullptr && !is_tied_ &&
+         (sizes_.is_classifier() || model_.names().body().empty()) &&
+         (Scope(model_.checkpoint()) / model_.names().module({head})).names().empty();
 }
 
 Checkpoint ModelBinder::settle_stored_head(const Checkpoint& checkpoint,
@@ -122,37 +191,31 @@ ModelWeights ModelBinder::operator()(const Scope& root) const {
   ModelWeights weights;
   weights.architecture_ = family.name;
   weights.hyperparameters_ = sizes_.values();
-  if (family.is_decoder) {
-    const Config& config = weights.config_.emplace(decoder_config(sizes_));
-    weights.hyperparameters_["embedding_scale"] = config.embedding_scale;
-    weights.hyperparameters_["norms_add_one"] = config.norms_add_one;
-  }
+  add_attention_facts(sizes_, weights.hyperparameters_);
+  if (family.fits_config) weights.config_ = decoder_config(sizes_);
 
-  std::map<std::string_view, Scope> tied_scopes;
+  std::map<std::string_view, std::string> tied_modules;
   if (family.tensor(kHeadRole) != nullptr) {
     const auto [embedding, head] =
         embedding_and_head(root, family.tensors, model_.names(), is_tied_);
-    tied_scopes = {{kEmbeddingRole, embedding}, {kHeadRole, head}};
-    weights.is_head_tied_ = embedding.prefix() == head.prefix();
+    tied_modules = {{kEmbeddingRole, embedding}, {kHeadRole, head}};
+    weights.is_head_tied_ = embedding == head;
     weights.hyperparameters_[std::string(keys::kTied.key)] = is_tied_;
     if (weights.config_) weights.config_->tie_word_embeddings = is_tied_;
   }
 
-  const ModuleNames usual = ModuleNames::usual(family.body_prefix);
-  std::map<const TensorRow*, RowSizes> row_sizes;
   for (const Slot& slot : sizes_.slots()) {
     const TensorRow& row = *slot.row;
-    const auto tied = tied_scopes.find(row.role);
-    const Scope scope =
-        tied != tied_scopes.end() ? tied->second : root / model_.names().module(slot);
-    if (row.is_optional && scope.names().empty()) continue;
-    if (!row_sizes.contains(&row)) row_sizes[&row] = {sizes_.shape_of(row), sizes_.has_bias(row)};
+    const auto tied = tied_modules.find(row.role);
+    const std::string module =
+        tied != tied_modules.end() ? tied->second : model_.names().module(slot);
+    if (row.is_optional ? (root / module).names().empty() : row.role == kHeadRole && lacks_head())
+      continue;
     weights.index_[{slot.layer, slot.expert, std::string(row.role)}] = weights.modules_.size();
-    weights.modules_.push_back({bound(scope, row_sizes.at(&row)), std::string(row.role), slot.layer,
-                                slot.expert, usual.module(slot)});
+    weights.modules_.push_back(bound(root, module, slot, sizes_));
   }
   root.ignore(family.buffers);
-  for (const Extras& extras : model_.extras()) root.ignore(extras.globs);
+  for (const Extras& each : extras()) root.ignore(each.globs);
   return weights;
 }
 

@@ -10,9 +10,15 @@ namespace loadstone::models {
 /// Asks a scope for every module that a model's table and config give it.
 class ModelBinder {
  public:
-  /// The model is in transformers' convention, and outlives this. Throws if its family is not known
-  /// or its config is missing or broken.
-  explicit ModelBinder(const Model& model);
+  /// The model is in the standard layout, and outlives this. Throws if its family is not known or
+  /// its config is missing or broken.
+  explicit ModelBinder(const Model& model, bool takes_draft_layers = false);
+
+  const Hyperparameters& hyperparameters() const noexcept { return sizes_; }
+  /// What the checkpoint may hold beside the modules that are bound.
+  std::vector<Extras> extras() const;
+  /// Whether it is the body of a language model alone, as one that makes embeddings is.
+  bool lacks_head() const;
 
   /// Meant for `Scope::bind` and `Scope::plan`. It passes over the family's buffers and extras.
   ModelWeights operator()(const Scope& root) const;
@@ -21,14 +27,15 @@ class ModelBinder {
 
  private:
   const Model& model_;
-  const Hyperparameters& sizes_;
+  Hyperparameters sizes_;
   bool is_tied_;
 };
 
-/// The scopes from which the embedding and the head are bound. Of a tied pair, one that is not
-/// stored is bound from the other's.
-std::pair<Scope, Scope> embedding_and_head(const Scope& root, std::span<const TensorRow> rows,
-                                           const ModuleNames& names, bool is_tied);
+/// The modules from which the embedding and the head are bound. Of a tied pair, one that is not
+/// stored is bound from the other.
+std::pair<std::string, std::string> embedding_and_head(const Scope& root,
+                                                       std::span<const TensorRow> rows,
+                                                       const ModuleNames& names, bool is_tied);
 
 /// Many tied models store the head too. If it is a true copy, the result lacks it. If it differs,
 /// `is_tied` becomes false and `options.on_warning` hears of it. `make` is planned first, so that

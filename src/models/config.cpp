@@ -3,148 +3,100 @@
 #include <cmath>
 
 #include "core/messages.h"
-#include "models/common_blocks.h"
+#include "models/blocks/decoder.h"
 #include "models/model.h"
 #include "models/rope.h"
-#include "models/transforms.h"
 
 namespace loadstone::models {
 namespace {
 
 using formats::Settings;
 
-class ConfigReader {
- public:
-  explicit ConfigReader(const Hyperparameters& model)
-      : model_(model), family_(model.family()), text_(model.text_config()) {}
-
-  Config read() const {
-    Config config{.architecture = std::string(family_.name)};
-    read_sizes(config);
-    read_parts(config);
-    read_arithmetic(config);
-    const std::vector<bool> sliding = sliding_layers(model_.layer_count());
-    const LayerConfig full{.rope = rope(false, config)};
-    for (const bool slides : sliding) {
-      config.layers.push_back(slides ? LayerConfig{window(), rope(true, config)} : full);
-    }
-    return config;
+void check_heads(const Hyperparameters& model) {
+  using namespace keys;
+  const std::int64_t heads = model.size(kHeads.key);
+  if (heads % model.size(kKeyHeads.key) != 0) {
+    model[kKeyHeads.key].refuse(fmt::format("which does not divide the {} attention heads", heads));
   }
-
- private:
-  std::int64_t window() const {
-    model_["sliding_window"].integer(1, INT32_MAX);  // It may be 0 only if it is not in use.
-    return model_.size("sliding_window");
+  if (!has_rope(model.family())) return;
+  if (const std::int64_t turned = rotary_dim(model); turned == 0 || turned % 2 != 0) {
+    fail(ErrorCode::Malformed,
+         "{}: the rope turns {} dimensions of a head, and needs pairs of them",
+         model.text_config().file(), turned);
   }
+}
 
-  void read_sizes(Config& config) const {
-    config.vocab_size = model_.size("vocab_size");
-    config.hidden_size = model_.size("hidden_size");
-    config.intermediate_size = model_.size("intermediate_size");
-    config.max_position_embeddings = model_.size("max_position_embeddings");
-    const std::int64_t heads = config.num_attention_heads = model_.size("num_attention_heads");
-    config.num_key_value_heads = model_.size("num_key_value_heads");
-    if (heads % config.num_key_value_heads != 0) {
-      model_["num_key_value_heads"].refuse(
-          fmt::format("which does not divide the {} attention heads", heads));
-    }
-    config.head_dim = model_.size("head_dim");
-    if (config.head_dim == 0 || config.head_dim % 2 != 0) {
-      fail(ErrorCode::Malformed, "{}: a head has {} dimensions, and the rope needs pairs of them",
-           text_.file(), config.head_dim);
-    }
-  }
+void check_causal(const Hyperparameters& model) {
+  const Settings is_causal = model.text_config()["is_causal"];
+  const Settings is_bidirectional = model["use_bidirectional_attention"];
+  if (is_bidirectional.json() == "true")
+    is_bidirectional.refuse("so it is no decoder", ErrorCode::Unsupported);
+  if (is_causal.flag() == false) is_causal.refuse("so it is no decoder", ErrorCode::Unsupported);
+}
 
-  void read_parts(Config& config) const {
-    config.tie_word_embeddings = model_.flag("tie_word_embeddings");
-    const auto has_bias = [&](std::string_view role) {
-      const TensorRow* row = family_.tensor(role);
-      return row != nullptr && model_.has_bias(*row);
-    };
-    config.o_proj_bias = has_bias("o_proj");
-    config.qkv_bias = has_bias("q_proj");
-    config.mlp_bias = has_bias("up_proj");
-    config.qk_norm = family_.tensor("q_norm") != nullptr;
-    config.sandwich_norms = family_.tensor("mlp_output_norm") != nullptr;
-    config.norms_add_one = family_.tensor(kFinalNormRole)->transform == &kAddOne;
-  }
+void read_parts(const Hyperparameters& model, Config& config) {
+  const Family& family = model.family();
+  const auto has_bias = [&](std::string_view role) {
+    const TensorRow* row = family.tensor(role);
+    return row != nullptr && model.has_bias(*row);
+  };
+  config.tie_word_embeddings = model.flag(keys::kTied.key);
+  config.o_proj_bias = has_bias("o_proj");
+  config.qkv_bias = has_bias("q_proj");
+  config.mlp_bias = has_bias("up_proj");
+  config.qk_norm = family.tensor("q_norm") != nullptr;
+  config.sandwich_norms = family.tensor("mlp_output_norm") != nullptr;
+  config.norms_add_one = norms_add_one(family);
+}
 
-  void read_arithmetic(Config& config) const {
-    if (model_.flag("use_bidirectional_attention")) {
-      model_["use_bidirectional_attention"].refuse("so it is no decoder", ErrorCode::Unsupported);
-    }
-    if (!text_["is_causal"].flag().value_or(true)) {
-      text_["is_causal"].refuse("so it is no decoder", ErrorCode::Unsupported);
-    }
-    require_whole_rotation(text_);
-    config.hidden_act = *model_.or_default(activation_key(family_)).text();
-    config.rms_norm_eps = *model_.or_default("rms_norm_eps").number();
-    if (family_.scales_embedding) config.embedding_scale = std::sqrt(config.hidden_size);
-    config.query_pre_attn_scalar = positive(model_.or_default("query_pre_attn_scalar"));
-    // transformers applies it in a text-only model alone.
-    if (!model_.is_multimodal()) {
-      config.final_logit_softcapping = positive(model_["final_logit_softcapping"]);
-    }
-  }
-
-  std::vector<bool> sliding_layers(std::int64_t count) const {
-    std::vector<bool> sliding;
-    const Settings types = model_["layer_types"];
-    for (const Settings& type : types.items()) {
-      sliding.push_back(type.text() == "sliding_attention");
-      if (!sliding.back() && type.text() != "full_attention") {
-        type.refuse("not full_attention or sliding_attention", ErrorCode::Unsupported);
-      }
-    }
-    if (types.is_set()) {
-      if (std::ssize(sliding) != count) types.refuse(fmt::format("not a list of {} layers", count));
-      return sliding;
-    }
-    const auto period = model_.or_default("sliding_window_pattern").integer(1, INT32_MAX);
-    const bool has_windows = model_.flag("use_sliding_window") && model_["sliding_window"].is_set();
-    const std::int64_t first =
-        has_windows ? model_.or_default("max_window_layers").integer(0, INT32_MAX).value_or(0)
-                    : count;
-    for (std::int64_t layer = 0; layer < count; ++layer) {
-      sliding.push_back(period ? (layer + 1) % *period != 0 : layer >= first);
-    }
-    return sliding;
-  }
-
-  /// The older spelling is `rope_theta` with `rope_scaling`, and the newer `rope_parameters`.
-  Rope rope(bool sliding, const Config& config) const {
-    const bool local = sliding && family_.key("rope_local_base_freq") != nullptr;
-    double theta = *positive(model_.or_default(local ? "rope_local_base_freq" : "rope_theta"));
-    Settings parameters = text_["rope_parameters"];
-    if (parameters["full_attention"].exists() || parameters["sliding_attention"].exists() ||
-        local) {
-      parameters = parameters[sliding ? "sliding_attention" : "full_attention"];
-    }
-    if (!local && !text_["rope_scaling"].is_empty()) {
-      theta = positive(parameters["rope_theta"]).value_or(theta);
-      parameters = text_["rope_scaling"];
-    }
-    return read_rope(parameters, theta, config.max_position_embeddings,
-                     text_["original_max_position_embeddings"]);
-  }
-
-  const Hyperparameters& model_;
-  const Family& family_;
-  Settings text_;
-};
+void read_arithmetic(const Hyperparameters& model, Config& config) {
+  using namespace keys;
+  config.hidden_act = *model.or_default(kActivation.key).text();
+  config.rms_norm_eps = *model.or_default(kRmsNormEps.key).number();
+  if (model.family().scales_embedding) config.embedding_scale = std::sqrt(config.hidden_size);
+  config.query_pre_attn_scalar = positive(model.or_default(kScoreScalar.key));
+  // transformers applies it in a text-only model alone.
+  if (!model.is_multimodal()) config.final_logit_softcapping = positive(model[kFinalSoftcap.key]);
+}
 
 }  // namespace
 
-std::string_view activation_key(const Family& family) {
-  return family.key("hidden_act") != nullptr ? "hidden_act" : "hidden_activation";
+void check_config(const Hyperparameters& model) {
+  check_heads(model);
+  if (model.family().is_causal) check_causal(model);
+  for (int layer = 0; layer < model.layer_count(); ++layer) {
+    const bool is_new_type =
+        layer == 0 || model.is_full_layer(layer) != model.is_full_layer(layer - 1);
+    if (is_new_type && has_rope(model.family())) rope_of(model, model.is_full_layer(layer));
+  }
 }
 
 Config decoder_config(const Hyperparameters& model) {
-  if (!model.family().is_decoder) {
-    fail(ErrorCode::Unsupported, "{}: {} is no decoder; load_model gives its config and weights",
-         model.text_config().file(), model.family().name);
+  using namespace keys;
+  const Family& family = model.family();
+  if (!family.fits_config) {
+    fail(ErrorCode::Unsupported,
+         "{}: {} is no decoder that a Config can describe; load_model gives its config and weights",
+         model.text_config().file(), family.name);
   }
-  return ConfigReader(model).read();
+  check_heads(model);
+  check_causal(model);
+  Config config{.architecture = std::string(family.name),
+                .vocab_size = model.size(kVocabSize.key),
+                .hidden_size = model.size(kHiddenSize.key),
+                .intermediate_size = model.size(kMlpSize.key),
+                .num_attention_heads = model.size(kHeads.key),
+                .num_key_value_heads = model.size(kKeyHeads.key),
+                .head_dim = model.size(kHeadDim.key),
+                .max_position_embeddings = model.size(kPositions.key)};
+  read_parts(model, config);
+  read_arithmetic(model, config);
+  const LayerConfig full{.rope = rope_of(model, true)};
+  for (int layer = 0; layer < model.layer_count(); ++layer) {
+    config.layers.push_back(
+        model.is_full_layer(layer) ? full : LayerConfig{window_of(model), rope_of(model, false)});
+  }
+  return config;
 }
 
 Config read_config(const Checkpoint& checkpoint) {

@@ -5,10 +5,11 @@
 
 namespace loadstone::models {
 
-/// Throws for a family that is no decoder, and for a config that `Config` cannot describe.
-Config decoder_config(const Hyperparameters& model);
+/// Throws for a config with which no model of its family could run, or that makes it one of another
+/// kind. A config's faults are a likelier cause than the tensors that they make misshapen.
+void check_config(const Hyperparameters& model);
 
-/// The key that names the family's activation.
-std::string_view activation_key(const Family& family);
+/// Throws for a family or a config that `Config` cannot describe.
+Config decoder_config(const Hyperparameters& model);
 
 }  // namespace loadstone::models

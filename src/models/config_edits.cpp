@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "models/common_keys.h"
+#include "models/blocks/keys.h"
 #include "models/model.h"
 #include "schemes/config_entries.h"
 
@@ -33,7 +33,7 @@ std::string config_with_quantization(const SideFile& config, const engine::Catal
     for (const KeyRow& row : family->keys) {
       formats::Json value = formats::member(model, std::string(row.other_spelling).c_str());
       if (!row.other_spelling.empty() && !value.is_null())
-        model.emplace(std::string(row.key), std::move(value));
+        model.emplace(std::string(row.spelling()), std::move(value));
     }
   });
 }

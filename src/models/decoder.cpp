@@ -1,6 +1,6 @@
+#include "models/blocks/decoder.h"
 #include "loadstone/models.h"
 #include "models/binder.h"
-#include "models/common_blocks.h"
 #include "models/decoder_rows.h"
 #include "models/guesses.h"
 
@@ -20,8 +20,8 @@ Decoder::Decoder(const Scope& root, Config model_config) : config(std::move(mode
   const TensorRows& rows = decoder_rows(config.sandwich_norms);
   const ModuleNames names = ModuleNames::found_in(root.names(), rows, kUsualBodyPrefix);
   const auto [embedding, head] = embedding_and_head(root, rows, names, config.tie_word_embeddings);
-  embed_tokens = Embedding(embedding, config.vocab_size, config.hidden_size);
-  lm_head = Linear(head, config.hidden_size, config.vocab_size, false);
+  embed_tokens = Embedding(root / embedding, config.vocab_size, config.hidden_size);
+  lm_head = Linear(root / head, config.hidden_size, config.vocab_size, false);
   layers.reserve(config.layers.size());
   for (std::size_t i = 0; i < config.layers.size(); ++i) {
     layers.emplace_back(root / layer_name(names, i), config);

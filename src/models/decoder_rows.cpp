@@ -2,8 +2,9 @@
 
 #include <map>
 
-#include "models/common_blocks.h"
-#include "models/common_keys.h"
+#include "models/blocks/decoder.h"
+#include "models/blocks/keys.h"
+#include "models/formula.h"
 #include "models/module_names.h"
 
 namespace loadstone::models {
@@ -22,7 +23,7 @@ Shape decoder_shape(const Config& config, std::string_view role) {
       {keys::kHeads.key, &Config::num_attention_heads},
       {keys::kKeyHeads.key, &Config::num_key_value_heads},
       {keys::kHeadDim.key, &Config::head_dim}};
-  return expected_shape(*find_role(decoder_rows(config.sandwich_norms), role),
+  return evaluate_shape(find_role(decoder_rows(config.sandwich_norms), role)->shape,
                         [&](std::string_view key) { return config.*sizes.at(key); });
 }
 

@@ -4,22 +4,24 @@
 
 namespace loadstone::models {
 
-// Each of these is defined in the file of its name in arch/.
-#define LOADSTONE_FAMILIES(X) \
-  X(gemma3)                   \
-  X(qwen3)                    \
-  X(qwen2)                    \
-  X(llama)                    \
-  X(qwen3_moe)                \
-  X(bert)
-
-#define LOADSTONE_DECLARE_FAMILY(name) Family name##_family();
-LOADSTONE_FAMILIES(LOADSTONE_DECLARE_FAMILY)
-
 std::span<const Family> families() {
-#define LOADSTONE_LIST_FAMILY(name) name##_family(),
-  static const std::vector<Family> table{LOADSTONE_FAMILIES(LOADSTONE_LIST_FAMILY)};
+  static const std::vector<Family> table = [] {
+    std::vector<Family> all;
+#define LOADSTONE_LIST_FAMILY(name) all.push_back(name##_family());
+    LOADSTONE_FAMILIES(LOADSTONE_LIST_FAMILY)
+    return all;
+  }();
   return table;
+}
+
+const Family* find_family(std::string_view name) {
+  const std::span<const Family> all = families();
+  auto found = std::ranges::find(all, name, &Family::name);
+  if (found != all.end()) return &*found;
+  found = std::ranges::find_if(all, [&](const Family& each) {
+    return std::ranges::count(each.model_types, name) != 0 || each.llama_cpp.name == name;
+  });
+  return found == all.end() ? nullptr : &*found;
 }
 
 std::string family_names() {
@@ -35,11 +37,16 @@ const TensorRow* find_role(std::span<const TensorRow> rows, std::string_view rol
 
 const KeyRow* Family::key(std::string_view wanted) const {
   const auto found = std::ranges::find(keys, wanted, &KeyRow::key);
-  return found == keys.end() ? nullptr : &*found;
+  return found == keys.end() || wanted.empty() ? nullptr : &*found;
 }
 
 const TensorRow* Family::tensor(std::string_view role) const { return find_role(tensors, role); }
 
 bool Family::has_experts() const { return std::ranges::any_of(tensors, &TensorRow::is_per_expert); }
+
+std::string_view Family::class_stem() const {
+  return usual_class.substr(0, std::min({usual_class.find("For"), usual_class.find("LMHead"),
+                                         usual_class.rfind("Model")}));
+}
 
 }  // namespace loadstone::models

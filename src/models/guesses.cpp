@@ -15,7 +15,7 @@ struct ClassGuess {
 };
 
 /// The first that occurs in a name decides. Each has llama.cpp's names and transformers'.
-constexpr std::array<ClassGuess, 10> kClassGuesses{{
+constexpr std::array<ClassGuess, 9> kClassGuesses{{
     {WeightClass::Norm, R"(norm\.weight)"},
     {WeightClass::Router,
      R"(ffn_gate_inp|\.(mlp|block_sparse_moe)\.gate\.|\.(gate|router)\.weight$)"},
@@ -24,9 +24,8 @@ constexpr std::array<ClassGuess, 10> kClassGuesses{{
      R"(|per_layer_model_proj|time_mix_(first|[wavg][012]|decay_w[12]|lerp_fused)\.)"},
     {WeightClass::Head, R"(^output\.weight$|lm_head\.weight$)"},
     {WeightClass::Embedding, R"(^token_embd\.weight$|embed_tokens\.weight$)"},
-    {WeightClass::Values, R"(\.(attn_v|v_proj)\.)"},
+    {WeightClass::Values, R"(\.(attn_v|v_proj|attn_qkv|qkv_proj|attn_kv_b)\.)"},
     {WeightClass::Down, R"(\.ffn_down|\.down_proj\.)"},
-    {WeightClass::FusedQkv, R"(\.(attn_qkv|qkv_proj)\.)"},
     {WeightClass::Keys, R"(\.(attn_k|k_proj)\.)"},
     {WeightClass::AttentionOutput, R"(\.(attn_output|o_proj)\.)"},
 }};
@@ -47,9 +46,21 @@ constexpr std::array<std::string_view, 2> kVisionModules{"vision_tower.", "multi
 
 }  // namespace
 
+std::string without_trainer_wrappers(std::string name) {
+  if (name.starts_with('_') || name.find("._") != std::string::npos) {
+    static const RE2 inner(R"(\b(_orig_mod|_checkpoint_wrapped_module|_fsdp_wrapped_module)\.)",
+                           RE2::Latin1);
+    RE2::GlobalReplace(&name, inner, "");
+  }
+  constexpr std::string_view kDataParallel = "module.";
+  while (name.starts_with(kDataParallel)) name.erase(0, kDataParallel.size());
+  return name;
+}
+
 std::string bare_name(std::string name, std::string_view model_type) {
-  const std::array<std::string_view, 5> wrappers{"model", "language_model", "transformer",
-                                                 "roberta", model_type};
+  name = without_trainer_wrappers(std::move(name));
+  const std::array<std::string_view, 6> wrappers{"model",       "language_model", "text_model",
+                                                 "transformer", "roberta",        model_type};
   std::size_t start = 0;
   for (std::size_t dot = name.find('.'); dot != std::string::npos; dot = name.find('.', start)) {
     if (std::ranges::count(wrappers, std::string_view(name).substr(start, dot - start)) == 0) break;
@@ -77,7 +88,7 @@ schemes::WeightTraits guess_traits(const std::string& name) {
 
 const Extras& vision_tower() {
   static const Extras tower = [] {
-    Extras extras{{}, "the vision tower and its projector"};
+    Extras extras{{}, kVisionTower};
     for (const std::string_view module : kVisionModules) {
       extras.globs.push_back(std::string("*").append(module).append("*"));
     }

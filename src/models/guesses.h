@@ -11,9 +11,12 @@
 
 namespace loadstone::models {
 
-/// The name without the modules that only wrap others: `layers.0.mlp.up_proj.weight` for
-/// `model.language_model.layers.0.mlp.up_proj.weight`. An encoder with a head is wrapped in a
-/// module that is named for its `model_type`.
+/// The name without what `torch.compile`, data parallelism and activation checkpointing put in it.
+std::string without_trainer_wrappers(std::string name);
+
+/// The name without those, and without the modules that only wrap others:
+/// `layers.0.mlp.up_proj.weight` for `model.language_model.layers.0.mlp.up_proj.weight`. An encoder
+/// with a head is wrapped in a module that is named for its `model_type`.
 std::string bare_name(std::string name, std::string_view model_type = {});
 
 /// From a tensor's name in either convention.

@@ -5,10 +5,9 @@
 #include "core/messages.h"
 #include "engine/main_dtype.h"
 #include "loadstone/model_config.h"
-#include "models/common_blocks.h"
-#include "models/common_keys.h"
-#include "models/gguf/config_json.h"
-#include "models/gguf/keys.h"
+#include "models/blocks/decoder.h"
+#include "models/blocks/keys.h"
+#include "models/gguf/config_maker.h"
 #include "models/guesses.h"
 #include "schemes/ggml.h"
 #include "schemes/scheme.h"
@@ -38,13 +37,20 @@ const Family* family_of_tensors(const Checkpoint& checkpoint) {
   const bool qkv_bias = has_bias("q_proj") && !has_bias("o_proj");
   for (const Family& each : families()) {
     const TensorRow* queries = each.tensor("q_proj");
-    if (each.is_decoder && queries != nullptr && (queries->bias == kAlwaysBiased) == qkv_bias &&
+    if (each.fits_config && queries != nullptr && (queries->bias == kAlwaysBiased) == qkv_bias &&
         (each.tensor("q_norm") != nullptr) == has(full, "q_norm") &&
         (each.tensor("mlp_output_norm") != nullptr) == has(full, "mlp_norm")) {
       return &each;
     }
   }
   return nullptr;
+}
+
+bool has_class(const Family& family, std::string_view name) {
+  const auto begins = [&](std::string_view start) { return name.starts_with(start); };
+  const std::string stem(family.class_stem());
+  return name == family.usual_class || begins(stem + "For") || begins(stem + "Model") ||
+         std::ranges::any_of(family.other_classes, begins);
 }
 
 schemes::WeightTraits traits_for(const std::optional<Slot>& slot, const std::string& name) {
@@ -62,29 +68,42 @@ bool is_gguf_model(const Checkpoint& checkpoint) {
 }
 
 const Family* family_in(const formats::Settings& config) {
-  if (const std::optional<std::string> type = config["model_type"].text()) {
-    const auto found = std::ranges::find_if(families(), [&](const Family& each) {
-      return std::ranges::count(each.model_types, *type) != 0;
-    });
-    return found == families().end() ? nullptr : &*found;
+  const std::optional<std::string> type = config["model_type"].text();
+  const std::vector<formats::Settings> classes =
+      type ? std::vector<formats::Settings>() : config["architectures"].items();
+  const Family* found = nullptr;
+  for (const Family& each : families()) {
+    const auto is_its_class = [&](const formats::Settings& entry) {
+      return has_class(each, entry.text().value_or(""));
+    };
+    if (type ? std::ranges::count(each.model_types, *type) == 0
+             : std::ranges::none_of(classes, is_its_class))
+      continue;
+    if (found == nullptr || (each.describes != nullptr && each.describes(config))) found = &each;
   }
-  for (const formats::Settings& entry : config["architectures"].items()) {
-    const std::string class_name = entry.text().value_or("");
-    for (const Family& each : families()) {
-      for (const std::string_view prefix : each.class_prefixes) {
-        if (class_name.starts_with(prefix)) return &each;
-      }
-    }
+  return found;
+}
+
+Checkpoint as_family(const Checkpoint& checkpoint, std::string_view name) {
+  if (find_family(name) == nullptr) {
+    std::vector<std::string_view> names;
+    for (const Family& each : families()) names.push_back(each.name);
+    fail(ErrorCode::InvalidArgument, "there is no architecture {}{}\n  the architectures are {}",
+         in_quotes(name), did_you_mean(name, names), family_names());
   }
-  return nullptr;
+  const engine::Catalog& catalog = engine::Catalog::of(checkpoint);
+  formats::Description description = catalog.origin().description;
+  description.family = name;
+  return catalog.view(std::move(description), catalog.entries());
+}
+
+const Family* chosen_family(const Checkpoint& checkpoint) {
+  const std::string& name = engine::Catalog::of(checkpoint).origin().description.family;
+  return name.empty() ? nullptr : find_family(name);
 }
 
 Model::Model(Checkpoint checkpoint)
     : checkpoint_(std::move(checkpoint)), is_gguf_(is_gguf_model(checkpoint_)) {
-  if (is_gguf_) {
-    family_ = gguf::family_named_in(checkpoint_.metadata());
-    return;
-  }
   try {
     resolve_family();
   } catch (const Error& error) {
@@ -94,10 +113,15 @@ Model::Model(Checkpoint checkpoint)
 }
 
 void Model::resolve_family() {
+  if (is_gguf_) {
+    family_ = gguf::ModelKeys(checkpoint_).family();
+    return;
+  }
   config_ = catalog().origin().config();
   const std::optional<std::string> type = config_ ? (*config_)["model_type"].text() : std::nullopt;
   model_type_ = type.value_or("");
-  if (config_) family_ = family_in(*config_);
+  family_ = chosen_family(checkpoint_);
+  if (family_ == nullptr && config_) family_ = family_in(*config_);
   if (family_ == nullptr && !type) family_ = family_of_tensors(checkpoint_);
   if (family_ == nullptr) return;
   if (!type) model_type_ = family_->model_types.back();
@@ -112,15 +136,19 @@ const std::optional<formats::Settings>& Model::config() const {
 
 std::optional<std::string> Model::architecture() const {
   if (is_gguf_) return checkpoint_.metadata().at(schemes::kGgufArchitecture).text();
-  if (family_ != nullptr) return std::string(family_->name);
-  return config() ? (*config())["model_type"].text() : std::nullopt;
+  const std::optional<std::string> type =
+      config() ? (*config())["model_type"].text() : std::nullopt;
+  const Family* named = type ? find_family(*type) : family_;
+  const bool is_text_decoder =
+      named != nullptr && named->fits_config && type == named->model_types.back();
+  return is_text_decoder || (named != nullptr && !type) ? std::string(named->name) : type;
 }
 
 const Hyperparameters& Model::hyperparameters() const {
   if (hyperparameters_) return *hyperparameters_;
   if (is_gguf_) {
-    const std::string json = gguf::config_json(checkpoint_);  // It refuses an unknown family.
-    return hyperparameters_.emplace(*family_, formats::Settings::parse(json, checkpoint_.name()));
+    return hyperparameters_.emplace(
+        gguf::make_config(checkpoint_).hyperparameters(checkpoint_.name()));
   }
   if (!config()) {
     fail(ErrorCode::FileNotFound,
@@ -134,17 +162,22 @@ const Hyperparameters& Model::hyperparameters() const {
 
 std::optional<Slot> Model::slot_of(const std::string& name) const {
   if (family_ == nullptr) return std::nullopt;
-  const std::string own = is_gguf_ ? name : bare(name);
-  return slot_named(family_->tensors, schemes::module_of(own), is_gguf_);
+  return slot_of_tensor(family_->tensors, is_gguf_ ? name : bare(name), is_gguf_);
 }
 
 schemes::WeightTraits Model::traits_of(const std::string& name) const {
-  return traits_for(slot_of(name), name);
+  const std::optional<Slot> slot = slot_of(name);
+  schemes::WeightTraits traits = traits_for(slot, name);
+  for (std::size_t i = 0; !slot && family_ != nullptr && i < family_->extras.size(); ++i) {
+    const Extras& extras = family_->extras[i];
+    traits.is_vision |=
+        extras.what == kVisionTower && Selector(extras.globs)(TensorInfo{.name = name});
+  }
+  return traits;
 }
 
 schemes::WeightTraits traits_in_gguf(const Family* family, const std::string& name) {
-  return traits_for(
-      family ? slot_named(family->tensors, schemes::module_of(name), true) : std::nullopt, name);
+  return traits_for(family ? slot_of_tensor(family->tensors, name, true) : std::nullopt, name);
 }
 
 schemes::ModelTraits Model::traits() const {
@@ -154,6 +187,7 @@ schemes::ModelTraits Model::traits() const {
     const schemes::WeightTraits weight = traits_of(info.name);
     traits.layers = std::max(traits.layers, weight.layer + 1);
     traits.stores_head |= weight.kind == WeightClass::Head;
+    if (weight.kind == WeightClass::Values) traits.layers_with_values.insert(weight.layer);
   }
   gguf::add_traits(checkpoint_.metadata(), traits);
   return traits;
@@ -165,7 +199,10 @@ std::vector<Extras> Model::extras() const {
   return all;
 }
 
-std::string Model::bare(std::string name) const { return bare_name(std::move(name), model_type_); }
+std::string Model::bare(std::string name) const {
+  name = bare_name(names_.without_prefix(std::move(name)), model_type_);
+  return family_ == nullptr ? name : with_hub_module(family_->tensors, std::move(name));
+}
 
 std::optional<std::string> Model::find(const std::string& name) const {
   if (checkpoint_.contains(name)) return name;

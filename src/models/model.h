@@ -18,6 +18,12 @@ bool is_gguf_model(const Checkpoint& checkpoint);
 /// The family that a config names, or null.
 const Family* family_in(const formats::Settings& config);
 
+/// A view that is a model of this family, whatever its config or its metadata says. `name` is as
+/// for `find_family`. Throws if it is not known.
+Checkpoint as_family(const Checkpoint& checkpoint, std::string_view name);
+/// The family that `as_family` gave it, or null.
+const Family* chosen_family(const Checkpoint& checkpoint);
+
 /// Throws for a config whose family is not known, and lists those that are.
 [[noreturn]] void refuse_unknown_family(const formats::Settings& config);
 
@@ -67,7 +73,7 @@ class Model {
   /// What the checkpoint may hold beside the model.
   std::vector<Extras> extras() const;
 
-  /// The name without the prefixes that only wrap it.
+  /// The name on the Hub, without the prefixes that only wrap it.
   std::string bare(std::string name) const;
   /// The tensor that has this name, or the same bare one. Throws if several could be meant.
   std::optional<std::string> find(const std::string& name) const;

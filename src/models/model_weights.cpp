@@ -4,7 +4,7 @@
 #include <set>
 
 #include "core/messages.h"
-#include "models/common_blocks.h"
+#include "models/blocks/decoder.h"
 
 namespace loadstone::models {
 
@@ -33,6 +33,10 @@ TensorMap ModelWeights::tensors() const {
   TensorMap all;
   for (Module module : modules_) {  // NOLINT(performance-for-range-copy): `visit` may write.
     if (is_head_tied_ && module.role == kHeadRole) continue;
+    if (find_family(architecture_)->tensor(module.role)->is_conv1d &&
+        module.weight.data() != nullptr && dtype_info(module.weight.dtype()).block_elements == 1) {
+      module.weight = module.weight.transpose();
+    }
     module.visit(module.name,
                  [&](const std::string& name, Tensor& tensor) { all.emplace(name, tensor); });
   }

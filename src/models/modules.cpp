@@ -25,7 +25,7 @@ RmsNorm norm_at(const Scope& scope, std::string_view role, const Config& config)
   return {scope, decoder_shape(config, role)[0], config.rms_norm_eps, config.norms_add_one};
 }
 
-std::string joined(const std::string& prefix, const std::string& name) {
+std::string dotted(const std::string& prefix, const std::string& name) {
   return prefix.empty() ? name : prefix + '.' + name;
 }
 
@@ -73,17 +73,17 @@ Matrix::Matrix(const Scope& scope, std::int64_t row_count, std::int64_t column_c
 }
 
 void Matrix::visit(const std::string& prefix, const Visitor& visitor) {
-  visit_if_held(joined(prefix, weight_name), weight, visitor);
-  if (scaling && scales) visit_if_held(joined(prefix, scaling->scales), *scales, visitor);
-  if (scaling && biases) visit_if_held(joined(prefix, scaling->biases), *biases, visitor);
-  for (auto& [name, tensor] : other_scales) visit_if_held(joined(prefix, name), tensor, visitor);
+  visit_if_held(dotted(prefix, weight_name), weight, visitor);
+  if (scaling && scales) visit_if_held(dotted(prefix, scaling->scales), *scales, visitor);
+  if (scaling && biases) visit_if_held(dotted(prefix, scaling->biases), *biases, visitor);
+  for (auto& [name, tensor] : other_scales) visit_if_held(dotted(prefix, name), tensor, visitor);
   if (!lora) return;
-  visit_if_held(joined(prefix, "lora_A.weight"), lora->a, visitor);
-  visit_if_held(joined(prefix, "lora_B.weight"), lora->b, visitor);
+  visit_if_held(dotted(prefix, "lora_A.weight"), lora->a, visitor);
+  visit_if_held(dotted(prefix, "lora_B.weight"), lora->b, visitor);
   if (lora->row_scales)
-    visit_if_held(joined(prefix, "lora_row_scales"), *lora->row_scales, visitor);
+    visit_if_held(dotted(prefix, "lora_row_scales"), *lora->row_scales, visitor);
   if (lora->column_scales) {
-    visit_if_held(joined(prefix, "lora_column_scales"), *lora->column_scales, visitor);
+    visit_if_held(dotted(prefix, "lora_column_scales"), *lora->column_scales, visitor);
   }
 }
 
@@ -95,14 +95,14 @@ Linear::Linear(const Scope& scope, std::int64_t inputs, std::int64_t outputs,
 
 void Linear::visit(const std::string& prefix, const Visitor& visitor) {
   Matrix::visit(prefix, visitor);
-  if (bias) visit_if_held(joined(prefix, "bias"), *bias, visitor);
+  if (bias) visit_if_held(dotted(prefix, "bias"), *bias, visitor);
 }
 
 RmsNorm::RmsNorm(const Scope& scope, std::int64_t size, double epsilon, bool adds_one)
     : weight(scope.get("weight", {size})), eps(epsilon), add_one(adds_one) {}
 
 void RmsNorm::visit(const std::string& prefix, const Visitor& visitor) {
-  visit_if_held(joined(prefix, "weight"), weight, visitor);
+  visit_if_held(dotted(prefix, "weight"), weight, visitor);
 }
 
 Tensor RmsNorm::scale() const {
@@ -123,12 +123,12 @@ Attention::Attention(const Scope& scope, const Config& config)
 }
 
 void Attention::visit(const std::string& prefix, const Visitor& visitor) {
-  q_proj.visit(joined(prefix, own_name("q_proj")), visitor);
-  k_proj.visit(joined(prefix, own_name("k_proj")), visitor);
-  v_proj.visit(joined(prefix, own_name("v_proj")), visitor);
-  o_proj.visit(joined(prefix, own_name("o_proj")), visitor);
-  if (q_norm) q_norm->visit(joined(prefix, own_name("q_norm")), visitor);
-  if (k_norm) k_norm->visit(joined(prefix, own_name("k_norm")), visitor);
+  q_proj.visit(dotted(prefix, own_name("q_proj")), visitor);
+  k_proj.visit(dotted(prefix, own_name("k_proj")), visitor);
+  v_proj.visit(dotted(prefix, own_name("v_proj")), visitor);
+  o_proj.visit(dotted(prefix, own_name("o_proj")), visitor);
+  if (q_norm) q_norm->visit(dotted(prefix, own_name("q_norm")), visitor);
+  if (k_norm) k_norm->visit(dotted(prefix, own_name("k_norm")), visitor);
 }
 
 Mlp::Mlp(const Scope& scope, const Config& config)
@@ -137,9 +137,9 @@ Mlp::Mlp(const Scope& scope, const Config& config)
       down_proj(linear_in(scope, "down_proj", config, config.mlp_bias)) {}
 
 void Mlp::visit(const std::string& prefix, const Visitor& visitor) {
-  gate_proj.visit(joined(prefix, own_name("gate_proj")), visitor);
-  up_proj.visit(joined(prefix, own_name("up_proj")), visitor);
-  down_proj.visit(joined(prefix, own_name("down_proj")), visitor);
+  gate_proj.visit(dotted(prefix, own_name("gate_proj")), visitor);
+  up_proj.visit(dotted(prefix, own_name("up_proj")), visitor);
+  down_proj.visit(dotted(prefix, own_name("down_proj")), visitor);
 }
 
 Layer::Layer(const Scope& scope, const Config& config)
@@ -157,14 +157,14 @@ Layer::Layer(const Scope& scope, const Config& config)
 
 void Layer::visit(const std::string& prefix, const Visitor& visitor) {
   const auto name = [&](std::string_view role, bool sandwich_norms) {
-    return joined(prefix, name_in_layer(role, sandwich_norms));
+    return dotted(prefix, name_in_layer(role, sandwich_norms));
   };
   attention_norm.visit(name("attention_norm", false), visitor);
-  attention.visit(joined(prefix, parent_name("q_proj")), visitor);
+  attention.visit(dotted(prefix, parent_name("q_proj")), visitor);
   if (attention_output_norm)
     attention_output_norm->visit(name("attention_output_norm", true), visitor);
   mlp_norm.visit(name("mlp_norm", attention_output_norm.has_value()), visitor);
-  mlp.visit(joined(prefix, parent_name("up_proj")), visitor);
+  mlp.visit(dotted(prefix, parent_name("up_proj")), visitor);
   if (mlp_output_norm) mlp_output_norm->visit(name("mlp_output_norm", true), visitor);
 }
 

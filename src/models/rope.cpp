@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "core/messages.h"
+#include "models/blocks/keys.h"
 
 namespace loadstone::models {
 namespace {
@@ -51,31 +52,20 @@ double slowed_share(const Rope& rope, std::int64_t pair, std::int64_t head_dim, 
        in_quotes(rope.type));
 }
 
-}  // namespace
-
-double yarn_growth(double factor, double rate) {
-  return factor <= 1 ? 1 : 1 + 0.1 * rate * std::log(factor);
-}
-
-std::optional<double> positive(const Settings& setting) {
-  const std::optional<double> value = setting.number();
-  if (value && *value <= 0) setting.refuse("not above zero");
-  return value;
-}
-
 void require_whole_rotation(const Settings& settings) {
   const Settings share = settings["partial_rotary_factor"];
   if (share.number().value_or(1) != 1)
     share.refuse("and only 1 is supported", ErrorCode::Unsupported);
 }
 
-Rope read_rope(const Settings& parameters, double theta, std::int64_t max_positions,
+/// `original_positions` is the key of the config itself, which comes first.
+Rope rope_from(const Settings& parameters, double theta, std::int64_t max_positions,
                const Settings& original_positions) {
-  require_whole_rotation(parameters);
   Rope rope;
   rope.theta = positive(parameters["rope_theta"]).value_or(theta);
   rope.type =
       parameters["rope_type"].text().value_or(parameters["type"].text().value_or(rope.type));
+  if (rope.type == "mrope") rope.type = "default";  // Its sections are for images.
   if (rope.type == "default") return rope;
 
   rope.original_max_position_embeddings =
@@ -105,6 +95,52 @@ Rope read_rope(const Settings& parameters, double theta, std::int64_t max_positi
                                 .value_or(yarn_attention_factor(parameters, rope.factor));
   }
   return rope;
+}
+
+}  // namespace
+
+double yarn_growth(double factor, double rate) {
+  return factor <= 1 ? 1 : 1 + 0.1 * rate * std::log(factor);
+}
+
+std::optional<double> positive(const Settings& setting) {
+  const std::optional<double> value = setting.number();
+  if (value && *value <= 0) setting.refuse("not above zero");
+  return value;
+}
+
+bool has_rope(const Family& family) { return family.key(keys::kRopeTheta.key) != nullptr; }
+
+Rope rope_of(const Hyperparameters& model, bool is_full) {
+  const Family& family = model.family();
+  const Settings& config = model.text_config();
+  const Settings parameters = model.rope_parameters(is_full);
+  if (family.key(keys::kRotaryShare.key) == nullptr) {
+    require_whole_rotation(config);
+    if (family.llama_cpp.rope_tensors != RopeTensors::Proportional || !is_full)
+      require_whole_rotation(parameters);
+  }
+  const bool has_own_theta = !is_full && family.sliding_rope == SlidingRope::Own;
+  double theta =
+      *positive(model.or_default((has_own_theta ? keys::kSlidingTheta : keys::kRopeTheta).key));
+  // A config may mix the two spellings. `rope_scaling` then wins, and keeps the other's theta.
+  Settings newer = config[keys::kRopeParameters.key];
+  if (newer[kFullAttention].exists()) newer = newer[is_full ? kFullAttention : kSlidingAttention];
+  if (!has_own_theta) theta = positive(newer[keys::kRopeTheta.key]).value_or(theta);
+  return rope_from(parameters, theta, model.size(keys::kPositions.key),
+                   config["original_max_position_embeddings"]);
+}
+
+std::int64_t window_of(const Hyperparameters& model) {
+  model[keys::kWindow.key].integer(1, INT32_MAX);  // It may be 0 only if it is not in use.
+  return model.size(keys::kWindow.key);
+}
+
+std::int64_t keys::rotary_dim(const Hyperparameters& model) {
+  const std::int64_t head_dim = model.size(kHeadDim.key);
+  const Settings share = model.or_default(kRotaryShare.key);
+  if (positive(share).value_or(1) > 1) share.refuse("more than the whole");
+  return static_cast<std::int64_t>(static_cast<double>(head_dim) * share.number().value_or(1));
 }
 
 std::vector<float> Rope::frequencies(std::int64_t head_dim) const {

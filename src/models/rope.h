@@ -5,13 +5,16 @@
 
 #include "formats/settings.h"
 #include "loadstone/model_config.h"
+#include "models/hyperparameters.h"
 
 namespace loadstone::models {
 
-/// From a config's `rope_parameters` or `rope_scaling`, which may hold nothing.
-/// `original_positions` is the key of the config itself, which comes first.
-Rope read_rope(const formats::Settings& parameters, double theta, std::int64_t max_positions,
-               const formats::Settings& original_positions);
+bool has_rope(const Family& family);
+/// That of the full layers, or of the others. Throws if it turns only part of each head, unless the
+/// family's do.
+Rope rope_of(const Hyperparameters& model, bool is_full);
+/// Of the sliding layers.
+std::int64_t window_of(const Hyperparameters& model);
 
 /// What `rope` divides the frequency of each of a head's pairs by.
 std::vector<float> frequency_divisors(const Rope& rope, std::int64_t head_dim);
@@ -24,8 +27,5 @@ double yarn_growth(double factor, double rate = 1);
 
 /// Throws unless it is missing, null or above zero.
 std::optional<double> positive(const formats::Settings& setting);
-
-/// Throws unless the rope turns all of each head.
-void require_whole_rotation(const formats::Settings& settings);
 
 }  // namespace loadstone::models

@@ -7,8 +7,8 @@
 
 #include "engine/copies.h"
 #include "loadstone/scope.h"
-#include "models/common_blocks.h"
-#include "models/common_keys.h"
+#include "models/blocks/decoder.h"
+#include "models/blocks/keys.h"
 #include "models/guesses.h"
 #include "models/model.h"
 #include "schemes/scheme.h"
@@ -82,8 +82,11 @@ bool has_head(const std::optional<formats::Settings>& config, std::string_view e
 std::optional<Ties> Model::ties() const {
   const auto [embedding, head] = tied_names(*this);
   Ties ties{embedding, head};
-  if (config()) ties.declared = (*config())[keys::kTied.key].flag();
   const KeyRow* row = family_ != nullptr && config() ? family_->key(keys::kTied.key) : nullptr;
+  if (config()) {
+    ties.declared =
+        (row != nullptr ? hyperparameters().given(row->key) : (*config())[keys::kTied.key]).flag();
+  }
   const bool by_default = row != nullptr && row->fallback == "true";
   ties.may_be_tied = ties.declared.value_or(true);
   // With only one of the two stored, a model of no known family is taken to be tied.

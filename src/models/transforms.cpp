@@ -1,132 +1,204 @@
 #include "models/transforms.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
+#include <numeric>
 
+#include "core/messages.h"
 #include "engine/steps/steps.h"
-#include "models/common_keys.h"
+#include "models/blocks/keys.h"
 #include "models/hyperparameters.h"
+#include "models/pieces.h"
 
 namespace loadstone::models {
 namespace {
 
-using engine::Extent;
 using engine::StepPtr;
-using engine::Worker;
+using enum Transform::Kind;
 
-/// Reorders the rows within each head.
-class HeadShuffle : public engine::DerivedStep {
+/// Applies a function to each value, in F32.
+class MappedValues final : public engine::DerivedStep {
  public:
-  HeadShuffle(const StepPtr& input, std::int64_t head_dim)
-      : DerivedStep(input->dtype(), input->shape(), input), half_(head_dim / 2) {}
+  MappedValues(const StepPtr& input, float (*function)(float))
+      : DerivedStep(DType::F32, input->shape(), engine::cast_step(input, DType::F32)),
+        function_(function) {}
 
-  std::optional<Extent> extent(const Box& box) const final {
-    Box heads = box;
-    const std::int64_t start = box[0].start - box[0].start % head_dim();
-    heads[0] = {start, (box[0].last() / head_dim() + 1) * head_dim() - start};
-    std::optional<Extent> extent = engine::changed(input().extent(heads));
-    if (extent && heads[0].count > box[0].count) extent->dense = false;
-    return extent;
-  }
-
- protected:
-  std::int64_t half() const { return half_; }
-  std::int64_t head_dim() const { return 2 * half_; }
-
-  /// The rows of `wanted`, after `done` of them, that lie in one group of `group` rows.
-  static Range run(const Range& wanted, std::int64_t done, std::int64_t group) {
-    const std::int64_t start = wanted.start + done * wanted.step;
-    const std::int64_t room = (group - start % group - 1) / wanted.step + 1;
-    return {start, std::min(room, wanted.count - done), wanted.step};
-  }
-
-  static Box with_rows(Box box, const Range& rows) {
-    box[0] = {rows.start, rows.count, rows.count > 1 ? rows.step : 1};
-    return box;
-  }
-
- private:
-  std::int64_t half_;
-};
-
-class Interleaved final : public HeadShuffle {
- public:
-  using HeadShuffle::HeadShuffle;
-
-  void produce(const Box& box, std::byte* out, Worker& worker) const override {
-    Strides every_other = row_major_strides(shape_of(box));
-    const std::int64_t row_bytes = bytes_of(type(), every_other[0]);
-    every_other[0] *= 2;
-    for (std::int64_t done = 0; done < box[0].count;) {
-      const Range rows = run(box[0], done, head_dim());
-      // Whatever the step, every other wanted row comes from the same half.
-      for (std::int64_t first = 0; first < std::min<std::int64_t>(2, rows.count); ++first) {
-        const std::int64_t row = rows.start + first * rows.step;
-        const std::int64_t in_head = row % head_dim();
-        const Range from{row - in_head + in_head % 2 * half() + in_head / 2,
-                         (rows.count - first + 1) / 2, rows.step};
-        engine::produce_strided(input(), with_rows(box, from), out + (done + first) * row_bytes,
-                                every_other, worker);
-      }
-      done += rows.count;
-    }
-  }
-};
-
-class Separated final : public HeadShuffle {
- public:
-  using HeadShuffle::HeadShuffle;
-
-  void produce(const Box& box, std::byte* out, Worker& worker) const override {
-    for (std::int64_t done = 0; done < box[0].count;) {
-      const Range rows = run(box[0], done, half());
-      const std::int64_t in_head = rows.start % head_dim();
-      const Box from =
-          with_rows(box, {rows.start - in_head + in_head % half() * 2 + in_head / half(),
-                          rows.count, 2 * rows.step});
-      input().produce(from, out, worker);
-      out += bytes(from);
-      done += rows.count;
-    }
-  }
-};
-
-class Added final : public engine::DerivedStep {
- public:
-  Added(const StepPtr& input, float addend)
-      : DerivedStep(DType::F32, input->shape(), input), addend_(addend) {}
-
-  void produce(const Box& box, std::byte* out, Worker& worker) const override {
+  void produce(const Box& box, std::byte* out, engine::Worker& worker) const override {
     input().produce(box, out, worker);
     for (const std::byte* end = out + bytes(box); out != end; out += sizeof(float)) {
       float value = 0;
       std::memcpy(&value, out, sizeof value);  // `out` may have any alignment.
-      value += addend_;
+      value = function_(value);
       std::memcpy(out, &value, sizeof value);
     }
   }
 
-  std::optional<Extent> extent(const Box& box) const override {
+  std::optional<engine::Extent> extent(const Box& box) const override {
     return engine::changed(input().extent(box));
   }
 
  private:
-  float addend_;
+  float (*function_)(float);
 };
 
-template <int addend>
-StepPtr added(const StepPtr& values, const Hyperparameters& /*model*/) {
-  return std::make_shared<Added>(engine::cast_step(values, DType::F32), addend);
+StepPtr mapped(const StepPtr& values, float (*function)(float)) {
+  return std::make_shared<MappedValues>(values, function);
 }
 
-template <class Shuffle>
-StepPtr shuffled(const StepPtr& values, const Hyperparameters& model) {
-  return std::make_shared<Shuffle>(values, model.size(keys::kHeadDim.key));
+/// Each piece is a step of its own, so a config may not ask for any number of them.
+void require_few_pieces(std::int64_t count, const Hyperparameters& model) {
+  constexpr std::int64_t kMostPieces = 4096;
+  if (count <= kMostPieces) return;
+  fail(ErrorCode::Unsupported,
+       "{}: it gives a tensor {} heads or parts, and at most {} are reordered",
+       model.text_config().file(), grouped(count), grouped(kMostPieces));
+}
+
+/// The stretches of the Hub's axis, in the order that GGUF has them in.
+std::vector<Range> regrouped_order(const Transform& regroup, std::int64_t length,
+                                   const Hyperparameters& model) {
+  const std::int64_t groups = model.evaluate(regroup.groups);
+  const std::int64_t repeats = model.evaluate(regroup.repeats);
+  const Shape parts = model.shape(regroup.sizes);
+  require_few_pieces(groups * repeats, model);
+  const std::int64_t start = model.evaluate(regroup.start);
+  const std::int64_t group = (length - start) / groups;
+  if (group * groups != length - start || repeats == 0 ||
+      group != repeats * std::reduce(parts.begin(), parts.end())) {
+    fail(ErrorCode::Malformed, "{}: {} is {}, which does not divide the heads evenly",
+         model.text_config().file(), regroup.groups, groups);
+  }
+  std::vector<Range> order;
+  if (start != 0) order.push_back({0, start});
+  for (std::int64_t offset = 0, part = 0; offset < group; ++part) {
+    const std::int64_t count = parts[part % parts.size()];
+    for (std::int64_t i = 0; i < groups; ++i) order.push_back({start + i * group + offset, count});
+    offset += count;
+  }
+  return order;
+}
+
+/// The stretches of a reordered axis, in the order that they came from.
+std::vector<Range> inverse_of(const std::vector<Range>& order) {
+  std::map<std::int64_t, Range> by_origin;
+  std::int64_t position = 0;
+  for (const Range& range : order) {
+    by_origin[range.start] = {std::exchange(position, position + range.count), range.count};
+  }
+  std::vector<Range> inverse;
+  inverse.reserve(order.size());
+  for (const auto& [origin, range] : by_origin) inverse.push_back(range);
+  return inverse;
+}
+
+StepPtr reordered(const StepPtr& values, std::size_t axis, const std::vector<Range>& order) {
+  if (std::ranges::is_sorted(order, {}, &Range::start)) return values;
+  std::vector<StepPtr> pieces;
+  pieces.reserve(order.size());
+  for (const Range& range : order) pieces.push_back(piece_of(values, axis, range));
+  return joined(std::move(pieces), axis);
+}
+
+StepPtr reshaped(const StepPtr& values, const Shape& shape, const Hyperparameters& model) {
+  const Shape& from = values->shape();
+  const auto long_axes = [](const Shape& each) {
+    return std::ssize(each) - std::ranges::count(each, 1);
+  };
+  if (long_axes(from) == long_axes(shape)) {
+    const bool keeps_blocks = from.back() == shape.back();
+    return engine::reshape_step(keeps_blocks || values->type().block_elements == 1
+                                    ? values
+                                    : engine::cast_step(values, DType::F32),
+                                shape);
+  }
+  const bool divides = shape.size() > from.size();
+  const std::int64_t count = (divides ? shape : from).front();
+  require_few_pieces(count, model);
+  std::vector<StepPtr> pieces;
+  for (std::int64_t i = 0; i < count; ++i) {
+    pieces.push_back(divides ? piece_of(values, 0, {i * shape[1], shape[1]})
+                             : unstacked(values, i));
+  }
+  return divides ? stacked(std::move(pieces)) : joined(std::move(pieces), 0);
+}
+
+StepPtr applied(const Transform& transform, const StepPtr& values, const Hyperparameters& model) {
+  const Shape& shape = values->shape();
+  switch (transform.kind) {
+    case AddOne:
+      return mapped(values, [](float value) { return value + 1; });
+    case NegateExponential:
+      return mapped(values, [](float value) { return -std::exp(value); });
+    case InterleaveHeadHalves:
+      return with_halves_interleaved(values, model.size(keys::kHeadDim.key));
+    case Regroup:
+      return reordered(values, transform.axis,
+                       regrouped_order(transform, shape[transform.axis], model));
+    case Reshape:
+      return reshaped(values, model.shape(transform.sizes), model);
+    case Transpose:
+      return transposed(values);
+    case DropRows:
+      break;
+  }
+  const std::int64_t dropped = model.evaluate(transform.sizes);
+  return piece_of(values, 0, {dropped, shape.front() - dropped});
+}
+
+/// `shape` is the result's.
+StepPtr undone(const Transform& transform, const StepPtr& values, const Shape& shape,
+               const Hyperparameters& model) {
+  switch (transform.kind) {
+    case AddOne:
+      return mapped(values, [](float value) { return value - 1; });
+    case NegateExponential:
+      return mapped(values, [](float value) { return std::log(-value); });
+    case InterleaveHeadHalves:
+      return with_halves_separated(values, model.size(keys::kHeadDim.key));
+    case Regroup:
+      return reordered(values, transform.axis,
+                       inverse_of(regrouped_order(transform, shape[transform.axis], model)));
+    case Reshape:
+      return reshaped(values, shape, model);
+    case Transpose:
+      return transposed(values);
+    case DropRows:
+      break;
+  }
+  return joined({zero_rows(*values, model.evaluate(transform.sizes)), values}, 0);
 }
 
 }  // namespace
 
-constinit const Transform kAddOne{added<1>, added<-1>};
-constinit const Transform kInterleaveHeadHalves{shuffled<Interleaved>, shuffled<Separated>};
+Transforms of_bias(Transforms transforms) {
+  std::erase_if(transforms, [](const Transform& each) {
+    return each.kind != InterleaveHeadHalves && (each.kind != Regroup || each.axis != 0);
+  });
+  return transforms;
+}
+
+Shape transformed_shape(Shape shape, const Transforms& transforms, const Hyperparameters& model) {
+  for (const Transform& each : transforms) {
+    if (each.kind == Reshape) shape = model.shape(each.sizes);
+    if (each.kind == Transpose) std::swap(shape[shape.size() - 2], shape.back());
+    if (each.kind == DropRows) shape.front() -= model.evaluate(each.sizes);
+  }
+  return shape;
+}
+
+StepPtr transformed(StepPtr values, const Transforms& transforms, const Hyperparameters& model) {
+  for (const Transform& each : transforms) values = applied(each, values, model);
+  return values;
+}
+
+StepPtr untransformed(StepPtr values, const Shape& shape, std::span<const Transform> transforms,
+                      const Hyperparameters& model) {
+  if (transforms.empty()) return values;
+  const Transform& first = transforms.front();
+  values = untransformed(std::move(values), transformed_shape(shape, {first}, model),
+                         transforms.subspan(1), model);
+  return undone(first, values, shape, model);
+}
 
 }  // namespace loadstone::models

@@ -1,25 +1,24 @@
 #include "loadstone/architectures.h"
 
 #include <algorithm>
+#include <array>
 
 #include "models/family.h"
 
 namespace loadstone::models {
 namespace {
 
-std::string kind_of_family(const Family& family) {
-  if (!family.is_decoder) return "embedding";
-  return family.has_experts() ? "experts" : "dense";
-}
+constexpr std::array<const char*, 5> kFamilyKinds{"dense", "experts", "hybrid", "embedding",
+                                                  "vision"};
 
 Architecture architecture_of_family(const Family& family) {
-  const auto is_cut = [](const TensorRow& row) { return row.cut != Cut::None; };
+  const auto is_cut = [](const TensorRow& row) { return row.cut.axis >= 0; };
   return {.name = std::string(family.name),
           .title = std::string(family.title),
-          .kind = kind_of_family(family),
+          .kind = kFamilyKinds.at(static_cast<std::size_t>(family.kind)),
           .model_types = {family.model_types.begin(), family.model_types.end()},
           .gguf = std::string(family.llama_cpp.name),
-          .loads_as_decoder = family.is_decoder && !family.has_experts(),
+          .loads_as_decoder = family.fits_config && !family.has_experts(),
           .shards = std::ranges::any_of(family.tensors, is_cut)};
 }
 

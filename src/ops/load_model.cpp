@@ -5,11 +5,13 @@
 #include "core/stop.h"
 #include "loadstone/model_gguf.h"
 #include "models/binder.h"
-#include "models/common_blocks.h"
+#include "models/blocks/decoder.h"
 #include "models/config.h"
 #include "models/decoder_rows.h"
 #include "models/guesses.h"
+#include "models/layouts.h"
 #include "models/model.h"
+#include "ops/gguf/from_gguf.h"
 
 namespace loadstone::models {
 namespace {
@@ -20,21 +22,16 @@ Checkpoint opened_with_warnings(const Input& input, const LoadOptions& options) 
   return checkpoint;
 }
 
-/// The model with the names and values that today's transformers gives it.
-Model in_hub_convention(const Checkpoint& checkpoint) {
-  Model model(is_gguf_model(checkpoint) ? from_gguf(checkpoint) : checkpoint);
-  if (model.family() == nullptr || model.family()->older_suffixes.empty()) return model;
-  return Model(model.checkpoint().rename([&](std::string name) {
-    for (const auto& [older, newer] : model.family()->older_suffixes) {
-      if (name.ends_with(older)) name.replace(name.size() - older.size(), older.size(), newer);
-    }
-    return name;
-  }));
+/// The model with the names and values that the tables describe.
+Model standard_model(const Checkpoint& checkpoint) {
+  return is_gguf_model(checkpoint) ? Model(ops::standard_from_gguf(checkpoint))
+                                   : in_standard_layout(Model(checkpoint));
 }
 
-void warn_of_extras(const Model& model, const LoadOptions& options) {
+void warn_of_extras(const Model& model, const std::vector<Extras>& all,
+                    const LoadOptions& options) {
   if (!options.on_warning) return;
-  for (const Extras& extras : model.extras()) {
+  for (const Extras& extras : all) {
     const std::size_t count = model.checkpoint().filter(extras.globs).size();
     if (count == 0) continue;
     options.on_warning({WarningCode::Ignored,
@@ -52,13 +49,18 @@ Config config_for_decoder(const Model& model, const std::optional<Config>& given
        model.checkpoint().name(), config.architecture);
 }
 
+Decoder decoder_beside_extras(const Model& model, const Scope& root, const Config& config) {
+  for (const Extras& extras : model.extras()) root.ignore(extras.globs);
+  return {root, config};
+}
+
 }  // namespace
 
 ModelWeights load_model(const Input& input, const LoadOptions& options) {
   const StopScope scope(options.stop);
-  const Model model = in_hub_convention(opened_with_warnings(input, options));
+  const Model model = standard_model(opened_with_warnings(input, options));
   ModelBinder binder(model);
-  warn_of_extras(model, options);
+  warn_of_extras(model, binder.extras(), options);
   return Scope(binder.settle_stored_head(without_zero_biases(model, options), options), options)
       .bind(binder);
 }
@@ -66,7 +68,7 @@ ModelWeights load_model(const Input& input, const LoadOptions& options) {
 std::uint64_t plan_model(const Input& input, const LoadOptions& options) {
   const StopScope scope(options.stop);
   const Model model =
-      in_hub_convention(open(input, {.stop = options.stop, .on_warning = options.on_warning}));
+      standard_model(open(input, {.stop = options.stop, .on_warning = options.on_warning}));
   return binding::Planner::plan_untouched(without_zero_biases(model, {}, false), options,
                                           ModelBinder(model));
 }
@@ -74,10 +76,10 @@ std::uint64_t plan_model(const Input& input, const LoadOptions& options) {
 Decoder load_decoder(const Input& input, const LoadOptions& options,
                      const std::optional<Config>& config) {
   const StopScope scope(options.stop);
-  const Model model = in_hub_convention(opened_with_warnings(input, options));
+  const Model model = standard_model(opened_with_warnings(input, options));
   Config chosen = config_for_decoder(model, config);
-  warn_of_extras(model, options);
-  const auto make = [&](const Scope& root) { return Decoder(root, chosen); };
+  warn_of_extras(model, model.extras(), options);
+  const auto make = [&](const Scope& root) { return decoder_beside_extras(model, root, chosen); };
   const TensorRows& rows = decoder_rows(chosen.sandwich_norms);
   const ModuleNames names =
       ModuleNames::found_in(model.checkpoint().names(), rows, kUsualBodyPrefix);
@@ -92,11 +94,12 @@ std::uint64_t plan_decoder(const Input& input, const LoadOptions& options,
                            const std::optional<Config>& config) {
   const StopScope scope(options.stop);
   const Model model =
-      in_hub_convention(open(input, {.stop = options.stop, .on_warning = options.on_warning}));
+      standard_model(open(input, {.stop = options.stop, .on_warning = options.on_warning}));
   const Config chosen = config_for_decoder(model, config);
   const Checkpoint wanted = config ? model.checkpoint() : without_zero_biases(model, {}, false);
-  return binding::Planner::plan_untouched(wanted, options,
-                                          [&](const Scope& root) { return Decoder(root, chosen); });
+  return binding::Planner::plan_untouched(wanted, options, [&](const Scope& root) {
+    return decoder_beside_extras(model, root, chosen);
+  });
 }
 
 }  // namespace loadstone::models

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/messages.h"
-#include "models/common_keys.h"
+#include "models/blocks/keys.h"
 #include "models/config.h"
 #include "models/model.h"
 #include "schemes/scheme.h"
@@ -11,45 +11,116 @@
 namespace loadstone::models {
 namespace {
 
-struct HeadCounts {
-  std::int64_t queries;
-  std::int64_t keys;
+/// Makes the rules for one model and one number of ranks.
+class RuleMaker {
+ public:
+  RuleMaker(const Model& model, int world_size)
+      : model_(model), sizes_(model.hyperparameters()), world_size_(world_size) {
+    check_config(sizes_);
+    if (world_size < 1) {
+      fail(ErrorCode::InvalidArgument, "{}: a world cannot have size {}", model.checkpoint().name(),
+           world_size);
+    }
+  }
+
+  std::vector<ShardRule> make() && {
+    const Family& family = sizes_.family();
+    // Where layers differ in size, each has rules of its own.
+    const bool layers_differ =
+        std::ranges::any_of(family.keys, [](const KeyRow& row) { return row.in_layer != nullptr; });
+    for (int layer = layers_differ ? 0 : -1; layer < (layers_differ ? sizes_.layer_count() : 0);
+         ++layer) {
+      for (const TensorRow& row : family.tensors) {
+        if (row.is_per_layer()) add_row(row, layer);
+      }
+    }
+    for (const StackRow& stack : family.stacks) add_stack(stack);
+    for (const TensorRow& row : family.tensors) {
+      if (!row.is_per_layer()) add_row(row, -1);
+    }
+    return std::move(rules_);
+  }
+
+ private:
+  /// How many parts of an axis stay whole, where `key` counts its heads.
+  std::int64_t whole_parts(std::string_view key, int layer) const {
+    if (key.empty()) return 0;
+    const std::int64_t count = sizes_.size(key, layer);
+    if (key != keys::kHeads.key && key != keys::kKeyHeads.key) {
+      if (world_size_ <= count) return count;
+      fail(ErrorCode::Unsupported, "{}: {} is {}, so there can be at most so many ranks",
+           model_.checkpoint().name(), key, count);
+    }
+    const std::int64_t heads = sizes_.size(keys::kHeads.key, layer);
+    const std::int64_t key_heads = sizes_.size(keys::kKeyHeads.key, layer);
+    if (world_size_ > key_heads && (world_size_ % key_heads != 0 || heads % world_size_ != 0)) {
+      fail(ErrorCode::Unsupported,
+           "{0}: {1} heads with {2} KV heads cannot be shared out among {3} ranks; use at most {2} "
+           "ranks, or a multiple of {2} that divides {1}",
+           model_.checkpoint().name(), heads, key_heads, world_size_);
+    }
+    // The query heads of one KV head stay together, unless several ranks have that KV head.
+    return world_size_ <= key_heads ? key_heads : count;
+  }
+
+  bool is_stored(const std::string& glob) const {
+    return std::ranges::any_of(model_.checkpoint().infos(), Selector(glob));
+  }
+
+  void add(std::string glob, int axis, const std::vector<Segment>& segments) {
+    if (is_stored(glob)) rules_.push_back({std::move(glob), axis, segments});
+  }
+
+  void add_row(const TensorRow& row, int layer) {
+    const Cut& cut = row.cut;
+    const std::string module = model_.names().glob(row, layer);
+    const std::string weight = row.is_parameter ? module : module + ".weight";
+    if (cut.axis < 0 || !is_stored(row.is_parameter ? module : module + ".*")) return;
+    if (model_.is_gguf()) require_same_order(row);
+    std::vector<Segment> segments;
+    for (const Cut::Part& part : cut.parts) {
+      segments.push_back({sizes_.evaluate(part.length, layer), whole_parts(part.heads, layer)});
+    }
+    if (segments.empty() && row.is_per_layer()) {
+      segments.push_back({sizes_.shape_of({&row, layer})[cut.axis], whole_parts(cut.heads, layer)});
+    }
+    const int stack = model_.is_gguf() && row.is_per_expert() ? 1 : 0;
+    add(weight, row.is_conv1d && !model_.is_gguf() ? 1 - cut.axis : cut.axis + stack, segments);
+    if (cut.axis == 0) add(module + ".bias", stack, segments);
+  }
+
+  void add_stack(const StackRow& stack) {
+    const TensorRow& row = *sizes_.family().tensor(stack.roles.front());
+    const std::int64_t length = sizes_.shape_of({&row})[row.cut.axis];
+    std::vector<Segment> segments(stack.roles.size(), Segment{length});
+    if (stack.alternates) segments = {{length * std::ssize(stack.roles), length}};
+    add(model_.names().in_body(stack.name, -1),
+        stack.is_transposed ? 2 - row.cut.axis : 1 + row.cut.axis, segments);
+    if (row.cut.axis == 0 && !stack.bias.empty())
+      add(model_.names().in_body(stack.bias, -1), 1, segments);
+  }
+
+  /// A row's cut describes the Hub's order of heads.
+  void require_same_order(const TensorRow& row) const {
+    const auto keeps_heads = [](const Transform& each) {
+      return each.kind == Transform::Kind::InterleaveHeadHalves;
+    };
+    if (std::ranges::all_of(row.transforms, keeps_heads)) return;
+    fail(ErrorCode::Unsupported,
+         "{}: GGUF has the {} of {} in another order or shape; shard its from_gguf view",
+         model_.checkpoint().name(), row.role, sizes_.family().name);
+  }
+
+  const Model& model_;
+  const Hyperparameters& sizes_;
+  int world_size_;
+  std::vector<ShardRule> rules_;
 };
 
-HeadCounts heads_shared_out(const Model& model, int world_size) {
-  const Hyperparameters& sizes = model.hyperparameters();
-  if (model.family()->is_decoder) decoder_config(sizes);  // For its checks.
-  const std::int64_t heads = sizes.size(keys::kHeads.key);
-  const bool has_key_heads = model.family()->key(keys::kKeyHeads.key) != nullptr;
-  const std::int64_t key_heads = has_key_heads ? sizes.size(keys::kKeyHeads.key) : heads;
-  if (world_size < 1) {
-    fail(ErrorCode::InvalidArgument, "{}: a world cannot have size {}", model.checkpoint().name(),
-         world_size);
-  }
-  if (world_size > key_heads && (world_size % key_heads != 0 || heads % world_size != 0)) {
-    fail(ErrorCode::Unsupported,
-         "{0}: {1} heads with {2} KV heads cannot be shared out among {3} ranks; use at most {2} "
-         "ranks, or a multiple of {2} that divides {1}",
-         model.checkpoint().name(), heads, key_heads, world_size);
-  }
-  // The query heads of one KV head stay together, unless several ranks have that KV head.
-  return {world_size <= key_heads ? key_heads : heads, key_heads};
-}
-
-void add_rules(const Model& model, const TensorRow& row, const HeadCounts& heads,
-               std::vector<ShardRule>& rules) {
-  const int axis = row.cut == Cut::Columns || row.cut == Cut::QueryHeadColumns ? 1 : 0;
-  std::vector<Segment> segments;
-  if (row.is_per_layer()) {
-    Segment& segment = segments.emplace_back(Segment{model.hyperparameters().shape_of(row)[axis]});
-    if (row.cut == Cut::KeyHeadRows) segment.heads = heads.keys;
-    if (row.cut == Cut::QueryHeadRows || row.cut == Cut::QueryHeadColumns)
-      segment.heads = heads.queries;
-  }
-  const int stack = model.is_gguf() && row.is_per_expert() ? 1 : 0;
-  const std::string module = model.names().glob(row);
-  rules.push_back({module + ".weight", axis + stack, segments});
-  if (axis == 0) rules.push_back({module + ".bias", stack, segments});
+bool is_biases_of_stack(const Model& model, const std::string& name) {
+  return std::ranges::any_of(model.family()->stacks, [&](const StackRow& stack) {
+    return layer_named(stack.bias, model.bare(name)).has_value();
+  });
 }
 
 /// A matrix of a layer that stayed whole beside others that are cut would give wrong sums.
@@ -58,9 +129,9 @@ void require_covered(const Model& model, const std::vector<ShardRule>& rules) {
   globs.reserve(rules.size());
   for (const ShardRule& rule : rules) globs.push_back(rule.glob);
   const Selector is_cut(std::move(globs));
-  const std::string any_layer =
-      model.names().glob(*std::ranges::find_if(model.family()->tensors, &TensorRow::is_per_layer));
-  const Checkpoint layers = model.checkpoint().filter(any_layer.substr(0, any_layer.find('*') + 1));
+  const Selector is_buffer(model.family()->buffers);
+  const Checkpoint layers =
+      model.checkpoint().filter(model.names().layer_prefix(model.family()->tensors, -1) + '*');
   for (const TensorInfo& info : layers.infos()) {
     const schemes::Scheme* scheme = schemes::find_scheme(info.quantization);
     if (scheme != nullptr && scheme->cut == nullptr) {
@@ -70,7 +141,10 @@ void require_covered(const Model& model, const std::vector<ShardRule>& rules) {
     }
     const bool follows_its_weight = scheme != nullptr && !info.name.ends_with(".weight");
     if (info.shape.size() < 2 || follows_its_weight || is_cut(info)) continue;
-    if (const auto slot = model.slot_of(info.name); slot && slot->row->cut == Cut::None) continue;
+    const std::optional<Slot> slot = model.slot_of(info.name);
+    const bool stays_whole = slot ? slot->row->cut.axis < 0 || info.name.ends_with(".bias")
+                                  : is_biases_of_stack(model, info.name) || is_buffer(info);
+    if (stays_whole) continue;
     fail(ErrorCode::Unsupported, "{}: no built-in rule cuts tensor {}; give rules of your own",
          layers.name(), in_quotes(info.name));
   }
@@ -80,17 +154,7 @@ void require_covered(const Model& model, const std::vector<ShardRule>& rules) {
 
 std::vector<ShardRule> tensor_parallel_rules(const Checkpoint& checkpoint, int world_size) {
   const Model model(checkpoint);
-  const HeadCounts heads = heads_shared_out(model, world_size);
-  std::vector<ShardRule> rules;
-  for (const bool in_layers : {true, false}) {
-    for (const TensorRow& row : model.family()->tensors) {
-      if (row.cut != Cut::None && row.is_per_layer() == in_layers)
-        add_rules(model, row, heads, rules);
-    }
-  }
-  std::erase_if(rules, [&](const ShardRule& rule) {
-    return std::ranges::none_of(checkpoint.infos(), Selector(rule.glob));
-  });
+  std::vector<ShardRule> rules = RuleMaker(model, world_size).make();
   require_covered(model, rules);
   if (rules.empty()) {
     fail(ErrorCode::TensorNotFound,

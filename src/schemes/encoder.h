@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <set>
 #include <string>
 
 #include "engine/catalog.h"
@@ -16,8 +17,7 @@ enum class WeightClass : std::uint8_t {
   Embedding,
   Head,
   Keys,
-  Values,
-  FusedQkv,
+  Values,  ///< Alone, or fused with others.
   AttentionOutput,
   Down,
   Router,
@@ -33,6 +33,7 @@ struct WeightTraits {
 
 struct ModelTraits {
   int layers = 0;
+  std::set<int> layers_with_values{};
   bool stores_head = false;
   std::int64_t experts = 0;
   bool is_70b = false;       ///< Whether llama.cpp takes it for one of its models of that size.

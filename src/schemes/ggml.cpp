@@ -60,10 +60,16 @@ class EncodedBlocks final : public DerivedStep {
 DType dtype_in_mix(const Shape& shape, const WeightTraits& weight, const ModelTraits& model) {
   using enum DType;
   // The first and the last eighth of the layers, and every third one between.
-  const int eighth = model.layers / 8;
-  const int layer = std::max(weight.layer, 0);
+  // For the values, only the layers that have them count.
+  const std::set<int>& with_values = model.layers_with_values;
+  const bool is_values = weight.kind == WeightClass::Values;
+  const std::int64_t layers = is_values ? std::ssize(with_values) : model.layers;
+  const std::int64_t layer =
+      is_values ? std::distance(with_values.begin(), with_values.lower_bound(weight.layer))
+                : std::max(weight.layer, 0);
+  const std::int64_t eighth = layers / 8;
   const bool needs_more_bits =
-      layer < eighth || layer >= 7 * model.layers / 8 || (layer - eighth) % 3 == 2;
+      layer < eighth || layer >= 7 * layers / 8 || (layer - eighth) % 3 == 2;
   const bool has_eight_experts = model.experts == 8;
   if (weight.kind == (model.stores_head ? WeightClass::Head : WeightClass::Embedding)) {
     return has_whole_rows(Q6_K, shape) ? Q6_K : Q8_0;
@@ -75,8 +81,6 @@ DType dtype_in_mix(const Shape& shape, const WeightTraits& weight, const ModelTr
       return model.is_70b ? Q5_K : Q4_K;
     case WeightClass::Down:
       return needs_more_bits ? Q6_K : Q4_K;
-    case WeightClass::FusedQkv:
-      return Q5_K;
     case WeightClass::Keys:
       return has_eight_experts ? Q8_0 : Q4_K;
     case WeightClass::AttentionOutput:

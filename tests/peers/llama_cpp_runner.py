@@ -1,8 +1,9 @@
 """Asks llama.cpp's library about a model: llama_cpp_runner.py LIBRARY MODEL LOGITS < REQUEST
 
 The request is JSON with `texts` to tokenize and `tokens` to run. The answer is printed as JSON, and
-the logits of every position go to a file. It is a program because llama.cpp aborts on bad models,
-and brings an OpenMP of its own. The structs are those of the build that `scripts/setup` pins.
+the logits of every position go to a file, or with `embeds` what the model's pooling gives. It is a
+program because llama.cpp aborts on bad models, and brings an OpenMP of its own. The structs are
+those of the build that `scripts/setup` pins.
 """
 
 import json
@@ -21,6 +22,8 @@ from ctypes import (
     string_at,
 )
 from pathlib import Path
+
+UNPOOLED, RANK = 0, 4
 
 
 class ModelParameters(Structure):
@@ -78,7 +81,7 @@ def spell(vocabulary, tokens):
     return data.decode(errors="replace")
 
 
-def logits(model, size, tokens):
+def outputs(model, size, tokens, embeds):
     parameters = call("context_default_params", ContextParameters)
     parameters.context = parameters.batch = parameters.micro_batch = max(256, len(tokens))
     parameters.threads[:] = (2, 2)
@@ -86,10 +89,17 @@ def logits(model, size, tokens):
     parameters.cache_types[:] = (0, 0)  # F32
     context = call("init_from_model", Handle, model, parameters)
     assert context
+    call("set_embeddings", None, context, embeds)
     count = len(tokens)
     batch = Batch(count, (c_int32 * count)(*tokens), wants_logits=(c_int8 * count)(*[1] * count))
     assert call("decode", c_int32, context, batch) == 0
-    return string_at(call("get_logits", POINTER(c_char), context), 4 * count * size)
+    if not embeds:
+        return string_at(call("get_logits", POINTER(c_char), context), 4 * count * size)
+    pooling = call("pooling_type", c_int32, context)
+    size = call("model_n_cls_out" if pooling == RANK else "model_n_embd_out", c_int32, model)
+    if pooling == UNPOOLED:
+        return string_at(call("get_embeddings", POINTER(c_char), context), 4 * count * size)
+    return string_at(call("get_embeddings_seq", POINTER(c_char), context, 0), 4 * size)
 
 
 def answer(path, logits_path, request):
@@ -100,7 +110,7 @@ def answer(path, logits_path, request):
     vocabulary = call("model_get_vocab", Handle, model)
     size = call("vocab_n_tokens", c_int32, vocabulary)
     if request["tokens"]:
-        Path(logits_path).write_bytes(logits(model, size, request["tokens"]))
+        Path(logits_path).write_bytes(outputs(model, size, request["tokens"], request["embeds"]))
     tokens = [tokenize(vocabulary, text) for text in request["texts"]]
     templates = {
         name: call("model_chat_template", c_char_p, model, name and name.encode())

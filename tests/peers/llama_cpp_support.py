@@ -69,19 +69,21 @@ GEMMA = {
 }
 
 
-def ask(model, texts=(), tokens=()):
+def ask(model, texts=(), tokens=(), embeds=False):
     """What llama.cpp makes of a file: see llama_cpp_runner.py."""
     runner = Path(__file__).with_name("llama_cpp_runner.py")
     with tempfile.NamedTemporaryFile() as logits:
         result = subprocess.run(
             [sys.executable, "-S", runner, LLAMA_CPP / "lib/libllama.so", model, logits.name],
-            input=json.dumps({"texts": texts, "tokens": tokens}).encode(),
+            input=json.dumps({"texts": texts, "tokens": tokens, "embeds": embeds}).encode(),
             capture_output=True,
             timeout=300,
             check=False,
         )
         assert result.returncode == 0, result.stderr.decode(errors="replace")[-2000:]
         values = torch.from_numpy(np.fromfile(logits.name, np.float32))
+    if embeds:
+        return SimpleNamespace(**json.loads(result.stdout), embeddings=values)
     return SimpleNamespace(**json.loads(result.stdout), logits=values.view(len(tokens) or 1, -1))
 
 

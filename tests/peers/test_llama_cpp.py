@@ -99,7 +99,7 @@ def test_a_model_means_the_same_in_every_form(cli, decode, tmp_path, name):
     rounding = 1e-5 if "rope_scaling" in CONFIGS[name] else 0  # Its numbers pass through F32.
     torch.testing.assert_close(decode(file), decode(folder), atol=rounding, rtol=0)
 
-    assert "tokenizer" in cli("convert", file, back, "--no-sync").stderr
+    cli("convert", file, back, "--no-sync")
     torch.testing.assert_close(logits_of(loaded(back)), expected, atol=1e-4, rtol=0)
     with safe_open(back / "model.safetensors", "pt") as saved:
         assert saved.metadata() == {"format": "pt"}

@@ -1,6 +1,4 @@
-#include "models/common_blocks.h"
-#include "models/common_keys.h"
-#include "models/transforms.h"
+#include "models/blocks/decoder.h"
 
 namespace loadstone::models {
 
@@ -10,29 +8,22 @@ Family llama_family() {
           .title = "Llama",
           .model_types = {"llama"},
           .usual_class = "LlamaForCausalLM",
-          .class_prefixes = {"LlamaFor", "LLaMAFor", "LlamaModel"},
-          .keys = {kVocabSize.with_default("32000"),
-                   kLayers.with_default("32"),
-                   kPositions.with_default("2048"),
-                   kHiddenSize.with_default("4096"),
-                   kMlpSize.with_default("11008"),
-                   kHeads.with_default("32"),
-                   kKeyHeads,
-                   kHeadDim,
-                   kRmsNormEps,
-                   kActivation,
-                   kTied,
-                   kAttentionBias,
-                   {.key = "mlp_bias", .type = KeyType::Flag, .fallback = "false"},
-                   kRopeTheta},
+          .other_classes = {"LLaMAFor"},
+          .keys = decoder_keys({.vocab_size = "32000",
+                                .layers = "32",
+                                .positions = "2048",
+                                .hidden_size = "4096",
+                                .mlp_size = "11008",
+                                .heads = "32"},
+                               {kAttentionBias, kMlpBias}),
           .tensors = llama_rows({.qkv_bias = kAttentionBias.key,
                                  .output_bias = kAttentionBias.key,
-                                 .mlp_bias = "mlp_bias",
-                                 .queries_and_keys = &kInterleaveHeadHalves}),
+                                 .mlp_bias = kMlpBias.key,
+                                 .queries_and_keys = {kInterleaveHeadHalves}}),
+          .fits_config = true,
           .llama_cpp = {.name = "llama",
-                        .translation = Translation::Always,
-                        .has_rope_divisors = true,
-                        .has_any_bias = true,
+                        .on_failure = OnFailure::Fails,
+                        .rope_tensors = RopeTensors::Llama3,
                         .layers_of_70b = 80,
                         .only_grouped_queries_are_70b = true}};
 }

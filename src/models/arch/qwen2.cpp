@@ -1,5 +1,4 @@
-#include "models/common_blocks.h"
-#include "models/common_keys.h"
+#include "models/blocks/decoder.h"
 
 namespace loadstone::models {
 
@@ -9,17 +8,19 @@ Family qwen2_family() {
           .title = "Qwen2",
           .model_types = {"qwen2"},
           .usual_class = "Qwen2ForCausalLM",
-          .class_prefixes = {"Qwen2For", "Qwen2Model"},
-          .keys = {kVocabSize.with_default("151936"), kLayers.with_default("32"),
-                   kPositions.with_default("32768"), kHiddenSize.with_default("4096"),
-                   kMlpSize.with_default("22016"), kHeads.with_default("32"),
-                   kKeyHeads.with_default("32"), kHeadDim, kRmsNormEps, kActivation, kTied,
-                   kRopeTheta, kUsesWindow, kWindow, kFirstWindowedLayer, kLayerTypes},
+          .keys = decoder_keys(
+              {.vocab_size = "151936",
+               .layers = "32",
+               .positions = "32768",
+               .hidden_size = "4096",
+               .mlp_size = "22016",
+               .heads = "32",
+               .key_heads = "32"},
+              {kFillingHeadDim, kUsesWindow, kWindow, kFirstWindowedLayer, kLayerTypes}),
           .tensors = llama_rows({.qkv_bias = kAlwaysBiased}),
-          .llama_cpp = {.name = "qwen2",
-                        .translation = Translation::Always,
-                        .heads_fill_hidden_size = true,
-                        .layers_of_70b = 80}};
+          .layer_types = {.is_full = is_before_windows},
+          .fits_config = true,
+          .llama_cpp = {.name = "qwen2", .on_failure = OnFailure::Fails, .layers_of_70b = 80}};
 }
 
 }  // namespace loadstone::models

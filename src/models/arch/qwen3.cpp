@@ -1,24 +1,43 @@
-#include "models/common_blocks.h"
-#include "models/common_keys.h"
+#include "models/blocks/decoder.h"
 
 namespace loadstone::models {
+namespace {
+
+/// Qwen3-Reranker was trained to answer this. llama.cpp fills in the two texts.
+constexpr std::string_view kQwen3RankingPrompt =
+    "<|im_start|>system\nJudge whether the Document meets the requirements based on the Query and "
+    "the Instruct provided. Note that the answer can only be \"yes\" or \"no\".<|im_end|>\n"
+    "<|im_start|>user\n<Instruct>: Given a web search query, retrieve relevant passages that "
+    "answer the query\n<Query>: {query}\n<Document>: {document}<|im_end|>\n"
+    "<|im_start|>assistant\n<think>\n\n</think>\n\n";
+
+}  // namespace
 
 Family qwen3_family() {
   using namespace keys;
-  return {.name = "qwen3",
-          .title = "Qwen3",
-          .model_types = {"qwen3"},
-          .usual_class = "Qwen3ForCausalLM",
-          .class_prefixes = {"Qwen3For", "Qwen3Model"},
-          .keys = {kVocabSize.with_default("151936"), kLayers.with_default("32"),
-                   kPositions.with_default("32768"), kHiddenSize.with_default("4096"),
-                   kMlpSize.with_default("22016"), kHeads.with_default("32"),
-                   kKeyHeads.with_default("32"), kHeadDim.with_default("128"), kRmsNormEps,
-                   kActivation, kTied, kAttentionBias, kRopeTheta, kUsesWindow, kWindow,
-                   kFirstWindowedLayer, kLayerTypes},
-          .tensors = llama_rows(
-              {.qkv_bias = kAttentionBias.key, .output_bias = kAttentionBias.key, .qk_norm = true}),
-          .llama_cpp = {.name = "qwen3", .translation = Translation::Always}};
+  TensorRows rows = llama_rows(
+      {.qkv_bias = kAttentionBias.key, .output_bias = kAttentionBias.key, .qk_norm = true});
+  rows.push_back(classifier_row("score"));
+  return {
+      .name = "qwen3",
+      .title = "Qwen3",
+      .model_types = {"qwen3"},
+      .usual_class = "Qwen3ForCausalLM",
+      .keys =
+          decoder_keys({.vocab_size = "151936",
+                        .layers = "32",
+                        .positions = "32768",
+                        .hidden_size = "4096",
+                        .mlp_size = "22016",
+                        .heads = "32",
+                        .key_heads = "32",
+                        .head_dim = "128"},
+                       {kNoAttentionBias, kUsesWindow, kWindow, kFirstWindowedLayer, kLayerTypes}),
+      .tensors = rows,
+      .layer_types = {.is_full = is_before_windows},
+      .fits_config = true,
+      .llama_cpp = {
+          .name = "qwen3", .on_failure = OnFailure::Fails, .ranking_prompt = kQwen3RankingPrompt}};
 }
 
 }  // namespace loadstone::models

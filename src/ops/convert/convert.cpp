@@ -9,6 +9,7 @@
 #include "io/file_sink.h"
 #include "io/wait_notices.h"
 #include "loadstone/save.h"
+#include "models/model.h"
 #include "ops/convert/metadata_edits.h"
 #include "ops/convert/names.h"
 #include "ops/convert/steps.h"
@@ -80,7 +81,9 @@ ConvertedView plan_conversion(const Input& source, const std::filesystem::path& 
   const Checkpoint opened =
       open(source, {.format = options.format, .limits = options.limits, .stop = options.stop});
   warnings.report_all_of(opened);
-  const Checkpoint picked = pick_tensors(opened, options, warnings);
+  const Checkpoint picked =
+      pick_tensors(options.architecture ? models::as_family(opened, *options.architecture) : opened,
+                   options, warnings);
   const ConvertTarget target = resolve_target(destination, options);
   ConvertedView converted = apply_steps(picked, target, options, warnings);
   require_target_holds(target, converted.view, options);

@@ -7,6 +7,7 @@
 
 #include "core/messages.h"
 #include "loadstone/model_gguf.h"
+#include "models/layouts.h"
 #include "models/model.h"
 #include "models/tokenizer/tokenizer.h"
 #include "ops/convert/names.h"
@@ -16,7 +17,6 @@ namespace loadstone::ops {
 namespace {
 
 using models::Family;
-using models::Translation;
 
 /// Null for a model of no known family. Throws for a broken config.
 const Family* family_of(const Checkpoint& view) {
@@ -25,33 +25,29 @@ const Family* family_of(const Checkpoint& view) {
   return model.family();
 }
 
-bool is_translated(const Family& family) {
-  return family.llama_cpp.translation != Translation::Never;
-}
-bool is_decoder(const Family& family) { return family.is_decoder; }
+/// Why a model is not translated between transformers' conventions and llama.cpp's.
+struct Obstacle {
+  std::string why{};  ///< Empty if there is none.
+  /// Whether the source looks like a model, so that the caller is likely to expect one that runs.
+  bool is_unexpected = false;
+};
 
-/// `Gemma 3, Qwen3 or Llama`
-std::string titles_of_families(bool (*counts)(const Family&)) {
-  std::vector<std::string> titles;
-  for (const Family& family : models::families()) {
-    if (counts(family)) titles.emplace_back(family.title);
-  }
-  return alternatives(titles);
-}
-
-/// Says why the model cannot be translated between transformers' conventions and llama.cpp's, or
-/// gives empty text if it can.
-std::string why_tensors_stay_plain(const Checkpoint& view, const ConvertOptions& options) {
-  if (options.plain) return "--plain was given";
+Obstacle obstacle_to_translation(const Checkpoint& view, const ConvertOptions& options) {
+  if (options.plain) return {"--plain was given"};
   if (options.root || !options.include.empty() || !options.rename.empty()) {
-    return "--root, --include and --rename work on tensors, not on a model";
+    return {"--root, --include and --rename work on tensors, not on a model"};
   }
-  if (!models::is_gguf_model(view) && !engine::Catalog::of(view).origin().config()) {
-    return "the source has no config.json";
+  const models::Model model(view);
+  if (!model.is_gguf() && !model.config()) {
+    if (view.side_file("adapter_config.json"))
+      return {"the source is an adapter; give it as --lora beside its model", true};
+    return {"the source has no config.json", model.family() != nullptr};
   }
-  if (const Family* family = family_of(view); family != nullptr && is_translated(*family))
-    return {};
-  return fmt::format("the source is no {} model", titles_of_families(is_translated));
+  if (model.family() != nullptr) return {};
+  return {fmt::format("its architecture {} is none that `loadstone architectures` lists; if it is "
+                      "a look-alike of one, give --architecture",
+                      in_quotes(model.architecture().value_or(""))),
+          true};
 }
 
 /// A model of a family that is translated only where that is possible could not be.
@@ -59,30 +55,27 @@ struct Untranslatable : Error {
   explicit Untranslatable(const Error& cause) : Error(cause) {}
 };
 
+/// False for a failure of the machine or the network, after which the same call may well succeed.
+bool is_about_the_model(ErrorCode code) {
+  using enum ErrorCode;
+  return std::ranges::count(
+             std::array{Cancelled, Io, OutOfMemory, FileChanged, Network, AccessDenied}, code) == 0;
+}
+
 /// Calls `to_gguf` or `from_gguf`, and adds the way out to its errors.
-Checkpoint translate_model(Checkpoint (*translate)(const Checkpoint&), const Checkpoint& view) {
+Checkpoint translate_model(const std::function<Checkpoint(const Checkpoint&)>& translate,
+                           const Checkpoint& view) {
   try {
     return translate(view);
   } catch (const Error& error) {
-    if (error.code() == ErrorCode::Cancelled) throw;
+    if (!is_about_the_model(error.code())) throw;
     const Family* family = family_of(view);
-    if (family != nullptr && family->llama_cpp.translation == Translation::WherePossible) {
+    if (family != nullptr &&
+        family->llama_cpp.on_failure == models::OnFailure::WritesPlainTensors) {
       throw Untranslatable(error);
     }
     fail(error.code(), "{}\n  --plain would write the tensors as they are", error.what());
   }
-}
-
-/// The dtype to which transformers and MLX decode a model's scaled weights: that of its largest
-/// floating-point tensor that has no scales. Nothing if no weight has any.
-std::optional<DType> compute_dtype(const Checkpoint& view) {
-  if (std::ranges::none_of(view.infos(), has_scales)) return std::nullopt;
-  const auto size_if_plain = [](const TensorInfo& info) -> std::uint64_t {
-    const bool is_half = info.dtype == DType::F16 || info.dtype == DType::BF16;
-    return (is_half || info.dtype == DType::F32) && !has_scales(info) ? info.bytes : 0;
-  };
-  const TensorInfo& largest = *std::ranges::max_element(view.infos(), {}, size_if_plain);
-  return size_if_plain(largest) == 0 ? DType::F32 : largest.dtype;
 }
 
 /// The dtype for weights that are decoded or merged before `keep` is applied. `keep` may yet exempt
@@ -111,10 +104,14 @@ Checkpoint merge_adapter(const Checkpoint& view, const ConvertOptions& options) 
 
 Checkpoint translate_to_gguf(Checkpoint view, const ConvertTarget& target,
                              const ConvertOptions& options) {
+  view = translate_model(
+      [](const Checkpoint& model) { return with_experts_apart(models::Model(model)); }, view);
   if (options.dequantize || options.dtype || options.quantize) {
     view = decode_scaled_weights(view, options);
   }
-  require_target_holds(target, view, options);
+  // `to_gguf` decodes FP8 by itself.
+  if (std::ranges::none_of(view.infos(), is_scaled_fp8))
+    require_target_holds(target, view, options);
   return translate_model(models::to_gguf, view);
 }
 
@@ -178,9 +175,9 @@ Checkpoint tokenizer_as_files(const Checkpoint& view) {
   return catalog.view(std::move(description), {});
 }
 
-/// `obstacle` is why an earlier try could not translate the model, or empty.
+/// `failure` is why an earlier try could not translate the model, or empty.
 ConvertedView try_steps(Checkpoint view, const ConvertTarget& target, const ConvertOptions& options,
-                        const std::string& obstacle, JobWarnings& warnings) {
+                        const std::string& failure, JobWarnings& warnings) {
   const bool writes_gguf = target.kind == ConvertTarget::Kind::Gguf;
   const bool writes_folder = target.kind == ConvertTarget::Kind::ModelFolder;
   const bool was_gguf_file = view.format() == "gguf";
@@ -193,10 +190,16 @@ ConvertedView try_steps(Checkpoint view, const ConvertTarget& target, const Conv
   // An adapter has transformers' names, so a GGUF model leaves its conventions to take one.
   const bool leaves_gguf = was_gguf_model && (writes_folder || options.lora);
   const bool enters_gguf = writes_gguf && (leaves_gguf || !was_gguf_model);
-  const std::string why_plain = obstacle.empty() && (leaves_gguf || enters_gguf)
-                                    ? why_tensors_stay_plain(view, options)
-                                    : obstacle;
+  const auto [why_plain, is_unexpected] = !failure.empty() ? Obstacle{failure, true}
+                                          : leaves_gguf || enters_gguf
+                                              ? obstacle_to_translation(view, options)
+                                              : Obstacle();
   const bool translates = why_plain.empty();
+  const char* runtime = enters_gguf ? "llama.cpp" : "transformers";
+  if (is_unexpected) {
+    warnings.warn("{}{}\n  so its tensors are converted as they are, and {} will not load them",
+                  failure.empty() ? view.name() + ": " : "", why_plain, runtime);
+  }
   const bool is_for_llama_cpp = writes_gguf && !options.plain && (translates || was_gguf_model);
 
   if (leaves_gguf && translates) view = translate_model(models::from_gguf, view);
@@ -207,7 +210,7 @@ ConvertedView try_steps(Checkpoint view, const ConvertTarget& target, const Conv
 
   if (options.plain || (writes_gguf && was_gguf_file)) return {view};
   if (!translates) {
-    return {view, plain_tensors_note(enters_gguf ? "llama.cpp" : "transformers", why_plain)};
+    return {view, plain_tensors_note(runtime, why_plain.substr(0, why_plain.find('\n')))};
   }
   if (was_gguf_model && !leaves_gguf) {
     return {view,
@@ -215,13 +218,13 @@ ConvertedView try_steps(Checkpoint view, const ConvertTarget& target, const Conv
   }
   if (!writes_folder || !options.quantize) return {view};
   const Family* family = family_of(view);
-  if (family != nullptr && family->is_decoder) {
+  if (family != nullptr && family->is_causal) {
     warn_of_quantized_experts(view, warnings);
     return {view};
   }
-  return {view, fmt::format("This is no {} model. If mlx-lm stacks or transposes some of its "
-                            "weights as it loads them, --keep those.",
-                            titles_of_families(is_decoder))};
+  return {view,
+          "This is no decoder that `loadstone architectures` lists. If mlx-lm stacks or transposes "
+          "some of its weights as it loads them, --keep those."};
 }
 
 }  // namespace
@@ -231,8 +234,6 @@ ConvertedView apply_steps(const Checkpoint& view, const ConvertTarget& target,
   try {
     return try_steps(view, target, options, {}, warnings);
   } catch (const Untranslatable& failure) {
-    warnings.warn("{}\n  so its tensors are converted as they are, and no runtime will load them",
-                  failure.what());
     return try_steps(view, target, options, failure.what(), warnings);
   }
 }

@@ -1,93 +1,190 @@
+#include "ops/gguf/from_gguf.h"
+
 #include <set>
 
 #include "bind/planner.h"
 #include "engine/steps/steps.h"
 #include "formats/sets/side_files.h"
 #include "loadstone/model_gguf.h"
+#include "loadstone/scope.h"
 #include "loadstone/text.h"
 #include "models/binder.h"
-#include "models/common_keys.h"
-#include "models/gguf/config_json.h"
-#include "models/gguf/keys.h"
+#include "models/blocks/decoder.h"
+#include "models/gguf/config_maker.h"
+#include "models/layouts.h"
+#include "models/pieces.h"
 #include "models/tokenizer/tokenizer.h"
 #include "ops/gguf/entries.h"
+#include "ops/gguf/sentence_modules.h"
 
-namespace loadstone::models {
+namespace loadstone::ops {
 namespace {
 
 using engine::Catalog;
 using engine::StepPtr;
+using models::ModuleNames;
+using models::Slot;
 
-/// The model's description, with a config in place of its metadata.
-formats::Description described_as_folder(const Checkpoint& model, const std::string& json) {
+/// Some files have the gates and the other inputs of the experts in one stack, in this order.
+constexpr std::array<std::string_view, 2> kFusedExpertRoles{"expert_gate_proj", "expert_up_proj"};
+constexpr std::string_view kFusedExpertsWeight = "blk.{layer}.ffn_gate_up_exps.weight";
+
+/// Gives a GGUF model's tensors the names and the values of the standard layout.
+class TensorReader {
+ public:
+  TensorReader(const Catalog& catalog, const models::Hyperparameters& sizes)
+      : catalog_(catalog), sizes_(sizes), on_hub_(ModuleNames::usual(sizes)) {
+    for (const TensorInfo& info : catalog.entries().infos) left_.insert(info.name);
+  }
+
+  /// `spent` are the tensors that the config and the side files stand for.
+  engine::Entries read(const std::vector<std::string>& spent) && {
+    for (const std::string& name : spent) left_.erase(name);
+    for (const Slot& slot : sizes_.slots()) {
+      if (std::ranges::count(spent, in_gguf_.weight(slot)) != 0) continue;
+      if (!read_split(slot) && !read_fused_expert(slot)) read_one(slot, false);
+      if (!slot.row->is_parameter) read_one(slot, true);
+    }
+    for (const Slot& slot : sizes_.lingering_slots()) lingering_.insert(in_gguf_.weight(slot));
+    leave_out("modules that it does not use",
+              [&](const std::string& name) { return lingering_.contains(name); });
+    leave_out(models::kVisionTower, [](const std::string& name) {
+      return name.starts_with("v.") || name.starts_with("mm.");
+    });
+    if (!left_.empty()) {
+      fail(ErrorCode::TensorUnused, "{}: transformers' {} of {} layers has no place for {}",
+           catalog_.place(), sizes_.family().name, sizes_.layer_count(),
+           listed(std::vector(left_.begin(), left_.end())));
+    }
+    return std::move(entries_);
+  }
+
+ private:
+  /// Null if the file lacks it. `wanted` may lack first axes of length 1, as ggml writes it.
+  StepPtr take(const std::string& name, const Shape& wanted, const Slot& slot) {
+    const std::optional<std::size_t> index = catalog_.find(name);
+    if (!index) return nullptr;
+    left_.erase(name);
+    StepPtr step = whole_rows_of(catalog_, *index);
+    const auto fits = [](std::int64_t length, std::int64_t other) {
+      return other == kAnyLength || length == other;
+    };
+    Shape shape = step->shape();
+    if (shape.size() < wanted.size()) shape.insert(shape.begin(), wanted.size() - shape.size(), 1);
+    if (!std::ranges::equal(shape, wanted, fits)) {
+      fail(ErrorCode::ShapeMismatch, "{}: its shape is {}, and the metadata makes {} {}",
+           catalog_.describe(*index), to_string(step->shape()), slot.row->role, to_string(wanted));
+    }
+    return engine::reshape_step(step, shape);
+  }
+
+  /// The same, undoing transforms. Of a stack it gives the slot's expert.
+  StepPtr take(const std::string& name, const Shape& shape, const models::Transforms& transforms,
+               const Slot& slot) {
+    Shape wanted = transformed_shape(shape, transforms, sizes_);
+    if (slot.expert >= 0) wanted.insert(wanted.begin(), sizes_.size(models::keys::kExperts.key));
+    const StepPtr step = take(name, wanted, slot);
+    if (!step) return nullptr;
+    return untransformed(slot.expert < 0 ? step : models::unstacked(step, slot.expert), shape,
+                         transforms, sizes_);
+  }
+
+  void read_one(const Slot& slot, bool is_bias) {
+    const std::string name = is_bias ? in_gguf_.bias(slot) : in_gguf_.weight(slot);
+    const std::optional<std::size_t> index = catalog_.find(name);
+    if (!index) return;  // The binder names all that are missing.
+    Shape shape = sizes_.shape_of(slot);
+    if (is_bias) shape.resize(1);
+    const StepPtr step =
+        take(name, shape, is_bias ? of_bias(slot.row->transforms) : slot.row->transforms, slot);
+    add_translated(entries_, catalog_, *index, is_bias ? on_hub_.bias(slot) : on_hub_.weight(slot),
+                   step);
+  }
+
+  bool read_split(const Slot& slot) {
+    if (!slot.row->split) return false;
+    const models::Split& split = *slot.row->split;
+    const auto weight_of = [&](std::string_view module) {
+      return in_gguf_.in_body(module, slot.layer) + ".weight";
+    };
+    const Shape shape = sizes_.shape_of(slot);
+    StepPtr step = take(weight_of(split.unsplit_gguf), shape, slot);
+    if (!step) {
+      const std::int64_t rows = sizes_.evaluate(split.first_rows);
+      const StepPtr first = take(in_gguf_.weight(slot), {rows, shape.back()}, split.first, slot);
+      const StepPtr second = take(weight_of(split.second_gguf),
+                                  {shape.front() - rows, shape.back()}, split.second, slot);
+      if (!first || !second) return true;
+      step = untransformed(models::joined({first, second}, 0), shape, slot.row->transforms, sizes_);
+    }
+    entries_.add(on_hub_.weight(slot), step);
+    return true;
+  }
+
+  bool read_fused_expert(const Slot& slot) {
+    const auto* role = std::ranges::find(kFusedExpertRoles, slot.row->role);
+    if (role == kFusedExpertRoles.end()) return false;
+    const Shape shape = sizes_.shape_of(slot);
+    const StepPtr both = take(in_gguf_.in_body(kFusedExpertsWeight, slot.layer),
+                              {2 * shape.front(), shape.back()}, {}, slot);
+    if (!both) return false;
+    entries_.add(on_hub_.weight(slot),
+                 models::piece_of(
+                     both, 0, {(role - kFusedExpertRoles.begin()) * shape.front(), shape.front()}));
+    return true;
+  }
+
+  template <class Test>
+  void leave_out(std::string_view what, Test is_one) {
+    const std::size_t count = std::erase_if(left_, is_one);
+    if (count == 0) return;
+    catalog_.origin().warn(
+        {WarningCode::Ignored,
+         fmt::format("{}: transformers gets the text model, and not the {} tensors of {}",
+                     catalog_.place(), grouped(count), what)});
+  }
+
+  const Catalog& catalog_;
+  const models::Hyperparameters& sizes_;
+  const ModuleNames in_gguf_ = ModuleNames::in_gguf();
+  const ModuleNames on_hub_;
+  std::set<std::string> left_;
+  std::set<std::string> lingering_;
+  engine::Entries entries_;
+};
+
+/// The model's description, with the files of a folder in place of its metadata.
+formats::Description described_as_folder(const Checkpoint& model, formats::MadeFiles files) {
   formats::Description description = Catalog::of(model).origin().description;
   description.gguf_metadata = std::make_shared<Metadata>(std::exchange(description.metadata, {}));
   description.needs_f32 = nullptr;
   description.model_folder = {};
-  description.made_files = {{std::string(formats::kConfigFile), json}};
+  description.family.clear();
+  description.made_files = std::move(files);
   description.deferred_files =
-      tokenizer::tokenizer_files(model.metadata(), model.name(), description.limits);
+      models::tokenizer::tokenizer_files(model.metadata(), model.name(), description.limits);
   return description;
-}
-
-/// One expert's tensor, of the stack at `index`.
-StepPtr unstacked(const Catalog& catalog, std::size_t index, int expert, std::int64_t experts) {
-  const Shape& shape = catalog.info(index).shape;
-  if (shape.size() < 2 || shape.front() != experts) {
-    fail(ErrorCode::ShapeMismatch, "{}: its shape is {}, which is no stack of {} experts",
-         catalog.describe(index), to_string(shape), experts);
-  }
-  Box box = whole(shape);
-  box.front() = {expert, 1};
-  return engine::reshape_step(engine::slice_step(catalog.step(index), box),
-                              {shape.begin() + 1, shape.end()});
-}
-
-engine::Entries transformers_tensors(const Catalog& catalog, const Hyperparameters& sizes) {
-  const Family& family = sizes.family();
-  const ModuleNames in_gguf = ModuleNames::in_gguf();
-  const ModuleNames on_hub = ModuleNames::usual(family.body_prefix);
-  engine::Entries entries;
-  std::set<std::string> left;
-  for (const TensorInfo& info : catalog.entries().infos) left.insert(info.name);
-  for (const Slot& slot : sizes.slots()) {
-    for (const char* part : {".weight", ".bias"}) {
-      const std::optional<std::size_t> index = catalog.find(in_gguf.module(slot) + part);
-      if (!index) continue;
-      left.erase(catalog.info(*index).name);
-      catalog.require_known(*index);
-      StepPtr step = catalog.step(*index);
-      if (step->shape() != catalog.info(*index).shape) fail_splits_blocks(step->dtype());
-      if (slot.expert >= 0)
-        step = unstacked(catalog, *index, slot.expert, sizes.size(keys::kExperts.key));
-      if (slot.row->transform != nullptr && !step->shape().empty()) {
-        step = slot.row->transform->from_gguf(step, sizes);
-      }
-      ops::add_translated(entries, catalog, *index, on_hub.module(slot) + part, step);
-    }
-  }
-  if (family.llama_cpp.has_rope_divisors)
-    left.erase(gguf::kDivisorsTensor);  // The config has them.
-  if (!left.empty()) {
-    fail(ErrorCode::TensorUnused, "{}: transformers' {} of {} layers has no place for {}",
-         catalog.place(), family.name, sizes.layer_count(),
-         listed(std::vector(left.begin(), left.end())));
-  }
-  return entries;
 }
 
 }  // namespace
 
-Checkpoint from_gguf(const Checkpoint& model) {
+Checkpoint standard_from_gguf(const Checkpoint& model) {
   const Catalog& catalog = Catalog::of(model);
-  const std::string json = gguf::config_json(model);
-  const Hyperparameters sizes(*gguf::family_named_in(model.metadata()),
-                              formats::Settings::parse(json, model.name()));
-  const Model translated(
-      catalog.view(described_as_folder(model, json), transformers_tensors(catalog, sizes)));
-  // The transforms rely on the shapes that this checks.
-  binding::Planner::plan_untouched(translated.checkpoint(), {}, ModelBinder(translated));
-  return translated.checkpoint();
+  models::gguf::MadeConfig config = models::gguf::make_config(model);
+  for (const Warning& warning : config.warnings) catalog.origin().warn(warning);
+  const models::Hyperparameters sizes = config.hyperparameters(model.name());
+  formats::MadeFiles files =
+      sentence_module_files(model, sizes, config.pooling, config.spent_tensors);
+  files.emplace(formats::kConfigFile, std::move(config.json));
+  const models::Model standard(
+      catalog.view(described_as_folder(model, std::move(files)),
+                   TensorReader(catalog, sizes).read(config.spent_tensors)));
+  binding::Planner::plan_untouched(standard.checkpoint(), {}, models::ModelBinder(standard, true));
+  return standard.checkpoint();
 }
 
-}  // namespace loadstone::models
+}  // namespace loadstone::ops
+
+loadstone::Checkpoint loadstone::models::from_gguf(const Checkpoint& model) {
+  return in_hub_layout(Model(ops::standard_from_gguf(model)));
+}

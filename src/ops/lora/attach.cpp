@@ -5,7 +5,7 @@
 #include "engine/steps/steps.h"
 #include "formats/sets/side_files.h"
 #include "loadstone/models.h"
-#include "models/common_blocks.h"
+#include "models/blocks/decoder.h"
 #include "models/decoder_rows.h"
 #include "ops/lora/fitting.h"
 #include "schemes/scaled_weight.h"
