@@ -82,7 +82,7 @@ struct InLlamaCpp {
   /// One layer in so many is full, unless the file says otherwise. If 0, all are.
   std::int64_t period = 0;
   bool lists_layer_types = false;  ///< It reads a flag for each layer, and no period.
-  bool needs_window = false;       ///< Even if no layer slides.
+  bool needs_window = false;       ///< It aborts if no layer slides.
   bool ignores_windows = false;    ///< As `approximates_yarn`, for windows that it does not apply.
 
   /// A model of so many layers scales its scores by the hidden size per head, not by `head_dim`.
@@ -173,15 +173,19 @@ std::string family_names();
 
 // Each of these is defined in the file of its name in arch/. Of those that share a `model_type` or
 // a name in GGUF, the plain one comes first.
-#define LOADSTONE_FAMILIES(X)                                                                     \
-  X(gemma3)                                                                                       \
-  X(qwen3)                                                                                        \
-  X(qwen2) X(llama) X(mistral) X(ministral) X(mistral3) X(ministral3) X(gemma2) X(gemma4) X(phi3) \
-      X(granite) X(olmo2) X(olmo3) X(smollm3) X(glm4) X(gpt2) X(gpt_neox) X(mixtral) X(qwen2_moe) \
-          X(qwen3_moe) X(granitemoe) X(glm4_moe) X(deepseek_v2) X(deepseek_v3) X(gpt_oss)         \
-              X(llama4) X(qwen3_next) X(qwen3_5) X(qwen3_5_moe) X(lfm2) X(mamba2) X(bert)         \
-                  X(xlm_roberta) X(modernbert) X(embeddinggemma) X(qwen3_reranker) X(smolvlm)     \
-                      X(qwen2_5_vl) X(qwen3_vl)
+#define LOADSTONE_FAMILIES(X)                                                               \
+  X(gemma3)                                                                                 \
+  X(qwen3)                                                                                  \
+  X(qwen2)                                                                                  \
+  X(llama)                                                                                  \
+  X(mistral)                                                                                \
+  X(ministral)                                                                              \
+  X(mistral3)                                                                               \
+  X(ministral3) X(gemma2) X(gemma4) X(phi3) X(granite) X(olmo2) X(olmo3) X(smollm3) X(glm4) \
+      X(gpt2) X(gpt_neox) X(mixtral) X(qwen2_moe) X(qwen3_moe) X(granitemoe) X(glm4_moe)    \
+          X(deepseek_v2) X(deepseek_v3) X(gpt_oss) X(llama4) X(qwen3_next) X(qwen3_5)       \
+              X(qwen3_5_moe) X(lfm2) X(mamba2) X(bert) X(xlm_roberta) X(modernbert)         \
+                  X(embeddinggemma) X(qwen3_reranker) X(smolvlm) X(qwen2_5_vl) X(qwen3_vl)
 
 #define LOADSTONE_DECLARE_FAMILY(name) Family name##_family();
 LOADSTONE_FAMILIES(LOADSTONE_DECLARE_FAMILY)

@@ -5,7 +5,7 @@ layers and experts, so that a wrong axis or the order of names shows.
 """
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import torch
 import transformers
@@ -15,7 +15,7 @@ from llama_cpp_support import save_byte_level
 from random_models import LLAMA3, VISION, YARN, written_config
 
 VOCABULARY = 640
-PROMPT = [(37 * position + 5) % VOCABULARY for position in range(40)]
+PROMPT = [(37 * position + 5) % 600 for position in range(40)]
 PLAIN = {
     "vocab_size": VOCABULARY,
     "hidden_size": 96,
@@ -179,7 +179,7 @@ MODELS = {
         {
             **GEMMA4,
             "hidden_size_per_layer_input": 8,
-            "num_kv_shared_layers": 4,
+            "num_kv_shared_layers": 6,
             "use_double_wide_mlp": True,
         },
     ),
@@ -329,7 +329,11 @@ MODELS = {
     "qwen2_5_vl": multimodal(
         "qwen2_5_vl",
         "qwen2_5_vl",
-        {**GROUPED, "rope_scaling": {"type": "mrope", "mrope_section": [2, 3, 3]}},
+        {
+            **GROUPED,
+            "rms_norm_eps": 1e-6,
+            "rope_scaling": {"type": "mrope", "mrope_section": [2, 3, 3]},
+        },
         vision_config={**QWEN_TOWER, "out_hidden_size": 96, "fullatt_block_indexes": [1]},
     ),
     "qwen3_vl": multimodal(
@@ -339,6 +343,10 @@ MODELS = {
         vision_config={**QWEN_TOWER, "out_hidden_size": 96, "deepstack_visual_indexes": [0]},
     ),
 }
+
+
+def variant(name, **settings):
+    return replace(MODELS[name], settings=MODELS[name].settings | settings)
 
 
 def perturbed(model):
@@ -351,6 +359,10 @@ def perturbed(model):
             )
         elif tensor.is_floating_point():
             tensor.add_(torch.randn_like(tensor), alpha=0.2)
+    # Gemma 4 does not scale its scores. Its queries are small instead.
+    for module in model.modules():
+        if hasattr(module, "q_norm") and module.scaling == 1:
+            module.q_norm.weight.data *= module.head_dim**-0.5
     return model
 
 
@@ -381,7 +393,7 @@ def save_random(folder, model):
     config = written_config(folder, model.config)
     made = model.auto_class.from_config(config, dtype=torch.float32, attn_implementation="eager")
     perturbed(made.eval()).save_pretrained(folder)
-    save_byte_level(folder)
+    save_byte_level(folder, "qwen35" if model.family.startswith("qwen3_5") else "qwen2")
     if model.pooling:
         save_sentence_modules(folder, model)
     return made

@@ -20,6 +20,7 @@ import transformers
 from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers.convert_slow_tokenizer import TikTokenConverter
 from transformers.models.qwen2.tokenization_qwen2 import PRETOKENIZE_REGEX
+from transformers.models.qwen3_5.tokenization_qwen3_5 import PRETOKENIZE_REGEX as QWEN3_5_WORDS
 
 from random_models import random_model, written_config
 
@@ -142,6 +143,7 @@ SPLITTERS = {
     "gpt-2": [byte_level(True)],
     "smollm": [DIGITS, byte_level(True)],
     "qwen2": [split(PRETOKENIZE_REGEX), byte_level(False)],
+    "qwen35": [split(QWEN3_5_WORDS), byte_level(False)],
     "llama-bpe": [split(LLAMA3_WORDS), byte_level(False)],
     "dbrx": [split(LLAMA3_WORDS), byte_level(False)],
     "deepseek-coder": [*map(split, DEEPSEEK_WORDS), DIGITS, byte_level(False)],

@@ -34,8 +34,7 @@ Family deepseek_v3_family() {
           .llama_cpp = {.name = "deepseek2",
                         .describes =
                             [](const gguf::ModelKeys& file) {
-                              return file.number("expert_gating_func") ==
-                                     static_cast<int>(Routing::Sigmoid);
+                              return file.checkpoint().filter("*.exp_probs_b.bias").size() != 0;
                             },
                         .yarn_multiplier = YarnMultiplier::ScalesScores,
                         .approximates_yarn = true,

@@ -30,6 +30,8 @@ constexpr KeyRow kInputPerLayer{.key = "hidden_size_per_layer_input",
 constexpr KeyRow kBidirectionalTokens{.key = "use_bidirectional_attention", .type = KeyType::Json};
 constexpr KeyRow kHasExperts = flag_key("enable_moe_block", "false");
 
+constexpr std::string_view kLayerInputsRole = "embed_layer_inputs";
+
 constexpr KeyRow unless_dense(KeyRow row) {
   return row.with(&KeyRow::type, KeyType::Count).with(&KeyRow::formula, "0");
 }
@@ -117,7 +119,7 @@ TensorRows gemma4_rows() {
       rows, kEmbeddingRole,
       needing(
           kInputPerLayer.key,
-          {{.role = "embed_layer_inputs",
+          {{.role = kLayerInputsRole,
             .hub = "embed_tokens_per_layer",
             .gguf = "per_layer_token_embd",
             .shape = "vocab_size_per_layer_input, num_hidden_layers * hidden_size_per_layer_input",
@@ -153,6 +155,12 @@ void write_gemma4(gguf::KeyWriter& file) {
       model.evaluate("vocab_size_per_layer_input") != model.size(kVocabSize.key)) {
     file.refuse("vocab_size_per_layer_input is not vocab_size", "has one vocabulary");
   }
+  if (const std::int64_t own = model.evaluate("num_hidden_layers - num_kv_shared_layers");
+      own < model.layer_count() && (own < 2 || !model.is_full_layer(static_cast<int>(own) - 1) ||
+                                    model.is_full_layer(static_cast<int>(own) - 2))) {
+    file.refuse(fmt::format("num_kv_shared_layers is {}", model.size(kSharingLayers.key)),
+                "needs a sliding layer and then a full one just before those layers");
+  }
   const std::int64_t full_head_dim = model.size(kHeadDim.key, model.layer_count() - 1);
   for (int layer = 0; layer < model.layer_count(); ++layer) {
     if (model.size(kHeadDim.key, layer) !=
@@ -175,7 +183,8 @@ void read_gemma4(gguf::ConfigMaker& config) {
   const std::vector<std::int64_t> mlp_sizes = file.by_layer(kMlpSize.gguf, last + 1);
   config[kMlpSize.key] = mlp_sizes.front();
   config[kWidensMlp.key] = mlp_sizes.back() != mlp_sizes.front();
-  config["vocab_size_per_layer_input"] = config.rows_of(kEmbeddingRole);
+  config["vocab_size_per_layer_input"] =
+      config.rows_of(config.has_module(kLayerInputsRole, -1) ? kLayerInputsRole : kEmbeddingRole);
 
   const std::int64_t full_head_dim = config.same_size(kHeadDim, std::nullopt);
   const std::vector<std::int64_t> key_heads = file.by_layer(kKeyHeads.gguf, last + 1);

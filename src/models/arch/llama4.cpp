@@ -48,6 +48,7 @@ void write_llama4(gguf::KeyWriter& file) {
 }
 
 void read_llama4(gguf::ConfigMaker& config) {
+  read_rotated_layers(config);
   config[kNormsRotatedHeads.key] = config.file().size(keys::kExperts.gguf) != kMaverickExperts;
 }
 

@@ -68,41 +68,45 @@ void write_mamba2(gguf::KeyWriter& file) {
   }
 }
 
+void read_mamba2(gguf::ConfigMaker& config) {
+  for (const KeyRow& row : {keys::kPositions, keys::kHeads}) config.file().pass_over(row.gguf);
+}
+
 }  // namespace
 
 /// Its heads stand to its groups as the heads of queries do to those of keys.
 Family mamba2_family() {
   using namespace keys;
-  return {
-      .name = "mamba2",
-      .title = "Mamba2",
-      .kind = FamilyKind::Hybrid,
-      .model_types = {"mamba2"},
-      .usual_class = "Mamba2ForCausalLM",
-      .keys =
-          {kVocabSize.with_default("32768"), kLayers.with_default("64"),
-           kHiddenSize.with_default("4096"),
-           size_key(kHeads.key, "128", "ssm.time_step_rank").spelled("num_heads"),
-           size_key(kKeyHeads.key, "8", "ssm.group_count").spelled("n_groups"),
-           fixed_key("expand", KeyType::Size, "2"),
-           size_key(kHeadDim.key, "64").fixed_in_llama_cpp("2 * hidden_size / num_attention_heads"),
-           size_key("state_size", "128", "ssm.state_size"),
-           size_key("conv_kernel", "4", "ssm.conv_kernel"),
-           derived_key("inner_size", "expand * hidden_size", "ssm.inner_size"),
-           derived_key("groups_state_size", "num_key_value_heads * state_size"),
-           derived_key("conv_size", "inner_size + 2 * groups_state_size"),
-           kRmsNormEps.spelled("layer_norm_epsilon").with_default("1e-5"), kActivation, kTied,
-           kProjectionBias, kConvolutionBias, kStepLimits,
-           // llama.cpp needs these, though such a model has no attention, no MLP and no longest
-           // context.
-           gguf_size(kPositions.gguf, "1048576"), gguf_size(kMlpSize.gguf, "0"),
-           gguf_size(kHeads.gguf, "0")},
-      .tensors = mamba2_rows(),
-      .body_prefix = "backbone",
-      .older_suffixes = {{"backbone.embedding.weight", "backbone.embeddings.weight"}},
-      .llama_cpp = {.name = "mamba2", .write = write_mamba2, .read = [](gguf::ConfigMaker& config) {
-                      config.file().pass_over(kPositions.gguf);
-                    }}};
+  return {.name = "mamba2",
+          .title = "Mamba2",
+          .kind = FamilyKind::Hybrid,
+          .model_types = {"mamba2"},
+          .usual_class = "Mamba2ForCausalLM",
+          .keys = {kVocabSize.with_default("32768"), kLayers.with_default("64"),
+                   kHiddenSize.with_default("4096"),
+                   size_key(kHeads.key, "128", "ssm.time_step_rank").spelled("num_heads"),
+                   size_key(kKeyHeads.key, "8", "ssm.group_count").spelled("n_groups"),
+                   fixed_key("expand", KeyType::Size, "2"),
+                   size_key(kHeadDim.key, "64")
+                       .fixed_in_llama_cpp("2 * hidden_size / num_attention_heads"),
+                   size_key("state_size", "128", "ssm.state_size"),
+                   size_key("conv_kernel", "4", "ssm.conv_kernel"),
+                   derived_key("inner_size", "expand * hidden_size", "ssm.inner_size"),
+                   derived_key("groups_state_size", "num_key_value_heads * state_size"),
+                   derived_key("conv_size", "inner_size + 2 * groups_state_size"),
+                   kRmsNormEps.spelled("layer_norm_epsilon").with_default("1e-5"), kActivation,
+                   kTied, kProjectionBias, kConvolutionBias, kStepLimits,
+                   // llama.cpp needs these, though such a model has no attention, no MLP and no
+                   // longest context.
+                   gguf_size(kPositions.gguf, "1048576"), gguf_size(kMlpSize.gguf, "0"),
+
+                   // Its converter writes 0 here, and some of its versions take this for the number
+                   // of heads.
+                   gguf_size(kHeads.gguf, kHeads.key)},
+          .tensors = mamba2_rows(),
+          .body_prefix = "backbone",
+          .older_suffixes = {{"backbone.embedding.weight", "backbone.embeddings.weight"}},
+          .llama_cpp = {.name = "mamba2", .write = write_mamba2, .read = read_mamba2}};
 }
 
 }  // namespace loadstone::models

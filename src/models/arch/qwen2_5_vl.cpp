@@ -1,6 +1,17 @@
 #include "models/blocks/decoder.h"
+#include "models/gguf/key_writer.h"
 
 namespace loadstone::models {
+namespace {
+
+void write_qwen2_5_vl(gguf::KeyWriter& file) {
+  constexpr double kNegligibleEps = 1e-5;
+  if (file.model().or_default(keys::kRmsNormEps.key).number() > kNegligibleEps) {
+    file.warn("rms_norm_eps is large", "takes it for 0");
+  }
+}
+
+}  // namespace
 
 /// A Qwen2 with a vision tower. For text alone, its rope is Qwen2's.
 Family qwen2_5_vl_family() {
@@ -25,7 +36,7 @@ Family qwen2_5_vl_family() {
                     kWindow, kFirstWindowedLayer.with_default("80"), kLayerTypes});
   family.fits_config = false;
   family.extras = {{{"*visual.*"}, kVisionTower}};
-  family.llama_cpp = {.name = "qwen2vl", .comes_back_as = "qwen2"};
+  family.llama_cpp = {.name = "qwen2vl", .comes_back_as = "qwen2", .write = write_qwen2_5_vl};
   return family;
 }
 

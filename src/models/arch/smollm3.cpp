@@ -28,7 +28,9 @@ Family smollm3_family() {
                                        has_no_window(model, layer) ||
                                        is_rotated_layer(model, layer);
                               }},
-          .llama_cpp = {.name = "smollm3", .write = require_every_fourth_layer_unrotated}};
+          .llama_cpp = {.name = "smollm3",
+                        .write = require_every_fourth_layer_unrotated,
+                        .read = read_rotated_layers}};
 }
 
 }  // namespace loadstone::models

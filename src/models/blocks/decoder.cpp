@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/messages.h"
+#include "models/gguf/config_maker.h"
 #include "models/gguf/key_writer.h"
 #include "models/hyperparameters.h"
 
@@ -247,6 +248,12 @@ bool is_rotated_layer(const Hyperparameters& model, int layer) {
   const std::vector<formats::Settings> listed = model[kRotatedLayers.key].items();
   return layer < std::ssize(listed) ? listed[layer].integer(0, 1) == 1
                                     : (layer + 1) % model.size(kUnrotatedPeriod.key) != 0;
+}
+
+void read_rotated_layers(gguf::ConfigMaker& config) {
+  constexpr std::string_view kKey = "attention.rope_pattern";
+  if (config.file().has(kKey))
+    config[kRotatedLayers.key] = config.file().by_layer(kKey, config.layer_count());
 }
 
 void require_every_fourth_layer_unrotated(gguf::KeyWriter& file) {

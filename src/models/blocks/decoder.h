@@ -86,6 +86,8 @@ bool has_no_window(const Hyperparameters& model, int layer);
 
 /// For `InLlamaCpp::write`, in a family whose every fourth layer has no rope in llama.cpp.
 void require_every_fourth_layer_unrotated(gguf::KeyWriter& file);
+/// For its `read`. Newer files list which layers have a rope.
+void read_rotated_layers(gguf::ConfigMaker& config);
 inline constexpr KeyRow kRotatedLayers{.key = "no_rope_layers", .type = KeyType::Json};
 inline constexpr KeyRow kUnrotatedPeriod = size_key("no_rope_layer_interval", "4");
 bool is_rotated_layer(const Hyperparameters& model, int layer);

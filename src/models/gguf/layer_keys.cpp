@@ -72,9 +72,10 @@ void write_layer_types(KeyWriter& file) {
     if (facts.period != 0) write_period(file);
     return;
   }
-  if (are_all_full && !facts.needs_window) return;
+  if (are_all_full && facts.needs_window) file.refuse("no layer slides", "needs one that does");
+  if (are_all_full) return;
   if (facts.period == 0) return write_unapplied_window(file);
-  file.set_size(kWindow, are_all_full ? model.size(keys::kPositions.key) : window_of(model));
+  file.set_size(kWindow, window_of(model));
   write_sliding_rope(file);
   (facts.lists_layer_types ? write_sliding_flags : write_period)(file);
 }
@@ -92,9 +93,13 @@ void read_layer_types(ConfigMaker& config) {
     if (!has_other_layers && facts.period == 0) config[keys::kWindow.key] = nullptr;
   }
   const std::string_view key = period_key(family);
-  std::vector<std::int64_t> are_other = file.list(key);
+  const std::string_view list_key = has_windows(family) ? key : "attention.recurrent_layers";
+  std::vector<std::int64_t> are_other = file.list(list_key);
   if (!are_other.empty() && has_other_layers) {
-    are_other = file.by_layer(key, config.layer_count());
+    if (std::ssize(are_other) < config.layer_count())
+      file.refuse(list_key, "not a flag for each layer");
+    are_other.resize(config.layer_count());  // Any more are of draft layers.
+    file.pass_over(key);
   } else if (facts.period != 0) {
     const std::int64_t period = has_other_layers ? file.size(key, facts.period) : 1;
     if (family.key(family.layer_types.period) != nullptr)

@@ -25,9 +25,23 @@ using engine::StepPtr;
 using models::ModuleNames;
 using models::Slot;
 
-/// Some files have the gates and the other inputs of the experts in one stack, in this order.
-constexpr std::array<std::string_view, 2> kFusedExpertRoles{"expert_gate_proj", "expert_up_proj"};
-constexpr std::string_view kFusedExpertsWeight = "blk.{layer}.ffn_gate_up_exps.weight";
+/// A module that some files have in the place of several, whose rows it holds one after another.
+struct FusedModule {
+  std::string_view gguf;
+  std::vector<std::string_view> roles;
+};
+
+/// Null if no file fuses this role.
+const FusedModule* fused_module_with(std::string_view role) {
+  static const std::vector<FusedModule> all{
+      {"blk.{layer}.ffn_gate_up_exps", {"expert_gate_proj", "expert_up_proj"}},
+      {"blk.{layer}.attn_qkv", {"q_proj", "k_proj", "v_proj"}},
+      {"blk.{layer}.attn_qkv_gate", {"mixer_qkv_proj", "mixer_z_proj"}},
+      {"blk.{layer}.ssm_beta_alpha", {"mixer_b_proj", "mixer_a_proj"}}};
+  const auto found = std::ranges::find_if(
+      all, [&](const FusedModule& each) { return std::ranges::count(each.roles, role) != 0; });
+  return found == all.end() ? nullptr : &*found;
+}
 
 /// Gives a GGUF model's tensors the names and the values of the standard layout.
 class TensorReader {
@@ -42,7 +56,7 @@ class TensorReader {
     for (const std::string& name : spent) left_.erase(name);
     for (const Slot& slot : sizes_.slots()) {
       if (std::ranges::count(spent, in_gguf_.weight(slot)) != 0) continue;
-      if (!read_split(slot) && !read_fused_expert(slot)) read_one(slot, false);
+      if (!read_split(slot)) read_one(slot, false);
       if (!slot.row->is_parameter) read_one(slot, true);
     }
     for (const Slot& slot : sizes_.lingering_slots()) lingering_.insert(in_gguf_.weight(slot));
@@ -60,7 +74,8 @@ class TensorReader {
   }
 
  private:
-  /// Null if the file lacks it. `wanted` may lack first axes of length 1, as ggml writes it.
+  /// Null if the file lacks it. ggml makes nothing of first axes of length 1, so those may differ
+  /// from `wanted`.
   StepPtr take(const std::string& name, const Shape& wanted, const Slot& slot) {
     const std::optional<std::size_t> index = catalog_.find(name);
     if (!index) return nullptr;
@@ -70,6 +85,7 @@ class TensorReader {
       return other == kAnyLength || length == other;
     };
     Shape shape = step->shape();
+    while (shape.size() > wanted.size() && shape.front() == 1) shape.erase(shape.begin());
     if (shape.size() < wanted.size()) shape.insert(shape.begin(), wanted.size() - shape.size(), 1);
     if (!std::ranges::equal(shape, wanted, fits)) {
       fail(ErrorCode::ShapeMismatch, "{}: its shape is {}, and the metadata makes {} {}",
@@ -92,7 +108,7 @@ class TensorReader {
   void read_one(const Slot& slot, bool is_bias) {
     const std::string name = is_bias ? in_gguf_.bias(slot) : in_gguf_.weight(slot);
     const std::optional<std::size_t> index = catalog_.find(name);
-    if (!index) return;  // The binder names all that are missing.
+    if (!index) return read_fused(slot, is_bias);  // The binder names all that are missing.
     Shape shape = sizes_.shape_of(slot);
     if (is_bias) shape.resize(1);
     const StepPtr step =
@@ -121,17 +137,26 @@ class TensorReader {
     return true;
   }
 
-  bool read_fused_expert(const Slot& slot) {
-    const auto* role = std::ranges::find(kFusedExpertRoles, slot.row->role);
-    if (role == kFusedExpertRoles.end()) return false;
-    const Shape shape = sizes_.shape_of(slot);
-    const StepPtr both = take(in_gguf_.in_body(kFusedExpertsWeight, slot.layer),
-                              {2 * shape.front(), shape.back()}, {}, slot);
-    if (!both) return false;
-    entries_.add(on_hub_.weight(slot),
-                 models::piece_of(
-                     both, 0, {(role - kFusedExpertRoles.begin()) * shape.front(), shape.front()}));
-    return true;
+  void read_fused(const Slot& slot, bool is_bias) {
+    const FusedModule* fused = fused_module_with(slot.row->role);
+    if (fused == nullptr) return;
+    const std::string name =
+        in_gguf_.in_body(fused->gguf, slot.layer) + (is_bias ? ".bias" : ".weight");
+    if (!catalog_.find(name)) return;
+    Shape shape = sizes_.shape_of(slot);
+    if (is_bias) shape.resize(1);
+    Shape all = shape;
+    Range own{0, shape.front()};
+    all.front() = 0;
+    for (const std::string_view role : fused->roles) {
+      const models::TensorRow* row = sizes_.family().tensor(role);
+      if (row == slot.row) own.start = all.front();
+      if (row != nullptr) all.front() += sizes_.shape_of({row, slot.layer}).front();
+    }
+    entries_.add(
+        is_bias ? on_hub_.bias(slot) : on_hub_.weight(slot),
+        untransformed(models::piece_of(take(name, all, {}, slot), 0, own), shape,
+                      is_bias ? of_bias(slot.row->transforms) : slot.row->transforms, sizes_));
   }
 
   template <class Test>
