@@ -26,6 +26,8 @@ class KeyWriter;
 class ModelKeys;
 }  // namespace gguf
 
+struct Tower;
+
 inline constexpr std::string_view kFullAttention = "full_attention";
 inline constexpr std::string_view kSlidingAttention = "sliding_attention";
 
@@ -150,6 +152,7 @@ struct Family {
   /// Globs of tables that older files store, and that the config gives. They are passed over.
   std::vector<std::string> buffers{kRopeBuffers};
   std::vector<Extras> extras{};
+  const Tower* tower = nullptr;  ///< The tables of its vision tower, if llama.cpp can be given it.
   std::vector<Alias> older_suffixes{};
   /// A draft layer predicts a further token, for speculative decoding. The standard layout numbers
   /// such layers on from the last. These are the beginnings of the names of one that is stored
@@ -173,14 +176,16 @@ std::string family_names();
 
 // Each of these is defined in the file of its name in arch/. Of those that share a `model_type` or
 // a name in GGUF, the plain one comes first.
-#define LOADSTONE_FAMILIES(X)                                                                     \
-  X(gemma3)                                                                                       \
-  X(qwen3)                                                                                        \
-  X(qwen2) X(llama) X(mistral) X(ministral) X(mistral3) X(ministral3) X(gemma2) X(gemma4) X(phi3) \
-      X(granite) X(olmo2) X(olmo3) X(smollm3) X(glm4) X(gpt2) X(gpt_neox) X(mixtral) X(qwen2_moe) \
-          X(qwen3_moe) X(granitemoe) X(glm4_moe) X(deepseek_v2) X(deepseek_v3) X(gpt_oss)         \
-              X(llama4) X(qwen3_next) X(qwen3_5) X(qwen3_5_moe) X(lfm2) X(mamba2) X(bert)         \
-                  X(xlm_roberta) X(modernbert) X(embeddinggemma) X(qwen3_reranker) X(smolvlm)     \
+#define LOADSTONE_FAMILIES(X)                                                                 \
+  X(gemma3)                                                                                   \
+  X(qwen3)                                                                                    \
+  X(qwen2)                                                                                    \
+  X(llama)                                                                                    \
+  X(mistral) X(ministral) X(mistral3) X(ministral3) X(gemma2) X(gemma4) X(phi3) X(granite)    \
+      X(olmo2) X(olmo3) X(smollm3) X(glm4) X(gpt2) X(gpt_neox) X(mixtral) X(qwen2_moe)        \
+          X(qwen3_moe) X(granitemoe) X(glm4_moe) X(deepseek_v2) X(deepseek_v3) X(gpt_oss)     \
+              X(llama4) X(qwen3_next) X(qwen3_5) X(qwen3_5_moe) X(lfm2) X(mamba2) X(bert)     \
+                  X(xlm_roberta) X(modernbert) X(embeddinggemma) X(qwen3_reranker) X(smolvlm) \
                       X(qwen2_5_vl) X(qwen3_vl)
 
 #define LOADSTONE_DECLARE_FAMILY(name) Family name##_family();

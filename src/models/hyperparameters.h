@@ -23,6 +23,11 @@ struct Slot {
 class Hyperparameters {
  public:
   Hyperparameters(const Family& family, const formats::Settings& config);
+  /// For another part of a multimodal model, whose keys are under `part` in the config.
+  Hyperparameters(const Family& family, const formats::Settings& config, std::string_view part)
+      : Hyperparameters(family, config) {
+    text_ = config[part];
+  }
 
   const Family& family() const noexcept { return family_; }
   const formats::Settings& whole_config() const noexcept { return whole_; }

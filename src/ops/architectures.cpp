@@ -18,6 +18,7 @@ Architecture architecture_of_family(const Family& family) {
           .kind = kFamilyKinds.at(static_cast<std::size_t>(family.kind)),
           .model_types = {family.model_types.begin(), family.model_types.end()},
           .gguf = std::string(family.llama_cpp.name),
+          .has_mmproj = family.tower != nullptr,
           .loads_as_decoder = family.fits_config && !family.has_experts(),
           .shards = std::ranges::any_of(family.tensors, is_cut)};
 }

@@ -21,6 +21,7 @@ Family embeddinggemma_family() {
   family.extras = {{{"lm_head.*"}, "its head"}};
   family.llama_cpp = {
       .name = "gemma-embedding", .period = 6, .needs_window = true, .has_dense_modules = true};
+  family.tower = nullptr;
   return family;
 }
 

@@ -1,5 +1,6 @@
 #include "models/blocks/decoder.h"
 #include "models/gguf/key_writer.h"
+#include "models/vision/tower.h"
 
 namespace loadstone::models {
 namespace {
@@ -43,6 +44,7 @@ Family gemma3_family() {
           .sliding_rope = SlidingRope::Own,
           .fits_config = true,
           .scales_embedding = true,
+          .tower = &gemma3_tower(),
           .llama_cpp = {.name = "gemma3",
                         .on_failure = OnFailure::Fails,
                         .period = 6,

@@ -1,4 +1,5 @@
 #include "models/blocks/decoder.h"
+#include "models/vision/tower.h"
 
 namespace loadstone::models {
 
@@ -25,6 +26,7 @@ Family qwen2_5_vl_family() {
                     kWindow, kFirstWindowedLayer.with_default("80"), kLayerTypes});
   family.fits_config = false;
   family.extras = {{{"*visual.*"}, kVisionTower}};
+  family.tower = &qwen2_5_vl_tower();
   family.llama_cpp = {.name = "qwen2vl", .comes_back_as = "qwen2"};
   return family;
 }

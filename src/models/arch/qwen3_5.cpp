@@ -1,4 +1,5 @@
 #include "models/blocks/qwen.h"
+#include "models/vision/tower.h"
 
 namespace loadstone::models {
 namespace {
@@ -68,6 +69,7 @@ Family qwen3_5_family() {
           .tensors = rows,
           .layer_types = kDeltaNetLayers,
           .extras = {{{"*visual.*"}, kVisionTower}},
+          .tower = &qwen3_5_tower(),
           .draft_names = {{"mtp.fc.", "eh_proj."},
                           {"mtp.pre_fc_norm_embedding.", "enorm."},
                           {"mtp.pre_fc_norm_hidden.", "hnorm."},

@@ -1,5 +1,6 @@
 #include "models/blocks/decoder.h"
 #include "models/hyperparameters.h"
+#include "models/vision/tower.h"
 
 namespace loadstone::models {
 namespace {
@@ -37,6 +38,7 @@ Family qwen3_vl_family() {
   family.layer_types = {};
   family.fits_config = false;
   family.extras = {{{"*visual.*"}, kVisionTower}};
+  family.tower = &qwen3_vl_tower();
   family.llama_cpp = {.name = "qwen3vl", .comes_back_as = "qwen3"};
   return family;
 }

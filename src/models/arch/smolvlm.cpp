@@ -1,4 +1,5 @@
 #include "models/blocks/decoder.h"
+#include "models/vision/tower.h"
 
 namespace loadstone::models {
 
@@ -12,6 +13,7 @@ Family smolvlm_family() {
   family.other_classes = {"SmolVLMFor", "Idefics3For"};
   family.keys.push_back(fixed_key("model_type", KeyType::Text, R"("llama")"));
   family.extras = {{{"*vision_model.*", "*connector.*"}, kVisionTower}};
+  family.tower = &smolvlm_tower();
   family.llama_cpp.on_failure = OnFailure::WritesPlainTensors;
   return family;
 }

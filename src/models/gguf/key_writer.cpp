@@ -17,14 +17,6 @@ namespace {
 constexpr std::int64_t kMostLlamaCppLayers = 512;
 constexpr std::int64_t kMostLlamaCppExperts = 512;
 
-/// llama.cpp has one function for each of these groups of transformers' names.
-std::string_view same_activation(std::string_view quoted) {
-  constexpr std::array<std::string_view, 3> kGelus{R"("gelu_new")", R"("gelu_pytorch_tanh")",
-                                                   R"("gelu_fast")"};
-  if (std::ranges::count(kGelus, quoted) != 0) return R"("gelu")";
-  return quoted == R"("swish")" ? R"("silu")" : quoted;
-}
-
 void check_fixed_row(const KeyWriter& file, const KeyRow& row) {
   const Hyperparameters& model = file.model();
   const std::string given =
@@ -77,6 +69,13 @@ void check_score_scalar(const KeyWriter& file) {
 }
 
 }  // namespace
+
+std::string_view same_activation(std::string_view quoted) {
+  constexpr std::array<std::string_view, 3> kGelus{R"("gelu_new")", R"("gelu_pytorch_tanh")",
+                                                   R"("gelu_fast")"};
+  if (std::ranges::count(kGelus, quoted) != 0) return R"("gelu")";
+  return quoted == R"("swish")" ? R"("silu")" : quoted;
+}
 
 void KeyWriter::set(std::string_view key, MetadataValue value) {
   written_.metadata[whole_key(llama_cpp().name, key)] = std::move(value);

@@ -19,6 +19,10 @@ struct WrittenConfig {
 /// Throws if llama.cpp would compute something else.
 WrittenConfig write_config(const Hyperparameters& model);
 
+/// llama.cpp has one function for several of transformers' names. This gives the plain one, and
+/// both are JSON.
+std::string_view same_activation(std::string_view quoted);
+
 /// What `write_config` and a family's hook write with. Keys are as in `KeyRow::gguf`.
 class KeyWriter {
  public:

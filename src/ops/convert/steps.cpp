@@ -92,16 +92,6 @@ Checkpoint decode_scaled_weights(const Checkpoint& view, const ConvertOptions& o
                           .group_size = options.group_size});
 }
 
-Checkpoint merge_adapter(const Checkpoint& view, const ConvertOptions& options) {
-  const Adapter adapter =
-      open_adapter(*options.lora, {.limits = options.limits, .stop = options.stop});
-  // `merge_lora` decodes weights itself, but cannot be told the group size of a model that has no
-  // config. `dequantize` can.
-  const bool decodes_first = options.dequantize && options.group_size != 0;
-  return (decodes_first ? decode_scaled_weights(view, options) : view)
-      .merge_lora(adapter, dtype_before_keep(view, options));
-}
-
 Checkpoint translate_to_gguf(Checkpoint view, const ConvertTarget& target,
                              const ConvertOptions& options) {
   view = translate_model(
@@ -229,11 +219,22 @@ ConvertedView try_steps(Checkpoint view, const ConvertTarget& target, const Conv
 
 }  // namespace
 
+Checkpoint merge_adapter(const Checkpoint& view, const ConvertOptions& options) {
+  const Adapter adapter =
+      open_adapter(*options.lora, {.limits = options.limits, .stop = options.stop});
+  // `merge_lora` decodes weights itself, but cannot be told the group size of a model that has no
+  // config. `dequantize` can.
+  const bool decodes_first = options.dequantize && options.group_size != 0;
+  return (decodes_first ? decode_scaled_weights(view, options) : view)
+      .merge_lora(adapter, dtype_before_keep(view, options));
+}
+
 ConvertedView apply_steps(const Checkpoint& view, const ConvertTarget& target,
                           const ConvertOptions& options, JobWarnings& warnings) {
   try {
     return try_steps(view, target, options, {}, warnings);
   } catch (const Untranslatable& failure) {
+    if (options.mmproj) throw;  // A tower is of no use beside plain tensors.
     return try_steps(view, target, options, failure.what(), warnings);
   }
 }

@@ -13,6 +13,9 @@ struct ConvertedView {
   std::string note{};  ///< As `ConvertResult::note`.
 };
 
+/// The first of the steps. `options.lora` is set.
+Checkpoint merge_adapter(const Checkpoint& view, const ConvertOptions& options);
+
 /// Makes the lazy view that `convert` saves from the tensors that `pick_tensors` has left. It
 /// applies the options from `lora` to `rename`, and changes the model's conventions if the target
 /// calls for that.

@@ -30,9 +30,11 @@ Checkpoint without_extras(const Model& model, const std::vector<Extras>& all) {
     const std::size_t before = text.size();
     text = text.filter(!Selector(extras.globs));
     if (text.size() == before) continue;
+    const bool has_mmproj = extras.what == kVisionTower && model.family()->tower != nullptr;
     warn({WarningCode::Ignored,
-          fmt::format("{}: GGUF gets the text model, and not the {} tensors of {}", text.name(),
-                      grouped(before - text.size()), extras.what)});
+          fmt::format("{}: GGUF gets the text model, and not the {} tensors of {}{}", text.name(),
+                      grouped(before - text.size()), extras.what,
+                      has_mmproj ? "; convert --mmproj FILE writes those too" : "")});
   }
   return text;
 }
