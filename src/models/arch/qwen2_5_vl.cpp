@@ -1,5 +1,6 @@
 #include "models/blocks/decoder.h"
 #include "models/gguf/key_writer.h"
+#include "models/vision/tower.h"
 
 namespace loadstone::models {
 namespace {
@@ -37,6 +38,7 @@ Family qwen2_5_vl_family() {
   family.fits_config = false;
   family.extras = {{{"*visual.*"}, kVisionTower}};
   family.llama_cpp = {.name = "qwen2vl", .comes_back_as = "qwen2", .write = write_qwen2_5_vl};
+  family.tower = &qwen2_5_vl_tower();
   return family;
 }
 
