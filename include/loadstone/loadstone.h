@@ -19,6 +19,7 @@
 #include "loadstone/metadata.h"
 #include "loadstone/model_config.h"
 #include "loadstone/model_gguf.h"
+#include "loadstone/model_names.h"
 #include "loadstone/model_weights.h"
 #include "loadstone/models.h"
 #include "loadstone/open.h"

@@ -175,6 +175,9 @@ class Checkpoint(Views, Mapping[str, Any]):
         Every name and shape is checked before anything is written. An entry may be missing from
         the checkpoint if it is the same memory as one that is there, as a tied head is.
 
+        A name that the checkpoint lacks is looked for as transformers would load it: under another
+        prefix, renamed, with the experts stacked or apart, or in a GGUF file's conventions.
+
         Of a DTensor, each rank reads its own part. Every rank of its mesh must make this call,
         and if one fails, they all raise.
         """

@@ -81,6 +81,10 @@ def fill(view: _native.Checkpoint, destinations: Mapping[str, Any], options: _op
         # Empty tensors have no memory to tell by. Of an empty shard, the other ranks can tell.
         if tensors[name].bytes != 0 or name in parts:
             tied[_memory_of(array), parts.get(name)].append(name)
+    # A checkpoint that lacks only tied entries fits as it is, and its config is not even read.
+    filled = {name for names in tied.values() if any(map(view.contains, names)) for name in names}
+    if not all(name in filled or view.contains(name) for name in tensors):
+        view = view.with_names(list(tensors))
     copies = []
     for names in tied.values():
         present = [name for name in names if view.contains(name)] if len(names) > 1 else []

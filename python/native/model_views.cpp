@@ -1,4 +1,5 @@
 #include <loadstone/model_gguf.h>
+#include <loadstone/model_names.h>
 #include <loadstone/tensor_parallel.h>
 
 #include "binding.h"
@@ -62,6 +63,10 @@ void bind_model_views(nb::class_<Checkpoint>& checkpoint) {
            })
       .def("merge_lora", merge_lora)
       .def("shard", shard)
+      .def("with_names",
+           [](const Checkpoint& self, const std::vector<std::string>& names) {
+             return without_gil([&] { return models::with_names(self, names); });
+           })
       .def(
           "to_gguf",
           [](const Checkpoint& self) { return without_gil([&] { return models::to_gguf(self); }); })

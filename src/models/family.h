@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "models/key_row.h"
+#include "models/mlx_lm/in_mlx_lm.h"
 #include "models/tensor_row.h"
 
 // A family of models is data: a table of its config's keys, and a table of its tensors. Each table
@@ -155,6 +156,7 @@ struct Family {
   /// such layers on from the last. These are the beginnings of the names of one that is stored
   /// apart, each with its name within that layer.
   std::vector<Alias> draft_names{};
+  InMlxLm mlx_lm{};
   InLlamaCpp llama_cpp{};
 
   /// Each gives null if the family has no such row.
@@ -173,14 +175,16 @@ std::string family_names();
 
 // Each of these is defined in the file of its name in arch/. Of those that share a `model_type` or
 // a name in GGUF, the plain one comes first.
-#define LOADSTONE_FAMILIES(X)                                                                     \
-  X(gemma3)                                                                                       \
-  X(qwen3)                                                                                        \
-  X(qwen2) X(llama) X(mistral) X(ministral) X(mistral3) X(ministral3) X(gemma2) X(gemma4) X(phi3) \
-      X(granite) X(olmo2) X(olmo3) X(smollm3) X(glm4) X(gpt2) X(gpt_neox) X(mixtral) X(qwen2_moe) \
-          X(qwen3_moe) X(granitemoe) X(glm4_moe) X(deepseek_v2) X(deepseek_v3) X(gpt_oss)         \
-              X(llama4) X(qwen3_next) X(qwen3_5) X(qwen3_5_moe) X(lfm2) X(mamba2) X(bert)         \
-                  X(xlm_roberta) X(modernbert) X(embeddinggemma) X(qwen3_reranker) X(smolvlm)     \
+#define LOADSTONE_FAMILIES(X)                                                                 \
+  X(gemma3)                                                                                   \
+  X(qwen3)                                                                                    \
+  X(qwen2)                                                                                    \
+  X(llama)                                                                                    \
+  X(mistral) X(ministral) X(mistral3) X(ministral3) X(gemma2) X(gemma4) X(phi3) X(granite)    \
+      X(olmo2) X(olmo3) X(smollm3) X(glm4) X(gpt2) X(gpt_neox) X(mixtral) X(qwen2_moe)        \
+          X(qwen3_moe) X(granitemoe) X(glm4_moe) X(deepseek_v2) X(deepseek_v3) X(gpt_oss)     \
+              X(llama4) X(qwen3_next) X(qwen3_5) X(qwen3_5_moe) X(lfm2) X(mamba2) X(bert)     \
+                  X(xlm_roberta) X(modernbert) X(embeddinggemma) X(qwen3_reranker) X(smolvlm) \
                       X(qwen2_5_vl) X(qwen3_vl)
 
 #define LOADSTONE_DECLARE_FAMILY(name) Family name##_family();

@@ -8,6 +8,7 @@
 #include "loadstone/text.h"
 #include "models/blocks/decoder.h"
 #include "models/guesses.h"
+#include "models/mlx_lm/layout.h"
 #include "models/pieces.h"
 #include "schemes/mxfp4.h"
 #include "schemes/scheme.h"
@@ -18,20 +19,8 @@ namespace {
 using engine::Catalog;
 using engine::StepPtr;
 
-/// A stored tensor that is a stack.
-struct FoundStack {
-  const StackRow* row;
-  int layer;
-  bool holds_biases;
-};
-
-std::optional<FoundStack> stack_named(const Model& model, const std::string& name) {
-  const std::string bare = model.bare(name);
-  for (const StackRow& row : model.family()->stacks) {
-    if (const auto layer = layer_named(row.name, bare)) return FoundStack{&row, *layer, false};
-    if (const auto layer = layer_named(row.bias, bare)) return FoundStack{&row, *layer, true};
-  }
-  return std::nullopt;
+std::optional<FoundStack> stored_stack(const Model& model, const std::string& name) {
+  return stack_named(*model.family(), model.bare(name));
 }
 
 /// Adds each expert's tensors. `values` has a row for each output if `is_transposed` is false.
@@ -67,10 +56,7 @@ std::string draft_prefix(const Model& model) {
 
 std::string standard_name(const Model& model, std::string name) {
   const Family& family = *model.family();
-  name = without_trainer_wrappers(std::move(name));
-  for (const auto& [older, newer] : family.older_suffixes) {
-    if (name.ends_with(older)) name.replace(name.size() - older.size(), older.size(), newer);
-  }
+  name = with_newer_suffix(family, without_trainer_wrappers(std::move(name)));
   for (const auto& [stored, in_layer] : family.draft_names) {
     if (!name.starts_with(stored)) continue;
     return without_trainer_wrappers(draft_prefix(model))
@@ -84,15 +70,22 @@ bool has_conv1d(const Family& family) {
   return std::ranges::any_of(family.tensors, &TensorRow::is_conv1d);
 }
 
-/// Either direction. A weight with scales is decoded, since they run along its rows.
-Checkpoint with_conv1d_transposed(const Model& model) {
-  const auto is_conv1d = [&](const TensorInfo& info) {
-    const std::optional<Slot> slot = model.slot_of(info.name);
-    return slot && slot->row->is_conv1d && info.shape.size() == 2;
-  };
-  return model.checkpoint()
-      .dequantize({.dtype = DType::F32, .keep = !Selector(is_conv1d)})
-      .transpose(is_conv1d, 0, 1);
+StepPtr expert_step(const Model& standard, const Slot& slot, bool is_bias) {
+  const Catalog& catalog = standard.catalog();
+  const std::size_t index =
+      catalog.index_of(is_bias ? standard.names().bias(slot) : standard.names().weight(slot));
+  catalog.require_known(index);
+  if (const TensorInfo& info = catalog.info(index); !info.quantization.empty()) {
+    fail(ErrorCode::Unsupported, "{}: it is quantised ({}), and is stacked only if it is decoded",
+         catalog.describe(index), info.quantization);
+  }
+  Shape wanted = standard.hyperparameters().shape_of(slot);
+  if (is_bias) wanted.resize(1);
+  if (catalog.step(index)->shape() != wanted) {
+    fail(ErrorCode::ShapeMismatch, "{}: its shape is {}, and the config makes it {}",
+         catalog.describe(index), to_string(catalog.step(index)->shape()), to_string(wanted));
+  }
+  return catalog.step(index);
 }
 
 Checkpoint with_hub_stacks(const Model& standard) {
@@ -115,23 +108,49 @@ Checkpoint with_hub_stacks(const Model& standard) {
 
 }  // namespace
 
+std::optional<FoundStack> stack_named(const Family& family, std::string_view bare) {
+  for (const StackRow& row : family.stacks) {
+    if (const auto layer = layer_named(row.name, bare)) return FoundStack{&row, *layer, false};
+    if (const auto layer = layer_named(row.bias, bare)) return FoundStack{&row, *layer, true};
+  }
+  return std::nullopt;
+}
+
+std::string with_newer_suffix(const Family& family, std::string name) {
+  for (const auto& [older, newer] : family.older_suffixes) {
+    if (name.ends_with(older)) name.replace(name.size() - older.size(), older.size(), newer);
+  }
+  return name;
+}
+
+Checkpoint with_conv1d_transposed(const Model& model) {
+  if (!has_conv1d(*model.family())) return model.checkpoint();
+  const auto is_conv1d = [&](const TensorInfo& info) {
+    const std::optional<Slot> slot = model.slot_of(info.name);
+    return slot && slot->row->is_conv1d && info.shape.size() == 2;
+  };
+  return model.checkpoint()
+      .dequantize({.dtype = DType::F32, .keep = !Selector(is_conv1d)})
+      .transpose(is_conv1d, 0, 1);
+}
+
 Checkpoint with_experts_apart(const Model& model) {
   if (model.family() == nullptr || model.family()->stacks.empty()) return model.checkpoint();
   const auto is_stack = [&](const TensorInfo& info) {
-    return stack_named(model, std::string(schemes::without_mxfp4_suffix(info.name))).has_value();
+    return stored_stack(model, std::string(schemes::without_mxfp4_suffix(info.name))).has_value();
   };
   if (std::ranges::none_of(model.checkpoint().infos(), is_stack)) return model.checkpoint();
   const Checkpoint decoded = model.checkpoint().dequantize(
       {.dtype = engine::main_float_dtype(model.checkpoint().infos()).value_or(DType::F32),
        .keep = [&](const TensorInfo& info) {
-         return info.quantization.empty() || !stack_named(model, info.name);
+         return info.quantization.empty() || !stored_stack(model, info.name);
        }});
   const Catalog& catalog = Catalog::of(decoded);
   engine::Entries entries;
   for (std::size_t i = 0; i < catalog.size(); ++i) {
     const std::string& name = catalog.info(i).name;
     const std::string stem(schemes::without_mxfp4_suffix(name));
-    const std::optional<FoundStack> stack = stack_named(model, stem);
+    const std::optional<FoundStack> stack = stored_stack(model, stem);
     if (!stack) {
       entries.add(catalog.info(i), catalog.step(i));
     } else if (stem == name) {
@@ -154,6 +173,7 @@ Model in_standard_layout(const Model& stored) {
                     ? stored
                     : Model(stored.checkpoint().rename(
                           [&](const std::string& name) { return standard_name(stored, name); }));
+  if (is_in_mlx_lm_layout(model)) return Model(standard_from_mlx_lm(model));
   if (has_conv1d(*model.family())) return Model(with_conv1d_transposed(model));
   const Checkpoint apart = with_experts_apart(model);
   return &Catalog::of(apart) == &model.catalog() ? std::move(model) : Model(apart);
@@ -185,14 +205,12 @@ int draft_layers_in(const Model& standard) {
 }
 
 StepPtr stack_of(const Model& standard, const StackRow& stack, int layer, bool of_biases) {
-  const Catalog& catalog = standard.catalog();
   std::vector<StepPtr> experts(standard.hyperparameters().expert_count());
   for (int expert = 0; expert < std::ssize(experts); ++expert) {
     std::vector<StepPtr> roles;
     for (const std::string_view role : stack.roles) {
       const Slot slot{standard.family()->tensor(role), layer, expert};
-      roles.push_back(catalog.step(catalog.index_of(of_biases ? standard.names().bias(slot)
-                                                              : standard.names().weight(slot))));
+      roles.push_back(expert_step(standard, slot, of_biases));
     }
     const StepPtr own = stack.alternates && roles.size() == 2
                             ? with_rows_alternating(roles[0], roles[1])

@@ -8,8 +8,26 @@
 
 namespace loadstone::models {
 
-/// From any layout that the family's files or transformers' memory have. Nothing in the result says
-/// that GPT-2's matrices have been transposed, so it is no input for this function.
+/// A tensor that is a stack of one layer's experts.
+struct FoundStack {
+  const StackRow* row;
+  int layer;
+  bool holds_biases;
+};
+
+/// `bare` is as `Model::bare` gives it.
+std::optional<FoundStack> stack_named(const Family& family, std::string_view bare);
+
+/// The name as the family's files have it today: `LayerNorm.weight` for `LayerNorm.gamma`.
+std::string with_newer_suffix(const Family& family, std::string name);
+
+/// Transposes GPT-2's matrices, to or from the standard layout. A weight with scales is decoded,
+/// since they run along its rows.
+Checkpoint with_conv1d_transposed(const Model& model);
+
+/// From any layout that the family's files, transformers' memory or mlx-lm's folders have. Nothing
+/// in the result says that GPT-2's matrices have been transposed, so it is no input for this
+/// function.
 Model in_standard_layout(const Model& stored);
 
 /// Only takes the stacks of experts apart. MXFP4 stays encoded, in ggml's blocks, and a stack with
@@ -23,6 +41,7 @@ Checkpoint in_hub_layout(const Model& standard);
 int draft_layers_in(const Model& standard);
 
 /// The stack of one layer's weights, or of its biases, from a model in the standard layout.
+/// Throws if an expert is missing, misshapen or has scales.
 engine::StepPtr stack_of(const Model& standard, const StackRow& stack, int layer, bool of_biases);
 
 }  // namespace loadstone::models

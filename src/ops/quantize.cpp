@@ -1,5 +1,7 @@
 // Quantises a whole model: the model says what each tensor is, and the scheme what becomes of it.
 
+#include "ops/quantize.h"
+
 #include <algorithm>
 
 #include "core/messages.h"
@@ -17,8 +19,10 @@ using engine::Catalog;
 
 class Quantizer {
  public:
-  Quantizer(const models::Model& model, schemes::Encoder& encoder, const Selector& keep)
+  Quantizer(const models::Model& model, schemes::Encoder& encoder, const Selector& keep,
+            ops::TraitsByName traits_of)
       : model_(model),
+        traits_of_(std::move(traits_of)),
         stored_(model.catalog()),
         encoder_(encoder),
         keep_(keep),
@@ -46,9 +50,13 @@ class Quantizer {
   }
 
  private:
+  schemes::WeightTraits traits_of(const std::string& name) const {
+    return traits_of_ ? traits_of_(name) : model_.traits_of(name);
+  }
+
   bool is_encoded(const std::string& name) const {
     const std::optional<std::size_t> index = stored_.find(name);
-    return index && encoder_.is_encoded(stored_, *index, model_.traits_of(name));
+    return index && encoder_.is_encoded(stored_, *index, traits_of(name));
   }
 
   /// False if the tensor is to stay as it is.
@@ -59,7 +67,7 @@ class Quantizer {
       ++encoded_;
       return false;
     }
-    const schemes::WeightTraits traits = model_.traits_of(info.name);
+    const schemes::WeightTraits traits = traits_of(info.name);
     if (!info.quantization.empty() || !encoder_.takes(info, traits)) return false;
     if (traits.kind == models::WeightClass::Head && omits_tied_head(info.name)) return true;
     const bool was_decoded = !before || schemes::is_quantized(stored_.info(*before));
@@ -103,6 +111,7 @@ class Quantizer {
   }
 
   const models::Model& model_;
+  ops::TraitsByName traits_of_;
   const Catalog& stored_;
   schemes::Encoder& encoder_;
   const Selector& keep_;
@@ -116,14 +125,19 @@ class Quantizer {
 }  // namespace
 
 Checkpoint Checkpoint::quantize(std::string_view type, const QuantizeOptions& options) const {
+  return ops::quantized(*this, type, options, nullptr);
+}
+
+Checkpoint ops::quantized(const Checkpoint& checkpoint, std::string_view type,
+                          const QuantizeOptions& options, const TraitsByName& traits_of) {
   std::string known;
   for (const schemes::Scheme& scheme : schemes::all_schemes()) {
     for (std::size_t i = 0; i < scheme.types.size(); ++i) {
       known.append(known.empty() ? "" : ", ").append(scheme.types[i]);
       if (to_lower(scheme.types[i]) != to_lower(type)) continue;
-      const models::Model model(*this);
+      const models::Model model(checkpoint);
       const auto encoder = scheme.make_encoder(i, options, model.traits());
-      return Quantizer(model, *encoder, options.keep).run(scheme.types[i]);
+      return Quantizer(model, *encoder, options.keep, traits_of).run(scheme.types[i]);
     }
   }
   fail(ErrorCode::InvalidArgument, "cannot quantise to {}; the types are {}", in_quotes(type),

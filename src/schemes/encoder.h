@@ -29,6 +29,7 @@ struct WeightTraits {
   WeightClass kind = WeightClass::Matrix;
   int layer = -1;  ///< If it is in none, -1.
   bool is_vision = false;
+  bool is_stack = false;  ///< It has a matrix for each expert or head, along its first axis.
 };
 
 struct ModelTraits {

@@ -1,5 +1,7 @@
 // MLX's weights: codes packed into U32 words, with a scale, and if affine a bias, for each group.
 
+#include "schemes/mlx.h"
+
 #include <algorithm>
 #include <array>
 #include <cstring>
@@ -22,7 +24,6 @@ using formats::Json;
 using formats::member;
 using formats::Settings;
 
-constexpr std::string_view kMlx = "MLX";
 constexpr std::int64_t kLargestSetting = std::int64_t{1} << 30;
 constexpr std::int64_t kWordBits = 32;
 
@@ -297,7 +298,8 @@ class AffineEncoder final : public Encoder {
   /// The weights of linear layers, embeddings and stacked experts. mlx-lm's models differ on
   /// routers, and each of them loads one that is not quantised.
   bool takes(const TensorInfo& info, const WeightTraits& traits) const override {
-    const std::size_t rank = info.name.find(".switch_mlp.") == std::string::npos ? 2 : 3;
+    const bool is_stack = traits.is_stack || info.name.find(".switch_mlp.") != std::string::npos;
+    const std::size_t rank = is_stack ? 3 : 2;
     return dtype_info(info.dtype).kind == DTypeKind::Float &&
            (info.name.ends_with(".weight") || info.name == "weight") && info.shape.size() == rank &&
            info.bytes != 0 && info.shape.back() % group_ == 0 && !traits.is_vision &&
@@ -308,10 +310,7 @@ class AffineEncoder final : public Encoder {
               bool was_decoded, Entries& out) override {
     StepPtr& weight = encoded_[step];
     if (!weight) weight = encoded(info, step, was_decoded ? usual_dtype_ : info.dtype);
-    const std::string stem = info.name.substr(0, info.name.rfind("weight"));
-    out.add(info.name, weight, kMlx);
-    out.add(stem + "scales", ScaledWeight::of(weight)->part(PartRole::Scales), kMlx);
-    out.add(stem + "biases", ScaledWeight::of(weight)->part(PartRole::Biases), kMlx);
+    add_mlx_weight(out, info.name, weight);
   }
 
   bool makes_scales() const override { return true; }
@@ -361,6 +360,8 @@ void add_older_spellings(Json& model) {
     if (member(model, key).is_null() && !value.is_null()) model[key] = value;
   };
   Json rope = member(model, "rope_parameters");
+  // The older spelling never had this type, and transformers cannot read it there.
+  if (member(member(rope, "full_attention"), "rope_type") == "proportional") return;
   const Json local_base = member(member(rope, "sliding_attention"), "rope_theta");
   add("rope_local_base_freq", local_base);
   if (rope.contains("full_attention")) rope = member(rope, "full_attention");

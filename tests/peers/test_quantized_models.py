@@ -30,7 +30,6 @@ MODELS = {
     "qwen3": {"intermediate_size": 96},  # Its down_proj has no whole groups.
     "gemma3_text": {"sliding_window": 4, "sliding_window_pattern": 2, "query_pre_attn_scalar": 32},
 }
-EXPERTS = {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 64}
 
 
 def make_model(folder, kind, dtype=torch.float32):
@@ -156,16 +155,5 @@ def test_a_stored_head_stays_tied_only_if_it_is_a_copy(cli, tmp_path, change, sa
     tensors["lm_head.weight"] = tensors["model.embed_tokens.weight"].roll(change, 0)
     save_file(tensors, source / "model.safetensors", {"format": "pt"})
     assert said in cli("convert", source, tmp_path / "out", "--quantize", "mlx-8").stderr
-    expected = transformers_logits(source)
-    assert abs(mlx_logits(tmp_path / "out") - expected).max() < 0.05 * abs(expected).max()
-
-
-def test_mlx_lm_loads_a_mixture_whose_experts_are_kept(cli, tmp_path):
-    source, config = tmp_path / "source", transformers.Qwen3MoeConfig(**SIZES, **EXPERTS)
-    random_model(config, 0.1).save_pretrained(source)
-    advice = '--keep "*.experts.*"'
-    assert advice in cli("convert", source, tmp_path / "all", "--quantize", "mlx-8").stderr
-    kept = cli("convert", source, tmp_path / "out", "--quantize", "mlx-8", "--keep", "*.experts.*")
-    assert advice not in kept.stderr
     expected = transformers_logits(source)
     assert abs(mlx_logits(tmp_path / "out") - expected).max() < 0.05 * abs(expected).max()

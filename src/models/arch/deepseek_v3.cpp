@@ -31,6 +31,10 @@ Family deepseek_v3_family() {
                                                  Routing::Sigmoid)),
           .tensors = rows,
           .stacks = expert_stacks(),
+          .mlx_lm = {.split = {"kv_b_proj", "layers.{layer}.self_attn.embed_q",
+                               "layers.{layer}.self_attn.unembed_out"},
+                     .head = MlxLmHead::NeverTied,
+                     .unquantized_roles = {"router"}},
           .llama_cpp = {.name = "deepseek2",
                         .describes =
                             [](const gguf::ModelKeys& file) {

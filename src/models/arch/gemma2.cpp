@@ -47,6 +47,8 @@ Family gemma2_family() {
                                  .norms = {kAddOne}}),
           .layer_types = {.period = "2"},
           .scales_embedding = true,
+          .mlx_lm = {.head = MlxLmHead::AlwaysTied,
+                     .needed_keys = {"attn_logit_softcapping", kFinalSoftcap.key}},
           .llama_cpp = {.name = "gemma2",
                         .output = OutputTensor::Never,
                         .period = 2,

@@ -43,6 +43,7 @@ Family gemma3_family() {
           .sliding_rope = SlidingRope::Own,
           .fits_config = true,
           .scales_embedding = true,
+          .mlx_lm = {.reads_hub_layout = true},
           .llama_cpp = {.name = "gemma3",
                         .on_failure = OnFailure::Fails,
                         .period = 6,

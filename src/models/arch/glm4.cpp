@@ -27,6 +27,7 @@ Family glm4_family() {
               {without_rope(kHeadDim).with_default("128"), kRotaryShare.with_default("0.5"),
                kRotaryDim, kAttentionBias.with_default("true")}),
           .tensors = rows,
+          .mlx_lm = {.head = MlxLmHead::NeverTied},
           .llama_cpp = {.name = "glm4"}};
 }
 

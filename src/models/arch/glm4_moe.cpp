@@ -36,6 +36,7 @@ Family glm4_moe_family() {
                                                  Routing::Sigmoid)),
           .tensors = rows,
           .stacks = expert_stacks(),
+          .mlx_lm = {.head = MlxLmHead::NeverTied, .unquantized_roles = {"router"}},
           .llama_cpp = {.name = "glm4moe",
                         .has_draft_layers = true,
                         .write = write_expert_groups,

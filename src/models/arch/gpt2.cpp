@@ -38,6 +38,9 @@ Family gpt2_family() {
       .tensors = rows,
       .body_prefix = "transformer",
       .buffers = {"*.attn.bias", "*.attn.masked_bias"},
+      .mlx_lm = {.head = MlxLmHead::AlwaysTied,
+                 .own_keys = {{"n_ctx", kPositions.key}},
+                 .assumed_sizes = {kFourfoldMlp}},
       .llama_cpp = {.name = "gpt2"}};
 }
 

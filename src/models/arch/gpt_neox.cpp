@@ -36,6 +36,10 @@ Family gpt_neox_family() {
           .tensors = rows,
           .body_prefix = "gpt_neox",
           .buffers = {kRopeBuffers, "*.attention.bias", "*.attention.masked_bias"},
+          .mlx_lm = {.has_head_in_body = true,
+                     .layers = "h",
+                     .head = MlxLmHead::NeverTied,
+                     .assumed_sizes = {kFourfoldMlp}},
           .llama_cpp = {.name = "gptneox", .output = OutputTensor::Required}};
 }
 

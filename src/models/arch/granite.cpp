@@ -45,6 +45,8 @@ Family granite_family() {
                             multiplier("residual_multiplier", "residual_scale"),
                             multiplier("logits_scaling", "logit_scale")}),
       .tensors = llama_family().tensors,
+      .mlx_lm = {.eight_bit_roles = {"o_proj", "down_proj", kHeadRole},
+                 .assumed_sizes = {kHeadsFillHiddenSize}},
       .llama_cpp = {.name = "granite", .rope_tensors = RopeTensors::Llama3, .read = read_granite}};
 }
 

@@ -26,6 +26,9 @@ Family granitemoe_family() {
     family.stacks.push_back(stack);
   }
   family.llama_cpp.name = "granitemoe";
+  family.mlx_lm = {.experts = "layers.{layer}.block_sparse_moe.switch_mlp",
+                   .eight_bit_roles = {"router", "o_proj", "expert_down_proj", kHeadRole},
+                   .assumed_sizes = {kHeadsFillHiddenSize}};
   return family;
 }
 

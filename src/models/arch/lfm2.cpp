@@ -117,6 +117,7 @@ Family lfm2_family() {
                size_key("conv_L_cache", "3", "shortconv.l_cache"), kAttentionLayers, kLayerTypes}),
           .tensors = lfm2_rows(),
           .layer_types = {.other = kConvLayer, .is_full = is_listed_as_attention},
+          .mlx_lm = {.head = MlxLmHead::AlwaysTied, .own_keys = {{"block_dim", kHiddenSize.key}}},
           .llama_cpp = {.name = "lfm2", .write = write_lfm2, .read = read_lfm2}};
 }
 

@@ -21,6 +21,7 @@ Family llama_family() {
                                  .mlp_bias = kMlpBias.key,
                                  .queries_and_keys = {kInterleaveHeadHalves}}),
           .fits_config = true,
+          .mlx_lm = {.reads_hub_layout = true},
           .llama_cpp = {.name = "llama",
                         .on_failure = OnFailure::Fails,
                         .rope_tensors = RopeTensors::Llama3,

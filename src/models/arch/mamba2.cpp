@@ -100,6 +100,7 @@ Family mamba2_family() {
       .tensors = mamba2_rows(),
       .body_prefix = "backbone",
       .older_suffixes = {{"backbone.embedding.weight", "backbone.embeddings.weight"}},
+      .mlx_lm = {.body_prefix = "backbone", .own_keys = {{"intermediate_size", "inner_size"}}},
       .llama_cpp = {.name = "mamba2", .write = write_mamba2, .read = [](gguf::ConfigMaker& config) {
                       config.file().pass_over(kPositions.gguf);
                     }}};

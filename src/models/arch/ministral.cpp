@@ -13,6 +13,7 @@ Family ministral_family() {
   family.llama_cpp.describes = [](const gguf::ModelKeys& file) {
     return file.has(gguf::kWindowPattern);
   };
+  family.mlx_lm = {.has_model = false};
   return family;
 }
 

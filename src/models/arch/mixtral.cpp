@@ -32,6 +32,8 @@ Family mixtral_family() {
           .stacks = expert_stacks(),
           .layer_types = {.is_full = has_no_window},
           .fits_config = true,
+          .mlx_lm = {.experts = "layers.{layer}.block_sparse_moe.switch_mlp",
+                     .assumed_sizes = {kHeadsFillHiddenSize}},
           .llama_cpp = {
               .name = "llama",
               .describes = [](const gguf::ModelKeys& file) { return file.has(kExperts.gguf); },

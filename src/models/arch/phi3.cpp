@@ -28,6 +28,7 @@ Family phi3_family() {
                .with(&KeyRow::formula, kPositions.key)}),
       .tensors = rows,
       .layer_types = {.is_full = has_no_window},
+      .mlx_lm = {.assumed_sizes = {kHeadsFillHiddenSize}},
       .llama_cpp = {
           .name = "phi3", .rope_tensors = RopeTensors::LongRope, .ignores_windows = true}};
 }

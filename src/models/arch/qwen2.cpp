@@ -20,6 +20,7 @@ Family qwen2_family() {
           .tensors = llama_rows({.qkv_bias = kAlwaysBiased}),
           .layer_types = {.is_full = is_before_windows},
           .fits_config = true,
+          .mlx_lm = {.reads_hub_layout = true},
           .llama_cpp = {.name = "qwen2", .on_failure = OnFailure::Fails, .layers_of_70b = 80}};
 }
 

@@ -26,6 +26,7 @@ Family qwen2_5_vl_family() {
   family.fits_config = false;
   family.extras = {{{"*visual.*"}, kVisionTower}};
   family.llama_cpp = {.name = "qwen2vl", .comes_back_as = "qwen2"};
+  family.mlx_lm = {.needs_text_config = true};
   return family;
 }
 

@@ -29,6 +29,8 @@ Family qwen2_moe_family() {
                                 return !model.flag(kUsesWindow.key) || layer % 2 == 1 ||
                                        layer >= model.size(kFirstWindowedLayer.key);
                               }},
+          .mlx_lm = {.head = MlxLmHead::NeverTied,
+                     .assumed_sizes = {kHeadsFillHiddenSize, {"decoder_sparse_step", "1"}}},
           .llama_cpp = {
               .name = "qwen2moe", .output = OutputTensor::Required, .write = require_experts}};
 }

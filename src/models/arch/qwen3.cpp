@@ -36,6 +36,7 @@ Family qwen3_family() {
       .tensors = rows,
       .layer_types = {.is_full = is_before_windows},
       .fits_config = true,
+      .mlx_lm = {.reads_hub_layout = true},
       .llama_cpp = {
           .name = "qwen3", .on_failure = OnFailure::Fails, .ranking_prompt = kQwen3RankingPrompt}};
 }

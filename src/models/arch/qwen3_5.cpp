@@ -73,6 +73,7 @@ Family qwen3_5_family() {
                           {"mtp.pre_fc_norm_hidden.", "hnorm."},
                           {"mtp.norm.", "shared_head.norm."},
                           {"mtp.layers.0.", ""}},
+          .mlx_lm = {.needs_text_config = true, .shifts_norms = true},
           .llama_cpp = {.name = "qwen35", .period = 4, .has_draft_layers = true}};
 }
 

@@ -21,6 +21,7 @@ Family qwen3_5_moe_family() {
   family.stacks = expert_stacks();
   family.llama_cpp.name = "qwen35moe";
   family.llama_cpp.write = require_experts;
+  family.mlx_lm.eight_bit_roles = {"router", "shared_expert_gate"};
   return family;
 }
 

@@ -25,6 +25,7 @@ Family qwen3_moe_family() {
           .stacks = expert_stacks(),
           .layer_types = {.is_full = is_before_windows},
           .fits_config = true,
+          .mlx_lm = {.eight_bit_roles = {"router"}},
           .llama_cpp = {.name = "qwen3moe", .write = require_experts}};
 }
 

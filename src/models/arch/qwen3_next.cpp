@@ -49,6 +49,7 @@ Family qwen3_next_family() {
           .stacks = expert_stacks(),
           .layer_types = kDeltaNetLayers,
           .extras = {{{"mtp.*"}, "its draft layers"}},
+          .mlx_lm = {.shifts_norms = true, .eight_bit_roles = {"router", "shared_expert_gate"}},
           .llama_cpp = {.name = "qwen3next", .period = 4, .write = require_experts}};
 }
 

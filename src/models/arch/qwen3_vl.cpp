@@ -38,6 +38,7 @@ Family qwen3_vl_family() {
   family.fits_config = false;
   family.extras = {{{"*visual.*"}, kVisionTower}};
   family.llama_cpp = {.name = "qwen3vl", .comes_back_as = "qwen3"};
+  family.mlx_lm = {.needs_text_config = true};
   return family;
 }
 

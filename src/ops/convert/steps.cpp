@@ -8,10 +8,13 @@
 #include "core/messages.h"
 #include "loadstone/model_gguf.h"
 #include "models/layouts.h"
+#include "models/mlx_lm/layout.h"
 #include "models/model.h"
 #include "models/tokenizer/tokenizer.h"
+#include "ops/convert/for_mlx_lm.h"
 #include "ops/convert/names.h"
 #include "ops/convert/quantized_tensors.h"
+#include "schemes/mlx.h"
 
 namespace loadstone::ops {
 namespace {
@@ -128,9 +131,23 @@ bool has_quantized_weights(const Checkpoint& view) {
          std::ranges::any_of(view.infos(), is_in_blocks);
 }
 
+/// A model that mlx-lm could not load keeps its layout, with a warning.
+Checkpoint quantize_for_mlx_lm(const Checkpoint& view, std::string_view type,
+                               const QuantizeOptions& options, JobWarnings& warnings) {
+  try {
+    return quantized_for_mlx_lm(models::Model(view), type, options);
+  } catch (const Error& error) {
+    if (!is_about_the_model(error.code())) throw;
+    Checkpoint as_stored = view.quantize(type, options);
+    warnings.warn("{}\n  so its tensors are quantised as they are, and mlx-lm will not load them",
+                  error.what());
+    return as_stored;
+  }
+}
+
 /// Applies `dequantize`, `dtype` and `quantize` to the tensors that `keep` does not exempt.
 Checkpoint change_dtypes(Checkpoint view, const ConvertOptions& options, bool is_for_llama_cpp,
-                         bool was_quantized, JobWarnings& warnings) {
+                         bool is_for_mlx_lm, bool was_quantized, JobWarnings& warnings) {
   const Selector keep = checked_globs("--keep", options.keep, view, warnings);
   if (options.dequantize) {
     const DType dtype = options.dtype ? *options.dtype : compute_dtype(view).value_or(DType::F32);
@@ -146,19 +163,21 @@ Checkpoint change_dtypes(Checkpoint view, const ConvertOptions& options, bool is
     warnings.warn("{}: its weights were quantised already, so they lose precision twice",
                   view.name());
   }
-  return view.quantize(*options.quantize, {.keep = keep, .group_size = options.group_size});
+  const QuantizeOptions chosen{.keep = keep, .group_size = options.group_size};
+  return is_for_mlx_lm ? quantize_for_mlx_lm(view, *options.quantize, chosen, warnings)
+                       : view.quantize(*options.quantize, chosen);
 }
 
-/// mlx-lm stacks each layer's experts as it loads them, and leaves their scales behind.
-void warn_of_quantized_experts(const Checkpoint& view, JobWarnings& warnings) {
+/// Whether the view is a whole decoder that is to get mlx-lm's layout, or to lose it.
+bool is_whole_decoder(const Checkpoint& view, const ConvertOptions& options) {
+  return !options.plain && !models::is_gguf_model(view) &&
+         obstacle_to_translation(view, options).why.empty() && family_of(view)->is_causal;
+}
+
+/// A decoded folder is for transformers, which knows neither mlx-lm's stacks nor its norms.
+Checkpoint out_of_mlx_lm_layout(const Checkpoint& view) {
   const models::Model model(view);
-  const auto is_quantized_expert = [&](const TensorInfo& info) {
-    const auto slot = has_scales(info) ? model.slot_of(info.name) : std::nullopt;
-    return slot && slot->row->is_per_expert();
-  };
-  if (std::ranges::none_of(view.infos(), is_quantized_expert)) return;
-  warnings.warn("{}: mlx-lm cannot load experts that are quantised one by one; add --keep \"{}\"",
-                view.name(), "*.experts.*");
+  return is_in_mlx_lm_layout(model) ? in_hub_layout(in_standard_layout(model)) : view;
 }
 
 std::string plain_tensors_note(std::string_view program, std::string_view why) {
@@ -205,7 +224,14 @@ ConvertedView try_steps(Checkpoint view, const ConvertTarget& target, const Conv
   if (leaves_gguf && translates) view = translate_model(models::from_gguf, view);
   if (options.lora) view = merge_adapter(view, options);
   if (enters_gguf && translates) view = translate_to_gguf(view, target, options);
-  view = change_dtypes(view, options, is_for_llama_cpp, was_quantized, warnings);
+  const bool is_for_mlx_lm = writes_folder && options.quantize &&
+                             schemes::is_mlx_type(*options.quantize) &&
+                             is_whole_decoder(view, options);
+  view = change_dtypes(view, options, is_for_llama_cpp, is_for_mlx_lm, was_quantized, warnings);
+  if (writes_folder && options.dequantize && was_quantized && !has_quantized_weights(view) &&
+      is_whole_decoder(view, options)) {
+    view = out_of_mlx_lm_layout(view);
+  }
   for (const RenameRule& rule : options.rename) view = rename_tensors(view, rule, warnings);
 
   if (options.plain || (writes_gguf && was_gguf_file)) return {view};
@@ -216,11 +242,12 @@ ConvertedView try_steps(Checkpoint view, const ConvertTarget& target, const Conv
     return {view,
             plain_tensors_note("transformers", "only a folder gets its names and order of rows")};
   }
-  if (!writes_folder || !options.quantize) return {view};
+  if (!writes_folder || !options.quantize || is_for_mlx_lm) return {view};
   const Family* family = family_of(view);
   if (family != nullptr && family->is_causal) {
-    warn_of_quantized_experts(view, warnings);
-    return {view};
+    const std::string why = obstacle_to_translation(view, options).why;
+    if (family->mlx_lm.reads_hub_layout || why.empty()) return {view};
+    return {view, plain_tensors_note("mlx-lm", why)};
   }
   return {view,
           "This is no decoder that `loadstone architectures` lists. If mlx-lm stacks or transposes "
