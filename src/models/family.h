@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "models/key_row.h"
+#include "models/mlx_lm/in_mlx_lm.h"
 #include "models/tensor_row.h"
 
 // A family of models is data: a table of its config's keys, and a table of its tensors. Each table
@@ -158,6 +159,7 @@ struct Family {
   /// such layers on from the last. These are the beginnings of the names of one that is stored
   /// apart, each with its name within that layer.
   std::vector<Alias> draft_names{};
+  InMlxLm mlx_lm{};
   InLlamaCpp llama_cpp{};
 
   /// Each gives null if the family has no such row.

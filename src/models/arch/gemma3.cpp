@@ -45,6 +45,7 @@ Family gemma3_family() {
           .fits_config = true,
           .scales_embedding = true,
           .tower = &gemma3_tower(),
+          .mlx_lm = {.reads_hub_layout = true},
           .llama_cpp = {.name = "gemma3",
                         .on_failure = OnFailure::Fails,
                         .period = 6,

@@ -99,13 +99,13 @@ Family mamba2_family() {
                    // llama.cpp needs these, though such a model has no attention, no MLP and no
                    // longest context.
                    gguf_size(kPositions.gguf, "1048576"), gguf_size(kMlpSize.gguf, "0"),
-
                    // Its converter writes 0 here, and some of its versions take this for the number
                    // of heads.
                    gguf_size(kHeads.gguf, kHeads.key)},
           .tensors = mamba2_rows(),
           .body_prefix = "backbone",
           .older_suffixes = {{"backbone.embedding.weight", "backbone.embeddings.weight"}},
+          .mlx_lm = {.body_prefix = "backbone", .own_keys = {{"intermediate_size", "inner_size"}}},
           .llama_cpp = {.name = "mamba2", .write = write_mamba2, .read = read_mamba2}};
 }
 

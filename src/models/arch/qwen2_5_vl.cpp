@@ -39,6 +39,7 @@ Family qwen2_5_vl_family() {
   family.extras = {{{"*visual.*"}, kVisionTower}};
   family.llama_cpp = {.name = "qwen2vl", .comes_back_as = "qwen2", .write = write_qwen2_5_vl};
   family.tower = &qwen2_5_vl_tower();
+  family.mlx_lm = {.needs_text_config = true};
   return family;
 }
 

@@ -40,6 +40,7 @@ Family qwen3_vl_family() {
   family.extras = {{{"*visual.*"}, kVisionTower}};
   family.tower = &qwen3_vl_tower();
   family.llama_cpp = {.name = "qwen3vl", .comes_back_as = "qwen3"};
+  family.mlx_lm = {.needs_text_config = true};
   return family;
 }
 

@@ -15,6 +15,7 @@ Family smolvlm_family() {
   family.extras = {{{"*vision_model.*", "*connector.*"}, kVisionTower}};
   family.tower = &smolvlm_tower();
   family.llama_cpp.on_failure = OnFailure::WritesPlainTensors;
+  family.mlx_lm = {.has_model = false};
   return family;
 }
 
