@@ -69,10 +69,9 @@ inline constexpr const char* kConvert =
 .npz). Otherwise it is a model folder, which also gets the source folder's config and tokenizer
 files. With --to, end a new folder's name with a slash. The weights appear whole or not at all.
 
-A Gemma 3, Qwen3, Qwen3-MoE, Qwen2 or Llama folder becomes a GGUF model that llama.cpp runs, with
-its tokenizer, and such a GGUF becomes a folder that transformers loads.
-
---architecture is for a look-alike under a new name; `loadstone architectures` lists the names.
+A folder of a family that `loadstone architectures` lists becomes a GGUF model that llama.cpp runs,
+with its tokenizer, and such a GGUF becomes a folder that transformers loads. --architecture is for
+a look-alike under a new name.
 
 In GGUF, a metadata key that llama.cpp knows gets the type that llama.cpp reads. Another key keeps
 its type, or is text if it is new. --metadata-type overrules both, and also retypes a key that the

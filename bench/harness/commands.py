@@ -1,13 +1,17 @@
 """Times command lines that turn one file or folder into another."""
 
 import os
+import shutil
+import statistics
 import subprocess
 import tempfile
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness import system
+from harness.markdown import mebibytes
 from harness.trial import SPARE_BYTES, Sample, TrialError
 
 Command = Sequence[str | Path]
@@ -16,7 +20,7 @@ Command = Sequence[str | Path]
 def time_commands(commands: Sequence[Command], source: Path, outputs: Sequence[Path]) -> Sample:
     """Runs them in turn, on a cached source. The peak is that of the hungriest."""
     for output in outputs:
-        output.unlink(missing_ok=True)
+        shutil.rmtree(output) if output.is_dir() else output.unlink(missing_ok=True)
     os.sync()  # Or the last run's output would be written back during this one.
     system.bring_into_cache(source)
     system.touch_and_free(system.size_of(source) + SPARE_BYTES)
@@ -34,3 +38,27 @@ def time_commands(commands: Sequence[Command], source: Path, outputs: Sequence[P
                 raise TrialError(done.stderr[-2000:])
             peak_bytes = max(peak_bytes, int(usage.read()) << 10)
     return Sample(seconds, peak_bytes)
+
+
+@dataclass
+class Converter:
+    """Commands that make one result, which is the last of `outputs`, and their runs so far."""
+
+    name: str
+    commands: list[Command]
+    outputs: list[Path]
+    seconds: list[float] = field(default_factory=list)
+    peak_bytes: int = 0
+
+    def run(self, source: Path) -> None:
+        sample = time_commands(self.commands, source, self.outputs)
+        self.seconds.append(sample.seconds)
+        self.peak_bytes = max(self.peak_bytes, sample.peak_bytes)
+
+    @property
+    def median(self) -> float:
+        return statistics.median(self.seconds)
+
+    def cells(self) -> list[str]:
+        sizes = map(mebibytes, [system.size_of(self.outputs[-1]), self.peak_bytes])
+        return [f"`{self.name}`", f"{self.median:.3f}", *sizes]

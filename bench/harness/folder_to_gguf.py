@@ -1,6 +1,7 @@
 """One timed run of the row that turns a model's folder into a quantised GGUF."""
 
 import sys
+from pathlib import Path
 
 import gguf
 import numpy as np
@@ -18,19 +19,25 @@ LARGEST_ERROR = 0.08
 SAMPLED_ROWS = 16
 
 
+def our_commands(programs: Path, folder: Path, output: Path) -> list[Command]:
+    return [[programs / "loadstone", "convert", folder, output, "--quantize", MIX, "--no-sync"]]
+
+
+def peers_commands(tools: Path, folder: Path, plain: Path, output: Path) -> list[Command]:
+    converter = tools / "llama-converter/convert_hf_to_gguf.py"
+    return [
+        [sys.executable, converter, folder, "--outfile", plain, "--outtype", "bf16"],
+        [tools / "llama/bin/llama-quantize", plain, output, MIX, str(system.CPUS)],
+    ]
+
+
 def run(contestant: Contestant, places: Places) -> Sample:
     folder = tokenized_folder(places.data)
     plain, output = places.data / "plain.gguf", places.data / "output.gguf"
-    commands: list[Command]
     if contestant.role == "loadstone":
-        program = places.programs / "loadstone"
-        commands = [[program, "convert", folder, output, "--quantize", MIX, "--no-sync"]]
+        commands = our_commands(places.programs, folder, output)
     else:
-        converter = places.tools / "llama-converter/convert_hf_to_gguf.py"
-        commands = [
-            [sys.executable, converter, folder, "--outfile", plain, "--outtype", "bf16"],
-            [places.tools / "llama/bin/llama-quantize", plain, output, MIX, str(system.CPUS)],
-        ]
+        commands = peers_commands(places.tools, folder, plain, output)
     try:
         sample = time_commands(commands, folder, [plain, output])
         check(gguf.GGUFReader(output), places)

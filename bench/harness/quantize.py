@@ -4,11 +4,9 @@ Exits with 1 if a target is missed.
 """
 
 import argparse
-import statistics
 import subprocess
 import sys
 import tempfile
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import gguf
@@ -16,7 +14,7 @@ import numpy as np
 from huggingface_hub import snapshot_download  # type: ignore[import-not-found,unused-ignore]
 
 from harness import codec_rates, system
-from harness.commands import time_commands
+from harness.commands import Converter
 from harness.markdown import mebibytes, table
 from harness.models import CHAT_MODEL
 
@@ -47,28 +45,6 @@ def sample_of(source: Path) -> codec_rates.Floats:
     if sum(map(len, parts)) < codec_rates.TILE:
         sys.exit(f"{source} has too few weights in rows that divide by {codec_rates.ROW}")
     return np.concatenate(parts)
-
-
-@dataclass
-class Converter:
-    name: str
-    command: list[str | Path]
-    output: Path
-    seconds: list[float] = field(default_factory=list)
-    peak_bytes: int = 0
-
-    def run(self, source: Path) -> None:
-        sample = time_commands([self.command], source, [self.output])
-        self.seconds.append(sample.seconds)
-        self.peak_bytes = max(self.peak_bytes, sample.peak_bytes)
-
-    @property
-    def median(self) -> float:
-        return statistics.median(self.seconds)
-
-    def cells(self) -> list[str]:
-        sizes = map(mebibytes, [self.output.stat().st_size, self.peak_bytes])
-        return [f"`{self.name}`", f"{self.median:.3f}", *sizes]
 
 
 def report_codecs(source: Path, programs: Path, llama: Path) -> bool:
@@ -124,13 +100,13 @@ def report_convert(source: Path, folder: Path, programs: Path, llama: Path, runs
     output, peers_output = folder / "ours.gguf", folder / "peers.gguf"
     ours = Converter(
         "loadstone convert",
-        [programs / "loadstone", "convert", source, output, "--quantize", MIX, "--no-sync"],
-        output,
+        [[programs / "loadstone", "convert", source, output, "--quantize", MIX, "--no-sync"]],
+        [output],
     )
     peer = Converter(
         "llama-quantize",
-        [llama / "bin/llama-quantize", source, peers_output, MIX, str(system.CPUS)],
-        peers_output,
+        [[llama / "bin/llama-quantize", source, peers_output, MIX, str(system.CPUS)]],
+        [peers_output],
     )
     for done in range(runs):
         print(f"Converting: round {done + 1} of {runs}", file=sys.stderr)

@@ -13,7 +13,7 @@
 #include "loadstone/metadata.h"
 #include "loadstone/models.h"
 
-// The weights of a model of any known family, by role and layer. docs/models.md lists the roles.
+// The weights of a model of any known family, by role and layer. docs/families.md lists the roles.
 
 namespace loadstone::models {
 
@@ -39,7 +39,7 @@ class LOADSTONE_API ModelWeights {
   /// and with its defaults. They are `std::int64_t`, `double`, `bool` and `std::string`. A
   /// decoder's also have `Config`'s `embedding_scale` and `norms_add_one`.
   const Metadata& hyperparameters() const noexcept { return hyperparameters_; }
-  /// The attention of a decoder, with each layer's window and rope. Nothing for an encoder.
+  /// Each layer's window and rope. Nothing if a `Config` cannot describe the family's attention.
   const std::optional<Config>& config() const noexcept { return config_; }
 
   /// Layer by layer. A tied head is here too, and its weight is the embedding's memory.

@@ -12,8 +12,8 @@
 
 // A family of models is data: a table of its config's keys, and a table of its tensors. Each table
 // serves both conventions, transformers' and GGUF's, in both directions. A family has a file in
-// arch/ and a row in families.cpp, and no other code tests for a particular one. Families share the
-// rows in blocks/. What no row can say is a hook in the family's file.
+// arch/ and a name in the list below, and no other code tests for a particular one. Families share
+// the rows in blocks/. What no row can say is a hook in the family's file.
 
 namespace loadstone::formats {
 class Settings;

@@ -75,6 +75,14 @@ def test_the_page_on_the_command_line_has_the_programs_flags(cli):
     assert flags(page) == flags("".join(each.stdout for each in helps))
 
 
+def test_the_families_are_the_programs(cli):
+    known = json.loads(cli("architectures", "--json").stdout)["architectures"]
+    rows = re.findall(r"^\| (\w+) \| (`.*`) \|$", (ROOT / "docs/families.md").read_text(), re.M)
+    listed = [(kind.lower(), name) for kind, names in rows for name in names.split(", ")]
+    assert sorted(listed) == sorted((each["kind"], f"`{each['name']}`") for each in known)
+    assert f"[{len(known)} families]" in PAGES[0].read_text()
+
+
 def test_the_tables_and_the_chart_of_speed_are_those_of_the_figures(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "bench")
     from harness import publish

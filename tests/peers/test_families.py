@@ -4,6 +4,7 @@ import copy
 import json
 import re
 import shutil
+from pathlib import Path
 from types import SimpleNamespace
 
 import peft
@@ -25,6 +26,8 @@ from family_models import (
 from llama_cpp_support import ask, dtypes_of, llama_quantize, needs_llama_cpp
 
 pytestmark = needs_llama_cpp
+
+ROLES_PAGE = (Path(__file__).parents[2] / "docs/families.md").read_text()
 
 
 @pytest.fixture(scope="module", params=MODELS)
@@ -96,6 +99,7 @@ def test_roles_bind_alike_from_the_folder_and_the_file(saved):
         other = from_file.at(module.role, module.layer, module.expert)
         first = 2 if saved.model.family == "xlm-roberta" else 0  # GGUF lacks two positions.
         torch.testing.assert_close(other.weight[first:], module.weight[first:], atol=1e-6, rtol=0)
+        assert f"`{module.role}`" in ROLES_PAGE
     text = saved.loaded.state_dict().items()
     towers = ("vision_", "visual", "connector", "projector")
     distinct = {t.data_ptr(): t for name, t in text if not any(part in name for part in towers)}
