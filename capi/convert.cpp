@@ -43,7 +43,6 @@ ConvertOptions to_convert_options(const loadstone_convert_options& c, const Limi
       .root = optional_text(c.root),
       .include = texts(c.include, c.include_count, "a glob of include"),
       .exclude = texts(c.exclude, c.exclude_count, "a glob of exclude"),
-      .lora = optional_text(c.lora),
       .plain = c.plain != 0,
       .dequantize = c.dequantize != 0,
       .dtype = to_optional_dtype(c.dtype),
@@ -62,7 +61,15 @@ ConvertOptions to_convert_options(const loadstone_convert_options& c, const Limi
       .progress = to_progress(c.progress, c.user),
       .on_warning = to_callback(c.on_warning, c.user),
       .architecture = optional_text(c.architecture),
+      .tokenizer = optional_text(c.tokenizer),
+      .base = optional_text(c.base),
       .mmproj = optional_text(c.mmproj)};
+  const auto adapters = texts(c.lora, c.lora_count, "an adapter of lora");
+  options.lora.assign(adapters.begin(), adapters.end());
+  if (c.lora_scale_count != 0) {
+    const double* scales = &required(c.lora_scale, "lora_scale");
+    options.lora_scale.assign(scales, scales + c.lora_scale_count);
+  }
   const auto patterns = texts(c.rename_patterns, c.rename_count, "a pattern");
   const auto replacements = texts(c.rename_replacements, c.rename_count, "a replacement");
   for (std::size_t i = 0; i < c.rename_count; ++i) {

@@ -108,10 +108,12 @@ void define(CLI::App& app, Verify& command) { add_source(app, command.source); }
 void define(CLI::App& app, Diff& command) {
   add_operand(app, "A", command.a, "A file, a model folder or a shard index: a path or a URL");
   add_operand(app, "B", command.b, "Another, in any format");
-  add_value(app, "--atol", "X", "Absolute tolerance (default: 0)",
-            [&command](Text value) { command.options.atol = parse_tolerance(value); });
-  add_value(app, "--rtol", "X", "Tolerance relative to B's value (default: 0)",
-            [&command](Text value) { command.options.rtol = parse_tolerance(value); });
+  add_value(app, "--atol", "X", "Absolute tolerance (default: 0)", [&command](Text value) {
+    command.options.atol = parse_number(value, "a tolerance", 0);
+  });
+  add_value(
+      app, "--rtol", "X", "Tolerance relative to B's value (default: 0)",
+      [&command](Text value) { command.options.rtol = parse_number(value, "a tolerance", 0); });
 }
 
 void define(CLI::App& app, Convert& command) {
@@ -122,8 +124,15 @@ void define(CLI::App& app, Convert& command) {
             [&options](Text value) { options.root = value; });
   add_repeatable(app, "--include", "GLOB", "Take only these tensors", append_to(options.include));
   add_repeatable(app, "--exclude", "GLOB", "Leave these tensors out", append_to(options.exclude));
-  add_value(app, "--lora", "ADAPTER", "Merge this LoRA adapter into the weights",
-            [&options](Text value) { options.lora = value; });
+  add_repeatable(app, "--lora", "ADAPTER", "Merge this LoRA adapter into the weights",
+                 [&options](Text value) { options.lora.emplace_back(value); });
+  add_repeatable(
+      app, "--lora-scale", "X", "The strength of each adapter in turn (default: 1)",
+      [&options](Text value) { options.lora_scale.push_back(parse_number(value, "a strength")); });
+  add_value(app, "--tokenizer", "DIR", "Take the tokenizer and the chat template from here",
+            [&options](Text value) { options.tokenizer = value; });
+  add_value(app, "--base", "MODEL", "SOURCE is an adapter of this model; change its layout",
+            [&options](Text value) { options.base = value; });
   app.add_flag("--plain", options.plain, "Keep a model's names and values, to or from GGUF");
   add_value(app, "--architecture", "NAME", "Treat the model as this family",
             [&options](Text value) { options.architecture = value; });

@@ -46,12 +46,11 @@ void set_limit(Limits& limits, std::string_view assignment) {
 
 std::string limit_names() { return fmt::to_string(fmt::join(std::views::keys(kLimits), ", ")); }
 
-double parse_tolerance(const std::string& text) {
+double parse_number(const std::string& text, std::string_view what, double least) {
   char* end = nullptr;
   const double number = std::strtod(text.c_str(), &end);
-  if (text.empty() || *end != '\0' || !std::isfinite(number) || number < 0) {
-    fail(ErrorCode::InvalidArgument, "\"{}\" is not a tolerance; write it as 0, 0.01 or 1e-5",
-         text);
+  if (text.empty() || *end != '\0' || !std::isfinite(number) || number < least) {
+    fail(ErrorCode::InvalidArgument, "\"{}\" is not {}; write it as 0, 0.01 or 1e-5", text, what);
   }
   return number;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -19,7 +20,7 @@ void set_limit(Limits& limits, std::string_view assignment);
 /// `header_bytes, metadata_bytes, ...`
 std::string limit_names();
 
-/// A finite number that is not negative.
-double parse_tolerance(const std::string& text);
+/// A finite number. The error calls it `what`: `a tolerance`.
+double parse_number(const std::string& text, std::string_view what, double least = -HUGE_VAL);
 
 }  // namespace loadstone::cli

@@ -16,8 +16,9 @@ type ConvertOptions struct {
 	Root         string   // Takes the tensors under this key, and drops the prefix.
 	Include      []string // Globs, as are Exclude and Keep.
 	Exclude      []string
-	LoRA         string // The path or URL of an adapter to merge.
-	Plain        bool   // Keeps a model's names and values on its way to or from GGUF.
+	LoRA         []string  // The paths or URLs of adapters to merge.
+	LoRAScale    []float64 // The strength of each. By default all are 1.
+	Plain        bool      // Keeps a model's names and values on its way to or from GGUF.
 	Dequantize   bool
 	DType        DType
 	Quantize     string // "Q8_0", "Q4_K_M", "mlx-4" and the like.
@@ -29,6 +30,8 @@ type ConvertOptions struct {
 	MetadataFile map[string]string // Takes a key's value from the file at this path.
 	DropMetadata []string
 	Architecture string // Treats the model as this family.
+	Tokenizer    string // Takes the tokenizer and the chat template from this folder.
+	Base         string // The source is an adapter of this model, and gets another layout.
 	MMProj       string // Also writes the vision tower to this GGUF file.
 	To           string // The format to write. By default the destination's extension decides.
 	Compress     bool
@@ -84,7 +87,10 @@ func (o *ConvertOptions) in(ctx context.Context, k *call) *C.loadstone_convert_o
 		include_count:        sizeOf(o.Include),
 		exclude:              pinned(k, k.texts(o.Exclude)),
 		exclude_count:        sizeOf(o.Exclude),
-		lora:                 k.textOrNull(o.LoRA),
+		lora:                 pinned(k, k.texts(o.LoRA)),
+		lora_count:           sizeOf(o.LoRA),
+		lora_scale:           (*C.double)(pinned(k, o.LoRAScale)),
+		lora_scale_count:     sizeOf(o.LoRAScale),
 		plain:                flag(o.Plain),
 		dequantize:           flag(o.Dequantize),
 		dtype:                C.loadstone_dtype(o.DType),
@@ -117,6 +123,8 @@ func (o *ConvertOptions) in(ctx context.Context, k *call) *C.loadstone_convert_o
 		progress:             C.loadstone_progress_fn(C.loadstone_go_progress),
 		on_warning:           C.loadstone_warning_fn(C.loadstone_go_warning),
 		architecture:         k.textOrNull(o.Architecture),
+		tokenizer:            k.textOrNull(o.Tokenizer),
+		base:                 k.textOrNull(o.Base),
 		mmproj:               k.textOrNull(o.MMProj),
 		metadata_type_keys:   pinned(k, k.texts(typeKeys)),
 		metadata_type_names:  pinned(k, k.texts(typeNames)),

@@ -98,9 +98,9 @@ func TestConvertGuardsTheDestinationFolder(t *testing.T) {
 		[]float32{1, 1, 1, 10, 20})))
 	is(t, os.WriteFile(filepath.Join(adapter, "adapter_config.json"),
 		[]byte(`{"peft_type": "LORA", "r": 1, "lora_alpha": 1}`), 0o600))
-	must(loadstone.Convert(t.Context(), source, out, &convertOptions{LoRA: adapter}))
+	must(loadstone.Convert(t.Context(), source, out, &convertOptions{LoRA: []string{adapter}}))
 	fileHolds(t, filepath.Join(out, "model.safetensors"), []float32{11, 12, 13, 24, 25, 26})
-	_, err := loadstone.Convert(t.Context(), source, adapter, &convertOptions{LoRA: adapter, Force: true})
+	_, err := loadstone.Convert(t.Context(), source, adapter, &convertOptions{LoRA: []string{adapter}, Force: true})
 	is(t, err, loadstone.ErrUnsupported)
 	says(t, err.Error(), "holds an adapter")
 

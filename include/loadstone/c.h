@@ -578,7 +578,10 @@ typedef struct loadstone_convert_options {
   size_t include_count;
   const char* const* exclude;
   size_t exclude_count;
-  const char* lora;
+  const char* const* lora;
+  size_t lora_count;
+  const double* lora_scale;
+  size_t lora_scale_count;
   int32_t plain;
   int32_t dequantize;
   loadstone_dtype dtype;
@@ -615,6 +618,8 @@ typedef struct loadstone_convert_options {
   loadstone_warning_fn on_warning;
   void* user;
   const char* architecture;
+  const char* tokenizer;
+  const char* base;
   const char* mmproj;
   const char* const* metadata_type_keys;
   const char* const* metadata_type_names; /* Such as "U32" or "list:F32". */

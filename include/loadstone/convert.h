@@ -25,7 +25,8 @@ struct ConvertOptions {
   std::optional<std::string> root{};  ///< Takes the tensors under this key, and drops the prefix.
   std::vector<std::string> include{};
   std::vector<std::string> exclude{};
-  std::optional<std::filesystem::path> lora{};  ///< An adapter to merge: a path or a URL.
+  std::vector<std::filesystem::path> lora{};  ///< Adapters to merge: paths or URLs.
+  std::vector<double> lora_scale{};  ///< The strength of each adapter. If empty, all are 1.
   bool plain = false;  ///< Keeps a model's names and values on its way to or from GGUF.
   bool dequantize = false;
   std::optional<DType> dtype{};
@@ -64,6 +65,11 @@ struct ConvertOptions {
 
   /// Treats the model as this family: a name from `models::architectures`.
   std::optional<std::string> architecture{};
+  /// Takes the tokenizer and the chat template from this folder: a path or a URL.
+  std::optional<std::filesystem::path> tokenizer{};
+  /// The source is an adapter of this model, and is written in the layout of the destination:
+  /// GGUF's, PEFT's, or mlx-lm's if `to` is `mlx-lm`. Only the model's headers and config are read.
+  std::optional<std::filesystem::path> base{};
   /// Also writes the vision tower to this GGUF file, for llama.cpp.
   std::optional<std::filesystem::path> mmproj{};
   /// Gives a key a type, such as `U32` or `list:F32`, whether the key is set here or exists.

@@ -55,6 +55,18 @@ def _text_pairs(option: str, given: object) -> list[tuple[str, str]]:
     return checked
 
 
+def _one_or_many(given: Any) -> list[Any]:
+    if isinstance(given, Iterable) and not isinstance(given, str | bytes):
+        return list(given)
+    return [] if given is None else [given]
+
+
+def _number(keyword: str, given: Any) -> float:
+    if not isinstance(given, numbers.Real):
+        raise _errors.type_error(f"{keyword} takes numbers, not {given!r}")
+    return float(given)
+
+
 def _path(option: str, path: object) -> bytes:
     if not isinstance(path, str | os.PathLike):
         raise _errors.type_error(f"{option} is a path, not {path!r}")
@@ -99,7 +111,8 @@ def convert(
     root: str | None = None,
     include: str | Iterable[str] = (),
     exclude: str | Iterable[str] = (),
-    lora: str | os.PathLike[Any] | None = None,
+    lora: str | os.PathLike[Any] | Iterable[str | os.PathLike[Any]] | None = None,
+    lora_scale: float | Iterable[float] = (),
     plain: bool = False,
     dequantize: bool = False,
     dtype: Any = None,
@@ -112,6 +125,8 @@ def convert(
     metadata_file: Mapping[str, str | os.PathLike[Any]] | None = None,
     drop_metadata: str | Iterable[str] = (),
     architecture: str | None = None,
+    tokenizer: str | os.PathLike[Any] | None = None,
+    base: str | os.PathLike[Any] | None = None,
     mmproj: str | os.PathLike[Any] | None = None,
     to: str | None = None,
     compress: bool = False,
@@ -136,7 +151,8 @@ def convert(
         root=_optional_text("root", root),
         include=_texts("include", include),
         exclude=_texts("exclude", exclude),
-        lora=None if lora is None else _path("lora", lora),
+        lora=[_path("lora", each) for each in _one_or_many(lora)],
+        lora_scale=[_number("lora_scale", each) for each in _one_or_many(lora_scale)],
         plain=bool(plain),
         dequantize=bool(dequantize),
         dtype=None if dtype is None else _dtypes.name_of(dtype),
@@ -149,6 +165,8 @@ def convert(
         metadata_file=_paths_by_key("metadata_file", metadata_file or {}),
         drop_metadata=_texts("drop_metadata", drop_metadata),
         architecture=_optional_text("architecture", architecture),
+        tokenizer=None if tokenizer is None else _path("tokenizer", tokenizer),
+        base=None if base is None else _path("base", base),
         mmproj=None if mmproj is None else _path("mmproj", mmproj),
         to=_optional_text("to", to) or "",
         compress=bool(compress),

@@ -71,7 +71,8 @@ class Convert(NamedTuple):
     root: str | None
     include: list[str]
     exclude: list[str]
-    lora: bytes | None
+    lora: list[bytes]
+    lora_scale: list[float]
     plain: bool
     dequantize: bool
     dtype: str | None
@@ -84,6 +85,8 @@ class Convert(NamedTuple):
     metadata_file: dict[str, bytes]
     drop_metadata: list[str]
     architecture: str | None
+    tokenizer: bytes | None
+    base: bytes | None
     mmproj: bytes | None
     to: str
     compress: bool

@@ -35,12 +35,17 @@ ConvertOptions convert_options(nb::handle given) {
   read("dry_run", options.dry_run);
   read("force", options.force);
   read("sync", options.sync);
-  if (const nb::object lora = given.attr("lora"); !lora.is_none()) {
-    options.lora = path_from_bytes(nb::cast<nb::bytes>(lora));
+  read("lora_scale", options.lora_scale);
+  for (const nb::handle adapter : given.attr("lora")) {
+    options.lora.push_back(path_from_bytes(nb::cast<nb::bytes>(adapter)));
   }
-  if (const nb::object mmproj = given.attr("mmproj"); !mmproj.is_none()) {
-    options.mmproj = path_from_bytes(nb::cast<nb::bytes>(mmproj));
-  }
+  const auto read_path = [&](const char* name, std::optional<std::filesystem::path>& field) {
+    const nb::object path = given.attr(name);
+    if (!path.is_none()) field = path_from_bytes(nb::cast<nb::bytes>(path));
+  };
+  read_path("tokenizer", options.tokenizer);
+  read_path("base", options.base);
+  read_path("mmproj", options.mmproj);
   for (const auto& [key, path] : nb::cast<nb::dict>(given.attr("metadata_file"))) {
     options.metadata_file[nb::cast<std::string>(key)] = path_from_bytes(nb::cast<nb::bytes>(path));
   }

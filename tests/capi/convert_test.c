@@ -137,10 +137,11 @@ static void test_destination_folders(void) {
                     "{\"dtype\":\"F32\",\"shape\":[1,1],\"data_offsets\":[8,12]}}",
                     BYTES(FLOATS "\0\0\x80\x3F"));
   const float merged[] = {3, -4};
-  OK(converted("source", "merged", OPTIONS(.lora = "adapter")));
+  OK(converted("source", "merged", OPTIONS(.lora = (const char*[]){"adapter"}, .lora_count = 1)));
   CHECK(file_holds("merged/model.safetensors", (const char*)merged, sizeof merged));
-  FAILS(converted("source", "adapter", OPTIONS(.lora = "adapter", .force = 1)), UNSUPPORTED,
-        "holds an adapter");
+  FAILS(converted("source", "adapter",
+                  OPTIONS(.lora = (const char*[]){"adapter"}, .lora_count = 1, .force = 1)),
+        UNSUPPORTED, "holds an adapter");
 
   OK(converted("source", "merged",
                OPTIONS(.exclude = TEXTS("typo"), .exclude_count = 1, .to = "pytorch", .force = 1,

@@ -91,10 +91,10 @@ TEST_F(Converting, AnAdapterIsNotMergedIntoItsOwnFolder) {
   write_file(adapter / "adapter_model.safetensors",
              file_of({{"base_model.model.l.lora_A.weight", DType::F32, {1, 2}, kFloats},
                       {"base_model.model.l.lora_B.weight", DType::F32, {1, 1}, raw<float>({1})}}));
-  convert(source, out, {.lora = adapter});
+  convert(source, out, {.lora = {adapter}});
   EXPECT_THAT(values_in<float>(load(out).at("l.weight")), ElementsAre(3, -4));
   expect_error(Unsupported, {"holds an adapter"},
-               [&] { convert(source, adapter, {.lora = adapter, .force = true}); });
+               [&] { convert(source, adapter, {.lora = {adapter}, .force = true}); });
 }
 
 TEST_F(Converting, WeightsThatWouldShadowTheNewOnesCauseAWarning) {

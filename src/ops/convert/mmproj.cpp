@@ -75,9 +75,9 @@ TextAndTower apply_steps_with_tower(const Checkpoint& view, const ConvertTarget&
                                     const ConvertOptions& options, JobWarnings& warnings) {
   require_known_tower(models::Model(view));
   // One adapter may change both parts, so it is merged before they are taken apart.
-  const models::Model model(options.lora ? merge_adapter(view, options) : view);
+  const models::Model model(options.lora.empty() ? view : merge_adapter(view, options));
   ConvertOptions for_text = options;
-  for_text.lora.reset();
+  for_text.lora.clear();
   const Checkpoint text = model.checkpoint().filter(!vision_tensors(model));
   return {apply_steps(text, target, for_text, warnings), converted_tower(model, options)};
 }

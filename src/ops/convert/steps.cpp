@@ -197,7 +197,7 @@ ConvertedView try_steps(Checkpoint view, const ConvertTarget& target, const Conv
   const bool was_gguf_model = models::is_gguf_model(view);
   const bool was_quantized = has_quantized_weights(view);
   // An adapter has transformers' names, so a GGUF model leaves its conventions to take one.
-  const bool leaves_gguf = was_gguf_model && (writes_folder || options.lora);
+  const bool leaves_gguf = was_gguf_model && (writes_folder || !options.lora.empty());
   const bool enters_gguf = writes_gguf && (leaves_gguf || !was_gguf_model);
   const auto [why_plain, is_unexpected] = !failure.empty() ? Obstacle{failure, true}
                                           : leaves_gguf || enters_gguf
@@ -212,7 +212,7 @@ ConvertedView try_steps(Checkpoint view, const ConvertTarget& target, const Conv
   const bool is_for_llama_cpp = writes_gguf && !options.plain && (translates || was_gguf_model);
 
   if (leaves_gguf && translates) view = translate_model(models::from_gguf, view);
-  if (options.lora) view = merge_adapter(view, options);
+  if (!options.lora.empty()) view = merge_adapter(view, options);
   if (enters_gguf && translates) view = translate_to_gguf(view, target, options);
   const bool is_for_mlx_lm = writes_folder && options.quantize &&
                              schemes::is_mlx_type(*options.quantize) &&
@@ -248,7 +248,7 @@ ConvertedView try_steps(Checkpoint view, const ConvertTarget& target, const Conv
 
 Checkpoint merge_adapter(const Checkpoint& view, const ConvertOptions& options) {
   const Adapter adapter =
-      open_adapter(*options.lora, {.limits = options.limits, .stop = options.stop});
+      open_adapter(options.lora.front(), {.limits = options.limits, .stop = options.stop});
   // `merge_lora` decodes weights itself, but cannot be told the group size of a model that has no
   // config. `dequantize` can.
   const bool decodes_first = options.dequantize && options.group_size != 0;

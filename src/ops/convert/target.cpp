@@ -43,7 +43,7 @@ void check_leftover_files(const ConvertTarget& target, const Checkpoint& view,
                           const ConvertOptions& options, JobWarnings& warnings) {
   if (target.kind != ConvertTarget::Kind::ModelFolder) return;
   const std::filesystem::path& folder = target.path;
-  if (options.lora && io::entry_exists(folder / "adapter_config.json")) {
+  if (!options.lora.empty() && io::entry_exists(folder / "adapter_config.json")) {
     fail(ErrorCode::Unsupported,
          "{} holds an adapter, which transformers would add to the merged weights again; write to "
          "another folder",

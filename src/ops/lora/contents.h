@@ -50,6 +50,7 @@ class AdapterContents {
 
   std::string layout;
   std::string place;  ///< What messages call it.
+  io::Place folder;   ///< Where a trainer has left it. Empty for a file that stands alone.
   std::vector<Warning> warnings;
   formats::FileVersions file_versions;
   std::map<std::string, Update> updates;            ///< By module.

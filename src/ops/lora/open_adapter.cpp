@@ -103,6 +103,7 @@ Adapter open_adapter(const std::filesystem::path& path, const OpenOptions& optio
 
   contents->layout = layout.name;
   contents->place = weights.name();
+  contents->folder = folder;
   contents->warnings = weights.warnings();
   contents->file_versions.merge(weights.file_versions());
   layout.read(config, engine::Catalog::of(weights), *contents);
