@@ -200,15 +200,19 @@ class Views:
         arguments = type, _info.native_selector(keep), _options.group(group_size)
         return self._view_that_warns("quantize", *arguments)
 
-    def merge_lora(self, adapter: str | os.PathLike[Any], dtype: Any = None) -> Self:
-        """A view with the adapter of PEFT, mlx-lm or go-mlx at that path added to the weights.
+    def merge_lora(
+        self, adapter: str | os.PathLike[Any], dtype: Any = None, *, scale: float = 1.0
+    ) -> Self:
+        """A view with the adapter at that path added to the weights, at the strength `scale`.
 
         A changed weight is by default in its own dtype, or in float32 if it was quantised.
         """
         if not isinstance(adapter, str | os.PathLike):
             raise _errors.type_error(f"an adapter is a path, not {adapter!r}")
         name = None if dtype is None else _dtypes.name_of(dtype)
-        return self._view_that_warns("merge_lora", _recipe.Path(_files.encoded_path(adapter)), name)
+        return self._view_that_warns(
+            "merge_lora", _recipe.Path(_files.encoded_path(adapter)), name, float(scale)
+        )
 
     def to_gguf(self) -> Self:
         """A view of a known family's folder as llama.cpp wants it."""

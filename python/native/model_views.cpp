@@ -12,11 +12,12 @@ nb::object scaling_fields(const Checkpoint& self, std::string_view name) {
 }
 
 Checkpoint merge_lora(const Checkpoint& self, const nb::bytes& path,
-                      const std::optional<std::string>& dtype) {
+                      const std::optional<std::string>& dtype, double scale) {
   const std::string name(path.c_str(), path.size());
   const auto wanted = dtype ? std::optional(parse_dtype(*dtype)) : std::nullopt;
-  return without_gil(
-      [&] { return self.merge_lora(open_adapter(name, {.on_warning = issue_warning}), wanted); });
+  return without_gil([&] {
+    return self.merge_lora(open_adapter(name, {.on_warning = issue_warning}).scaled(scale), wanted);
+  });
 }
 
 /// A glob, an axis, and each segment's length and heads.

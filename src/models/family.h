@@ -94,6 +94,8 @@ struct InLlamaCpp {
   std::int64_t layers_of_70b = 0;
   bool only_grouped_queries_are_70b = false;
 
+  /// It passes over an adapter of these roles, or aborts. It passes over a classifier's too.
+  std::vector<std::string_view> unadapted_roles{};
   bool has_draft_layers = false;
   bool has_dense_modules = false;  ///< It applies two of sentence-transformers' after pooling.
   /// It takes the softmax of a classifier's scores. A language model can then rank texts too, by
@@ -147,6 +149,8 @@ struct Family {
   SlidingRope sliding_rope = SlidingRope::Same;
 
   std::string_view body_prefix = kUsualBodyPrefix;
+  /// That prefix in transformers' memory, in a multimodal model.
+  std::string_view multimodal_prefix = "model.language_model";
   bool is_causal = true;
   bool fits_config = false;       ///< A `Config` says all that its attention and norms do.
   bool scales_embedding = false;  ///< By the square root of the hidden size.

@@ -99,8 +99,9 @@ const Extras& vision_tower() {
 
 std::span<const std::string_view> token_embedding_modules() {
   // An encoder-decoder's `shared` comes first, since it may store copies under the other names.
-  static constexpr std::array<std::string_view, 6> kModules{
-      "shared", "embed_tokens", "wte", "word_embeddings", "tok_embeddings", "embed_in"};
+  static constexpr std::array<std::string_view, 7> kModules{
+      "shared",         "embed_tokens", "wte",       "word_embeddings",
+      "tok_embeddings", "embed_in",     "embeddings"};
   return kModules;
 }
 

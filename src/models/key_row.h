@@ -56,6 +56,12 @@ struct KeyRow {
   constexpr bool is_whole() const { return type == KeyType::Size || type == KeyType::Count; }
   constexpr std::string_view spelling() const { return own_spelling.empty() ? key : own_spelling; }
 
+  template <class Field, class Value>
+  constexpr KeyRow with(Field KeyRow::* field, Value value) const {
+    KeyRow row = *this;
+    row.*field = value;
+    return row;
+  }
   constexpr KeyRow with_default(std::string_view json) const {
     return with(&KeyRow::fallback, json);
   }
@@ -63,12 +69,6 @@ struct KeyRow {
   constexpr KeyRow in_gguf(std::string_view name) const { return with(&KeyRow::gguf, name); }
   constexpr KeyRow fixed_in_llama_cpp(std::string_view value) const {
     return with(&KeyRow::in_llama_cpp, value);
-  }
-  template <class Field, class Value>
-  constexpr KeyRow with(Field KeyRow::* field, Value value) const {
-    KeyRow row = *this;
-    row.*field = value;
-    return row;
   }
 };
 

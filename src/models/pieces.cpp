@@ -145,10 +145,8 @@ StepPtr transposed(const StepPtr& values) {
 }
 
 StepPtr zero_rows(const engine::Step& matrix, std::int64_t count) {
-  const Tensor zeros = Tensor::empty(is_in_blocks(matrix) ? DType::F32 : matrix.dtype(),
-                                     {count, matrix.shape().back()});
-  std::fill_n(zeros.data(), zeros.bytes(), std::byte{0});
-  return engine::memory_step(zeros);
+  return engine::zeros_step(is_in_blocks(matrix) ? DType::F32 : matrix.dtype(),
+                            {count, matrix.shape().back()});
 }
 
 }  // namespace loadstone::models

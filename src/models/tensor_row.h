@@ -84,7 +84,9 @@ struct StackRow {
   bool alternates = false;     ///< The outputs of the two roles take turns instead.
   bool is_transposed = false;  ///< Each matrix has a row for each input.
   bool is_on_hub = false;      ///< transformers saves it. Otherwise it saves experts one by one.
-  bool is_in_memory = true;    ///< A loaded model of transformers 5 has it.
+  /// Its module tells PEFT that it is transposed. PEFT takes any other stack's rows for outputs.
+  bool is_transposed_for_peft = false;
+  bool is_in_memory = true;  ///< A loaded model of transformers 5 has it.
 };
 
 /// The first row of this role, or null.

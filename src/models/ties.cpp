@@ -48,7 +48,7 @@ std::string guess_dropped_embedding(const Model& model) {
 /// Where transformers has the head of a model with this embedding, if that is known.
 std::string guess_dropped_head(const std::string& embedding) {
   static const RE2 usual(R"(((model|language_model|transformer|decoder)\.)*)"
-                         R"((embed_tokens|wte|word_embeddings)\.weight)");
+                         R"((embed_tokens|wte|word_embeddings|backbone\.embeddings)\.weight)");
   if (!RE2::FullMatch(embedding, usual)) return {};
   return embedding.starts_with("language_model.model.") ? "language_model.lm_head.weight"
                                                         : "lm_head.weight";

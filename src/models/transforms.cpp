@@ -178,6 +178,12 @@ Transforms of_bias(Transforms transforms) {
   return transforms;
 }
 
+Transforms of_inputs(Transforms transforms) {
+  std::erase_if(transforms,
+                [](const Transform& each) { return each.kind != Regroup || each.axis != 1; });
+  return transforms;
+}
+
 Shape transformed_shape(Shape shape, const Transforms& transforms, const Hyperparameters& model) {
   for (const Transform& each : transforms) {
     if (each.kind == Reshape) shape = model.shape(each.sizes);

@@ -55,6 +55,9 @@ constexpr Transform reshape_to(std::string_view shape) { return {Transform::Kind
 /// Those that a module's bias follows, since they reorder its outputs.
 Transforms of_bias(Transforms transforms);
 
+/// Those that reorder a matrix's columns.
+Transforms of_inputs(Transforms transforms);
+
 /// The shape in GGUF of a tensor that has this one on the Hub.
 Shape transformed_shape(Shape shape, const Transforms& transforms, const Hyperparameters& model);
 /// `values` has the shape that the config gives it.

@@ -222,7 +222,7 @@ static void test_an_encoder(void) {
   CHECK(hyperparameter(model, "layer_norm_eps").as_float == 1e-12);
   CHECK(strcmp(hyperparameter(model, "hidden_act").text.data, "gelu") == 0);
   CHECK(loadstone_model_hyperparameter(model, "rope_theta") == NULL);
-  CHECK(strcmp(loadstone_model_hyperparameter_key(model, 0), "hidden_act") == 0);
+  CHECK(strcmp(loadstone_model_hyperparameter_key(model, 0), "head_dim") == 0);
   size_t keys = 0;
   while (loadstone_model_hyperparameter_key(model, keys) != NULL) ++keys;
   CHECK(strcmp(loadstone_model_hyperparameter_key(model, keys - 1), "vocab_size") == 0);

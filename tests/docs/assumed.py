@@ -12,6 +12,7 @@ from safetensors.numpy import save_file
 
 import loadstone
 from manual import ROOT
+from tower_models import TOWERS, save_with_tower
 
 
 def ones(*shape):
@@ -39,6 +40,7 @@ def write_files(folder):
     for name in ("Qwen3-0.6B", "SmolLM2-135M-Instruct"):
         write_qwen(folder / name)
     write_adapter(folder / "adapter")
+    save_with_tower(folder / "SmolVLM-256M-Instruct", TOWERS["smolvlm"])
     shutil.copy(folder / "Qwen3-0.6B/model.safetensors", folder)
     (folder / "gpt2").mkdir()
     gpt2 = {"wte.weight": ones(4, 768), "h.0.ln_1.weight": ones(768)}

@@ -48,7 +48,8 @@ TEST(Detection, TheConfigComesFirst) {
   EXPECT_EQ(detected(R"({"architectures": ["Qwen2ForCausalLM"]})"), "qwen2");
   EXPECT_EQ(detected("{}"), "llama");
   EXPECT_EQ(detected(R"({"model_type": "mistral"})"), "mistral");
-  expect_error(Unsupported, {"config.json", "\"mistral\"", "gemma3, qwen3, qwen2, llama"},
+  EXPECT_EQ(detected(R"({"model_type": "falcon"})"), "falcon");
+  expect_error(Unsupported, {"config.json", "\"falcon\"", "gemma3, qwen3, qwen2, llama"},
                [&] { models::read_config(open(folder.path())); });
   expect_error(Malformed, {"config.json: not valid JSON", "line 2"}, [&] { detected("{\n,"); });
 }

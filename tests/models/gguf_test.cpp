@@ -176,7 +176,9 @@ TEST_F(GgufModels, KeysThatNoConfigCanSayAreRefused) {
   expect_key_refused("llama.attention.head_count_kv", MetadataValue::List{4U}, Malformed);
   expect_key_refused("llama.rope.dimension_count", 4U, Unsupported);
   expect_key_refused("llama.rope.scaling.type", "longrope", Unsupported);
-  expect_key_refused("llama.expert_count", 8U, Unsupported);
+  metadata["llama.expert_count"] = 8U;  // That makes it a Mixtral.
+  expect_refused(Malformed, "llama.expert_used_count is missing");
+  metadata.erase("llama.expert_count");
   metadata.erase("llama.context_length");
   expect_refused(Malformed, "llama.context_length is missing");
 }

@@ -226,8 +226,8 @@ TEST_F(Adapters, WhatWouldNotBeAppliedIsRefusedByName) {
   refused(Malformed, "no values", "", {{"x.lora_A.weight", random({0})}});
   refused(DuplicateName, "one adapter at a time", "",
           {{kUp + std::string(".lora_A.other.weight"), random({2, 32})}});
-  refused(Unsupported, "convolutions", "",
-          {{"x.lora_A.weight", random({2, 4, 3, 3})}, {"x.lora_B.weight", random({4, 2, 1, 1})}});
+  refused(ShapeMismatch, "a convolution with groups", "",
+          {{"x.lora_A.weight", random({2, 4, 3, 3})}, {"x.lora_B.weight", random({4, 1, 1, 1})}});
   adapter(kRank2 + std::string(R"(, "new_flag": false, "new_list": [], "new_config": null)"),
           plain);
 

@@ -178,7 +178,7 @@ MODELS = {
         "gemma4_text",
         {
             **GEMMA4,
-            "hidden_size_per_layer_input": 8,
+            "hidden_size_per_layer_input": 24,
             "num_kv_shared_layers": 6,
             "use_double_wide_mlp": True,
         },

@@ -1,9 +1,9 @@
 """Asks llama.cpp's library about a model: llama_cpp_runner.py LIBRARY MODEL LOGITS < REQUEST
 
-The request is JSON with `texts` to tokenize and `tokens` to run. The answer is printed as JSON, and
-the logits of every position go to a file, or with `embeds` what the model's pooling gives. It is a
-program because llama.cpp aborts on bad models, and brings an OpenMP of its own. The structs are
-those of the build that `scripts/setup` pins.
+The request is JSON with `texts` to tokenize and `tokens` to run, perhaps with an `adapter`.
+The answer is printed as JSON, and the logits of every position go to a file, or with `embeds` what
+the model's pooling gives. It is a program because llama.cpp aborts on bad models, and brings an
+OpenMP of its own. The structs are those of the build that `scripts/setup` pins.
 """
 
 import json
@@ -12,11 +12,14 @@ from ctypes import (
     CDLL,
     POINTER,
     Structure,
+    byref,
     c_bool,
     c_char,
     c_char_p,
+    c_float,
     c_int8,
     c_int32,
+    c_size_t,
     c_void_p,
     create_string_buffer,
     string_at,
@@ -81,7 +84,7 @@ def spell(vocabulary, tokens):
     return data.decode(errors="replace")
 
 
-def outputs(model, size, tokens, embeds):
+def outputs(model, size, tokens, embeds, adapter):
     parameters = call("context_default_params", ContextParameters)
     parameters.context = parameters.batch = parameters.micro_batch = max(256, len(tokens))
     parameters.threads[:] = (2, 2)
@@ -89,6 +92,10 @@ def outputs(model, size, tokens, embeds):
     parameters.cache_types[:] = (0, 0)  # F32
     context = call("init_from_model", Handle, model, parameters)
     assert context
+    if adapter:
+        loaded = call("adapter_lora_init", Handle, model, adapter.encode())
+        assert loaded
+        call("set_adapters_lora", c_int32, context, byref(loaded), c_size_t(1), byref(c_float(1)))
     call("set_embeddings", None, context, embeds)
     count = len(tokens)
     batch = Batch(count, (c_int32 * count)(*tokens), wants_logits=(c_int8 * count)(*[1] * count))
@@ -110,7 +117,8 @@ def answer(path, logits_path, request):
     vocabulary = call("model_get_vocab", Handle, model)
     size = call("vocab_n_tokens", c_int32, vocabulary)
     if request["tokens"]:
-        Path(logits_path).write_bytes(outputs(model, size, request["tokens"], request["embeds"]))
+        values = outputs(model, size, request["tokens"], request["embeds"], request["adapter"])
+        Path(logits_path).write_bytes(values)
     tokens = [tokenize(vocabulary, text) for text in request["texts"]]
     templates = {
         name: call("model_chat_template", c_char_p, model, name and name.encode())

@@ -70,13 +70,14 @@ GEMMA = {
 }
 
 
-def ask(model, texts=(), tokens=(), embeds=False):
+def ask(model, texts=(), tokens=(), embeds=False, adapter=""):
     """What llama.cpp makes of a file: see llama_cpp_runner.py."""
     runner = Path(__file__).with_name("llama_cpp_runner.py")
+    request = {"texts": texts, "tokens": tokens, "embeds": embeds, "adapter": str(adapter)}
     with tempfile.NamedTemporaryFile() as logits:
         result = subprocess.run(
             [sys.executable, "-S", runner, LLAMA_CPP / "lib/libllama.so", model, logits.name],
-            input=json.dumps({"texts": texts, "tokens": tokens, "embeds": embeds}).encode(),
+            input=json.dumps(request).encode(),
             capture_output=True,
             timeout=300,
             check=False,

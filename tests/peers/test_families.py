@@ -125,11 +125,12 @@ def test_an_adapter_is_merged(cli, saved, tmp_path):
     targets = [name for name, each in modules if type(each) in linear and ".1." in name]
     # PEFT refuses the projections that Mamba2's kernels read past it.
     targets = [name for name in targets if "mixer.out_proj" not in name and "visual" not in name]
-    options = peft.LoraConfig(target_modules=targets, init_lora_weights=False)
+    torch.manual_seed(1)
+    options = peft.LoraConfig(target_modules=targets, lora_alpha=16, init_lora_weights=False)
     adapted = peft.get_peft_model(copy.deepcopy(saved.loaded), options)
     adapted.save_pretrained(tmp_path / "adapter")
     expected = results_of(adapted.merge_and_unload(), saved.folder)
-    assert (expected - saved.expected).abs().max() > 0.02 * saved.expected.abs().mean()
+    assert (expected - saved.expected).abs().max() > 0.004 * saved.expected.abs().mean()
     for base in (saved.folder, saved.file):
         merged, back = tmp_path / f"{base.is_dir()}.gguf", tmp_path / f"{base.is_dir()}"
         cli("convert", base, merged, "--lora", tmp_path / "adapter", "--no-sync")

@@ -15,6 +15,7 @@ from mlx.utils import tree_flatten, tree_unflatten
 from mlx_lm.tuner.utils import linear_to_lora_layers, load_adapters
 from safetensors.torch import load_file, save_file
 
+from peft_support import ATTENTION, trained
 from random_models import multimodal_gemma, random_model
 
 pytestmark = pytest.mark.filterwarnings("ignore:::peft.tuners.tuners_utils", "ignore::UserWarning")
@@ -43,7 +44,6 @@ MODELS = {
         "moe_intermediate_size": 32,
     },
 }
-ATTENTION = ["q_proj", "v_proj"]
 CONV1D = ["c_attn", "c_proj", "c_fc"]
 # The model, and what the config has beside a rank of 4 and an alpha of 6.
 PEFT_OPTIONS = {
@@ -62,6 +62,13 @@ PEFT_OPTIONS = {
     "dora": ("llama", {"use_dora": True, "target_modules": ["q_proj", "up_proj", "embed_tokens"]}),
     "modules-to-save": ("llama", {"modules_to_save": ["lm_head", "norm", "embed_tokens"]}),
     "biases": ("llama", {"bias": "all", "lora_bias": True}),
+    "tokens": ("llama", {"trainable_token_indices": [60, 3, 4, 95]}),
+    "tokens-of-both": (
+        "llama",
+        {"trainable_token_indices": {"embed_tokens": [5], "lm_head": [0, 9]}},
+    ),
+    "tied-tokens": ("tied", {"trainable_token_indices": [17, 5]}),
+    "parameter": ("llama", {"target_parameters": ["mlp.up_proj.weight"]}),
     "orthogonal": ("llama", {"init_lora_weights": "orthogonal"}),
     "fan-in-fan-out": ("gpt2", {"target_modules": CONV1D, "fan_in_fan_out": True}),
     "fan-in-fan-out-dora": ("gpt2", {"target_modules": CONV1D, "use_dora": True}),
@@ -74,6 +81,7 @@ TIED_OPTIONS = {
     "embedding": ("tied", {"target_modules": ["embed_tokens"]}),
     "head": ("tied", {"target_modules": ["lm_head"]}),
     "both": ("tied", {"target_modules": ["embed_tokens", "lm_head"]}),
+    "other-tokens": ("tied", {"trainable_token_indices": {"embed_tokens": [5], "lm_head": [9]}}),
     "ensured": ("tied", {"target_modules": ["embed_tokens"], "ensure_weight_tying": True}),
     "ensured-copy": ("tied", {"modules_to_save": ["embed_tokens"], "ensure_weight_tying": True}),
     "multimodal": ("multimodal", {"target_modules": ["embed_tokens"]}),
@@ -99,19 +107,6 @@ def assert_close(actual, expected):
 
 def assert_same_weights(actual, expected):
     torch.testing.assert_close(actual.state_dict(), expected.state_dict(), atol=1e-6, rtol=1e-5)
-
-
-def trained(model, folder, options, **saving):
-    """Saves an adapter all of whose trainable values are random."""
-    config = peft.LoraConfig(**{"r": 4, "lora_alpha": 6, "target_modules": ATTENTION, **options})
-    model = peft.get_peft_model(model, config).eval()
-    torch.manual_seed(1)
-    with torch.no_grad():
-        for parameter in model.parameters():
-            if parameter.requires_grad:
-                parameter.normal_(std=0.2)
-    model.save_pretrained(folder, **saving)
-    return model
 
 
 def edit_config(path, **changes):
@@ -252,10 +247,8 @@ def test_half_precision_is_rounded_once(bases, tmp_path, adapter, merge):
     [
         {"init_lora_weights": "pissa"},
         {"init_lora_weights": "olora"},
-        {"trainable_token_indices": [1, 2]},
         {"layer_replication": [[0, 2], [1, 2]]},
         {"alora_invocation_tokens": [5], "task_type": "CAUSAL_LM"},
-        {"target_parameters": ["mlp.up_proj.weight"]},
     ],
     ids=lambda options: next(iter(options)),
 )

@@ -147,6 +147,10 @@ def test_mlx_lms_folder_comes_back(cli, exchanged, tmp_path):
     back = load_back(tmp_path / "back", exchanged.row)
     assert_within(results_of(back, None, TOKENS), exchanged.logits, 0.02)
     state = {name: x.clone() for name, x in back.state_dict().items()}
+    if exchanged.row.family == "mamba2":  # No name differs, so nothing asks for another layout.
+        with pytest.raises(ValueError, match=r"conv1d\.weight"):
+            loadstone.load_into(exchanged.theirs, state)
+        return
     loadstone.load_into(exchanged.theirs, state)
     assert_same_state(state, back.state_dict(), 1e-5)
 

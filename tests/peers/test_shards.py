@@ -207,8 +207,10 @@ def test_load_into_fills_tied_entries_once(tmp_path):
     target = transformers.AutoModelForCausalLM.from_config(source.config)
     loadstone.load_into(tmp_path, target.state_dict())
     assert torch.equal(target(TOKENS).logits, source(TOKENS).logits)
-    with pytest.raises(KeyError, match="lm_head"):
-        loadstone.load_into(tmp_path, tiny_model("llama").state_dict())
+    with pytest.raises(
+        KeyError, match="lm_head"
+    ):  # Without its config, nothing says that it is tied.
+        loadstone.load_into(loadstone.load(tmp_path), tiny_model("llama").state_dict())
 
     values, memory = np.arange(4.0), np.zeros(4)
     loadstone.load_into({"a": values, "b": values.copy()}, {"a": memory, "b": memory, "c": memory})

@@ -76,6 +76,45 @@ class Squeezed final : public Relabeling {
   AxisOrder input_axes_;
 };
 
+/// The input's values in one dimension.
+class Flattened final : public DerivedStep {
+ public:
+  explicit Flattened(const StepPtr& input)
+      : DerivedStep(input->dtype(), {element_count(input->shape())}, input),
+        strides_(row_major_strides(input->shape())) {}
+
+  void produce(const Box& box, std::byte* out, Worker& worker) const override {
+    const Range& wanted = box.front();
+    for (std::int64_t done = 0; done < wanted.count;) {
+      const Box part = box_at(wanted.start + done * wanted.step, wanted.count - done, wanted.step);
+      input().produce(part, out, worker);
+      out += bytes(part);
+      done += volume(part);
+    }
+  }
+
+  AxisOrder storage_order() const override { return {0}; }
+
+ private:
+  /// The largest box of the input that holds the first of these values, and only those.
+  Box box_at(std::int64_t start, std::int64_t count, std::int64_t step) const {
+    const Shape& shape = input().shape();
+    Box box = whole(shape);
+    for (std::size_t axis = 0;; ++axis) {
+      const std::int64_t position = start / strides_[axis];
+      start %= strides_[axis];
+      if (axis + 1 == shape.size() || (step == 1 && start == 0 && count >= strides_[axis])) {
+        const std::int64_t room = (shape[axis] - position - 1) / step + 1;
+        box[axis] = {position, std::min(room, count / strides_[axis]), step};
+        return box;
+      }
+      box[axis] = {position, 1};
+    }
+  }
+
+  Strides strides_;
+};
+
 /// Gives a shape to an input of one dimension.
 class Unflattened final : public DerivedStep {
  public:
@@ -156,7 +195,8 @@ StepPtr reshape_step(const StepPtr& input, const Shape& shape) {
   if (without_ones(shape) == without_ones(input->shape())) {
     return std::make_shared<Squeezed>(input, shape);
   }
-  return std::make_shared<Unflattened>(input, shape);
+  const StepPtr flat = input->shape().size() == 1 ? input : std::make_shared<Flattened>(input);
+  return shape.size() == 1 ? flat : std::make_shared<Unflattened>(flat, shape);
 }
 
 }  // namespace loadstone::engine

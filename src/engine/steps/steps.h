@@ -38,15 +38,22 @@ class StoredSteps {
 StepPtr laid_out_step(const formats::Layout& layout, DType dtype, const Shape& shape);
 /// For a tensor on a device, `synchronized` is as in `device::buffer_source`.
 StepPtr memory_step(const Tensor& tensor, device::SynchronizedDevices* synchronized = nullptr);
+/// `dtype` is one whose zero has no bit set.
+StepPtr zeros_step(DType dtype, const Shape& shape);
+/// Serves boxes from a copy of the whole input, for an input that is read many times or with gaps.
+/// The copy is in memory only while boxes are being asked for.
+StepPtr resident_step(const StepPtr& input);
 
 StepPtr slice_step(const StepPtr& input, Box box);
 StepPtr transpose_step(const StepPtr& input, std::size_t axis_a, std::size_t axis_b);
-/// Adds or drops axes of length 1, or gives a shape to an input of one dimension.
+/// The same row-major values. In a packed dtype, the rows of both shapes hold whole blocks.
 StepPtr reshape_step(const StepPtr& input, const Shape& shape);
 StepPtr concat_step(const std::vector<StepPtr>& inputs, std::size_t axis);
 
 /// Throws if there is no such conversion.
 StepPtr cast_step(const StepPtr& input, DType dtype);
+/// The sum of inputs of one shape, each times its weight. It is worked out in F32, in order.
+StepPtr weighted_sum_step(std::vector<StepPtr> inputs, std::vector<float> weights);
 StepPtr byteswap_step(const StepPtr& input);
 /// Serves any box from a step that makes only whole blocks of the last axis, or whole rows.
 StepPtr from_whole_blocks_step(const StepPtr& maker, std::int64_t block);

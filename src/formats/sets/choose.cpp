@@ -20,7 +20,7 @@ using Kind = WeightSet::Kind;
 constexpr auto kStandardNames = std::to_array<std::string_view>(
     {"model.safetensors", "diffusion_pytorch_model.safetensors", "consolidated.safetensors",
      "adapter_model.safetensors", "pytorch_model.bin", "diffusion_pytorch_model.bin",
-     "adapter_model.bin"});
+     "adapter_model.bin", "adapters.safetensors"});
 
 bool is_trainer_state(const std::string& file) {
   static const RE2 pattern(R"((training_args|optimizer|scheduler|scaler|rng_state)(_\d+)?\.\w+)");

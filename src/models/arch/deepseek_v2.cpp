@@ -56,6 +56,7 @@ Family deepseek_v2_family() {
           .llama_cpp = {.name = "deepseek2",
                         .yarn_multiplier = YarnMultiplier::ScalesScores,
                         .approximates_yarn = true,
+                        .unadapted_roles = latent_attention_unadapted_roles(),
                         .write = write_deepseek_v2,
                         .read = read_deepseek_v2}};
 }

@@ -42,6 +42,7 @@ Family deepseek_v3_family() {
                             },
                         .yarn_multiplier = YarnMultiplier::ScalesScores,
                         .approximates_yarn = true,
+                        .unadapted_roles = latent_attention_unadapted_roles(),
                         .write =
                             [](gguf::KeyWriter& file) {
                               write_latent_attention(file);

@@ -28,7 +28,7 @@ Family glm4_family() {
                kRotaryDim, kAttentionBias.with_default("true")}),
           .tensors = rows,
           .mlx_lm = {.head = MlxLmHead::NeverTied},
-          .llama_cpp = {.name = "glm4"}};
+          .llama_cpp = {.name = "glm4", .unadapted_roles = {"o_proj", "down_proj"}}};
 }
 
 }  // namespace loadstone::models

@@ -38,6 +38,7 @@ Family glm4_moe_family() {
           .stacks = expert_stacks(),
           .mlx_lm = {.head = MlxLmHead::NeverTied, .unquantized_roles = {"router"}},
           .llama_cpp = {.name = "glm4moe",
+                        .unadapted_roles = {"o_proj", "down_proj", "shared_down_proj"},
                         .has_draft_layers = true,
                         .write = write_expert_groups,
                         .read = read_expert_groups}};

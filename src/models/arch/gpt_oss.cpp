@@ -11,7 +11,9 @@ Family gpt_oss_family() {
   row_of(rows, "mlp_norm").gguf = "blk.{layer}.post_attention_norm";
   replace_mlp(rows, routed_experts("layers.{layer}.mlp.router", kUsualExperts, kAlwaysBiased));
   std::vector<StackRow> stacks = expert_stacks();
-  for (StackRow& stack : stacks) stack.alternates = stack.is_transposed = stack.is_on_hub = true;
+  for (StackRow& stack : stacks) {
+    stack.alternates = stack.is_transposed = stack.is_transposed_for_peft = stack.is_on_hub = true;
+  }
   stacks[0].bias = "layers.{layer}.mlp.experts.gate_up_proj_bias";
   stacks[1].bias = "layers.{layer}.mlp.experts.down_proj_bias";
   return {

@@ -106,6 +106,7 @@ Family llama4_family() {
       .layer_types = {.other = "chunked_attention",
                       .is_full = [](const Hyperparameters& model,
                                     int layer) { return !is_rotated_layer(model, layer); }},
+      .multimodal_prefix = "language_model.model",
       .extras = {{{"*vision_model.*"}, kVisionTower}},
       .mlx_lm = {.needs_text_config = true,
                  .experts = "layers.{layer}.feed_forward.experts",

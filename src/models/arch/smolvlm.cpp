@@ -13,6 +13,7 @@ Family smolvlm_family() {
   family.other_classes = {"SmolVLMFor", "Idefics3For"};
   family.keys.push_back(fixed_key("model_type", KeyType::Text, R"("llama")"));
   family.extras = {{{"*vision_model.*", "*connector.*"}, kVisionTower}};
+  family.multimodal_prefix = "model.text_model";
   family.tower = &smolvlm_tower();
   family.llama_cpp.on_failure = OnFailure::WritesPlainTensors;
   family.mlx_lm = {.has_model = false};

@@ -171,6 +171,10 @@ KeyRows latent_attention_keys() {
           fixed_key("rope_interleave", KeyType::Flag, "true")};
 }
 
+std::vector<std::string_view> latent_attention_unadapted_roles() {
+  return {"q_proj", "q_a_proj", "q_b_proj", "kv_a_proj", kHeadRole};
+}
+
 void write_latent_attention(gguf::KeyWriter& file) {
   const Hyperparameters& model = file.model();
   const int layers = model.layer_count();

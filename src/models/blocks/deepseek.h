@@ -33,6 +33,8 @@ void read_expert_groups(gguf::ConfigMaker& config);
 /// A decoder with multi-head latent attention.
 TensorRows latent_attention_rows();
 KeyRows latent_attention_keys();
+/// For `InLlamaCpp::unadapted_roles`.
+std::vector<std::string_view> latent_attention_unadapted_roles();
 void write_latent_attention(gguf::KeyWriter& file);
 void read_latent_attention(gguf::ConfigMaker& config);
 

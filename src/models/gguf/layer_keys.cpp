@@ -1,3 +1,5 @@
+#include <ranges>
+
 #include "models/gguf/layer_keys.h"
 
 #include "core/messages.h"
@@ -75,6 +77,9 @@ void write_layer_types(KeyWriter& file) {
   if (are_all_full && facts.needs_window) file.refuse("no layer slides", "needs one that does");
   if (are_all_full) return;
   if (facts.period == 0) return write_unapplied_window(file);
+  if (std::ranges::none_of(std::views::iota(0, model.layer_count()),
+                           [&](int layer) { return model.is_full_layer(layer); }))
+    file.warn("every layer slides", "may abort without a full one");
   file.set_size(kWindow, window_of(model));
   write_sliding_rope(file);
   (facts.lists_layer_types ? write_sliding_flags : write_period)(file);

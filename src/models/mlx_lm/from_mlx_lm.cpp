@@ -18,24 +18,10 @@ namespace {
 using engine::Catalog;
 using engine::StepPtr;
 
-/// The first expert of the stack that a tensor of this bare name belongs to.
-std::optional<Slot> mlx_lm_stack_slot(const Family& family, std::string_view bare) {
-  for (const TensorRow& row : family.tensors) {
-    if (!row.is_per_expert()) continue;
-    if (const auto layer = layer_named(mlx_lm_stack_module(family, row), schemes::module_of(bare)))
-      return Slot{&row, *layer, 0};
-  }
-  return std::nullopt;
-}
-
 /// The layer whose split matrix a tensor of this bare name belongs to.
 std::optional<int> mlx_lm_split_layer(const Family& family, std::string_view bare) {
   const std::optional<int> first = layer_named(family.mlx_lm.split.first, schemes::module_of(bare));
   return first ? first : layer_named(family.mlx_lm.split.second, schemes::module_of(bare));
-}
-
-bool has_mlx_lm_layers(const Family& family, std::string_view bare) {
-  return !family.mlx_lm.layers.empty() && bare.starts_with(std::string(family.mlx_lm.layers) + '.');
 }
 
 /// Only the convolutions tell whether the norms have been shifted, and mlx-lm goes by them too.

@@ -24,11 +24,6 @@ namespace {
 using engine::Catalog;
 using engine::StepPtr;
 
-/// What comes before the names of a text-only model.
-std::string mlx_lm_text_prefix(const Hyperparameters& sizes) {
-  return sizes.is_multimodal() || sizes.family().mlx_lm.needs_text_config ? "language_model." : "";
-}
-
 void require_mlx_lm_model(const Model& model) {
   if (!model.family()->mlx_lm.has_model) {
     fail(ErrorCode::Unsupported, "{}: mlx-lm has no model for {}", model.catalog().place(),
@@ -81,20 +76,10 @@ class MlxLmWriter {
                              : slot->row->role != family_.mlx_lm.split.role;
   }
 
-  /// `pattern` is in the manner of `TensorRow::hub`.
-  std::string module(std::string pattern, const Slot& slot) const {
-    const InMlxLm& mlx_lm = family_.mlx_lm;
-    if (!mlx_lm.layers.empty() && slot.layer >= 0)
-      pattern.replace(0, hub_layers(family_).size() - 1, mlx_lm.layers);
-    const bool is_in_body = !slot.row->is_head || mlx_lm.has_head_in_body;
-    return mlx_lm_text_prefix(sizes_) +
-           ModuleNames::usual(is_in_body ? mlx_lm.body_prefix : "").in_body(pattern, slot.layer);
-  }
-
   void write_one(std::size_t index, const Slot& slot) {
     TensorInfo info = catalog_.info(index);
     const StepPtr& step = catalog_.step(index);
-    const std::string own = module(std::string(slot.row->hub), slot);
+    const std::string own = mlx_lm_module(sizes_, std::string(slot.row->hub), slot);
     if (slot.row->is_parameter) {
       info.name = own;
     } else {
@@ -117,7 +102,8 @@ class MlxLmWriter {
       experts.push_back(catalog_.step(catalog_.index_of(name)));
     }
     const std::string name =
-        module(mlx_lm_stack_module(family_, *first.row), first) + (of_biases ? ".bias" : ".weight");
+        mlx_lm_module(sizes_, mlx_lm_stack_module(family_, *first.row), first) +
+        (of_biases ? ".bias" : ".weight");
     if (!of_biases) slots_.emplace(name, first);
     if (const StepPtr packed = schemes::stacked_mlx_weights(experts))
       return schemes::add_mlx_weight(entries_, name, packed);
@@ -135,7 +121,7 @@ class MlxLmWriter {
     const Split& split = *slot.row->split;
     const StepPtr whole = transformed(catalog_.step(index), slot.row->transforms, sizes_);
     const auto add = [&](std::string_view pattern, const Range& rows, const Transforms& changes) {
-      const std::string name = module(std::string(pattern), slot) + ".weight";
+      const std::string name = mlx_lm_module(sizes_, std::string(pattern), slot) + ".weight";
       entries_.add(name, transformed(piece_of(whole, 0, rows), changes, sizes_));
       slots_.emplace(name, slot);
     };

@@ -34,6 +34,7 @@ void check_convert_usage(const std::filesystem::path& destination, const Convert
   require(std::ranges::none_of(options.rename, &std::string::empty, &RenameRule::pattern),
           "a pattern of --rename is empty");
   check_metadata_usage(options);
+  check_adapter_usage(options);
   if (options.mmproj) check_mmproj_usage(resolve_target(destination, options), options);
   if (options.group_size == 0) return;
   require(encodes_or_decodes, "--group-size needs --quantize or --dequantize");
@@ -52,14 +53,21 @@ TextAndTower plan_conversion(const Input& source, const std::filesystem::path& d
                              const ConvertOptions& options, JobWarnings& warnings) {
   const Checkpoint opened =
       open(source, {.format = options.format, .limits = options.limits, .stop = options.stop});
+  if (options.base) {
+    const ConvertTarget target = resolve_target(destination, for_saving_adapter(options));
+    const Checkpoint adapter = converted_adapter(opened, target, options, warnings);
+    warnings.report_all_of(adapter);
+    return {{adapter}};
+  }
   warnings.report_all_of(opened);
   const Checkpoint picked =
       pick_tensors(options.architecture ? models::as_family(opened, *options.architecture) : opened,
                    options, warnings);
   const ConvertTarget target = resolve_target(destination, options);
+  const ModelAndAdapters inputs = open_adapters(picked, target, options, warnings);
   TextAndTower views = options.mmproj
-                           ? apply_steps_with_tower(picked, target, options, warnings)
-                           : TextAndTower{apply_steps(picked, target, options, warnings)};
+                           ? apply_steps_with_tower(inputs, target, options, warnings)
+                           : TextAndTower{apply_steps(inputs, target, options, warnings)};
   require_target_holds(target, views.text.view, options);
   check_leftover_files(target, views.text.view, options, warnings);
   warnings.report_all_of(views.text.view);
@@ -77,7 +85,8 @@ ConvertResult convert(const Input& source, const std::filesystem::path& destinat
   const io::WaitScope waits(options.on_warning);
   ops::JobWarnings warnings(options.on_warning);
   ops::TextAndTower views = ops::plan_conversion(source, destination, options, warnings);
-  ConvertResult result = ops::write_converted(views, destination, options, warnings);
+  ConvertResult result =
+      ops::write_converted(views, destination, ops::for_saving_adapter(options), warnings);
   result.note = std::move(views.text.note);
   std::ranges::copy(views.text.view.infos(), std::back_inserter(result.tensors));
   if (views.tower) std::ranges::copy(views.tower->infos(), std::back_inserter(result.tensors));

@@ -71,15 +71,13 @@ void check_mmproj_usage(const ConvertTarget& target, const ConvertOptions& optio
   }
 }
 
-TextAndTower apply_steps_with_tower(const Checkpoint& view, const ConvertTarget& target,
+TextAndTower apply_steps_with_tower(const ModelAndAdapters& inputs, const ConvertTarget& target,
                                     const ConvertOptions& options, JobWarnings& warnings) {
-  require_known_tower(models::Model(view));
+  require_known_tower(models::Model(inputs.model));
   // One adapter may change both parts, so it is merged before they are taken apart.
-  const models::Model model(options.lora.empty() ? view : merge_adapter(view, options));
-  ConvertOptions for_text = options;
-  for_text.lora.clear();
+  const models::Model model(merged_model(inputs, options));
   const Checkpoint text = model.checkpoint().filter(!vision_tensors(model));
-  return {apply_steps(text, target, for_text, warnings), converted_tower(model, options)};
+  return {apply_steps({text, {}}, target, options, warnings), converted_tower(model, options)};
 }
 
 }  // namespace loadstone::ops

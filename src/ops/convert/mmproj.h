@@ -20,7 +20,7 @@ struct TextAndTower {
 
 /// As `apply_steps`, but it also makes the view for `options.mmproj`. Throws if the model has no
 /// vision tower, or one that has no tables.
-TextAndTower apply_steps_with_tower(const Checkpoint& view, const ConvertTarget& target,
+TextAndTower apply_steps_with_tower(const ModelAndAdapters& inputs, const ConvertTarget& target,
                                     const ConvertOptions& options, JobWarnings& warnings);
 
 }  // namespace loadstone::ops

@@ -14,6 +14,7 @@
 #include "ops/convert/for_mlx_lm.h"
 #include "ops/convert/names.h"
 #include "ops/convert/quantized_tensors.h"
+#include "ops/lora/merge_view.h"
 #include "schemes/mlx.h"
 
 namespace loadstone::ops {
@@ -43,7 +44,7 @@ Obstacle obstacle_to_translation(const Checkpoint& view, const ConvertOptions& o
   const models::Model model(view);
   if (!model.is_gguf() && !model.config()) {
     if (view.side_file("adapter_config.json"))
-      return {"the source is an adapter; give it as --lora beside its model", true};
+      return {"the source is an adapter; give its model as --base, or merge it with --lora", true};
     return {"the source has no config.json", model.family() != nullptr};
   }
   if (model.family() != nullptr) return {};
@@ -97,8 +98,6 @@ Checkpoint decode_scaled_weights(const Checkpoint& view, const ConvertOptions& o
 
 Checkpoint translate_to_gguf(Checkpoint view, const ConvertTarget& target,
                              const ConvertOptions& options) {
-  view = translate_model(
-      [](const Checkpoint& model) { return with_experts_apart(models::Model(model)); }, view);
   if (options.dequantize || options.dtype || options.quantize) {
     view = decode_scaled_weights(view, options);
   }
@@ -185,8 +184,10 @@ Checkpoint tokenizer_as_files(const Checkpoint& view) {
 }
 
 /// `failure` is why an earlier try could not translate the model, or empty.
-ConvertedView try_steps(Checkpoint view, const ConvertTarget& target, const ConvertOptions& options,
-                        const std::string& failure, JobWarnings& warnings) {
+ConvertedView try_steps(const ModelAndAdapters& inputs, const ConvertTarget& target,
+                        const ConvertOptions& options, const std::string& failure,
+                        JobWarnings& warnings) {
+  Checkpoint view = inputs.model;
   const bool writes_gguf = target.kind == ConvertTarget::Kind::Gguf;
   const bool writes_folder = target.kind == ConvertTarget::Kind::ModelFolder;
   const bool was_gguf_file = view.format() == "gguf";
@@ -196,8 +197,8 @@ ConvertedView try_steps(Checkpoint view, const ConvertTarget& target, const Conv
   }
   const bool was_gguf_model = models::is_gguf_model(view);
   const bool was_quantized = has_quantized_weights(view);
-  // An adapter has transformers' names, so a GGUF model leaves its conventions to take one.
-  const bool leaves_gguf = was_gguf_model && (writes_folder || !options.lora.empty());
+  // A GGUF model leaves its conventions to take an adapter that has transformers' names.
+  const bool leaves_gguf = was_gguf_model && (writes_folder || !are_gguf_adapters(inputs.adapters));
   const bool enters_gguf = writes_gguf && (leaves_gguf || !was_gguf_model);
   const auto [why_plain, is_unexpected] = !failure.empty() ? Obstacle{failure, true}
                                           : leaves_gguf || enters_gguf
@@ -212,7 +213,12 @@ ConvertedView try_steps(Checkpoint view, const ConvertTarget& target, const Conv
   const bool is_for_llama_cpp = writes_gguf && !options.plain && (translates || was_gguf_model);
 
   if (leaves_gguf && translates) view = translate_model(models::from_gguf, view);
-  if (!options.lora.empty()) view = merge_adapter(view, options);
+  // Experts that are taken apart first keep their blocks unless an adapter changes them.
+  if (enters_gguf && translates) {
+    view = translate_model(
+        [](const Checkpoint& model) { return with_experts_apart(models::Model(model)); }, view);
+  }
+  view = merged_model({view, inputs.adapters}, options);
   if (enters_gguf && translates) view = translate_to_gguf(view, target, options);
   const bool is_for_mlx_lm = writes_folder && options.quantize &&
                              schemes::is_mlx_type(*options.quantize) &&
@@ -246,23 +252,23 @@ ConvertedView try_steps(Checkpoint view, const ConvertTarget& target, const Conv
 
 }  // namespace
 
-Checkpoint merge_adapter(const Checkpoint& view, const ConvertOptions& options) {
-  const Adapter adapter =
-      open_adapter(options.lora.front(), {.limits = options.limits, .stop = options.stop});
-  // `merge_lora` decodes weights itself, but cannot be told the group size of a model that has no
+Checkpoint merged_model(const ModelAndAdapters& inputs, const ConvertOptions& options) {
+  const Checkpoint& view = inputs.model;
+  if (inputs.adapters.empty()) return view;
+  // Merging decodes weights itself, but cannot be told the group size of a model that has no
   // config. `dequantize` can.
   const bool decodes_first = options.dequantize && options.group_size != 0;
-  return (decodes_first ? decode_scaled_weights(view, options) : view)
-      .merge_lora(adapter, dtype_before_keep(view, options));
+  return lora::merge_adapters(decodes_first ? decode_scaled_weights(view, options) : view,
+                              inputs.adapters, dtype_before_keep(view, options));
 }
 
-ConvertedView apply_steps(const Checkpoint& view, const ConvertTarget& target,
+ConvertedView apply_steps(const ModelAndAdapters& inputs, const ConvertTarget& target,
                           const ConvertOptions& options, JobWarnings& warnings) {
   try {
-    return try_steps(view, target, options, {}, warnings);
+    return try_steps(inputs, target, options, {}, warnings);
   } catch (const Untranslatable& failure) {
     if (options.mmproj) throw;  // A tower is of no use beside plain tensors.
-    return try_steps(view, target, options, failure.what(), warnings);
+    return try_steps(inputs, target, options, failure.what(), warnings);
   }
 }
 

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "loadstone/convert.h"
+#include "ops/convert/adapters.h"
 #include "ops/convert/target.h"
 #include "ops/job_warnings.h"
 
@@ -13,13 +14,13 @@ struct ConvertedView {
   std::string note{};  ///< As `ConvertResult::note`.
 };
 
-/// The first of the steps. `options.lora` is set.
-Checkpoint merge_adapter(const Checkpoint& view, const ConvertOptions& options);
+/// The first of the steps.
+Checkpoint merged_model(const ModelAndAdapters& inputs, const ConvertOptions& options);
 
 /// Makes the lazy view that `convert` saves from the tensors that `pick_tensors` has left. It
 /// applies the options from `lora` to `rename`, and changes the model's conventions if the target
 /// calls for that.
-ConvertedView apply_steps(const Checkpoint& view, const ConvertTarget& target,
+ConvertedView apply_steps(const ModelAndAdapters& inputs, const ConvertTarget& target,
                           const ConvertOptions& options, JobWarnings& warnings);
 
 }  // namespace loadstone::ops

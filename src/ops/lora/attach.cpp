@@ -89,11 +89,19 @@ Checkpoint checkpoint_of(const Places& places, const Config& config, bool is_tie
   }
   formats::Description description;
   description.place = fmt::format("the {} decoder", config.architecture);
-  description.made_files.emplace(formats::kConfigFile,
-                                 fmt::format(R"({{"model_type": {}, "tie_word_embeddings": {}}})",
-                                             json_string(config.architecture), is_tied));
+  description.made_files.emplace(
+      formats::kConfigFile,
+      fmt::format(R"({{"model_type": {}, "tie_word_embeddings": {}, "hidden_size": {}, )"
+                  R"("intermediate_size": {}, "vocab_size": {}, "num_attention_heads": {}, )"
+                  R"("num_key_value_heads": {}, "head_dim": {}}})",
+                  json_string(config.architecture), is_tied, config.hidden_size,
+                  config.intermediate_size, config.vocab_size, config.num_attention_heads,
+                  config.num_key_value_heads, config.head_dim));
   return engine::Catalog::make(std::move(description), std::move(entries));
 }
+
+/// A decoder has no stacks and no fused matrices, so one adapter gives each matrix one term.
+const lora::Term& only_term(const lora::Adapted& tensor) { return tensor.terms.at(-1).front(); }
 
 /// Loads in one pass all that the model gains: whole tensors under their own names, and the parts
 /// of each update under those with a suffix.
@@ -118,10 +126,11 @@ TensorMap load_parts(const engine::Catalog& model, const lora::FittedAdapter& fi
       continue;
     }
     if (tensor.is_replaced) add(name, tensor.base, whole);
-    if (!tensor.left) continue;
-    add(name + ".a", tensor.right, tensor.right->dtype());
-    add(name + ".b", tensor.left, tensor.left->dtype());
-    if (tensor.lengths) entries.add(name + ".scales", tensor.length_factors());
+    if (tensor.terms.empty()) continue;
+    const lora::Term& term = only_term(tensor);
+    add(name + ".a", term.right, term.right->dtype());
+    add(name + ".b", term.left, term.left->dtype());
+    if (term.lengths) entries.add(name + ".scales", term.length_factors(tensor.base));
   }
   TensorMap parts = model.view(std::move(entries)).load(options);
   for (const auto& [name, first] : aliases) parts.emplace(name, parts.at(first));
@@ -136,11 +145,11 @@ void give_parts(Matrix& matrix, const std::string& name, const lora::Adapted& te
     matrix.rows = matrix.weight.shape()[0];
     matrix.columns = matrix.weight.shape()[1];
   }
-  if (!tensor.left) return;
-  Lora& lora =
-      matrix.lora.emplace(Lora{parts.at(name + ".a"), parts.at(name + ".b"), tensor.scale});
-  if (!tensor.lengths) return;
-  (tensor.lines == lora::Lines::Rows ? lora.row_scales : lora.column_scales) =
+  if (tensor.terms.empty()) return;
+  const lora::Term& term = only_term(tensor);
+  Lora& lora = matrix.lora.emplace(Lora{parts.at(name + ".a"), parts.at(name + ".b"), term.scale});
+  if (!term.lengths) return;
+  (term.lines == lora::Lines::Rows ? lora.row_scales : lora.column_scales) =
       parts.at(name + ".scales");
 }
 
@@ -154,8 +163,8 @@ void Decoder::attach(const Adapter& adapter, const LoadOptions& options) {
   const Checkpoint checkpoint = checkpoint_of(places, config, is_tied);
   const engine::Catalog& model = engine::Catalog::of(checkpoint);
   const lora::AdapterContents& contents = lora::AdapterContents::of(adapter);
-  const lora::Matches matches = match_adapter(Model(checkpoint), contents);
-  const lora::FittedAdapter fit = fit_adapter(model, contents, matches);
+  const lora::Matches matches = lora::match_adapters(Model(checkpoint), {&adapter, 1});
+  const lora::FittedAdapter fit = fit_adapters(model, matches);
   if (options.on_warning) {
     for (const Warning& warning : contents.warnings) options.on_warning(warning);
   }

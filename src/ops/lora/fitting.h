@@ -3,6 +3,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "ops/lora/matching.h"
 #include "ops/lora/update_steps.h"
@@ -11,22 +12,29 @@
 
 namespace loadstone::lora {
 
-/// A tensor that stands for `base + scale * left * right`, with its `lines` then given their
-/// `lengths`. The steps are in their own dtypes.
-struct Adapted {
-  std::string source{};  ///< As in `Change`.
-  StepPtr base{};
-  bool is_replaced = false;
-  StepPtr left{};   ///< [rows, rank], or null. A bias is one row.
-  StepPtr right{};  ///< [rank, columns]
+/// Adds `scale * left * right` to a matrix, whose `lines` then get their `lengths`. The steps are
+/// in their own dtypes.
+struct Term {
+  StepPtr left{};   ///< [rows, rank]. A bias is one row.
+  StepPtr right{};  ///< [rank, columns]. A convolution's columns are all its axes but the first.
   double scale = 1;
   StepPtr lengths{};  ///< Or null.
   Lines lines = Lines::Rows;
+  bool is_transposed = false;  ///< The matrix has a row for each input.
 
-  /// In F32, if there is an update.
+  /// F32: what DoRA multiplies each line by, when this term alone is added to `matrix`.
+  StepPtr length_factors(const StepPtr& matrix) const;
+};
+
+/// A tensor that stands for `base` with its terms added in turn.
+struct Adapted {
+  std::string source{};  ///< As in `Change`.
+  StepPtr base{};
+  bool is_replaced = false;                  ///< Whether `base` has values of an adapter.
+  std::map<int, std::vector<Term>> terms{};  ///< By expert, or under -1 if it is no stack.
+
+  /// In F32, if there are terms.
   StepPtr merged() const;
-  /// F32: what DoRA multiplies each line by.
-  StepPtr length_factors() const;
 };
 
 struct FittedAdapter {
@@ -35,7 +43,6 @@ struct FittedAdapter {
 };
 
 /// `model` holds the matched tensors without scales beside them.
-FittedAdapter fit_adapter(const Catalog& model, const AdapterContents& adapter,
-                          const Matches& matches);
+FittedAdapter fit_adapters(const Catalog& model, const Matches& matches);
 
 }  // namespace loadstone::lora

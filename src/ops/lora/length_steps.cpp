@@ -143,6 +143,19 @@ class WithRowLengths final : public DerivedStep {
   StepPtr lengths_;
 };
 
+class WithRowFactors final : public DerivedStep {
+ public:
+  WithRowFactors(const StepPtr& matrix, const StepPtr& factors)
+      : DerivedStep(DType::F32, matrix->shape(), {matrix, factors}) {}
+
+  void produce(const Box& box, std::byte* out, Worker& worker) const override {
+    Scratch scratch(worker);
+    input().produce(box, out, worker);
+    const float* factors = produce_floats(input(1), {box[0]}, worker, scratch);
+    kernels::scaled::kernels().multiply(box[1].count, factors, out, volume(box));
+  }
+};
+
 class WithColumnFactors final : public DerivedStep {
  public:
   WithColumnFactors(const StepPtr& matrix, StepPtr factors)
@@ -176,10 +189,14 @@ StepPtr length_factors_step(const StepPtr& matrix, StepPtr lengths, Lines lines)
   return std::make_shared<ColumnFactors>(matrix, lengths);
 }
 
+StepPtr with_factors_step(const StepPtr& matrix, StepPtr factors, Lines lines) {
+  if (lines == Lines::Rows) return std::make_shared<WithRowFactors>(matrix, factors);
+  return std::make_shared<WithColumnFactors>(matrix, std::move(factors));
+}
+
 StepPtr with_lengths_step(const StepPtr& matrix, StepPtr lengths, Lines lines) {
   if (lines == Lines::Columns) {
-    return std::make_shared<WithColumnFactors>(
-        matrix, length_factors_step(matrix, std::move(lengths), lines));
+    return with_factors_step(matrix, length_factors_step(matrix, std::move(lengths), lines), lines);
   }
   return from_whole_blocks_step(std::make_shared<WithRowLengths>(matrix, std::move(lengths)),
                                 matrix->shape()[1]);

@@ -1,138 +1,193 @@
 #include "ops/lora/matching.h"
 
+#include <set>
+
 #include "core/messages.h"
 #include "core/stop.h"
-#include "schemes/scaled_weight.h"
+#include "ops/lora/gguf_adapter.h"
+#include "ops/lora/placing.h"
 
 namespace loadstone::lora {
 namespace {
 
+using Changes = std::map<std::string, Change>;
+
+/// Finds the changes of one adapter.
 class Matcher {
  public:
-  Matcher(const models::Model& model, const AdapterContents& adapter)
-      : model_(model), tensors_(model.catalog()), adapter_(adapter) {
-    matches_.ties = model.ties();
-  }
+  Matcher(const models::Model& model, const std::optional<models::Ties>& ties,
+          const Adapter& adapter)
+      : model_(model),
+        ties_(ties),
+        adapter_(AdapterContents::of(adapter)),
+        strength_(AdapterContents::strength_of(adapter)),
+        placer_(model, ties, adapter_) {}
 
-  Matches match() && {
+  Changes match() && {
     for (const auto& [name, replacement] : adapter_.replacements) {
-      assign(name, &Change::replacement, replacement);
+      if (Change* change = change_of(name, "values")) change->replacement = &replacement;
     }
-    for (const auto& [module, update] : adapter_.updates) {
+    for (const auto& [name, rows] : adapter_.trained_rows) {
+      if (Change* change = change_of(name, "rows")) change->trained_rows.push_back(&rows);
+    }
+    for (const auto& [name, values] : adapter_.differences) {
+      if (Change* change = change_of(name, "difference"))
+        change->differences.emplace_back(values, strength_);
+    }
+    if (adapter_.gguf_architecture.empty()) {
+      match_updates(adapter_.updates);
+    } else {
+      match_updates(gguf_updates_for(model_, adapter_));
+    }
+    for (const ParameterUpdate& parameter : adapter_.parameter_updates) {
       check_stop();
-      assign(module + ".weight", &Change::update, update);
-      if (update.bias) assign(module + ".bias", &Change::bias_update, update);
+      add_placed(parameter.choices.front().tensor, placer_.place(parameter));
     }
     if (!unmatched_.empty()) {
       fail(ErrorCode::TensorNotFound, "{}: it changes {} that {} does not have: {}{}",
            adapter_.place,
            unmatched_.size() == 1 ? "a tensor" : grouped(unmatched_.size()) + " tensors",
-           tensors_.place(), listed(unmatched_, 5), hint_for(unmatched_.front()));
+           model_.catalog().place(), listed(unmatched_, 5), placer_.hint_for(unmatched_.front()));
     }
-    if (matches_.ties) follow_tie(*matches_.ties);
-    for (auto& [name, change] : matches_.changes) change.source = source_of(name);
-    return std::move(matches_);
+    if (ties_ && ties_->is_tied)
+      share_across_tie(changes_[ties_->embedding], changes_[ties_->head]);
+    return std::move(changes_);
   }
 
  private:
-  std::optional<std::string> target_of(const std::string& name) const {
-    if (std::optional<std::string> stored = model_.find(name)) return stored;
-    if (const auto& ties = matches_.ties) {
-      for (const std::string& tied : {ties->embedding, ties->head}) {
-        if (!tied.empty() && model_.bare(tied) == model_.bare(name)) return tied;
+  /// Throws if the adapter has this kind of change for the tensor under two names.
+  void claim(const std::string& tensor, const std::string& name, std::string_view kind) {
+    if (claimed_.emplace(tensor, kind).second) return;
+    fail(ErrorCode::DuplicateName, "{}: it changes {} of {} twice, once as {}", adapter_.place,
+         in_quotes(tensor), model_.catalog().place(), in_quotes(name));
+  }
+
+  /// Null if the model has no such tensor.
+  Change* change_of(const std::string& name, std::string_view kind) {
+    const std::optional<std::string> tensor = placer_.find(name);
+    if (!tensor) {
+      unmatched_.push_back(name);
+      return nullptr;
+    }
+    claim(*tensor, name, kind);
+    return &changes_[*tensor];
+  }
+
+  MatchedUpdate at_strength(Update update, int expert = -1) const {
+    update.scale *= strength_;
+    return {adapter_.place, std::move(update), expert};
+  }
+
+  void match_updates(const std::map<std::string, Update>& updates) {
+    for (const auto& [module, update] : updates) {
+      check_stop();
+      const std::string weight = module + ".weight";
+      std::vector<PlacedUpdate> placed = placer_.place(module, update);
+      // The updates of several parts of one tensor have been cut or padded.
+      if (placed.size() == 1 && placed.front().update.b == update.b && placed.front().expert < 0)
+        claim(placed.front().tensor, weight, "update");
+      add_placed(weight, std::move(placed));
+      Change* bias = update.bias ? change_of(module + ".bias", "update") : nullptr;
+      if (bias != nullptr) bias->bias_updates.push_back(at_strength(update));
+    }
+  }
+
+  void add_placed(const std::string& name, std::vector<PlacedUpdate> placed) {
+    if (placed.empty()) unmatched_.push_back(name);
+    for (PlacedUpdate& each : placed)
+      changes_[each.tensor].updates.push_back(at_strength(std::move(each.update), each.expert));
+  }
+
+  /// PEFT adapts each of a tied pair alone, but trains their tokens together.
+  void share_across_tie(Change& embedding, Change& head) const {
+    const auto share = [](const Change& from, Change& to) {
+      if (to.replacement == nullptr && from.replacement != nullptr && !from.replacement->is_own) {
+        to.replacement = from.replacement;
       }
-    }
-    // Some schemes rename the weight. If one cannot be decoded, that is an error that names it.
-    const std::string module = std::string(schemes::module_of(name)) + '.';
-    for (const schemes::Scheme& scheme : schemes::all_schemes()) {
-      for (const schemes::Naming& naming : scheme.namings) {
-        const auto stored = name.ends_with(".weight")
-                                ? model_.find(module + std::string(naming.weight))
-                                : std::nullopt;
-        if (stored) return stored;
-      }
-    }
-    return std::nullopt;
-  }
-
-  /// Ends a message about a name that was not found.
-  std::string hint_for(const std::string& name) const {
-    if (model_.is_gguf()) return "; it has llama.cpp's names, so merge into its from_gguf view";
-    std::vector<std::string_view> names;
-    for (const TensorInfo& info : tensors_.entries().infos) names.emplace_back(info.name);
-    return did_you_mean(name, names);
-  }
-
-  template <class Part>
-  void assign(const std::string& name, const Part* Change::* slot, const Part& part) {
-    const std::optional<std::string> target = target_of(name);
-    if (!target) return unmatched_.push_back(name);
-    if (std::exchange(matches_.changes[*target].*slot, &part) != nullptr) {
-      fail(ErrorCode::DuplicateName, "{}: it changes {} of {} twice, once as {}", adapter_.place,
-           in_quotes(*target), tensors_.place(), in_quotes(name));
-    }
-  }
-
-  Change change_of(const std::string& name) const {
-    const auto found = matches_.changes.find(name);
-    return found == matches_.changes.end() ? Change() : found->second;
-  }
-
-  /// Decides what becomes of the embedding and the head. PEFT adapts each of a tied pair alone, so
-  /// they are untied unless the adapter does the same to both.
-  void follow_tie(const models::Ties& ties) {
-    Change embedding = change_of(ties.embedding);
-    Change head = change_of(ties.head);
-    if (ties.is_tied) {
-      const auto share = [](const Change& from, Change& to) {
-        if (to.replacement == nullptr && from.replacement != nullptr && !from.replacement->is_own) {
-          to.replacement = from.replacement;
-        }
-      };
-      if (adapter_.keeps_ties && head.replacement == nullptr)
-        head.replacement = embedding.replacement;
-      if (adapter_.keeps_ties && head.update == nullptr) head.update = embedding.update;
-      share(embedding, head);
-      share(head, embedding);
-    }
-    const bool differ = !embedding.does_the_same_as(head);
-    matches_.unties = differ && ties.may_be_tied;
-    if (matches_.unties && !ties.can_be_untied) {
-      fail(ErrorCode::Unsupported,
-           "{}: it adapts {} and the head that {} ties to it differently, and this version cannot "
-           "untie such a model",
-           adapter_.place, in_quotes(ties.embedding), tensors_.place());
-    }
-    if (ties.head.empty()) return;
-    // Once the two differ, the one that was not stored has to be.
-    const bool needs_both = differ && !(tensors_.find(ties.embedding) && tensors_.find(ties.head));
-    for (const auto& [name, change] :
-         {std::pair(ties.embedding, embedding), std::pair(ties.head, head)}) {
-      if (needs_both || (tensors_.find(name) && !change.does_the_same_as({}))) {
-        matches_.changes[name] = change;
-      } else {
-        matches_.changes.erase(name);
-      }
-    }
-  }
-
-  std::string source_of(const std::string& name) const {
-    if (tensors_.find(name)) return name;
-    const models::Ties& ties = *matches_.ties;
-    return name == ties.head ? ties.embedding : ties.head;
+    };
+    if (adapter_.keeps_ties && head.replacement == nullptr)
+      head.replacement = embedding.replacement;
+    if (adapter_.keeps_ties && head.updates.empty()) head.updates = embedding.updates;
+    const bool has_own_head = head.replacement != nullptr && head.replacement->is_own;
+    if (head.trained_rows.empty() && !has_own_head) head.trained_rows = embedding.trained_rows;
+    // With trained tokens, PEFT saves the one resized weight under both names.
+    if (!embedding.trained_rows.empty() && embedding.replacement != nullptr && !has_own_head)
+      head.replacement = nullptr;
+    share(embedding, head);
+    share(head, embedding);
   }
 
   const models::Model& model_;
-  const Catalog& tensors_;
+  const std::optional<models::Ties>& ties_;
   const AdapterContents& adapter_;
-  Matches matches_;
+  double strength_;
+  Placer placer_;
+  Changes changes_;
+  std::set<std::pair<std::string, std::string_view>> claimed_;
   std::vector<std::string> unmatched_;
 };
 
+/// Adds a later adapter's changes. Returns the tensors whose earlier replacements it overrules.
+std::vector<std::string> add_changes(Changes& all, const Changes& later) {
+  const auto append = [](auto& list, const auto& more) {
+    list.insert(list.end(), more.begin(), more.end());
+  };
+  std::vector<std::string> overruled;
+  for (const auto& [name, change] : later) {
+    Change& sum = all[name];
+    if (change.replacement != nullptr &&
+        std::exchange(sum.replacement, change.replacement) != nullptr)
+      overruled.push_back(name);
+    append(sum.trained_rows, change.trained_rows);
+    append(sum.differences, change.differences);
+    append(sum.updates, change.updates);
+    append(sum.bias_updates, change.bias_updates);
+  }
+  return overruled;
+}
+
+/// The embedding and the head are untied unless the adapters do the same to both.
+void settle_tie(const Catalog& model, Matches& matches) {
+  const models::Ties& ties = *matches.ties;
+  const bool differ = matches.changes[ties.embedding] != matches.changes[ties.head];
+  matches.unties = differ && ties.may_be_tied;
+  if (matches.unties && !ties.can_be_untied) {
+    fail(ErrorCode::Unsupported,
+         "{}: it adapts {} and the head that {} ties to it differently, and this version cannot "
+         "untie such a model",
+         matches.place, in_quotes(ties.embedding), model.place());
+  }
+  // Once the two differ, the one that was not stored has to be.
+  if (differ && !ties.head.empty() && !(model.find(ties.embedding) && model.find(ties.head)))
+    return;
+  for (const std::string& name : {ties.embedding, ties.head}) {
+    if (!model.find(name) || matches.changes[name] == Change()) matches.changes.erase(name);
+  }
+}
+
 }  // namespace
 
-Matches match_adapter(const models::Model& model, const AdapterContents& adapter) {
-  return Matcher(model, adapter).match();
+Matches match_adapters(const models::Model& model, std::span<const Adapter> adapters) {
+  const Catalog& tensors = model.catalog();
+  Matches matches{.place = {}, .changes = {}, .ties = model.ties()};
+  for (const Adapter& adapter : adapters) {
+    const std::string& place = AdapterContents::of(adapter).place;
+    matches.place += (matches.place.empty() ? "" : " with ") + place;
+    const std::vector<std::string> overruled =
+        add_changes(matches.changes, Matcher(model, matches.ties, adapter).match());
+    if (overruled.empty()) continue;
+    tensors.origin().warn(
+        {WarningCode::Ignored,
+         fmt::format("{}: its whole tensors take the place of an earlier adapter's: {}", place,
+                     listed(overruled, 3))});
+  }
+  if (matches.ties) settle_tie(tensors, matches);
+  for (auto& [name, change] : matches.changes) {
+    change.source = tensors.find(name)           ? name
+                    : name == matches.ties->head ? matches.ties->embedding
+                                                 : matches.ties->head;
+  }
+  return matches;
 }
 
 }  // namespace loadstone::lora

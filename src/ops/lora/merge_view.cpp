@@ -1,3 +1,5 @@
+#include "ops/lora/merge_view.h"
+
 #include <unordered_set>
 
 #include "core/messages.h"
@@ -50,6 +52,11 @@ engine::Entries merged_entries(const Catalog& model, const lora::FittedAdapter& 
 }  // namespace
 
 Checkpoint Checkpoint::merge_lora(const Adapter& adapter, std::optional<DType> dtype) const {
+  return lora::merge_adapters(*this, {&adapter, 1}, dtype);
+}
+
+Checkpoint lora::merge_adapters(const Checkpoint& base, std::span<const Adapter> adapters,
+                                std::optional<DType> dtype) {
   if (dtype &&
       (dtype_info(*dtype).kind != DTypeKind::Float || dtype_info(*dtype).block_elements > 1)) {
     fail(ErrorCode::InvalidArgument,
@@ -57,27 +64,30 @@ Checkpoint Checkpoint::merge_lora(const Adapter& adapter, std::optional<DType> d
          "merged view instead",
          to_string(*dtype));
   }
-  const lora::AdapterContents& contents = lora::AdapterContents::of(adapter);
-  lora::Matches matches = match_adapter(models::Model(*this), contents);
-  const Checkpoint decoded = with_matches_decoded(*this, matches);
+  Matches matches = match_adapters(models::Model(base), adapters);
+  const Checkpoint decoded = with_matches_decoded(base, matches);
   const Catalog& model = Catalog::of(decoded);
   // Decoding may have renamed weights.
-  if (&model != catalog_.get()) matches = match_adapter(models::Model(decoded), contents);
-  const lora::FittedAdapter fit = fit_adapter(model, contents, matches);
+  if (&model != &Catalog::of(base)) matches = match_adapters(models::Model(decoded), adapters);
+  const FittedAdapter fit = fit_adapters(model, matches);
   engine::Entries entries = merged_entries(model, fit, dtype);
-  for (const Warning& warning : contents.warnings) model.origin().warn(warning);
+  formats::Description description = model.origin().description;
+  for (const Adapter& adapter : adapters) {
+    const AdapterContents& contents = AdapterContents::of(adapter);
+    for (const Warning& warning : contents.warnings) model.origin().warn(warning);
+    description.file_versions.insert(contents.file_versions.begin(), contents.file_versions.end());
+  }
 
   if (fit.new_vocabulary_size) {
     model.origin().warn(
         {WarningCode::Nonstandard,
          fmt::format("{}: it resizes the vocabulary to {}, so the merged model needs "
                      "the tokenizer that it was trained with",
-                     contents.place, grouped(*fit.new_vocabulary_size))});
+                     matches.place, grouped(*fit.new_vocabulary_size))});
   }
   const bool changes_config = matches.unties || fit.new_vocabulary_size;
-  std::optional<SideFile> config = changes_config ? side_file(formats::kConfigFile) : std::nullopt;
-  formats::Description description = model.origin().description;
-  description.file_versions.insert(contents.file_versions.begin(), contents.file_versions.end());
+  std::optional<SideFile> config =
+      changes_config ? base.side_file(formats::kConfigFile) : std::nullopt;
   if (config) {
     if (matches.unties) config->content = models::config_untied(*config);
     if (fit.new_vocabulary_size) {

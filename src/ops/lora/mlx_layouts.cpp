@@ -67,7 +67,7 @@ void read_mlx_lm(const formats::Settings& config, const Catalog& tensors,
     update.a = turned(update.a);
     update.b = turned(update.b);
     update.scale = *scale;
-    update.scales_stored_rows = true;
+    update.lengths = Update::Lengths::OfStoredRows;
     if (models::is_embedding_module(module)) update.layer = Update::Layer::Embedding;
     check_update(contents, module, update, rank, type == "dora");
   }

@@ -2,6 +2,7 @@
 
 #include <re2/re2.h>
 
+#include <fmt/format.h>
 #include <cstddef>
 #include <cstdint>
 #include <deque>
@@ -14,6 +15,7 @@
 #include <vector>
 
 #include "formats/budget.h"
+#include "formats/settings.h"
 #include "loadstone/options.h"
 
 namespace loadstone::lora {
@@ -46,6 +48,28 @@ class ModulePatterns {
   std::deque<std::pair<std::size_t, const RE2>> expressions_;
   double work_per_byte_;
   double work_left_;  // In steps of an expression, each for one letter.
+};
+
+/// A setting that `rank_pattern` or `alpha_pattern` overrides for some modules.
+class PerModule {
+ public:
+  PerModule(const formats::Settings& config, std::string_view key, std::string_view patterns_key,
+            formats::Budget& budget, const Limits& limits)
+      : usual_(config[key]),
+        overrides_(config[patterns_key]),
+        keys_(overrides_.keys_as_written()),
+        patterns_(keys_, fmt::format("{}: {}", config.file(), patterns_key), budget, limits) {}
+
+  formats::Settings of(const std::string& module) {
+    const std::optional<std::size_t> first = patterns_.find(module);
+    return first ? overrides_[keys_[*first]] : usual_;
+  }
+
+ private:
+  formats::Settings usual_;
+  formats::Settings overrides_;
+  std::vector<std::string> keys_;
+  ModulePatterns patterns_;
 };
 
 }  // namespace loadstone::lora

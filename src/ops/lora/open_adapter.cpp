@@ -1,9 +1,12 @@
 #include <algorithm>
+#include <cmath>
 
 #include "core/messages.h"
 #include "core/stop.h"
+#include "formats/sets/choose.h"
 #include "formats/sets/side_files.h"
 #include "io/wait_notices.h"
+#include "ops/lora/gguf_adapter.h"
 #include "ops/lora/layouts.h"
 #include "ops/open_places.h"
 #include "remote/locate.h"
@@ -15,7 +18,7 @@ namespace {
 using formats::Settings;
 using lora::AdapterContents;
 
-constexpr std::string_view kAdapterConfig = "adapter_config.json";
+using lora::kAdapterConfig;
 
 struct AdapterLayout {
   std::string_view name;
@@ -27,10 +30,13 @@ struct AdapterLayout {
 /// The tensors cannot tell: mlx-lm and go-mlx name theirs alike.
 AdapterLayout layout_for(const Settings& config) {
   if (config["lora_parameters"].exists() || config["fine_tune_type"].exists()) {
-    return {"mlx-lm", {"adapters.safetensors"}, lora::read_mlx_lm};
+    return {"mlx-lm", {lora::kMlxLmAdapterFile}, lora::read_mlx_lm};
   }
   if (config["peft_type"].exists() || config["r"].exists() || config["lora_alpha"].exists()) {
-    return {"peft", {"adapter_model.safetensors", "adapter_model.bin"}, lora::read_peft};
+    return {"peft",
+            {"adapter_model.safetensors", "adapter_model.bin", "model.safetensors",
+             "model.safetensors.index.json", "pytorch_model.bin"},
+            lora::read_peft};
   }
   return {"go-mlx", {}, lora::read_go_mlx};
 }
@@ -52,18 +58,8 @@ std::vector<io::Place> weights_in(const io::Place& folder, const AdapterLayout& 
        layout.files.empty() ? "adapter.safetensors" : layout.files.front());
 }
 
-Settings config_in(const io::Place& folder, const io::Place& given, const Limits& limits,
-                   formats::FileVersions& versions) {
-  if (!given.is_folder() && !given.exists()) {
-    fail(ErrorCode::FileNotFound, "{}: there is no such adapter folder or file",
-         given.path.native());
-  }
+Settings config_in(const io::Place& folder, const Limits& limits, formats::FileVersions& versions) {
   const io::Place file = folder / kAdapterConfig;
-  if (!file.exists()) {
-    fail(ErrorCode::FileNotFound,
-         "{}: there is no {} {} it, to give the adapter's layout and scale", given.path.native(),
-         kAdapterConfig, folder.path == given.path ? "in" : "beside");
-  }
   const std::shared_ptr<const Source> source = file.open();
   versions.emplace(file.store->absolute(file.path), file.store->version(file.path, *source));
   return Settings::parse(formats::read_side_file(*source, limits), file.path);
@@ -80,12 +76,46 @@ void require_plain_tensors(const engine::Catalog& tensors) {
   }
 }
 
+/// Reads weights that need no config. False if they are not such.
+bool read_without_config(const Checkpoint& weights, bool has_config, AdapterContents& contents) {
+  const engine::Catalog& tensors = engine::Catalog::of(weights);
+  if (weights.format() == "gguf") {
+    contents.layout = "GGUF";
+    const Checkpoint decoded = weights.dequantize();
+    lora::read_gguf_adapter(engine::Catalog::of(decoded), contents);
+    return true;
+  }
+  const auto has = [&](const char* glob) { return weights.filter(glob).size() != 0; };
+  const bool lacks_its_config =
+      tensors.origin().description.set_name.starts_with("adapter") || has("*.lora_a");
+  if (!lora::has_one_file_names(tensors) && (has_config || lacks_its_config)) return false;
+  contents.layout = "a one-file LoRA";
+  lora::read_one_file(tensors, contents);
+  if (has("base_model.model.*") && !has("*.alpha")) {
+    contents.warnings.push_back(
+        {WarningCode::Nonstandard,
+         fmt::format("{}: it has PEFT's names and no {}, so lora_alpha is taken to be the rank",
+                     contents.place, kAdapterConfig)});
+  }
+  return true;
+}
+
 }  // namespace
 
 Adapter::Adapter(std::shared_ptr<const AdapterContents> contents)
     : contents_(std::move(contents)) {}
 
 std::vector<Warning> Adapter::warnings() const { return contents_->warnings; }
+
+Adapter Adapter::scaled(double strength) const {
+  if (!std::isfinite(static_cast<float>(strength))) {
+    fail(ErrorCode::InvalidArgument, "{}: its strength {} is no finite number", contents_->place,
+         strength);
+  }
+  Adapter scaled = *this;
+  scaled.strength_ *= strength;
+  return scaled;
+}
 
 Adapter open_adapter(const std::filesystem::path& path, const OpenOptions& options) {
   const StopScope scope(options.stop);
@@ -94,19 +124,36 @@ Adapter open_adapter(const std::filesystem::path& path, const OpenOptions& optio
   const bool is_folder = given.is_folder();
   const io::Place folder = is_folder ? given : given.parent();
   const auto contents = std::make_shared<AdapterContents>();
-  const Settings config = config_in(folder, given, options.limits, contents->file_versions);
-  const AdapterLayout layout = layout_for(config);
-  const bool is_weights = !is_folder && given.path.filename() != kAdapterConfig;
-  const Checkpoint weights =
-      ops::open_places(is_weights ? std::vector{given} : weights_in(folder, layout), options);
-  require_plain_tensors(engine::Catalog::of(weights));
+  if (!is_folder && !given.exists()) {
+    fail(ErrorCode::FileNotFound, "{}: there is no such adapter folder or file",
+         given.path.native());
+  }
+  const auto lack_of_config = [&] {
+    return Error(ErrorCode::FileNotFound,
+                 fmt::format("{}: there is no {} {} it, to give the adapter's layout and scale",
+                             given.path.native(), kAdapterConfig, is_folder ? "in" : "beside"));
+  };
+  std::optional<Settings> config;
+  if ((folder / kAdapterConfig).exists())
+    config = config_in(folder, options.limits, contents->file_versions);
+  if (!config && is_folder && formats::find_sets(folder.list().files).empty())
+    throw lack_of_config();
+  const bool is_weights = !config || (!is_folder && given.path.filename() != kAdapterConfig);
+  const Checkpoint weights = ops::open_places(
+      is_weights ? std::vector{given} : weights_in(folder, layout_for(*config)), options);
+  if (weights.format() != "gguf") require_plain_tensors(engine::Catalog::of(weights));
 
-  contents->layout = layout.name;
   contents->place = weights.name();
-  contents->folder = folder;
+  contents->sources = engine::Catalog::of(weights).origin().description.sources;
   contents->warnings = weights.warnings();
   contents->file_versions.merge(weights.file_versions());
-  layout.read(config, engine::Catalog::of(weights), *contents);
+  if (read_without_config(weights, config.has_value(), *contents))
+    return AdapterContents::adapter(contents);
+  if (!config) throw lack_of_config();
+  const AdapterLayout layout = layout_for(*config);
+  contents->layout = layout.name;
+  contents->folder = folder;
+  layout.read(*config, engine::Catalog::of(weights), *contents);
   return AdapterContents::adapter(contents);
 }
 

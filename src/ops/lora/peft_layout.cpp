@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "core/messages.h"
 #include "core/stop.h"
 #include "core/strings.h"
+#include "loadstone/text.h"
 #include "ops/lora/layouts.h"
 #include "ops/lora/module_list.h"
 #include "ops/lora/module_patterns.h"
@@ -17,21 +19,24 @@ namespace {
 using formats::Settings;
 
 void refuse_unapplied_options(const Settings& config) {
-  if (to_lower(config["peft_type"].text().value_or("lora")) != "lora") {
-    config["peft_type"].refuse("and only LORA is applied", ErrorCode::Unsupported);
+  const std::string type = to_lower(config["peft_type"].text().value_or("lora"));
+  if (type != "lora" && type != "trainable_tokens") {
+    config["peft_type"].refuse("and only LORA and TRAINABLE_TOKENS are applied",
+                               ErrorCode::Unsupported);
   }
-  refuse_all_but(config,
-                 {// Applied, or checked against the tensors.
-                  "peft_type", "r", "lora_alpha", "use_rslora", "rank_pattern", "alpha_pattern",
-                  "use_dora", "fan_in_fan_out", "lora_bias", "bias", "modules_to_save",
-                  "ensure_weight_tying", "target_modules", "exclude_modules", "layers_to_transform",
-                  "layers_pattern", "init_lora_weights",
-                  // Of no effect on trained weights.
-                  "auto_mapping", "base_model_name_or_path", "revision", "peft_version",
-                  "task_type", "inference_mode", "lora_dropout", "runtime_config", "merge_weights",
-                  // Details of an option that is checked itself.
-                  "megatron_core", "qalora_group_size", "eva_config", "loftq_config",
-                  "corda_config", "astra_config", "lora_ga_config"});
+  refuse_all_but(
+      config,
+      {// Applied, or checked against the tensors.
+       "peft_type", "r", "lora_alpha", "use_rslora", "rank_pattern", "alpha_pattern", "use_dora",
+       "fan_in_fan_out", "lora_bias", "bias", "modules_to_save", "ensure_weight_tying",
+       "target_modules", "exclude_modules", "layers_to_transform", "layers_pattern",
+       "init_lora_weights", "target_parameters", "trainable_token_indices", "token_indices",
+       // Of no effect on trained weights.
+       "auto_mapping", "base_model_name_or_path", "revision", "peft_version", "task_type",
+       "inference_mode", "lora_dropout", "runtime_config", "merge_weights", "init_weights",
+       // Details of an option that is checked itself.
+       "megatron_core", "qalora_group_size", "eva_config", "loftq_config", "corda_config",
+       "astra_config", "lora_ga_config"});
   if (!config["init_lora_weights"].is_text()) return;
   const std::string initializer = to_lower(*config["init_lora_weights"].text());
   for (const char* harmless : {"gaussian", "eva", "orthogonal", "mica", "nora"}) {
@@ -42,28 +47,6 @@ void refuse_unapplied_options(const Settings& config) {
       "this to true if the model is that rewritten base",
       ErrorCode::Unsupported);
 }
-
-/// A setting that `rank_pattern` or `alpha_pattern` overrides for some modules.
-class PerModule {
- public:
-  PerModule(const Settings& config, const char* key, const char* patterns_key,
-            formats::Budget& budget, const Limits& limits)
-      : usual_(config[key]),
-        overrides_(config[patterns_key]),
-        keys_(overrides_.keys_as_written()),
-        patterns_(keys_, fmt::format("{}: {}", config.file(), patterns_key), budget, limits) {}
-
-  Settings of(const std::string& module) {
-    const std::optional<std::size_t> first = patterns_.find(module);
-    return first ? overrides_[keys_[*first]] : usual_;
-  }
-
- private:
-  Settings usual_;
-  Settings overrides_;
-  std::vector<std::string> keys_;
-  ModulePatterns patterns_;
-};
 
 /// The config's lists of modules.
 struct ListedModules {
@@ -109,14 +92,6 @@ void require_targeted(const Settings& config, const ListedModules& listed,
   if (is_in_other_layer(config, listed.targets, module)) refuse("layers_to_transform");
 }
 
-std::string without_wrappers(std::string name) {
-  static const RE2 torch_wrapper(R"(\b_(?:orig_mod|(?:fsdp|checkpoint)_wrapped_module)\.)");
-  static const RE2 peft_wrapper(R"(^(?:base_model\.model\.)+)");
-  RE2::GlobalReplace(&name, torch_wrapper, "");
-  RE2::Replace(&name, peft_wrapper, "");
-  return name;
-}
-
 /// False if the tensor is no part of an update. A state dict has the adapter's name in its keys.
 bool collect_part(const std::string& name, const Catalog& tensors, std::size_t index,
                   AdapterContents& contents) {
@@ -141,6 +116,34 @@ bool collect_part(const std::string& name, const Catalog& tensors, std::size_t i
   return true;
 }
 
+/// False if the tensor holds no trained tokens.
+bool collect_tokens(const std::string& name, const Settings& config, const Catalog& tensors,
+                    std::size_t index, AdapterContents& contents) {
+  static const RE2 tokens(R"((.+?)(?:\.token_adapter)?\.trainable_tokens_delta(?:\.[^.]+)?)");
+  std::string module;
+  if (!RE2::FullMatch(name, tokens, &module)) return false;
+  TrainedRows& rows = contents.trained_rows[module + ".weight"];
+  take_part(rows.values, tensors, index);
+  Settings listed =
+      config[config["token_indices"].is_set() ? "token_indices" : "trainable_token_indices"];
+  if (listed.is_object()) {
+    const std::vector<std::string> keys = listed.keys_as_written();
+    const auto key = std::ranges::find_if(
+        keys, [&](const std::string& ending) { return module.ends_with(ending); });
+    // A tied head that the config leaves out shares the embedding's tensor.
+    listed = listed[key != keys.end() ? *key : keys.size() == 1 ? keys.front() : module];
+  }
+  for (const Settings& item : listed.items())
+    rows.indices.push_back(item.integer(0, INT32_MAX).value_or(0));
+  const Shape& shape = rows.values->shape();
+  if (shape.size() != 2 || shape.front() != std::ssize(rows.indices)) {
+    listed.refuse(
+        fmt::format("but the trained rows of {} are {}", in_quotes(module), to_string(shape)),
+        ErrorCode::ShapeMismatch);
+  }
+  return true;
+}
+
 /// With its embeddings saved, PEFT stores a module to save three times: the original, the trained
 /// copy, and that copy again under the plain name.
 enum class Copy : std::uint8_t { Original, Plain, Trained };
@@ -149,7 +152,7 @@ void collect_replacement(std::string name, const ModuleList& saved, const Catalo
                          std::size_t index,
                          std::map<std::string, std::map<Copy, StepPtr>>& copies) {
   static const RE2 lora_part(R"((?:^|\.)lora_)");
-  static const RE2 original(R"(\.(?:base_layer|original_module)\.)");
+  static const RE2 original(R"(\.(?:(?:token_adapter\.)?base_layer|original_module)\.)");
   static const RE2 trained(R"(\.modules_to_save\.(?:default\.)?)");
   if (RE2::PartialMatch(name, lora_part)) {
     fail(ErrorCode::TensorUnused, "{}: it is no part of a LoRA or a DoRA as PEFT names them",
@@ -167,7 +170,89 @@ void collect_replacement(std::string name, const ModuleList& saved, const Catalo
   }
 }
 
+/// The rank and the scale that the config gives a module or a parameter.
+class RanksAndScales {
+ public:
+  RanksAndScales(const Settings& config, const Limits& limits)
+      : budget_(config.file(), config.file_size(), "its patterns", limits.metadata_bytes),
+        ranks_(config, "r", "rank_pattern", budget_, limits),
+        alphas_(config, "lora_alpha", "alpha_pattern", budget_, limits),
+        is_stabilized_(config["use_rslora"].flag().value_or(false)) {}
+
+  ParameterUpdate::Choice of(const std::string& name) {
+    const std::int64_t rank = ranks_.of(name).integer(1, kLargestLoraRank).value_or(8);
+    return {name, rank, peft_scale(alphas_.of(name).number().value_or(8), rank, is_stabilized_)};
+  }
+
+ private:
+  formats::Budget budget_;
+  PerModule ranks_;
+  PerModule alphas_;
+  bool is_stabilized_;
+};
+
+/// The `target_parameters` that the tensors of this module may belong to. An entry without a dot
+/// could be of any module, but it names a stack, whose A has more rows than the rank.
+std::set<std::string> parameters_of(const std::string& module, const Settings& config,
+                                    bool is_stack) {
+  std::set<std::string> names;
+  for (const Settings& item : config["target_parameters"].items()) {
+    const std::string entry = item.text().value_or("");
+    const std::size_t dot = entry.rfind('.');
+    const std::string name = module + '.' + entry.substr(dot + 1);
+    if (dot == std::string::npos
+            ? is_stack
+            : ('.' + name).ends_with('.' + entry) || entry.ends_with('.' + name))
+      names.insert(name);
+  }
+  return names;
+}
+
+/// Moves the updates of `target_parameters` out of those of modules. PEFT wraps a module once for
+/// each of its parameters, so the inner wrappers have `base_layer` in their names.
+void separate_parameters(const Settings& config, RanksAndScales& settings,
+                         AdapterContents& contents) {
+  static const RE2 inner_wrappers(R"((\.base_layer)+$)");
+  if (config["target_parameters"].is_empty()) return;
+  for (auto entry = contents.updates.begin(); entry != contents.updates.end();) {
+    std::string module = entry->first;
+    Update& update = entry->second;
+    RE2::Replace(&module, inner_wrappers, "");
+    require_factors(contents, module, update);
+    const bool has_matrices = update.a->shape().size() == 2 && update.b->shape().size() == 2;
+    const bool is_stack = has_matrices && update.rank() != settings.of(module).rank;
+    ParameterUpdate parameter{module, update.a, update.b, {}};
+    for (const std::string& name : parameters_of(module, config, is_stack))
+      parameter.choices.push_back(settings.of(name));
+    if (!has_matrices || parameter.choices.empty()) {
+      ++entry;
+      continue;
+    }
+    contents.parameter_updates.push_back(std::move(parameter));
+    entry = contents.updates.erase(entry);
+  }
+}
+
+/// Versions before 0.18 do not say which they are.
+bool is_older_than_0_19(const Settings& config) {
+  static const RE2 older(R"(0\.(\d|1[0-8])(\..*)?)");
+  return RE2::FullMatch(config["peft_version"].text().value_or("0.0"), older);
+}
+
 }  // namespace
+
+std::string without_peft_wrappers(std::string name) {
+  static const RE2 torch_wrapper(R"(\b_(?:orig_mod|(?:fsdp|checkpoint)_wrapped_module)\.)");
+  static const RE2 peft_wrapper(R"(^(?:(?:module\.)*base_model\.model\.)+)");
+  RE2::GlobalReplace(&name, torch_wrapper, "");
+  RE2::Replace(&name, peft_wrapper, "");
+  return name;
+}
+
+double peft_scale(double alpha, std::int64_t rank, bool is_stabilized) {
+  const auto divisor = static_cast<double>(rank);
+  return alpha / (is_stabilized ? std::sqrt(divisor) : divisor);
+}
 
 void read_peft(const Settings& config, const Catalog& tensors, AdapterContents& contents) {
   refuse_unapplied_options(config);
@@ -177,8 +262,9 @@ void read_peft(const Settings& config, const Catalog& tensors, AdapterContents& 
   const ListedModules listed(config);
   std::map<std::string, std::map<Copy, StepPtr>> copies;
   for (std::size_t i = 0; i < tensors.size(); ++i) {
-    const std::string name = without_wrappers(tensors.info(i).name);
-    if (!collect_part(name, tensors, i, contents)) {
+    const std::string name = without_peft_wrappers(tensors.info(i).name);
+    if (!collect_part(name, tensors, i, contents) &&
+        !collect_tokens(name, config, tensors, i, contents)) {
       collect_replacement(name, listed.saved, tensors, i, copies);
     }
   }
@@ -187,16 +273,13 @@ void read_peft(const Settings& config, const Catalog& tensors, AdapterContents& 
     contents.replacements[name] = {values, copy != Copy::Original};
   }
 
-  const Limits& limits = tensors.origin().description.limits;
-  formats::Budget budget(config.file(), config.file_size(), "its patterns", limits.metadata_bytes);
-  PerModule ranks(config, "r", "rank_pattern", budget, limits);
-  PerModule alphas(config, "lora_alpha", "alpha_pattern", budget, limits);
+  RanksAndScales settings(config, tensors.origin().description.limits);
+  separate_parameters(config, settings, contents);
+  contents.transposes_stacks = !contents.parameter_updates.empty() && is_older_than_0_19(config);
   for (auto& [module, update] : contents.updates) {
     check_stop();
-    const std::int64_t rank = ranks.of(module).integer(1, kLargestLoraRank).value_or(8);
-    const auto divisor = static_cast<double>(rank);
-    update.scale = alphas.of(module).number().value_or(8) /
-                   (is_on("use_rslora") ? std::sqrt(divisor) : divisor);
+    const auto [name, rank, scale] = settings.of(module);
+    update.scale = scale;
     check_update(contents, module, update, rank, is_on("use_dora"));
     require_targeted(config, listed, module);
     if (update.layer == Update::Layer::Embedding) continue;

@@ -1,8 +1,8 @@
 // LoRA's update: a product of low rank, added to a matrix.
 
 #include <algorithm>
-#include <mutex>
 
+#include "engine/steps/resident.h"
 #include "engine/steps/steps.h"
 #include "engine/steps/tiling.h"
 #include "kernels/low_rank/low_rank.h"
@@ -26,7 +26,8 @@ class AddedProduct final : public DerivedStep {
         scale_(scale) {}
 
   void produce(const Box& box, std::byte* out, Worker& worker) const override {
-    const std::shared_ptr<const Tensor> right = resident_right(worker);
+    const std::shared_ptr<const Tensor> right =
+        right_in_panels_.get(worker, [&] { return in_panels(worker); });
     const std::int64_t rank = right_->shape()[0];
     Scratch scratch(worker);
     in_pieces(*this, box, out, in_cached_rows(box, std::max(box[1].count, rank)), 1,
@@ -48,15 +49,6 @@ class AddedProduct final : public DerivedStep {
   }
 
  private:
-  /// Every row needs all of it. The workers share one copy, which goes when they have moved on.
-  std::shared_ptr<const Tensor> resident_right(Worker& worker) const {
-    const std::lock_guard lock(mutex_);
-    std::shared_ptr<const Tensor> right = resident_.lock();
-    if (!right) resident_ = right = std::make_shared<const Tensor>(in_panels(worker));
-    worker.keep(right);
-    return right;
-  }
-
   Tensor in_panels(Worker& worker) const {
     const Shape& shape = right_->shape();
     const auto count = static_cast<std::int64_t>(divide_up(shape[1], kPanel));
@@ -80,8 +72,7 @@ class AddedProduct final : public DerivedStep {
   StepPtr left_;
   StepPtr right_;
   float scale_;
-  mutable std::mutex mutex_;
-  mutable std::weak_ptr<const Tensor> resident_;
+  Resident right_in_panels_;  // Every row needs all of it.
 };
 
 }  // namespace

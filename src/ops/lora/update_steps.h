@@ -19,7 +19,10 @@ StepPtr added_product_step(const StepPtr& matrix, StepPtr left, StepPtr right, f
 /// For each line, what it is multiplied by to get its length in `lengths`; 0 for a line of zeros.
 StepPtr length_factors_step(const StepPtr& matrix, StepPtr lengths, Lines lines);
 
-/// The matrix times those factors. Columns take a first pass over the whole matrix.
+/// Each line of the matrix times its factor.
+StepPtr with_factors_step(const StepPtr& matrix, StepPtr factors, Lines lines);
+
+/// The matrix times its own length factors. Columns take a first pass over the whole matrix.
 StepPtr with_lengths_step(const StepPtr& matrix, StepPtr lengths, Lines lines);
 
 /// For `in_pieces`: whole rows of the box, as many as the cache holds if each takes `width` values.
