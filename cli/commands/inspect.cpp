@@ -99,6 +99,20 @@ std::vector<std::string> metadata_lines(const Checkpoint& checkpoint, bool all) 
   return lines;
 }
 
+/// A line for each subfolder. A tensor counts for the longest name that begins its own.
+std::vector<std::string> component_lines(const Checkpoint& checkpoint) {
+  const std::vector<std::string> names = checkpoint.components();
+  std::map<std::string_view, Tally> tallies;
+  for (const std::string& name : names) tallies[name];
+  for (const TensorInfo& info : checkpoint.infos()) {
+    const auto owner = std::find_if(names.rbegin(), names.rend(), [&](const std::string& name) {
+      return info.name.starts_with(name + '.');
+    });
+    if (owner != names.rend()) tallies[*owner].add(info);
+  }
+  return tally_lines(tallies);
+}
+
 void write_summary(const Checkpoint& checkpoint, bool all) {
   Tally total;
   std::map<std::string_view, Tally> by_dtype;
@@ -115,6 +129,7 @@ void write_summary(const Checkpoint& checkpoint, bool all) {
   };
   add("format", {checkpoint.format()});
   if (const auto architecture = architecture_of(checkpoint)) add("architecture", {*architecture});
+  add("components", component_lines(checkpoint));
   add("files", file_lines(checkpoint.sources(), all));
   add("metadata", metadata_lines(checkpoint, all));
   add("unknown classes", checkpoint.unknown_classes());

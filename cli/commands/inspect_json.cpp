@@ -56,6 +56,9 @@ void write_json(const Inspect& command, const Checkpoint& checkpoint, const Find
   const std::optional<std::string> architecture = architecture_of(checkpoint);
   write(fmt::format("{{\n  \"format\": {},\n", dump(checkpoint.format())));
   if (architecture) write(fmt::format("  \"architecture\": {},\n", dump(*architecture)));
+  if (const auto components = checkpoint.components(); !components.empty()) {
+    write(fmt::format("  \"components\": {},\n", dump(components)));
+  }
   if (const auto classes = checkpoint.unknown_classes(); !classes.empty()) {
     write(fmt::format("  \"unknown_classes\": {},\n", dump(classes)));
   }

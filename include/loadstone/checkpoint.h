@@ -78,6 +78,9 @@ class LOADSTONE_API Checkpoint {
   std::string name() const;
   /// The names of the files or other sources that hold the tensors.
   std::vector<std::string> sources() const;
+  /// If this was opened from a folder with models in subfolders, such as a diffusers pipeline: the
+  /// names of those subfolders, sorted. Their tensors are named `SUBFOLDER.name`.
+  std::vector<std::string> components() const;
   /// Reads a file of the model folder, if this is a model folder's weights and the file is there.
   std::optional<SideFile> side_file(std::string_view name) const;
   /// By absolute path or URL, a text for each file that has been read for this checkpoint: its

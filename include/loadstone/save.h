@@ -45,7 +45,8 @@ class LOADSTONE_API Output {
 };
 
 /// Streams the checkpoint, in bounded memory. A folder also gets the config and tokenizer files of
-/// the folder that the checkpoint was opened from, with the config's dtype updated.
+/// the folder that the checkpoint was opened from, with the config's dtype updated. In a folder,
+/// each of the checkpoint's `components` gets its subfolder again.
 LOADSTONE_API void save(const Output& output, const Checkpoint& checkpoint,
                         const SaveOptions& options = {});
 LOADSTONE_API void save(const Output& output, const TensorMap& tensors,

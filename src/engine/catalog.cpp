@@ -6,6 +6,7 @@
 
 #include "core/messages.h"
 #include "core/stop.h"
+#include "formats/components.h"
 #include "formats/read_json.h"
 #include "formats/sets/side_files.h"
 #include "formats/within_memory.h"
@@ -44,6 +45,10 @@ std::optional<SideFile> Origin::side_file(std::string_view name) const {
                                    ? formats::read_json(*source, description.limits)
                                    : formats::read_side_file(*source, description.limits)};
   });
+}
+
+std::shared_ptr<const Origin> Origin::of_component(std::size_t index) const {
+  return std::make_shared<Origin>(formats::describe_component(description, index), *this);
 }
 
 formats::FileVersions Origin::file_versions() const {

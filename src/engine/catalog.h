@@ -35,6 +35,9 @@ class Origin {
   /// `config.json`, parsed at the first call.
   std::optional<formats::Settings> config() const;
 
+  /// The origin of one of `description.components`. Later warnings reach both.
+  std::shared_ptr<const Origin> of_component(std::size_t index) const;
+
   /// Those of the description, and of the side files that have been looked for.
   formats::FileVersions file_versions() const;
 
@@ -98,6 +101,11 @@ class Catalog {
   static Checkpoint make(formats::Description description, Entries entries) {
     return Checkpoint(std::make_shared<Catalog>(std::make_shared<Origin>(std::move(description)),
                                                 std::move(entries)));
+  }
+
+  /// A checkpoint whose entries record all that was done to it.
+  static Checkpoint make(std::shared_ptr<const Origin> origin, Entries entries) {
+    return Checkpoint(std::make_shared<Catalog>(std::move(origin), std::move(entries)));
   }
 
   /// A checkpoint of other entries, with the same origin.

@@ -54,6 +54,12 @@ std::vector<std::string> Checkpoint::sources() const {
   return names;
 }
 
+std::vector<std::string> Checkpoint::components() const {
+  std::vector<std::string> names;
+  for (const auto& each : catalog_->origin().description.components) names.push_back(each.name);
+  return names;
+}
+
 std::map<std::string, std::string> Checkpoint::file_versions() const {
   return catalog_->origin().file_versions();
 }

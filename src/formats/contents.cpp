@@ -113,6 +113,7 @@ void append(Contents& whole, Contents part, const Limits& limits) {
     all.model_folder = added.model_folder;
     all.set_name = added.set_name;
     all.made_files.merge(added.made_files);
+    all.components = std::move(added.components);
   }
   move_to_end(part.tensors, whole.tensors);
   whole.layouts.merge(part.layouts);

@@ -24,6 +24,20 @@ struct DeferredFiles {
   std::function<MadeFiles(const WarningCallback&)> make;
 };
 
+/// By name, side files that may be too large for memory. Each function writes and commits its sink.
+using StreamedFiles = std::map<std::string, std::function<void(const std::shared_ptr<Sink>&)>>;
+
+struct Description;
+
+/// A model in a subfolder of the folder that was opened. See formats/components.h.
+struct Component {
+  std::string name;  ///< The subfolder's.
+  /// It lacks what the whole holds for all components: sources, metadata, warnings and versions.
+  std::shared_ptr<const Description> description{};
+
+  std::string prefix() const { return name + '.'; }
+};
+
 /// By absolute path or URL, the `Store::version` of files that were read.
 using FileVersions = std::map<std::string, std::string>;
 
@@ -47,6 +61,8 @@ struct Description {
   std::function<bool(const TensorInfo&)> needs_f32{};
   FileVersions file_versions{};  ///< Of the weights, their index, and any merged adapter.
   std::string family{};  ///< If not empty, the family of models that the caller says it is of.
+  std::vector<Component> components{};  ///< Sorted by name. Empty for a single model.
+  StreamedFiles streamed_files{};       ///< Saving writes each in place of any namesake.
 };
 
 /// The validated headers of one or more sources.

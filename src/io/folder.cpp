@@ -89,6 +89,11 @@ void make_folders(const fs::path& folder, std::vector<fs::path>& made) {
   }
 }
 
+void require_folder_or_nothing(const fs::path& path) {
+  if (entry_exists(path) && !is_folder(path))
+    fail_system(path.native(), "make the folder", ENOTDIR);
+}
+
 void sync_folder(const fs::path& folder) {
   const Descriptor opened = open_folder(folder);
   if (opened && fsync(opened.get()) == 0) return;

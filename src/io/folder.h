@@ -33,6 +33,8 @@ std::optional<std::pair<std::uint64_t, std::uint64_t>> file_id(const std::filesy
 
 /// Makes `folder` and its missing parents. Appends those that it made to `made`, outermost first.
 void make_folders(const std::filesystem::path& folder, std::vector<std::filesystem::path>& made);
+/// Throws if something else lies where a folder is to be made.
+void require_folder_or_nothing(const std::filesystem::path& path);
 /// Puts the folder's entries on the disk, where the file system can.
 void sync_folder(const std::filesystem::path& folder);
 

@@ -119,7 +119,8 @@ class Assembler {
                              engine::StoredSteps& steps) {
     const auto& source = description.sources[tensor.location->source];
     engine::StepPtr step = steps.add(source, tensor.location->offset, tensor.dtype, tensor.shape);
-    if (description.format != "pytorch" || tensor.bytes == 0) return step;
+    const bool may_be_pytorch = description.format == "pytorch" || description.format == "mixed";
+    if (!may_be_pytorch || tensor.bytes == 0) return step;
     return shared_steps_
         .try_emplace({source.get(), tensor.location->offset, tensor.dtype, tensor.shape}, step)
         .first->second;

@@ -6,6 +6,7 @@
 
 #include "core/messages.h"
 #include "core/strings.h"
+#include "engine/components.h"
 #include "formats/sets/side_files.h"
 #include "models/config_edits.h"
 #include "models/model.h"
@@ -125,7 +126,16 @@ class Quantizer {
 }  // namespace
 
 Checkpoint Checkpoint::quantize(std::string_view type, const QuantizeOptions& options) const {
-  return ops::quantized(*this, type, options, nullptr);
+  if (!engine::consists_of_components(*this)) return ops::quantized(*this, type, options, nullptr);
+  // A component that is kept whole is passed over, so that it causes no warning. If all are, the
+  // type must still be checked.
+  const bool keeps_all = std::ranges::all_of(infos(), options.keep);
+  return engine::change_components(*this, [&](const auto& view, const auto& component) {
+    QuantizeOptions own = options;
+    own.keep = engine::under_prefix(component.prefix(), options.keep);
+    return !keeps_all && std::ranges::all_of(view.infos(), own.keep) ? view
+                                                                     : view.quantize(type, own);
+  });
 }
 
 Checkpoint ops::quantized(const Checkpoint& checkpoint, std::string_view type,

@@ -7,6 +7,7 @@
 
 #include "core/messages.h"
 #include "core/stop.h"
+#include "engine/components.h"
 #include "io/wait_notices.h"
 #include "loadstone/model_config.h"
 #include "loadstone/values.h"
@@ -82,6 +83,11 @@ VerifyResult verify(const Input& source, const VerifyOptions& options) {
     }
   }
   ops::warn_of_damaged_config(checkpoint, warnings);
+  if (engine::consists_of_components(checkpoint)) {
+    for (const Checkpoint& component : engine::split_components(checkpoint)) {
+      ops::warn_of_damaged_config(component, warnings);
+    }
+  }
 
   const auto is_known = [](const TensorInfo& info) { return info.dtype != DType::Unknown; };
   ops::PieceReader reader(checkpoint, ops::names_where(checkpoint, is_known),

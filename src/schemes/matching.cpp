@@ -4,6 +4,7 @@
 #include <array>
 #include <map>
 
+#include "formats/components.h"
 #include "schemes/scaled_weight.h"
 
 namespace loadstone::schemes {
@@ -76,6 +77,23 @@ bool needs_step(const Catalog& catalog, const Match& match) {
          });
 }
 
+using OriginsByComponent = std::map<std::size_t, std::shared_ptr<const engine::Origin>>;
+
+/// A component's weight is described by the component's own config, under the name that it has
+/// there.
+ScaledWeight::Parts parts_to_fill(const Catalog& catalog, const Match& match,
+                                  OriginsByComponent& origins) {
+  const std::string& name = catalog.info(match.weight).name;
+  const auto& components = catalog.origin().description.components;
+  const std::optional<std::size_t> owner = formats::component_of(components, name);
+  if (!owner) return {.scheme = match.scheme, .name = name, .origin = catalog.shared_origin()};
+  std::shared_ptr<const engine::Origin>& origin = origins[*owner];
+  if (!origin) origin = catalog.origin().of_component(*owner);
+  return {.scheme = match.scheme,
+          .name = name.substr(components[*owner].prefix().size()),
+          .origin = origin};
+}
+
 }  // namespace
 
 void mark_weights_of_shard(std::span<TensorInfo> tensors,
@@ -104,6 +122,7 @@ Checkpoint with_schemes_matched(const Checkpoint& checkpoint) {
   const Catalog& catalog = Catalog::of(checkpoint);
   std::optional<engine::Entries> entries;
   std::map<std::vector<StepPtr>, StepPtr> tied;  // Tied weights with tied parts stay one step.
+  OriginsByComponent origins;
   for (std::size_t i = 0; i < catalog.size(); ++i) {
     const std::optional<Match> match =
         match_weight(catalog.info(i), i, [&](std::string_view name) { return catalog.find(name); });
@@ -114,8 +133,7 @@ Checkpoint with_schemes_matched(const Checkpoint& checkpoint) {
       entries->infos[index].quantization = match->scheme->name;
     }
     if (!needs_step(catalog, *match)) continue;
-    ScaledWeight::Parts parts{
-        .scheme = match->scheme, .name = catalog.info(i).name, .origin = catalog.shared_origin()};
+    ScaledWeight::Parts parts = parts_to_fill(catalog, *match, origins);
     for (const auto& [role, index] : match->parts) parts.add(role, entries->steps[index]);
     std::vector<StepPtr> key = parts.steps;
     key.push_back(catalog.step(i));

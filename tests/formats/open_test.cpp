@@ -253,7 +253,10 @@ TEST_F(Folders, NamesRankInTheDocumentedOrder) {
     fs::remove(folder / name);
   }
   put("training_args.bin", "state");
-  expect_refused(FileNotFound, {"no file of weights", "subfolders", "\"parts\""});
+  EXPECT_EQ(open(folder.path()).names(), Names{"parts." + ranked.front()});
+  fs::remove_all(folder / "parts");
+  put("logs/notes.txt", "text");
+  expect_refused(FileNotFound, {"no file of weights", "subfolders", "\"logs\""});
 }
 
 TEST_F(Folders, WhereTheRuleCannotDecideTheChoicesAreListed) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "formats/contents.h"
+#include "formats/sets/side_files.h"
 
 namespace loadstone::engine {
 
@@ -22,6 +23,14 @@ struct Declaration {
   /// Set if a model folder gets side files. It gives those that are not copies of the source's.
   std::function<formats::MadeFiles()> made_files;
   std::vector<std::string> outdated_files;  ///< Side files that no longer hold, and stay behind.
+  formats::StreamedFiles streamed_files;
+
+  // For a folder with models in subfolders, `tensors` are those of each component in turn, under
+  // their names in the whole. Of the other members above, only `tied_away` is then used.
+
+  std::vector<Declaration> components;
+  std::string subfolder;  ///< Of a component.
+  formats::SideFiles files_beside_components;
 };
 
 }  // namespace loadstone::engine

@@ -1,6 +1,7 @@
 #include "engine/writing/files.h"
 
 #include <algorithm>
+#include <iterator>
 #include <utility>
 
 #include "core/messages.h"
@@ -57,6 +58,16 @@ std::optional<Metadata> metadata_for(const formats::Format& format, const Declar
   return metadata;
 }
 
+void warn_of_uncopied(const formats::SideFiles& files, std::vector<Warning>& warnings) {
+  const auto warn_of = [&](std::string_view what, const std::vector<std::string>& names) {
+    if (names.empty()) return;
+    warnings.push_back({WarningCode::Ignored, fmt::format("{}: {}: {}", files.folder.path.native(),
+                                                          what, listed(names))});
+  };
+  warn_of("not copied", files.left_out);
+  warn_of("not copied, since they are no files that can be read", files.unreadable);
+}
+
 }  // namespace
 
 std::string name_of(const SaveTarget& target) {
@@ -68,7 +79,21 @@ std::string name_of(const SaveTarget& target) {
 
 OutputFiles::OutputFiles(const SaveTarget& target, const Declaration& declaration,
                          const SaveOptions& options) {
-  cut_into_shards(declaration.tensors, options.max_shard_size);
+  if (declaration.components.empty()) {
+    add_set(target, declaration, options);
+    return;
+  }
+  const auto& folder = std::get<fs::path>(target);
+  for (const Declaration& component : declaration.components) {
+    io::require_folder_or_nothing(folder / component.subfolder);
+    add_set(folder / component.subfolder / "", component, options);
+  }
+  plan_beside_components(folder, declaration.files_beside_components, options);
+}
+
+void OutputFiles::add_set(const SaveTarget& target, const Declaration& declaration,
+                          const SaveOptions& options) {
+  std::vector<Shard> shards = cut_into_shards(declaration.tensors, options.max_shard_size);
   std::optional<formats::Destination> destination;
   const formats::Format* format = &formats::all_formats().front();
   if (const auto* path = std::get_if<fs::path>(&target)) {
@@ -80,16 +105,15 @@ OutputFiles::OutputFiles(const SaveTarget& target, const Declaration& declaratio
   }
   format_name_ = format->name;
   try {
-    if (given_sink_ && shards_.size() > 1) {
+    if (given_sink_ && shards.size() > 1) {
       fail(ErrorCode::InvalidArgument,
-           "max_shard_size makes {} shards, and only a path can hold more than one",
-           shards_.size());
+           "max_shard_size makes {} shards, and only a path can hold more than one", shards.size());
     }
-    require_able(*format, options, shards_.size());
-    const bool is_model = shards_.size() > 1 || (destination && destination->is_model_folder);
+    require_able(*format, options, shards.size());
+    const bool is_model = shards.size() > 1 || (destination && destination->is_model_folder);
     std::vector<std::string> dropped;
-    make_encoders(*format, declaration, metadata_for(*format, declaration, is_model, dropped),
-                  options);
+    make_encoders(shards, *format, declaration,
+                  metadata_for(*format, declaration, is_model, dropped), options);
     if (!dropped.empty() && options.on_warning) {
       options.on_warning({WarningCode::Ignored,
                           fmt::format("{}: {} cannot hold this metadata, so it is left out: {}",
@@ -98,58 +122,65 @@ OutputFiles::OutputFiles(const SaveTarget& target, const Declaration& declaratio
   } catch (const Error& error) {
     fail_at(name_of(target), error);
   }
-  if (destination) plan_set(std::move(*destination), declaration, options);
+  if (destination) plan_set(shards, std::move(*destination), declaration, options);
+  for (Shard& shard : shards) {
+    shard.first = shard_of_.size();
+    shard_of_.insert(shard_of_.end(), shard.count, shards_.size());
+    shards_.push_back(std::move(shard));
+  }
 }
 
-void OutputFiles::cut_into_shards(const std::vector<TensorInfo>& tensors,
-                                  std::uint64_t max_shard_size) {
-  shards_.emplace_back();
+std::vector<OutputFiles::Shard> OutputFiles::cut_into_shards(const std::vector<TensorInfo>& tensors,
+                                                             std::uint64_t max_shard_size) {
+  std::vector<Shard> shards(1);
   std::uint64_t filled = 0;
   for (std::size_t i = 0; i < tensors.size(); ++i) {
     const std::uint64_t bytes = tensors[i].bytes;
     if (max_shard_size != 0 && filled != 0 && bytes != 0 && filled + bytes > max_shard_size) {
-      shards_.push_back({.first = i});
+      shards.push_back({.first = i, .number = shards.size()});
       filled = 0;
     }
     filled += bytes;
-    ++shards_.back().count;
-    shard_of_.push_back(shards_.size() - 1);
+    ++shards.back().count;
   }
+  return shards;
 }
 
-void OutputFiles::make_encoders(const formats::Format& format, const Declaration& declaration,
+void OutputFiles::make_encoders(std::span<Shard> shards, const formats::Format& format,
+                                const Declaration& declaration,
                                 const std::optional<Metadata>& metadata,
                                 const SaveOptions& options) {
   // Opening refuses more, and a save must not make what cannot be opened.
-  if (shards_.size() > Limits{}.files) {
+  if (shards.size() > Limits{}.files) {
     fail(ErrorCode::LimitExceeded, "max_shard_size makes {} shards, above the limit of {}",
-         grouped(shards_.size()), grouped(Limits{}.files));
+         grouped(shards.size()), grouped(Limits{}.files));
   }
-  for (std::size_t i = 0; i < shards_.size(); ++i) {
-    Shard& shard = shards_[i];
+  for (std::size_t i = 0; i < shards.size(); ++i) {
+    Shard& shard = shards[i];
     shard.encoder = format.make_encoder(
         {.tensors = std::span(declaration.tensors).subspan(shard.first, shard.count),
          .metadata = metadata,
-         .part = {i, shards_.size(), declaration.tensors.size()},
+         .part = {i, shards.size(), declaration.tensors.size()},
          .compress = options.compress,
          .threads = options.threads});
   }
 }
 
-void OutputFiles::plan_set(formats::Destination destination, const Declaration& declaration,
-                           const SaveOptions& options) {
+void OutputFiles::plan_set(std::span<Shard> shards, formats::Destination destination,
+                           const Declaration& declaration, const SaveOptions& options) {
   formats::SetSaver::Plan plan;
   plan.sync = options.sync;
   plan.overwrite = options.overwrite;
-  if (shards_.size() == 1) {
+  if (shards.size() == 1) {
     plan.index.shards.push_back(destination.set);
   } else {
-    for (std::size_t i = 0; i < shards_.size(); ++i) {
-      plan.index.shards.push_back(formats::shard_name(destination.set, i + 1, shards_.size()));
-    }
-    for (std::size_t i = 0; i < declaration.tensors.size(); ++i) {
-      plan.index.shard_of.emplace(declaration.tensors[i].name, shard_of_[i]);
-      plan.total_size += declaration.tensors[i].bytes;
+    for (std::size_t i = 0; i < shards.size(); ++i) {
+      plan.index.shards.push_back(formats::shard_name(destination.set, i + 1, shards.size()));
+      for (const TensorInfo& tensor :
+           std::span(declaration.tensors).subspan(shards[i].first, shards[i].count)) {
+        plan.index.shard_of.emplace(tensor.name, i);
+        plan.total_size += tensor.bytes;
+      }
     }
   }
   formats::require_whole_set_replaced(destination, declaration.sources);
@@ -160,27 +191,48 @@ void OutputFiles::plan_set(formats::Destination destination, const Declaration& 
     plan.side_files =
         formats::find_side_files(from, declaration.source_set, destination.folder,
                                  declaration.made_files(), declaration.outdated_files);
+    plan.side_files.add_streamed(declaration.streamed_files);
   }
   std::vector<Warning> warnings = formats::leftover_weights(destination.folder, destination.set);
-  const auto warn_of = [&](std::string_view what, const std::vector<std::string>& names) {
-    if (names.empty()) return;
-    warnings.push_back(
-        {WarningCode::Ignored, fmt::format("{}: {}: {}", from.path.native(), what, listed(names))});
-  };
-  warn_of("not copied", plan.side_files.left_out);
-  warn_of("not copied, since they are no files that can be read", plan.side_files.unreadable);
+  warn_of_uncopied(plan.side_files, warnings);
   // Bare tensors are often saved beside a config that the caller has written for them.
   const bool brings_side_files =
       destination.is_model_folder && !plan.side_files.names.empty() &&
       (from.empty() || !io::is_same_folder(from.path, destination.folder));
   const fs::path folder = destination.folder;
   plan.destination = std::move(destination);
-  saver_.emplace(std::move(plan));
+  formats::SetSaver& saver = savers_.emplace_back(std::move(plan));
+  for (Shard& shard : shards) shard.saver = &saver;
   if (!options.on_warning) return;
   std::ranges::for_each(warnings, options.on_warning);
   if (brings_side_files) {
-    std::ranges::for_each(formats::leftover_side_files(folder, paths()), options.on_warning);
+    std::ranges::for_each(formats::leftover_side_files(folder, saver.files()), options.on_warning);
   }
+}
+
+void OutputFiles::plan_beside_components(const fs::path& folder, const formats::SideFiles& files,
+                                         const SaveOptions& options) {
+  // With no weights, the set's name serves only to name the staging folder.
+  beside_components_.emplace(formats::SetSaver::Plan{
+      .destination = {.folder = folder, .set = "side-files", .is_model_folder = true},
+      .index = {},
+      .side_files = files,
+      .sync = options.sync,
+      .overwrite = options.overwrite});
+  if (!options.on_warning) return;
+  std::vector<Warning> warnings;
+  warn_of_uncopied(files, warnings);
+  std::ranges::for_each(warnings, options.on_warning);
+  if (!files.folder.empty() && io::is_same_folder(files.folder.path, folder)) return;
+  std::ranges::for_each(formats::leftovers_beside_components(folder, paths()), options.on_warning);
+}
+
+std::vector<const formats::SetSaver*> OutputFiles::all_savers() const {
+  std::vector<const formats::SetSaver*> all;
+  all.reserve(savers_.size() + 1);
+  for (const formats::SetSaver& saver : savers_) all.push_back(&saver);
+  if (beside_components_) all.push_back(&*beside_components_);
+  return all;
 }
 
 std::vector<std::size_t> OutputFiles::order() const {
@@ -193,17 +245,27 @@ std::vector<std::size_t> OutputFiles::order() const {
 }
 
 std::vector<fs::path> OutputFiles::paths() const {
-  return saver_ ? saver_->files() : std::vector<fs::path>{};
+  std::vector<fs::path> paths;
+  for (const auto* saver : all_savers())
+    std::ranges::move(saver->files(), std::back_inserter(paths));
+  return paths;
 }
 
 std::vector<fs::path> OutputFiles::deleted_paths() const {
-  return saver_ ? saver_->deleted_files() : std::vector<fs::path>{};
+  std::vector<fs::path> paths;
+  for (const auto* saver : all_savers()) {
+    std::ranges::move(saver->deleted_files(), std::back_inserter(paths));
+  }
+  return paths;
 }
 
 OutputFiles::Shard& OutputFiles::open(std::size_t index) {
   Shard& shard = shards_[index];
   if (!shard.sink) {
-    const std::shared_ptr<io::FileSink> file = saver_ ? saver_->open_shard(index) : nullptr;
+    // Whichever saver makes the folder removes it after a failure, and this one goes last.
+    if (beside_components_) beside_components_->make_staging();
+    const std::shared_ptr<io::FileSink> file =
+        shard.saver != nullptr ? shard.saver->open_shard(shard.number) : nullptr;
     shard.file = file.get();
     shard.sink = std::make_unique<io::BufferedSink>(file ? file : given_sink_);
     shard.encoder->begin(*shard.sink);
@@ -216,6 +278,7 @@ void OutputFiles::close(std::size_t index) {
   shard.encoder->finish(*shard.sink);
   shard.sink->commit();
   shard.sink.reset();
+  shard.is_closed = true;
 }
 
 void OutputFiles::write(std::size_t tensor, std::uint64_t offset,
@@ -225,7 +288,7 @@ void OutputFiles::write(std::size_t tensor, std::uint64_t offset,
 }
 
 bool OutputFiles::may_share(std::size_t tensor, const Step& step) const {
-  if (!saver_ || step.file() == nullptr ||
+  if (savers_.empty() || step.file() == nullptr ||
       std::cmp_less(bytes_of(step.type(), element_count(step.shape())), kLeastSharedBytes)) {
     return false;
   }
@@ -260,8 +323,17 @@ void OutputFiles::end_tensor(std::size_t tensor) {
 }
 
 void OutputFiles::commit() {
-  if (shards_.size() == 1) close(0);
-  if (saver_) saver_->commit();
+  for (std::size_t i = 0; i < shards_.size(); ++i) {
+    if (!shards_[i].is_closed) close(i);
+  }
+  for (formats::SetSaver& saver : savers_) saver.stage();
+  if (beside_components_) {
+    beside_components_->stage();
+    // One component must not be published if the next is going to be refused.
+    for (const auto* saver : all_savers()) saver->check_destination();
+  }
+  for (formats::SetSaver& saver : savers_) saver.commit();
+  if (beside_components_) beside_components_->commit();
 }
 
 }  // namespace loadstone::engine

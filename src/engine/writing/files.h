@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <deque>
 #include <filesystem>
 #include <memory>
 #include <optional>
@@ -20,8 +21,9 @@ namespace loadstone::engine {
 
 using SaveTarget = std::variant<std::filesystem::path, std::shared_ptr<Sink>>;
 
-/// The file or the shards of one save. Each is opened at its first byte and closed at its last.
-/// Making them checks the declaration against the format and the target, and writes nothing.
+/// The file or the shards of one save, which has a set of them for each component. Each is opened
+/// at its first byte and closed at its last. Making them checks the declaration against the format
+/// and the target, and writes nothing.
 class OutputFiles {
  public:
   OutputFiles(const SaveTarget& target, const Declaration& declaration, const SaveOptions& options);
@@ -51,21 +53,36 @@ class OutputFiles {
     std::size_t ended = 0;
     std::unique_ptr<formats::Encoder> encoder{};
     std::unique_ptr<Sink> sink{};
-    io::FileSink* file = nullptr;  // What is behind the sink, if this save made it.
+    io::FileSink* file = nullptr;        // What is behind the sink, if this save made it.
+    formats::SetSaver* saver = nullptr;  // Null if the sink was given.
+    std::size_t number = 0;              // Within its set.
+    bool is_closed = false;
   };
 
-  void cut_into_shards(const std::vector<TensorInfo>& tensors, std::uint64_t max_shard_size);
-  void make_encoders(const formats::Format& format, const Declaration& declaration,
-                     const std::optional<Metadata>& metadata, const SaveOptions& options);
-  void plan_set(formats::Destination destination, const Declaration& declaration,
-                const SaveOptions& options);
+  // In these three, the shards are those of one set, and count its tensors from 0.
+  static std::vector<Shard> cut_into_shards(const std::vector<TensorInfo>& tensors,
+                                            std::uint64_t max_shard_size);
+  static void make_encoders(std::span<Shard> shards, const formats::Format& format,
+                            const Declaration& declaration, const std::optional<Metadata>& metadata,
+                            const SaveOptions& options);
+  void plan_set(std::span<Shard> shards, formats::Destination destination,
+                const Declaration& declaration, const SaveOptions& options);
+
+  void add_set(const SaveTarget& target, const Declaration& declaration,
+               const SaveOptions& options);
+  void plan_beside_components(const std::filesystem::path& folder, const formats::SideFiles& files,
+                              const SaveOptions& options);
+  /// In the order in which they publish.
+  std::vector<const formats::SetSaver*> all_savers() const;
   Shard& open(std::size_t index);
   void close(std::size_t index);
 
   std::string_view format_name_;
   std::shared_ptr<Sink> given_sink_;
-  std::optional<formats::SetSaver> saver_;
-  std::vector<Shard> shards_;  // After the saver, so that their files go before its folders do.
+  // In this order, so that files go before their folders do, and subfolders before the folder.
+  std::optional<formats::SetSaver> beside_components_;
+  std::deque<formats::SetSaver> savers_;
+  std::vector<Shard> shards_;
   std::vector<std::size_t> shard_of_;
 };
 

@@ -1,6 +1,8 @@
 #include "formats/sets/leftovers.h"
 
 #include <algorithm>
+#include <iterator>
+#include <set>
 
 #include "core/messages.h"
 #include "formats/sets/choose.h"
@@ -48,6 +50,26 @@ std::vector<Warning> leftover_weights(const std::filesystem::path& folder, const
           {WarningCode::Ignored,
            path.native() + " stays, and loaders will open it in place of the new weights"});
     }
+  }
+  return warnings;
+}
+
+std::vector<Warning> leftovers_beside_components(const std::filesystem::path& folder,
+                                                 std::span<const std::filesystem::path> written) {
+  std::vector<Warning> warnings;
+  if (!io::is_folder(folder)) return warnings;
+  for (const WeightSet& set : find_sets(io::list_folder(folder).files)) {
+    warnings.push_back(
+        {WarningCode::Ignored, (folder / set.files.front()).native() +
+                                   " stays, and may be opened in place of the new weights"});
+  }
+  std::set<std::filesystem::path> plain_folders;
+  for (const std::filesystem::path& path : written) plain_folders.insert(path.parent_path());
+  for (const std::filesystem::path& path : written) {
+    if (has_weights_extension(path.filename().native())) plain_folders.erase(path.parent_path());
+  }
+  for (const std::filesystem::path& each : plain_folders) {
+    std::ranges::move(leftover_side_files(each, written), std::back_inserter(warnings));
   }
   return warnings;
 }

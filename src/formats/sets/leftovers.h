@@ -19,4 +19,9 @@ std::vector<Warning> leftover_side_files(const std::filesystem::path& folder,
 std::vector<Warning> leftover_weights(const std::filesystem::path& folder, const std::string& set,
                                       std::span<const std::filesystem::path> written = {});
 
+/// For a save of components: weights in `folder` itself, which would open in their place, and what
+/// `leftover_side_files` finds in each folder that gets files but no weights.
+std::vector<Warning> leftovers_beside_components(const std::filesystem::path& folder,
+                                                 std::span<const std::filesystem::path> written);
+
 }  // namespace loadstone::formats

@@ -76,6 +76,10 @@ std::string checked_relative_path(std::string_view file, std::string_view what,
   return path.lexically_normal();
 }
 
+bool is_hidden_entry(std::string_view name) {
+  return name.starts_with('.') || name == "lost+found";
+}
+
 bool has_weights_extension(std::string_view file) {
   return is_weights_extension(std::filesystem::path(file).extension().native());
 }

@@ -42,6 +42,9 @@ bool has_no_index(std::string_view set);
 std::string checked_relative_path(std::string_view file, std::string_view what,
                                   std::string_view text);
 
+/// Whether a file or a folder is the system's or a tool's own, as `.git` and `lost+found` are.
+bool is_hidden_entry(std::string_view name);
+
 bool has_weights_extension(std::string_view file);
 
 }  // namespace loadstone::formats

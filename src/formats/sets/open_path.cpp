@@ -6,6 +6,7 @@
 #include "core/messages.h"
 #include "formats/detect.h"
 #include "formats/sets/names.h"
+#include "formats/sets/open_components.h"
 #include "formats/sets/open_indexed.h"
 #include "formats/sets/replaced_files.h"
 #include "io/file.h"
@@ -67,7 +68,7 @@ WeightSet choose_by_content(const io::Place& place, const io::FolderListing& lis
   std::ranges::copy_if(listing.folders, std::back_inserter(found),
                        [](const std::string& name) { return !name.starts_with('.'); });
   fail(ErrorCode::FileNotFound, "{}: the folder holds no file of weights{}", folder.native(),
-       found.empty() ? "" : "; its subfolders are not searched: " + listed(found));
+       found.empty() ? "" : "; no model was found in its subfolders: " + listed(found));
 }
 
 std::vector<fs::path> paths_in(const fs::path& folder, const std::vector<std::string>& names) {
@@ -120,6 +121,10 @@ Contents PathOpener::open(const io::Place& place) {
 Contents PathOpener::open_once(const fs::path& path) {
   if (path.empty()) fail(ErrorCode::FileNotFound, "the path to open is empty");
   if (store_->is_folder(path)) return open_folder(path);
+  if (path.filename() == kPipelineIndex && store_->exists(path)) {
+    const fs::path folder = path.has_parent_path() ? path.parent_path() : ".";
+    if (auto pipeline = open_subfolders(folder, store_->list(folder))) return std::move(*pipeline);
+  }
   // A save to this name that needed shards has left them, or their index, in its place.
   const fs::path index = index_name(path.native());
   const auto choose = [&] {
@@ -137,6 +142,9 @@ Contents PathOpener::open_once(const fs::path& path) {
 
 Contents PathOpener::open_folder(const fs::path& folder) {
   const io::FolderListing listing = store_->list_with_set(folder, "");
+  if (may_mean_components(place_of(folder), listing, has_known_content)) {
+    if (auto whole = open_subfolders(folder, listing)) return std::move(*whole);
+  }
   const std::optional<WeightSet> named = choose_set(folder.native(), listing.files);
   Contents contents = then_check(
       [&] {
@@ -152,7 +160,17 @@ Contents PathOpener::open_folder(const fs::path& folder) {
       });
   contents.description.place = folder;
   contents.description.model_folder = place_of(store_->absolute(folder));
+  warn_of_unopened_pipeline(listing, contents.description);
   return contents;
+}
+
+std::optional<Contents> PathOpener::open_subfolders(const fs::path& folder,
+                                                    const io::FolderListing& listing) {
+  const auto names = find_components(place_of(folder), listing, options_.limits);
+  if (names.empty()) return std::nullopt;
+  return open_components(
+      place_of(folder), listing, names,
+      [this](const fs::path& subfolder) { return open_folder(subfolder); }, options_.limits);
 }
 
 Contents PathOpener::open_set(const fs::path& folder, const WeightSet& set) {

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -27,6 +28,9 @@ class PathOpener {
  private:
   Contents open_once(const std::filesystem::path& path);
   Contents open_folder(const std::filesystem::path& folder);
+  /// Nothing if the folder has no models in its subfolders.
+  std::optional<Contents> open_subfolders(const std::filesystem::path& folder,
+                                          const io::FolderListing& listing);
   Contents open_set(const std::filesystem::path& folder, const WeightSet& set);
   Contents open_file_or_index(const std::filesystem::path& path, bool folder_was_given = false);
   Contents open_all_parts(const std::filesystem::path& folder, const ShardNumber& part);

@@ -52,6 +52,11 @@ fs::path SetSaver::final_path(const fs::path& name) const {
   return plan_.destination.folder / name;
 }
 
+std::vector<std::string> SetSaver::replaced_weights() const {
+  if (plan_.index.shards.empty()) return {};
+  return replaced_files(folder_, plan_.destination.set);
+}
+
 std::vector<fs::path> SetSaver::files() const {
   std::vector<fs::path> paths;
   paths.reserve(plan_.index.shards.size() + 1 + plan_.side_files.names.size());
@@ -70,7 +75,7 @@ std::vector<fs::path> SetSaver::deleted_files() const {
 }
 
 std::vector<std::string> SetSaver::old_files(const std::vector<fs::path>& abandoned) const {
-  std::vector<std::string> names = replaced_files(folder_, plan_.destination.set);
+  std::vector<std::string> names = replaced_weights();
   // A save that was cut short after its switch has left shards that no index names.
   if (std::ranges::any_of(abandoned,
                           [](auto& each) { return io::is_folder(each / kStagedLinks); })) {
@@ -83,8 +88,11 @@ std::vector<std::string> SetSaver::old_files(const std::vector<fs::path>& abando
 void SetSaver::check_destination() const {
   std::vector<fs::path> touched = files();
   if (is_staged_ || !plan_.overwrite) {
-    for (const std::string& name : replaced_files(folder_, plan_.destination.set)) {
-      touched.push_back(final_path(name));
+    for (const std::string& name : replaced_weights()) touched.push_back(final_path(name));
+  }
+  for (const fs::path& name : plan_.side_files.names) {
+    for (fs::path inner = name.parent_path(); !inner.empty(); inner = inner.parent_path()) {
+      io::require_folder_or_nothing(final_path(inner));
     }
   }
   for (const fs::path& path : touched) io::require_replaceable(path);
@@ -134,25 +142,26 @@ void SetSaver::stage_index(const std::string& name, std::string_view folder_pref
   sink->commit();
 }
 
-void SetSaver::commit() {
-  if (!is_staged_) return;
-  const std::string& set = plan_.destination.set;
-  // All that takes space on the disk comes before the first change.
+void SetSaver::stage() {
   for (const fs::path& name : plan_.side_files.names) {
-    copy_side_file(plan_.side_files, name, *open_staged(name, name));
+    copy_side_file(plan_.side_files, name, open_staged(name, name));
   }
   if (is_sharded()) {
     stage_index(kStagedIndex, staging_.filename().native() + "/");
   }
   if (keeps_index()) stage_index(kFinalIndex, "");
+}
 
+void SetSaver::commit() {
+  if (!is_staged_) return;
+  const std::string& set = plan_.destination.set;
   const io::FolderLock lock(folder_ / ".loadstone-publishing");
   const std::vector<fs::path> abandoned = abandoned_staging();
   const std::vector<std::string> replaced = old_files(abandoned);
   check_destination();
   if (is_sharded()) {
     publish_shards(replaced);
-  } else {
+  } else if (!plan_.index.shards.empty()) {
     publish(staging_ / set, set);
     sync(folder_);
     remove_replaced(replaced);

@@ -24,7 +24,9 @@ class SetSaver {
  public:
   struct Plan {
     Destination destination;
-    ShardIndex index;  ///< With one shard, the set is a single file and gets no index.
+    /// With one shard, the set is a single file and gets no index. With none, only the side files
+    /// are saved, and no weights are replaced.
+    ShardIndex index;
     std::uint64_t total_size = 0;
     SideFiles side_files;
     bool sync = true;
@@ -43,7 +45,14 @@ class SetSaver {
   std::vector<std::filesystem::path> deleted_files() const;
   /// Committing the sink of a set's only file may publish it; committing one of several never does.
   std::shared_ptr<io::FileSink> open_shard(std::size_t shard);
-  /// Call it after every shard's sink has been committed.
+  /// Makes the folder and the staging folder, if they have not been made. Writing does so too.
+  void make_staging();
+  /// Writes all else that takes space on the disk. Call it after every shard's sink has been
+  /// committed. It changes nothing that opens.
+  void stage();
+  /// Throws unless the new files may take their places now.
+  void check_destination() const;
+  /// Call it after `stage`.
   void commit();
 
  private:
@@ -52,10 +61,9 @@ class SetSaver {
     return is_sharded() && plan_.destination.format->sharding == Sharding::Indexed;
   }
   std::filesystem::path final_path(const std::filesystem::path& name) const;
-  void check_destination() const;
+  std::vector<std::string> replaced_weights() const;
   /// The names of the old set's files, with the shards that `abandoned` saves have left.
   std::vector<std::string> old_files(const std::vector<std::filesystem::path>& abandoned) const;
-  void make_staging();
   std::shared_ptr<io::FileSink> open_staged(const std::filesystem::path& name,
                                             const std::filesystem::path& final_name);
   void stage_index(const std::string& name, std::string_view folder_prefix);

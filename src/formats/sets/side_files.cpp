@@ -12,9 +12,23 @@
 #include "loadstone/options.h"
 
 namespace loadstone::formats {
-namespace {
 
 namespace fs = std::filesystem;
+
+void SideFiles::carry(const fs::path& name) {
+  if (made.contains(name.native())) return;
+  if ((folder / name).is_readable()) return names.push_back(name);
+  // The model would not run without such a file, and opening it throws the cause.
+  if (is_read_by_loaders(name.filename())) (folder / name).open();
+  unreadable.push_back(name);
+}
+
+void SideFiles::add_streamed(const StreamedFiles& files) {
+  for (const auto& [name, write] : files) {
+    if (std::ranges::count(names, fs::path(name)) == 0) names.emplace_back(name);
+    streamed.insert_or_assign(name, write);
+  }
+}
 
 bool is_side_file(const std::string& name) {
   static const RE2 pattern(
@@ -23,8 +37,6 @@ bool is_side_file(const std::string& name) {
       RE2::Latin1);
   return RE2::FullMatch(name, pattern) && !set_of_index(name);
 }
-
-}  // namespace
 
 bool is_read_by_loaders(const std::string& name) {
   static const RE2 pattern(
@@ -49,19 +61,13 @@ SideFiles find_side_files(const io::Place& from, std::string_view set, const fs:
       files.left_out.push_back(name);
     }
   };
-  const auto carry = [&](const fs::path& name) {
-    if ((from / name).is_readable()) return files.names.push_back(name);
-    // The model would not run without such a file, and opening it throws the cause.
-    if (is_read_by_loaders(name.filename())) (from / name).open();
-    files.unreadable.push_back(name);
-  };
   const io::FolderListing listing = from.list();
   for (const std::string& name : listing.files) {
     if (files.made.contains(name)) continue;
     // transformers takes a folder with this file for an adapter.
     const bool is_stray = name == "adapter_config.json" && !set.starts_with("adapter");
     if (is_side_file(name) && !is_stray && std::ranges::count(outdated, name) == 0) {
-      carry(name);
+      files.carry(name);
     } else if (!has_weights_extension(name) && !set_of_index(name)) {
       leave_out(name);
     }
@@ -72,7 +78,7 @@ SideFiles find_side_files(const io::Place& from, std::string_view set, const fs:
       continue;
     }
     for (const std::string& name : (from / folder).list().files) {
-      if (!name.starts_with('.')) carry(fs::path(folder) / name);
+      if (!name.starts_with('.')) files.carry(fs::path(folder) / name);
     }
   }
   return files;
@@ -86,9 +92,13 @@ std::string read_side_file(const Source& file, const Limits& limits) {
   return content;
 }
 
-void copy_side_file(const SideFiles& files, const fs::path& name, Sink& sink) {
+void copy_side_file(const SideFiles& files, const fs::path& name,
+                    const std::shared_ptr<Sink>& sink) {
+  if (const auto streamed = files.streamed.find(name); streamed != files.streamed.end()) {
+    return streamed->second(sink);
+  }
   if (const auto made = files.made.find(name.native()); made != files.made.end()) {
-    sink.write(0, std::as_bytes(std::span(made->second)));
+    sink->write(0, std::as_bytes(std::span(made->second)));
   } else {
     const std::shared_ptr<const Source> file = (files.folder / name).open();
     std::vector<std::byte> piece;
@@ -96,10 +106,10 @@ void copy_side_file(const SideFiles& files, const fs::path& name, Sink& sink) {
       check_stop();
       piece.resize(std::min<std::uint64_t>(kMiB, file->size() - offset));
       file->read(offset, piece);
-      sink.write(offset, piece);
+      sink->write(offset, piece);
     }
   }
-  sink.commit();
+  sink->commit();
 }
 
 }  // namespace loadstone::formats

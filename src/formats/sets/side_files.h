@@ -19,7 +19,16 @@ struct SideFiles {
   MadeFiles made;                            ///< Those of `names` that are not copied.
   std::vector<std::string> left_out{};       ///< Other files and folders, apart from weights.
   std::vector<std::string> unreadable{};     ///< Broken links, pipes and the like, left out too.
+  StreamedFiles streamed{};  ///< More of `names` that are not copied. These win over `made`.
+
+  /// Adds a file of `folder` to be copied, unless one of its name is made. Throws if it cannot be
+  /// read and loaders need it.
+  void carry(const std::filesystem::path& name);
+  void add_streamed(const StreamedFiles& files);
 };
+
+/// True of the names of configs, tokenizers, licences and other text that goes with a model.
+bool is_side_file(const std::string& name);
 
 /// True of configs, tokenizers and chat templates, and not of a licence or a log.
 bool is_read_by_loaders(const std::string& name);
@@ -36,6 +45,7 @@ SideFiles find_side_files(const io::Place& from, std::string_view set,
 std::string read_side_file(const Source& file, const Limits& limits);
 
 /// Writes and commits one of them.
-void copy_side_file(const SideFiles& files, const std::filesystem::path& name, Sink& sink);
+void copy_side_file(const SideFiles& files, const std::filesystem::path& name,
+                    const std::shared_ptr<Sink>& sink);
 
 }  // namespace loadstone::formats

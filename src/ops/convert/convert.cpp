@@ -7,8 +7,10 @@
 
 #include "core/messages.h"
 #include "core/stop.h"
+#include "engine/components.h"
 #include "io/wait_notices.h"
 #include "models/model.h"
+#include "ops/convert/components.h"
 #include "ops/convert/metadata_edits.h"
 #include "ops/convert/mmproj.h"
 #include "ops/convert/names.h"
@@ -48,18 +50,30 @@ void check_convert_usage(const std::filesystem::path& destination, const Convert
        options.group_size);
 }
 
+TextAndTower apply_steps_to_source(const Checkpoint& picked, const ConvertTarget& target,
+                                   const ConvertOptions& options, JobWarnings& warnings) {
+  if (!engine::consists_of_components(picked)) {
+    return options.mmproj ? apply_steps_with_tower(picked, target, options, warnings)
+                          : TextAndTower{apply_steps(picked, target, options, warnings)};
+  }
+  if (options.mmproj) {
+    fail(ErrorCode::InvalidArgument, "{}: --mmproj needs one model; give --root with one of {}",
+         picked.name(), listed(picked.components()));
+  }
+  return {apply_steps_to_components(picked, target, options, warnings)};
+}
+
 TextAndTower plan_conversion(const Input& source, const std::filesystem::path& destination,
-                             const ConvertOptions& options, JobWarnings& warnings) {
-  const Checkpoint opened =
+                             ConvertOptions options, JobWarnings& warnings) {
+  Checkpoint opened =
       open(source, {.format = options.format, .limits = options.limits, .stop = options.stop});
   warnings.report_all_of(opened);
+  opened = enter_root_component(opened, options);
   const Checkpoint picked =
       pick_tensors(options.architecture ? models::as_family(opened, *options.architecture) : opened,
                    options, warnings);
   const ConvertTarget target = resolve_target(destination, options);
-  TextAndTower views = options.mmproj
-                           ? apply_steps_with_tower(picked, target, options, warnings)
-                           : TextAndTower{apply_steps(picked, target, options, warnings)};
+  TextAndTower views = apply_steps_to_source(picked, target, options, warnings);
   require_target_holds(target, views.text.view, options);
   check_leftover_files(target, views.text.view, options, warnings);
   warnings.report_all_of(views.text.view);

@@ -1,6 +1,8 @@
 #include "ops/convert/outputs.h"
 
 #include <algorithm>
+#include <set>
+#include <span>
 
 #include "core/messages.h"
 #include "io/file_sink.h"
@@ -70,6 +72,15 @@ void add_tower_files(const Writer& tower, ConvertResult& result) {
   std::ranges::copy(tower.deleted_files(), std::back_inserter(result.deleted));
 }
 
+/// Components and side folders have folders of their own, which may exist with other permissions.
+void require_other_folders_writable(std::span<const std::filesystem::path> files,
+                                    const std::filesystem::path& checked) {
+  std::set<std::filesystem::path> seen{checked};
+  for (const std::filesystem::path& file : files) {
+    if (seen.insert(file.parent_path()).second) io::require_writable(file.parent_path(), 0);
+  }
+}
+
 }  // namespace
 
 ConvertResult write_converted(const TextAndTower& views, const std::filesystem::path& destination,
@@ -95,6 +106,7 @@ ConvertResult write_converted(const TextAndTower& views, const std::filesystem::
     const bool is_apart = tower && !io::is_same_folder(folder, tower_folder);
     if (is_apart) io::require_writable(tower_folder, tower_bytes);
     io::require_writable(folder, options.compress ? 0 : total - (is_apart ? tower_bytes : 0));
+    require_other_folders_writable(result.files, folder);
     std::ranges::for_each(result.files, io::require_removable);
     std::ranges::for_each(result.deleted, io::require_removable);
     return result;

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/messages.h"
+#include "engine/components.h"
 #include "loadstone/model_gguf.h"
 #include "models/layouts.h"
 #include "models/mlx_lm/layout.h"
@@ -14,6 +15,7 @@
 #include "ops/convert/for_mlx_lm.h"
 #include "ops/convert/names.h"
 #include "ops/convert/quantized_tensors.h"
+#include "ops/convert/side_weights.h"
 #include "schemes/mlx.h"
 
 namespace loadstone::ops {
@@ -135,10 +137,22 @@ Checkpoint quantize_for_mlx_lm(const Checkpoint& view, std::string_view type,
   }
 }
 
+/// The tensors that `options.keep` exempts. The globs of a component were checked against the
+/// whole.
+Selector kept_tensors(const Checkpoint& view, const SideWeights& side_weights,
+                      const std::string& prefix, const ConvertOptions& options,
+                      JobWarnings& warnings) {
+  if (!prefix.empty()) return engine::under_prefix(prefix, options.keep);
+  for (const std::string& glob : options.keep) {
+    if (!picks_side_weight(glob, side_weights)) checked_globs("--keep", {glob}, view, warnings);
+  }
+  return options.keep;
+}
+
 /// Applies `dequantize`, `dtype` and `quantize` to the tensors that `keep` does not exempt.
-Checkpoint change_dtypes(Checkpoint view, const ConvertOptions& options, bool is_for_llama_cpp,
-                         bool is_for_mlx_lm, bool was_quantized, JobWarnings& warnings) {
-  const Selector keep = checked_globs("--keep", options.keep, view, warnings);
+Checkpoint change_dtypes(Checkpoint view, const Selector& keep, const ConvertOptions& options,
+                         bool is_for_llama_cpp, bool is_for_mlx_lm, bool was_quantized,
+                         JobWarnings& warnings) {
   if (options.dequantize) {
     const DType dtype = options.dtype ? *options.dtype : compute_dtype(view).value_or(DType::F32);
     view = view.dequantize({.dtype = dtype, .keep = keep, .group_size = options.group_size});
@@ -170,10 +184,6 @@ Checkpoint out_of_mlx_lm_layout(const Checkpoint& view) {
   return is_in_mlx_lm_layout(model) ? in_hub_layout(in_standard_layout(model)) : view;
 }
 
-std::string plain_tensors_note(std::string_view program, std::string_view why) {
-  return fmt::format("These are plain tensors, not a model for {}: {}.", program, why);
-}
-
 /// A GGUF that holds a tokenizer and no tensor, with that tokenizer as files and not as metadata.
 Checkpoint tokenizer_as_files(const Checkpoint& view) {
   const engine::Catalog& catalog = engine::Catalog::of(view);
@@ -186,7 +196,8 @@ Checkpoint tokenizer_as_files(const Checkpoint& view) {
 
 /// `failure` is why an earlier try could not translate the model, or empty.
 ConvertedView try_steps(Checkpoint view, const ConvertTarget& target, const ConvertOptions& options,
-                        const std::string& failure, JobWarnings& warnings) {
+                        const std::string& prefix, const std::string& failure,
+                        JobWarnings& warnings) {
   const bool writes_gguf = target.kind == ConvertTarget::Kind::Gguf;
   const bool writes_folder = target.kind == ConvertTarget::Kind::ModelFolder;
   const bool was_gguf_file = view.format() == "gguf";
@@ -217,7 +228,13 @@ ConvertedView try_steps(Checkpoint view, const ConvertTarget& target, const Conv
   const bool is_for_mlx_lm = writes_folder && options.quantize &&
                              schemes::is_mlx_type(*options.quantize) &&
                              is_whole_decoder(view, options);
-  view = change_dtypes(view, options, is_for_llama_cpp, is_for_mlx_lm, was_quantized, warnings);
+  const SideWeights side_weights =
+      writes_folder && options.dtype ? open_side_weights(view, options) : SideWeights();
+  const Selector keep = kept_tensors(view, side_weights, prefix, options, warnings);
+  view =
+      change_dtypes(view, keep, options, is_for_llama_cpp, is_for_mlx_lm, was_quantized, warnings);
+  if (options.dtype)
+    view = with_side_weights_cast(view, side_weights, *options.dtype, keep, options, warnings);
   if (writes_folder && options.dequantize && was_quantized && !has_quantized_weights(view) &&
       is_whole_decoder(view, options)) {
     view = out_of_mlx_lm_layout(view);
@@ -246,6 +263,10 @@ ConvertedView try_steps(Checkpoint view, const ConvertTarget& target, const Conv
 
 }  // namespace
 
+std::string plain_tensors_note(std::string_view program, std::string_view why) {
+  return fmt::format("These are plain tensors, not a model for {}: {}.", program, why);
+}
+
 Checkpoint merge_adapter(const Checkpoint& view, const ConvertOptions& options) {
   const Adapter adapter =
       open_adapter(options.lora.front(), {.limits = options.limits, .stop = options.stop});
@@ -257,12 +278,13 @@ Checkpoint merge_adapter(const Checkpoint& view, const ConvertOptions& options) 
 }
 
 ConvertedView apply_steps(const Checkpoint& view, const ConvertTarget& target,
-                          const ConvertOptions& options, JobWarnings& warnings) {
+                          const ConvertOptions& options, JobWarnings& warnings,
+                          const std::string& prefix) {
   try {
-    return try_steps(view, target, options, {}, warnings);
+    return try_steps(view, target, options, prefix, {}, warnings);
   } catch (const Untranslatable& failure) {
     if (options.mmproj) throw;  // A tower is of no use beside plain tensors.
-    return try_steps(view, target, options, failure.what(), warnings);
+    return try_steps(view, target, options, prefix, failure.what(), warnings);
   }
 }
 

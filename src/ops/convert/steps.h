@@ -18,8 +18,12 @@ Checkpoint merge_adapter(const Checkpoint& view, const ConvertOptions& options);
 
 /// Makes the lazy view that `convert` saves from the tensors that `pick_tensors` has left. It
 /// applies the options from `lora` to `rename`, and changes the model's conventions if the target
-/// calls for that.
+/// calls for that. If the view is a component, `prefix` is what its names begin with for `keep`.
 ConvertedView apply_steps(const Checkpoint& view, const ConvertTarget& target,
-                          const ConvertOptions& options, JobWarnings& warnings);
+                          const ConvertOptions& options, JobWarnings& warnings,
+                          const std::string& prefix = {});
+
+/// A `ConvertedView::note`.
+std::string plain_tensors_note(std::string_view program, std::string_view why);
 
 }  // namespace loadstone::ops

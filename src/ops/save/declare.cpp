@@ -107,6 +107,7 @@ Declaration declare(const Checkpoint& checkpoint, const SaveOptions& options) {
   if (catalog.entries().was_cast && declaration.metadata) {
     correct_file_type(catalog, *declaration.metadata);
   }
+  declaration.streamed_files = origin.streamed_files;
   declaration.outdated_files = schemes::outdated_side_files(catalog);
   declaration.made_files = [checkpoint, on_warning = options.on_warning] {
     return edited_side_files(Catalog::of(checkpoint), on_warning);

@@ -15,6 +15,7 @@
 #include "loadstone/save.h"
 #include "loadstone/text.h"
 #include "ops/save/declare.h"
+#include "ops/save/declare_components.h"
 
 namespace loadstone {
 
@@ -207,7 +208,8 @@ Writer::Writer(const Output& output, std::vector<TensorInfo> tensors, const Save
 Writer::Writer(const Output& output, const Checkpoint& checkpoint, const SaveOptions& options) {
   const StopScope scope(options.stop);  // The config may come from a server.
   const io::WaitScope waits(options.on_warning);
-  state_ = std::make_unique<State>(output.target_, ops::declare(checkpoint, options), options);
+  state_ = std::make_unique<State>(output.target_,
+                                   ops::declare_for(output.target_, checkpoint, options), options);
   if (state_->files().format_name() == "gguf") {
     ops::warn_of_narrowed_tensors(checkpoint, engine::name_of(output.target_), options);
   }

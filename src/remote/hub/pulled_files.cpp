@@ -1,12 +1,30 @@
 #include "remote/hub/pulled_files.h"
 
+#include <algorithm>
+
 #include "core/messages.h"
+#include "formats/sets/files_beside_components.h"
+#include "formats/sets/open_components.h"
 #include "formats/sets/open_path.h"
 #include "formats/sets/side_files.h"
 #include "loadstone/selector.h"
 
 namespace loadstone::remote {
 namespace {
+
+/// The subfolders that a pull of `folder` takes. Each must have a config, since subfolders of bare
+/// weights are mostly one model in many quantisations, of which nobody wants all.
+std::vector<std::string> components_to_pull(const io::Place& folder) {
+  const io::FolderListing listing = folder.list();
+  if (!formats::may_mean_components(folder, listing, [](const io::Place&) { return false; }))
+    return {};
+  std::vector<std::string> names = formats::find_components(folder, listing, {});
+  const auto has_config = [&](const std::string& name) {
+    return (folder / name / formats::kConfigFile).exists();
+  };
+  if (!std::ranges::all_of(names, has_config)) names.clear();
+  return names;
+}
 
 std::set<std::string> model_files(const HubStore& hub, const io::Place& root,
                                   const std::string& within) {
@@ -15,6 +33,21 @@ std::set<std::string> model_files(const HubStore& hub, const io::Place& root,
       formats::has_weights_extension(within) || formats::set_of_index(asked.path.filename());
   if (!asked.is_folder() && !is_weights) return {within};
 
+  if (asked.is_folder()) {
+    formats::Description whole;
+    whole.model_folder = asked;
+    std::set<std::string> files;
+    for (const std::string& name : components_to_pull(asked)) {
+      whole.components.push_back({name});
+      files.merge(model_files(hub, root, std::filesystem::path(within) / name));
+    }
+    if (!files.empty()) {
+      for (const auto& name : formats::find_files_beside_components(whole, {}).names) {
+        if (formats::is_side_file(name.filename())) files.insert(within / name);
+      }
+      return files;
+    }
+  }
   if (asked.is_folder() && formats::find_sets(hub.list(asked.path).files).empty()) {
     fail(ErrorCode::FileNotFound,
          "{}: it has no weights of its own; pull one of its folders, or include '*' for "
