@@ -222,7 +222,7 @@ TEST_F(Folders, SiblingsAreFoundBesideTheLinkInTheHubsCache) {
 TEST_F(Folders, OneSetIsOpenedAndTheRestAreNamedAsIgnored) {
   put_set();
   const Names others{"consolidated.safetensors", "pytorch_model.bin", "model.fp16.safetensors",
-                     "training_args.bin",        "._" + shard(1, 2),  shard(1, 3)};
+                     "._" + shard(1, 2), shard(1, 3)};
   for (const std::string& name : others) put(name, "never read");
   const Checkpoint checkpoint = open(folder.path());
   EXPECT_EQ(loaded(checkpoint), set);

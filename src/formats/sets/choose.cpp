@@ -1,7 +1,5 @@
 #include "formats/sets/choose.h"
 
-#include <re2/re2.h>
-
 #include <algorithm>
 #include <array>
 #include <map>
@@ -10,6 +8,7 @@
 #include "core/messages.h"
 #include "core/strings.h"
 #include "formats/sets/names.h"
+#include "formats/sets/trainer_runs.h"
 
 namespace loadstone::formats {
 namespace {
@@ -21,11 +20,6 @@ constexpr auto kStandardNames = std::to_array<std::string_view>(
     {"model.safetensors", "diffusion_pytorch_model.safetensors", "consolidated.safetensors",
      "adapter_model.safetensors", "pytorch_model.bin", "diffusion_pytorch_model.bin",
      "adapter_model.bin"});
-
-bool is_trainer_state(const std::string& file) {
-  static const RE2 pattern(R"((training_args|optimizer|scheduler|scaler|rng_state)(_\d+)?\.\w+)");
-  return RE2::FullMatch(file, pattern);
-}
 
 /// A few writers count from 0, and end at `count` or one below it.
 WeightSet numbered_set(const std::string& name, std::uint64_t count,

@@ -8,6 +8,7 @@
 #include "formats/sets/names.h"
 #include "formats/sets/open_indexed.h"
 #include "formats/sets/replaced_files.h"
+#include "formats/sets/trainer_runs.h"
 #include "io/file.h"
 
 namespace loadstone::formats {
@@ -84,7 +85,7 @@ void warn_of_ignored(const fs::path& folder, const std::vector<std::string>& fil
   std::vector<std::string> ignored;
   std::ranges::copy_if(files, std::back_inserter(ignored), [&](const std::string& file) {
     return (has_weights_extension(file) || set_of_index(file)) && file != set.files.front() &&
-           !used.contains(file);
+           !used.contains(file) && !is_trainer_state(file);
   });
   if (ignored.empty()) return;
   description.warnings.push_back(
@@ -137,6 +138,12 @@ Contents PathOpener::open_once(const fs::path& path) {
 
 Contents PathOpener::open_folder(const fs::path& folder) {
   const io::FolderListing listing = store_->list_with_set(folder, "");
+  std::vector<Warning> notice;
+  if (const auto latest = latest_checkpoint(place_of(folder), listing, notice)) {
+    Contents contents = open_folder(latest->path);
+    std::ranges::move(notice, std::back_inserter(contents.description.warnings));
+    return contents;
+  }
   const std::optional<WeightSet> named = choose_set(folder.native(), listing.files);
   Contents contents = then_check(
       [&] {

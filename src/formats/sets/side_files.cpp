@@ -8,6 +8,7 @@
 #include "core/messages.h"
 #include "core/stop.h"
 #include "formats/sets/names.h"
+#include "formats/sets/trainer_runs.h"
 #include "io/folder.h"
 #include "loadstone/options.h"
 
@@ -57,7 +58,7 @@ SideFiles find_side_files(const io::Place& from, std::string_view set, const fs:
   };
   const io::FolderListing listing = from.list();
   for (const std::string& name : listing.files) {
-    if (files.made.contains(name)) continue;
+    if (files.made.contains(name) || is_trainer_state(name)) continue;
     // transformers takes a folder with this file for an adapter.
     const bool is_stray = name == "adapter_config.json" && !set.starts_with("adapter");
     if (is_side_file(name) && !is_stray && std::ranges::count(outdated, name) == 0) {
@@ -68,7 +69,7 @@ SideFiles find_side_files(const io::Place& from, std::string_view set, const fs:
   }
   for (const std::string& folder : listing.folders) {
     if (!is_side_folder(folder)) {
-      leave_out(folder);
+      if (!is_trainer_state(folder)) leave_out(folder);
       continue;
     }
     for (const std::string& name : (from / folder).list().files) {

@@ -3,6 +3,7 @@
 #include "core/messages.h"
 #include "core/stop.h"
 #include "formats/sets/side_files.h"
+#include "formats/sets/trainer_runs.h"
 #include "io/wait_notices.h"
 #include "ops/lora/layouts.h"
 #include "ops/open_places.h"
@@ -90,10 +91,11 @@ std::vector<Warning> Adapter::warnings() const { return contents_->warnings; }
 Adapter open_adapter(const std::filesystem::path& path, const OpenOptions& options) {
   const StopScope scope(options.stop);
   const io::WaitScope waits(options.on_warning);
-  const io::Place given = remote::locate(path);
+  const auto contents = std::make_shared<AdapterContents>();
+  const io::Place given =
+      formats::latest_checkpoint_or_itself(remote::locate(path), contents->warnings);
   const bool is_folder = given.is_folder();
   const io::Place folder = is_folder ? given : given.parent();
-  const auto contents = std::make_shared<AdapterContents>();
   const Settings config = config_in(folder, given, options.limits, contents->file_versions);
   const AdapterLayout layout = layout_for(config);
   const bool is_weights = !is_folder && given.path.filename() != kAdapterConfig;
@@ -104,7 +106,7 @@ Adapter open_adapter(const std::filesystem::path& path, const OpenOptions& optio
   contents->layout = layout.name;
   contents->place = weights.name();
   contents->folder = folder;
-  contents->warnings = weights.warnings();
+  std::ranges::copy(weights.warnings(), std::back_inserter(contents->warnings));
   contents->file_versions.merge(weights.file_versions());
   layout.read(config, engine::Catalog::of(weights), *contents);
   return AdapterContents::adapter(contents);

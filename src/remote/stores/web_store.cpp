@@ -74,13 +74,19 @@ class WebStore final : public RemoteStore {
       if (exists(path)) names.push_back(path.filename());
     }
     if (names.empty()) require_access(candidates.front());
-    if (folder == given() && std::ranges::none_of(names, names_weights)) {
+    return listing_under("", names);
+  }
+
+  io::FolderListing list_with_set(const fs::path& folder,
+                                  const std::string& /*set*/) const override {
+    io::FolderListing listing = list(folder);
+    if (folder == given() && std::ranges::none_of(listing.files, names_weights)) {
       fail(ErrorCode::FileNotFound,
            "{}: it has no weights by a usual name, such as model.safetensors, and a web server's "
            "folder cannot be listed; name the file to open",
            folder.native());
     }
-    return listing_under("", names);
+    return listing;
   }
 
  private:
