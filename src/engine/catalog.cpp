@@ -27,8 +27,11 @@ std::optional<SideFile> Origin::side_file(std::string_view name) const {
       return SideFile{fmt::format("{}: its {}", description.place, name), std::move(made->second)};
     }
   }
-  if (description.model_folder.empty()) return std::nullopt;
-  const io::Place file = description.model_folder / name;
+  const auto borrowed = description.borrowed_files.find(name);
+  const io::Place& folder =
+      borrowed == description.borrowed_files.end() ? description.model_folder : borrowed->second;
+  if (folder.empty() || description.withdrawn_files.contains(name)) return std::nullopt;
+  const io::Place file = folder / name;
   const auto record = [&](std::string version) {
     const std::lock_guard lock(shared_->mutex);
     shared_->side_files.emplace(file.path, std::move(version));

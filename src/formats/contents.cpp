@@ -1,5 +1,6 @@
 #include "formats/contents.h"
 
+#include <algorithm>
 #include <iterator>
 
 #include "core/messages.h"
@@ -73,6 +74,21 @@ Contents open_source(const ParseInput& input, std::string_view head) {
   return within_memory(input.source->name(), [&] { return parse_and_validate(input, head); });
 }
 
+MadeFiles DeferredFiles::make_named(const WarningCallback& on_warning) const {
+  MadeFiles files = make ? make(on_warning) : MadeFiles();
+  std::erase_if(files,
+                [&](const auto& file) { return std::ranges::count(names, file.first) == 0; });
+  return files;
+}
+
+void Description::forget_side_files() {
+  model_folder = {};
+  made_files.clear();
+  deferred_files = {};
+  borrowed_files.clear();
+  withdrawn_files.clear();
+}
+
 void check_parts(Contents& contents) {
   if (contents.parts.empty()) return;
   Description& description = contents.description;
@@ -113,6 +129,8 @@ void append(Contents& whole, Contents part, const Limits& limits) {
     all.model_folder = added.model_folder;
     all.set_name = added.set_name;
     all.made_files.merge(added.made_files);
+    all.borrowed_files.merge(added.borrowed_files);
+    all.withdrawn_files.merge(added.withdrawn_files);
   }
   move_to_end(part.tensors, whole.tensors);
   whole.layouts.merge(part.layouts);

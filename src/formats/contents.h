@@ -22,6 +22,9 @@ struct DeferredFiles {
   std::vector<std::string> names;  ///< Every file that `make` may give.
   /// It leaves out a file that it cannot make, and says why to its callback, which may be empty.
   std::function<MadeFiles(const WarningCallback&)> make;
+
+  /// Those that `make` gives and `names` still lists: a view may have struck some out.
+  MadeFiles make_named(const WarningCallback& on_warning) const;
 };
 
 /// By absolute path or URL, the `Store::version` of files that were read.
@@ -41,12 +44,21 @@ struct Description {
   /// By name, the side files that a view made. Each stands in for any in `model_folder`.
   MadeFiles made_files{};
   DeferredFiles deferred_files{};  ///< More of them. One of `made_files` wins over its namesake.
+  /// By name, the side files that a view took from elsewhere, and the folder of each. One of
+  /// `made_files` wins over its namesake, of which it is an edited copy.
+  std::map<std::string, io::Place, std::less<>> borrowed_files{};
+  /// The files of `model_folder` that a view has outdated. They count as missing.
+  std::set<std::string, std::less<>> withdrawn_files{};
+  bool is_tokenizer_chosen = false;  ///< The caller gives one, so no adapter's is taken.
   /// Of the GGUF model that this is a view of, for the way back. It is not saved.
   std::shared_ptr<const Metadata> gguf_metadata{};
   /// Set in a view that was made for llama.cpp. It picks the tensors that a cast may not narrow.
   std::function<bool(const TensorInfo&)> needs_f32{};
   FileVersions file_versions{};  ///< Of the weights, their index, and any merged adapter.
   std::string family{};  ///< If not empty, the family of models that the caller says it is of.
+
+  /// For a view that has no side files, or others than its source's.
+  void forget_side_files();
 };
 
 /// The validated headers of one or more sources.

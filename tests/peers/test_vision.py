@@ -129,6 +129,14 @@ def test_an_adapter_changes_the_tower(cli, saved, arguments, files, tmp_path):
     assert_sees_the_same(files, tuned.merge_and_unload(), TOWERS["qwen2_5_vl"])
 
 
+def test_a_tokenizer_from_elsewhere_goes_to_the_text_model(cli, saved, copied, arguments, files):
+    folder = copied("qwen3_vl")
+    (folder / "chat_template.jinja").write_text("{{ messages }}")
+    cli(*arguments(saved("qwen3_vl").folder, "--tokenizer", folder))
+    assert metadata_of(cli, files[0])["tokenizer.chat_template"] == "{{ messages }}"
+    assert_sees_the_same(files, saved("qwen3_vl").loaded, TOWERS["qwen3_vl"])
+
+
 def test_fp8_is_decoded(cli, saved, copied, arguments, files):
     folder, loaded = copied("qwen3_vl"), copy.deepcopy(saved("qwen3_vl").loaded)
     name = "model.visual.blocks.1.attn.qkv.weight"

@@ -38,6 +38,11 @@ SOURCES = [
     "files/model.onnx",
     "files/external.onnx",
 ]
+TOKENIZER = {
+    "tokenizer.json": b'{"model": {"type": "WordLevel", "vocab": {"a": 0, "</s>": 1}}}',
+    "tokenizer_config.json": b'{"eos_token": "</s>"}',
+    "chat_template.jinja": b"{{ messages }}",
+}
 
 
 def proto(number, value):
@@ -70,6 +75,8 @@ def local(tmp_path_factory):
     write_files(root / "single", {"model.safetensors": MODEL, **SIDE_FILES})
     write_files(root / "shards", sharded(TENSORS) | SIDE_FILES)
     write_files(root / "adapter", adapter()[0])
+    write_files(root / "tuned", adapter()[0] | TOKENIZER)
+    write_files(root / "tokenizer", TOKENIZER)
     data = b"".join(array.tobytes() for array in TENSORS.values())
     files = {"model.onnx": onnx(), "external.onnx": onnx("values.data"), "values.data": data}
     folder = write_files(root / "files", files)
@@ -169,6 +176,14 @@ def test_an_adapter(cli, local, remote, tmp_path):
     assert_same(load_file(out), expected)
     merged = loadstone.open(remote("single/")).merge_lora(remote("adapter/"))
     assert_same(merged.load(), expected)
+
+
+@pytest.mark.parametrize(("flag", "path"), [("--lora", "tuned/"), ("--tokenizer", "tokenizer/")])
+def test_another_tokenizer(cli, local, remote, tmp_path, flag, path):
+    cli("convert", local / "single", tmp_path / "out", flag, remote(path), "--no-sync")
+    written = read_files(tmp_path / "out")
+    assert json.loads(written.pop("config.json"))["eos_token_id"] == 1
+    assert written == {**TOKENIZER, "model.safetensors": written["model.safetensors"]}
 
 
 def test_a_pickled_url_notices_another_version(server):

@@ -22,6 +22,7 @@ struct Declaration {
   /// Set if a model folder gets side files. It gives those that are not copies of the source's.
   std::function<formats::MadeFiles()> made_files;
   std::vector<std::string> outdated_files;  ///< Side files that no longer hold, and stay behind.
+  std::set<std::string, std::less<>> withdrawn_files;  ///< The same, but they cause no warning.
 };
 
 }  // namespace loadstone::engine

@@ -157,9 +157,9 @@ void OutputFiles::plan_set(formats::Destination destination, const Declaration& 
   const bool in_place = destination.set == declaration.source_set &&
                         io::is_same_folder(from.path, destination.folder);
   if (declaration.made_files && (destination.is_model_folder || (!from.empty() && in_place))) {
-    plan.side_files =
-        formats::find_side_files(from, declaration.source_set, destination.folder,
-                                 declaration.made_files(), declaration.outdated_files);
+    plan.side_files = formats::find_side_files(from, declaration.source_set, destination.folder,
+                                               declaration.made_files(), declaration.outdated_files,
+                                               declaration.withdrawn_files);
   }
   std::vector<Warning> warnings = formats::leftover_weights(destination.folder, destination.set);
   const auto warn_of = [&](std::string_view what, const std::vector<std::string>& names) {
@@ -167,6 +167,8 @@ void OutputFiles::plan_set(formats::Destination destination, const Declaration& 
     warnings.push_back(
         {WarningCode::Ignored, fmt::format("{}: {}: {}", from.path.native(), what, listed(names))});
   };
+  warn_of("these stay, though the model no longer goes with them; delete them",
+          plan.side_files.stale);
   warn_of("not copied", plan.side_files.left_out);
   warn_of("not copied, since they are no files that can be read", plan.side_files.unreadable);
   // Bare tensors are often saved beside a config that the caller has written for them.

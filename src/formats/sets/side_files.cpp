@@ -41,10 +41,20 @@ bool is_side_folder(const std::string& name) {
 }
 
 SideFiles find_side_files(const io::Place& from, std::string_view set, const fs::path& to,
-                          MadeFiles made, const std::vector<std::string>& outdated) {
+                          MadeFiles made, const std::vector<std::string>& outdated,
+                          const std::set<std::string, std::less<>>& withdrawn) {
   SideFiles files{from, {}, std::move(made)};
   for (const auto& [name, content] : files.made) files.names.emplace_back(name);
-  if (from.empty() || io::is_same_folder(from.path, to)) return files;
+  if (from.empty()) return files;
+  if (io::is_same_folder(from.path, to)) {
+    std::ranges::copy_if(withdrawn, std::back_inserter(files.stale), [&](const std::string& name) {
+      return !files.made.contains(name) && (from / name).exists();
+    });
+    return files;
+  }
+  const auto is_superseded = [&](const std::string& name) {
+    return files.made.contains(name) || withdrawn.contains(name);
+  };
   const auto leave_out = [&](const std::string& name) {
     if (!name.starts_with('.') && !io::is_same_folder(from.path / name, to)) {
       files.left_out.push_back(name);
@@ -58,7 +68,7 @@ SideFiles find_side_files(const io::Place& from, std::string_view set, const fs:
   };
   const io::FolderListing listing = from.list();
   for (const std::string& name : listing.files) {
-    if (files.made.contains(name) || is_trainer_state(name)) continue;
+    if (is_superseded(name) || is_trainer_state(name)) continue;
     // transformers takes a folder with this file for an adapter.
     const bool is_stray = name == "adapter_config.json" && !set.starts_with("adapter");
     if (is_side_file(name) && !is_stray && std::ranges::count(outdated, name) == 0) {
@@ -73,10 +83,26 @@ SideFiles find_side_files(const io::Place& from, std::string_view set, const fs:
       continue;
     }
     for (const std::string& name : (from / folder).list().files) {
-      if (!name.starts_with('.')) carry(fs::path(folder) / name);
+      const fs::path file = fs::path(folder) / name;
+      if (!name.starts_with('.') && !is_superseded(file)) carry(file);
     }
   }
   return files;
+}
+
+std::vector<std::string> side_file_names(const Description& model, const fs::path& subfolder) {
+  std::set<std::string> names(model.deferred_files.names.begin(), model.deferred_files.names.end());
+  for (const auto& [name, content] : model.made_files) names.insert(name);
+  for (const auto& [name, folder] : model.borrowed_files) names.insert(name);
+  std::erase_if(names, [&](const fs::path& name) { return name.parent_path() != subfolder; });
+  const io::Place& top = model.model_folder;
+  if (!top.empty() && (subfolder.empty() || (top / subfolder).is_folder())) {
+    for (const std::string& file : (subfolder.empty() ? top : top / subfolder).list().files) {
+      const std::string name = subfolder / file;
+      if (!model.withdrawn_files.contains(name)) names.insert(name);
+    }
+  }
+  return {names.begin(), names.end()};
 }
 
 std::string read_side_file(const Source& file, const Limits& limits) {

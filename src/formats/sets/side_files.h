@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,8 @@ struct SideFiles {
   MadeFiles made;                            ///< Those of `names` that are not copied.
   std::vector<std::string> left_out{};       ///< Other files and folders, apart from weights.
   std::vector<std::string> unreadable{};     ///< Broken links, pipes and the like, left out too.
+  std::vector<std::string>
+      stale{};  ///< Withdrawn files that a save in place leaves where they are.
 };
 
 /// True of configs, tokenizers and chat templates, and not of a licence or a log.
@@ -27,11 +30,17 @@ bool is_read_by_loaders(const std::string& name);
 bool is_side_folder(const std::string& name);
 
 /// The `made` files, and what to carry to `to` with the weights called `set` in the model folder
-/// `from`, which may be empty. The `outdated` files are left out. Throws if a file that loaders
-/// need cannot be read.
+/// `from`, which may be empty. The `outdated` files are left out, and the `withdrawn` ones count
+/// as missing. Throws if a file that loaders need cannot be read.
 SideFiles find_side_files(const io::Place& from, std::string_view set,
                           const std::filesystem::path& to, MadeFiles made,
-                          const std::vector<std::string>& outdated = {});
+                          const std::vector<std::string>& outdated = {},
+                          const std::set<std::string, std::less<>>& withdrawn = {});
+
+/// The files that a model has, or that a view gave it, in a subfolder or else at the top. The names
+/// are relative to the model's folder, and sorted.
+std::vector<std::string> side_file_names(const Description& model,
+                                         const std::filesystem::path& subfolder);
 
 std::string read_side_file(const Source& file, const Limits& limits);
 

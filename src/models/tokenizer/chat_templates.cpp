@@ -5,7 +5,8 @@
 
 #include "core/messages.h"
 #include "engine/catalog.h"
-#include "io/folder.h"
+#include "formats/sets/side_files.h"
+#include "models/tokenizer/file_kinds.h"
 #include "models/tokenizer/to_gguf/folder.h"
 
 namespace loadstone::models::tokenizer {
@@ -14,9 +15,7 @@ namespace {
 using Templates = std::map<std::string, std::string>;
 
 constexpr const char* kDefault = "default";
-constexpr const char* kTemplateKey = "tokenizer.chat_template";
 constexpr const char* kTemplateFile = "chat_template.jinja";
-constexpr const char* kTemplateFolder = "additional_chat_templates";
 
 /// A template's name with only letters, digits and underscores, which is safe in a key or a path.
 std::string as_word(std::string name) {
@@ -29,12 +28,10 @@ Templates templates_in_files(const Checkpoint& model) {
   if (auto file = model.side_file(kTemplateFile)) {
     templates[kDefault] = std::move(file->content);
   }
-  const std::filesystem::path more = kTemplateFolder;
-  const io::Place& folder = engine::Catalog::of(model).origin().description.model_folder;
-  if (folder.empty() || !(folder / more).is_folder()) return templates;
-  for (const std::filesystem::path name : (folder / more).list().files) {
+  const formats::Description& description = engine::Catalog::of(model).origin().description;
+  for (const std::filesystem::path name : formats::side_file_names(description, kTemplateFolder)) {
     if (name.extension() != ".jinja") continue;
-    if (auto file = model.side_file((more / name).native())) {
+    if (auto file = model.side_file(name.native())) {
       templates[name.stem()] = std::move(file->content);
     }
   }

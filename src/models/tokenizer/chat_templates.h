@@ -6,6 +6,9 @@
 
 namespace loadstone::models::tokenizer {
 
+/// The key of the default template, with which the keys of the others begin.
+inline constexpr const char* kTemplateKey = "tokenizer.chat_template";
+
 /// GGUF's keys for the chat templates of a model folder.
 Metadata chat_template_keys(const Checkpoint& model, const formats::Settings& tokenizer_config);
 

@@ -56,6 +56,12 @@ const KnownStop* known_stop(std::string_view text) {
 
 }  // namespace
 
+Warning stop_without_key(std::string_view model, std::string_view token) {
+  return {WarningCode::Ignored,
+          fmt::format("{}: GGUF holds three of eos_token_id, so llama.cpp may not stop at {}",
+                      model, in_quotes(token))};
+}
+
 StopText stop_text(std::string_view text) {
   const KnownStop* stop = known_stop(text);
   return stop != nullptr ? stop->meaning : StopText::None;

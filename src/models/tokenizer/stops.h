@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string_view>
 #include <vector>
@@ -9,6 +10,11 @@
 // llama.cpp stops at the tokens that a file names, and at some that it knows by their text.
 
 namespace loadstone::models::tokenizer {
+
+/// Beside `eos`, GGUF has two keys for tokens that end a reply.
+inline constexpr std::array kStopRoles{"eot", "eom"};
+/// For a token that ends a reply of this model, when both are taken.
+Warning stop_without_key(std::string_view model, std::string_view token);
 
 /// What the text of a token means to llama.cpp, whatever the file says.
 enum class StopText : std::uint8_t {

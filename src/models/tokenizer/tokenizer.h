@@ -16,6 +16,10 @@ namespace loadstone::models::tokenizer {
 /// If llama.cpp needs a certain word in `general.name` to tokenize rightly, that key is set too.
 Metadata tokenizer_metadata(const Checkpoint& model, std::int64_t vocab_size);
 
+/// The metadata of the GGUF that `model` is a view of, with the keys that stand for its borrowed
+/// files made anew. The other keys stay as they are.
+Metadata with_borrowed_tokenizer(Metadata kept, const Checkpoint& model, std::int64_t vocab_size);
+
 /// Sets `general.name` in metadata that has the keys of `tokenizer_metadata`. llama.cpp chooses by
 /// this name which tokens strip the spaces beside them. So the name gains the word that the
 /// tokenizer needs, and is left out if it has a word that would do harm.

@@ -15,6 +15,7 @@
 #include "ops/convert/outputs.h"
 #include "ops/convert/steps.h"
 #include "ops/convert/target.h"
+#include "ops/tokenizer/with_tokenizer.h"
 #include "schemes/scheme.h"
 
 namespace loadstone {
@@ -34,6 +35,11 @@ void check_convert_usage(const std::filesystem::path& destination, const Convert
   require(std::ranges::none_of(options.rename, &std::string::empty, &RenameRule::pattern),
           "a pattern of --rename is empty");
   check_metadata_usage(options);
+  if (options.tokenizer) {
+    require(!options.tokenizer->empty(), "--tokenizer needs a folder");
+    require(resolve_target(destination, options).kind != ConvertTarget::Kind::OtherFile,
+            "--tokenizer needs a destination that holds one: a model folder or a .gguf file");
+  }
   if (options.mmproj) check_mmproj_usage(resolve_target(destination, options), options);
   if (options.group_size == 0) return;
   require(encodes_or_decodes, "--group-size needs --quantize or --dequantize");
@@ -53,9 +59,10 @@ TextAndTower plan_conversion(const Input& source, const std::filesystem::path& d
   const Checkpoint opened =
       open(source, {.format = options.format, .limits = options.limits, .stop = options.stop});
   warnings.report_all_of(opened);
-  const Checkpoint picked =
+  Checkpoint picked =
       pick_tensors(options.architecture ? models::as_family(opened, *options.architecture) : opened,
                    options, warnings);
+  if (options.tokenizer) picked = awaiting_chosen_tokenizer(picked);
   const ConvertTarget target = resolve_target(destination, options);
   TextAndTower views = options.mmproj
                            ? apply_steps_with_tower(picked, target, options, warnings)

@@ -14,6 +14,8 @@
 #include "ops/convert/for_mlx_lm.h"
 #include "ops/convert/names.h"
 #include "ops/convert/quantized_tensors.h"
+#include "ops/tokenizer/with_tokenizer.h"
+#include "remote/locate.h"
 #include "schemes/mlx.h"
 
 namespace loadstone::ops {
@@ -184,13 +186,25 @@ Checkpoint tokenizer_as_files(const Checkpoint& view) {
   return catalog.view(std::move(description), {});
 }
 
+/// Applies `tokenizer`. `why_plain` is why the model is not translated, or empty.
+Checkpoint replace_tokenizer(const Checkpoint& view, const ConvertTarget& target,
+                             const ConvertOptions& options, std::string_view why_plain) {
+  const io::Place folder = remote::locate(*options.tokenizer);
+  if (target.kind != ConvertTarget::Kind::Gguf) return with_chosen_tokenizer(view, folder);
+  if (models::is_gguf_model(view)) return gguf_with_chosen_tokenizer(view, folder);
+  if (why_plain.empty()) return with_chosen_tokenizer(view, folder);
+  fail(ErrorCode::InvalidArgument,
+       "--tokenizer: {} would hold plain tensors, and no model with a tokenizer: {}",
+       target.path.string(), why_plain);
+}
+
 /// `failure` is why an earlier try could not translate the model, or empty.
 ConvertedView try_steps(Checkpoint view, const ConvertTarget& target, const ConvertOptions& options,
                         const std::string& failure, JobWarnings& warnings) {
   const bool writes_gguf = target.kind == ConvertTarget::Kind::Gguf;
   const bool writes_folder = target.kind == ConvertTarget::Kind::ModelFolder;
   const bool was_gguf_file = view.format() == "gguf";
-  if (was_gguf_file && writes_folder && !options.plain && view.size() == 0 &&
+  if (was_gguf_file && writes_folder && !options.plain && !options.tokenizer && view.size() == 0 &&
       models::tokenizer::has_tokenizer(view.metadata())) {
     return {tokenizer_as_files(view)};
   }
@@ -213,6 +227,7 @@ ConvertedView try_steps(Checkpoint view, const ConvertTarget& target, const Conv
 
   if (leaves_gguf && translates) view = translate_model(models::from_gguf, view);
   if (!options.lora.empty()) view = merge_adapter(view, options);
+  if (options.tokenizer) view = replace_tokenizer(view, target, options, why_plain);
   if (enters_gguf && translates) view = translate_to_gguf(view, target, options);
   const bool is_for_mlx_lm = writes_folder && options.quantize &&
                              schemes::is_mlx_type(*options.quantize) &&
@@ -262,6 +277,7 @@ ConvertedView apply_steps(const Checkpoint& view, const ConvertTarget& target,
     return try_steps(view, target, options, {}, warnings);
   } catch (const Untranslatable& failure) {
     if (options.mmproj) throw;  // A tower is of no use beside plain tensors.
+    if (options.tokenizer && target.kind == ConvertTarget::Kind::Gguf) throw;  // Nor is this.
     return try_steps(view, target, options, failure.what(), warnings);
   }
 }

@@ -52,7 +52,9 @@ void check_leftover_files(const ConvertTarget& target, const Checkpoint& view,
   // A save warns of leftovers itself only if the weights bring side files of their own.
   const formats::Description& source = engine::Catalog::of(view).origin().description;
   if (!source.model_folder.empty() && io::is_same_folder(source.model_folder.path, folder)) return;
-  if (source.deferred_files.make || view.side_file(formats::kConfigFile)) return;
+  if (source.deferred_files.make || !source.borrowed_files.empty() ||
+      view.side_file(formats::kConfigFile))
+    return;
   std::vector<std::filesystem::path> brought;
   for (const auto& name :
        formats::find_side_files(source.model_folder, source.set_name, folder, source.made_files)

@@ -183,7 +183,7 @@ formats::Description described_as_folder(const Checkpoint& model, formats::MadeF
   formats::Description description = Catalog::of(model).origin().description;
   description.gguf_metadata = std::make_shared<Metadata>(std::exchange(description.metadata, {}));
   description.needs_f32 = nullptr;
-  description.model_folder = {};
+  description.forget_side_files();
   description.family.clear();
   description.made_files = std::move(files);
   description.deferred_files =

@@ -76,16 +76,18 @@ Metadata with_folder_metadata(Metadata metadata, const Checkpoint& model,
   return metadata;
 }
 
-/// The metadata that came with the model, which an adapter may have resized since.
+/// The metadata that came with the model, which an adapter may have resized since, or given
+/// another tokenizer.
 Metadata kept_metadata(const Checkpoint& model, std::int64_t vocab_size, Metadata metadata) {
+  metadata = tokenizer::with_borrowed_tokenizer(std::move(metadata), model, vocab_size);
   const auto tokens = metadata.find("tokenizer.ggml.tokens");
   const auto* list = tokens == metadata.end()
                          ? nullptr
                          : std::get_if<MetadataValue::List>(&tokens->second.value());
   if (list != nullptr && std::ssize(*list) != vocab_size) {
     fail(ErrorCode::Unsupported,
-         "{}: its tokenizer has {} tokens, and the model now has {}; start from a folder that has "
-         "the new tokenizer",
+         "{}: its tokenizer has {} tokens, and the model now has {}; give the new tokenizer as "
+         "--tokenizer",
          model.name(), grouped(list->size()), grouped(vocab_size));
   }
   return metadata;
@@ -154,9 +156,7 @@ Checkpoint to_gguf(const Checkpoint& model) {
 
   description.family.clear();
   description.metadata = std::move(metadata);
-  description.model_folder = {};
-  description.made_files.clear();
-  description.deferred_files = {};
+  description.forget_side_files();
   return Catalog::of(text).view(std::move(description), std::move(entries));
 }
 

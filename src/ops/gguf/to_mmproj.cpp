@@ -117,9 +117,7 @@ Checkpoint to_mmproj(const models::Model& model, const Checkpoint& tensors) {
     return schemes::ggml_needs_f32(info, kinds.at(info.name));
   };
   description.family.clear();
-  description.model_folder = {};
-  description.made_files.clear();
-  description.deferred_files = {};
+  description.forget_side_files();
   return catalog.view(std::move(description), std::move(entries));
 }
 

@@ -5,6 +5,7 @@
 #include "formats/sets/side_files.h"
 #include "models/config_edits.h"
 #include "ops/lora/fitting.h"
+#include "ops/tokenizer/with_tokenizer.h"
 #include "schemes/scheme.h"
 
 namespace loadstone {
@@ -67,13 +68,6 @@ Checkpoint Checkpoint::merge_lora(const Adapter& adapter, std::optional<DType> d
   engine::Entries entries = merged_entries(model, fit, dtype);
   for (const Warning& warning : contents.warnings) model.origin().warn(warning);
 
-  if (fit.new_vocabulary_size) {
-    model.origin().warn(
-        {WarningCode::Nonstandard,
-         fmt::format("{}: it resizes the vocabulary to {}, so the merged model needs "
-                     "the tokenizer that it was trained with",
-                     contents.place, grouped(*fit.new_vocabulary_size))});
-  }
   const bool changes_config = matches.unties || fit.new_vocabulary_size;
   std::optional<SideFile> config = changes_config ? side_file(formats::kConfigFile) : std::nullopt;
   formats::Description description = model.origin().description;
@@ -85,7 +79,8 @@ Checkpoint Checkpoint::merge_lora(const Adapter& adapter, std::optional<DType> d
     }
     description.made_files[std::string(formats::kConfigFile)] = std::move(config->content);
   }
-  return model.view(std::move(description), std::move(entries));
+  return ops::with_tokenizer_of_adapter(model.view(std::move(description), std::move(entries)),
+                                        contents.folder, contents.place, fit.new_vocabulary_size);
 }
 
 }  // namespace loadstone

@@ -18,11 +18,15 @@ namespace {
 using engine::Catalog;
 using engine::Declaration;
 
-/// The side files that views made, and the config if the views have outdated it.
+/// The side files that views made or borrowed, and the config if the views have outdated it.
 formats::MadeFiles edited_side_files(const Catalog& catalog, const WarningCallback& on_warning) {
   const formats::Description& description = catalog.origin().description;
   formats::MadeFiles files = description.made_files;
-  if (description.deferred_files.make) files.merge(description.deferred_files.make(on_warning));
+  files.merge(description.deferred_files.make_named(on_warning));
+  for (const auto& [name, folder] : description.borrowed_files) {
+    if (files.contains(name)) continue;
+    files.emplace(name, formats::read_side_file(*(folder / name).open(), description.limits));
+  }
   const std::optional<SideFile> stored = catalog.origin().side_file(formats::kConfigFile);
   if (!stored) return files;
   SideFile config{stored->name, std::string(without_byte_order_mark(stored->content))};
@@ -108,6 +112,7 @@ Declaration declare(const Checkpoint& checkpoint, const SaveOptions& options) {
     correct_file_type(catalog, *declaration.metadata);
   }
   declaration.outdated_files = schemes::outdated_side_files(catalog);
+  declaration.withdrawn_files = origin.withdrawn_files;
   declaration.made_files = [checkpoint, on_warning = options.on_warning] {
     return edited_side_files(Catalog::of(checkpoint), on_warning);
   };

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "models/tokenizer/chat_templates.h"
+#include "models/tokenizer/file_kinds.h"
 #include "models/tokenizer/from_gguf/stored.h"
 #include "models/tokenizer/splitters.h"
 #include "models/tokenizer/stops.h"
@@ -15,10 +16,6 @@ namespace loadstone::models::tokenizer {
 namespace {
 
 using Json = nlohmann::json;
-
-constexpr const char* kTokenizerFile = "tokenizer.json";
-constexpr const char* kTokenizerConfigFile = "tokenizer_config.json";
-constexpr const char* kGenerationConfigFile = "generation_config.json";
 
 /// The architectures for which transformers' `AutoTokenizer` puts patterns of its own in the place
 /// of those in `tokenizer.json`, whatever class the config names; and those patterns.

@@ -72,6 +72,12 @@ std::optional<Vocabulary> read_vocab_json(const Folder& folder);
 std::optional<Vocabulary> read_vocab_txt(const Folder& folder);
 std::optional<Vocabulary> read_tiktoken_model(const Folder& folder);
 
+/// What the first of those readers gives. Throws `FileNotFound` if none has its file.
+Vocabulary read_vocabulary(const Folder& folder);
+/// For a tokenizer that `read_vocabulary` refuses: the tokens of `tokenizer.json` if there is one,
+/// and the added tokens, with none of the rules.
+Vocabulary read_tokens_alone(const Folder& folder);
+
 /// Reads what `tokenizer.json` does before its model, into a vocabulary that has its tokens. Of a
 /// BPE it settles the algorithm too. Throws for a step that llama.cpp does not take.
 void read_pipeline(Vocabulary& vocabulary, const formats::Settings& tokenizer,

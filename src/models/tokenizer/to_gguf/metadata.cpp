@@ -15,17 +15,6 @@
 namespace loadstone::models::tokenizer {
 namespace {
 
-Vocabulary read_vocabulary(const Folder& folder) {
-  for (const auto read : {read_tokenizer_json, read_tokenizer_model, read_xlm_roberta_model,
-                          read_vocab_json, read_vocab_txt, read_tiktoken_model}) {
-    if (std::optional<Vocabulary> vocabulary = read(folder)) return std::move(*vocabulary);
-  }
-  fail(ErrorCode::FileNotFound,
-       "{}: it has neither tokenizer.json nor tokenizer.model, nor an older tokenizer's files, and "
-       "llama.cpp runs no model without its tokenizer; add one",
-       folder.model.name());
-}
-
 /// Warns of what llama.cpp does to every text with this algorithm, whatever the keys say.
 void warn_of_fixed_steps(Vocabulary& vocabulary) {
   const auto expect = [&](bool holds, const char* step) {
@@ -156,6 +145,17 @@ Metadata keys_of(Vocabulary& vocabulary) {
 }
 
 }  // namespace
+
+Vocabulary read_vocabulary(const Folder& folder) {
+  for (const auto read : {read_tokenizer_json, read_tokenizer_model, read_xlm_roberta_model,
+                          read_vocab_json, read_vocab_txt, read_tiktoken_model}) {
+    if (std::optional<Vocabulary> vocabulary = read(folder)) return std::move(*vocabulary);
+  }
+  fail(ErrorCode::FileNotFound,
+       "{}: it has neither tokenizer.json nor tokenizer.model, nor an older tokenizer's files, and "
+       "llama.cpp runs no model without its tokenizer; give one as --tokenizer",
+       folder.model.name());
+}
 
 Metadata tokenizer_metadata(const Checkpoint& model, std::int64_t vocab_size) {
   const engine::Origin& origin = engine::Catalog::of(model).origin();

@@ -164,9 +164,7 @@ class SpecialTokens {
     }
   }
 
-  /// Beside `eos`, GGUF has two keys for tokens that end a reply.
   void find_stops() {
-    constexpr std::array kKeys{"eot", "eom"};
     std::ranges::copy(ids_of(kEos), std::back_inserter(stops_));
     std::vector<std::int64_t> others;
     for (const std::int64_t id : stops_) {
@@ -175,19 +173,17 @@ class SpecialTokens {
         others.push_back(id);
       }
     }
-    if (others.size() > kKeys.size()) {
+    if (others.size() > kStopRoles.size()) {
       const std::vector<std::int64_t> known = stops_by_text(vocabulary_.tokens);
       std::erase_if(others, [&](std::int64_t id) { return std::ranges::count(known, id) != 0; });
     }
     for (std::size_t i = 0; i < others.size(); ++i) {
-      if (i < kKeys.size()) {
-        vocabulary_.ids[kKeys.at(i)] = others[i];
+      if (i < kStopRoles.size()) {
+        vocabulary_.ids[kStopRoles.at(i)] = others[i];
         continue;
       }
       vocabulary_.warnings.push_back(
-          {WarningCode::Ignored,
-           fmt::format("{}: GGUF holds three of eos_token_id, so llama.cpp may not stop at {}",
-                       folder_.model.name(), in_quotes(vocabulary_.tokens[others[i]].text))});
+          stop_without_key(folder_.model.name(), vocabulary_.tokens[others[i]].text));
     }
   }
 

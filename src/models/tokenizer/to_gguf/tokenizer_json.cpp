@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "core/json_text.h"
+#include "models/tokenizer/file_kinds.h"
 #include "models/tokenizer/merges.h"
 #include "models/tokenizer/to_gguf/folder.h"
 
@@ -74,6 +75,13 @@ void read_scored_tokens(Vocabulary& vocabulary, dom::object tokenizer) {
            vocabulary.file, id);
     }
     vocabulary.put(id++, {std::string(text), static_cast<float>(score), TokenType::Normal});
+  }
+}
+
+void read_added_tokens(Vocabulary& vocabulary, const Settings& settings) {
+  for (const Settings& token : settings["added_tokens"].items()) {
+    if (!token["id"].is_set()) token["id"].refuse("and a token needs one");
+    add_token(vocabulary, *token["id"].integer(0, INT32_MAX), token);
   }
 }
 
@@ -199,7 +207,7 @@ void read_unigram(Vocabulary& vocabulary, const Settings& model) {
 }  // namespace
 
 std::optional<Vocabulary> read_tokenizer_json(const Folder& folder) {
-  std::optional<SideFile> file = folder.model.side_file("tokenizer.json");
+  std::optional<SideFile> file = folder.model.side_file(kTokenizerFile);
   if (!file) return std::nullopt;
   const std::string name = file->name;
   const formats::JsonObject json = parse_large_file(std::move(*file), folder.limits());
@@ -210,10 +218,7 @@ std::optional<Vocabulary> read_tokenizer_json(const Folder& folder) {
 
   const bool is_unigram = vocabulary.algorithm == Algorithm::Unigram;
   (is_unigram ? read_scored_tokens : read_tokens)(vocabulary, json.fields());
-  for (const Settings& token : settings["added_tokens"].items()) {
-    if (!token["id"].is_set()) token["id"].refuse("and a token needs one");
-    add_token(vocabulary, *token["id"].integer(0, INT32_MAX), token);
-  }
+  read_added_tokens(vocabulary, settings);
   read_pipeline(vocabulary, settings, folder);
   read_post_processor(vocabulary, settings);
   if (is_unigram) {
@@ -224,6 +229,19 @@ std::optional<Vocabulary> read_tokenizer_json(const Folder& folder) {
     read_bpe(vocabulary, json.fields(), settings, folder);
   }
   add_configured_tokens(vocabulary, folder, false);
+  return vocabulary;
+}
+
+Vocabulary read_tokens_alone(const Folder& folder) {
+  std::optional<SideFile> file = folder.model.side_file(kTokenizerFile);
+  Vocabulary vocabulary = folder.empty_vocabulary(file ? file->name : folder.config.file(), {});
+  if (file) {
+    const formats::JsonObject json = parse_large_file(std::move(*file), folder.limits());
+    const bool has_scores = json.fields()["model"]["vocab"].is_array();
+    (has_scores ? read_scored_tokens : read_tokens)(vocabulary, json.fields());
+    read_added_tokens(vocabulary, Settings::parse(small_parts(json.fields()), vocabulary.file));
+  }
+  add_tokens_of_side_files(vocabulary, folder, true);
   return vocabulary;
 }
 
