@@ -12,6 +12,7 @@ import transformers
 from huggingface_hub import snapshot_download
 from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
 from prerequisites import missing
+from safetensors.torch import save_file
 
 import loadstone
 from llama_cpp_support import ask
@@ -28,10 +29,7 @@ REPLIES = {"Hi": "Hello there", "Who are you?": "A lodestone"}
 STEPS = 12
 # What a `LoraConfig` needs to train the rows of the new tokens, given their ids.
 WAYS_TO_TRAIN_TOKENS = {
-    "modules_to_save": lambda _: {
-        "modules_to_save": ["embed_tokens", "lm_head"],
-        "ensure_weight_tying": True,
-    },
+    "modules_to_save": lambda _: {"modules_to_save": ["embed_tokens", "lm_head"]},
 }
 
 
@@ -131,3 +129,37 @@ def test_transformers_chats_as_trained(base, tuned):
         prompt = tokenizer(prompt_for(tokenizer, question), return_tensors="pt")
         [tokens] = model.generate(**prompt, max_new_tokens=20).tolist()
         assert tokens == example(tuned.tokenizer, question, reply)["input_ids"]
+
+
+@pytest.fixture
+def save_adapter(tmp_path):
+    """`save_adapter(name, tokenizer)` saves it beside an adapter that changes nothing."""
+
+    def save(name, tokenizer):
+        peft.LoraConfig(r=1, target_modules=["q_proj"]).save_pretrained(tmp_path / name)
+        module = "model.layers.0.self_attn.q_proj"
+        shapes = {f"{module}.lora_A.weight": (1, 576), f"{module}.lora_B.weight": (576, 1)}
+        factors = {key: torch.zeros(shape) for key, shape in shapes.items()}
+        save_file(factors, tmp_path / name / "adapter_model.safetensors")
+        tokenizer.save_pretrained(tmp_path / name)
+        return tmp_path / name
+
+    return save
+
+
+def test_the_bases_tokenizer_saved_again_is_no_news(base, save_adapter):
+    # AutoTokenizer would put GPT-2's patterns in place of those in this model's tokenizer.json.
+    adapter = save_adapter("adapter", transformers.TokenizersBackend.from_pretrained(base))
+    assert (adapter / "tokenizer.json").read_bytes() != (base / "tokenizer.json").read_bytes()
+    assert not loadstone.open(base).merge_lora(adapter).warnings
+
+
+def test_of_several_adapters_the_last_wins(base, save_adapter, tmp_path):
+    tokenizer = transformers.TokenizersBackend.from_pretrained(base)
+    merged = loadstone.open(base)
+    for name, template in {"first": "1", "second": "2", "third": "2"}.items():
+        tokenizer.chat_template = template
+        merged = merged.merge_lora(save_adapter(name, tokenizer))
+    assert merged.to_gguf().metadata["tokenizer.chat_template"] == "2"
+    _, overruling = map(str, merged.warnings)
+    assert f"earlier adapter in {tmp_path / 'first'} " in overruling
