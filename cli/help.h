@@ -73,6 +73,9 @@ A folder of a family that `loadstone architectures` lists becomes a GGUF model t
 with its tokenizer, and such a GGUF becomes a folder that transformers loads. --architecture is for
 a look-alike under a new name.
 
+With --base, SOURCE is an adapter. It is written for llama.cpp if DEST is a .gguf file, and
+otherwise as a folder for PEFT, or with --to mlx-lm for that.
+
 In GGUF, a metadata key that llama.cpp knows gets the type that llama.cpp reads. Another key keeps
 its type, or is text if it is new. --metadata-type overrules both, and also retypes a key that the
 source has. It takes the types that inspect shows. A list's value is JSON.
@@ -86,6 +89,7 @@ marked ... can be repeated.
 
 Examples:
   loadstone convert Qwen3-0.6B tuned.gguf --lora adapter --quantize Q4_K_M
+  loadstone convert adapter adapter.gguf --base Qwen3-0.6B
   loadstone convert Qwen3-0.6B Qwen3-4bit --quantize mlx-4
   loadstone convert Qwen3-4bit Qwen3-plain --dequantize
   loadstone convert model.gguf chat.gguf --metadata-file tokenizer.chat_template=chat.jinja

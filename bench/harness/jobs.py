@@ -4,6 +4,8 @@ Exits with 1 if a target is missed.
 """
 
 import argparse
+import json
+import math
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
@@ -11,14 +13,19 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import gguf
+import numpy as np
 from huggingface_hub import snapshot_download  # type: ignore[import-not-found,unused-ignore]
+from safetensors.numpy import save_file
 
 from harness import folder_to_gguf, system
 from harness.commands import Converter
 from harness.markdown import mebibytes, table
+from harness.models import tokenized_folder
+from harness.stored import map_tensors
 from harness.trial import Places, TrialError
 
 EXPERTS_MODEL = "ibm-granite/granite-3.1-1b-a400m-instruct"
+ADAPTER_RANK = 16
 MEMORY_BOUND = 256 << 20
 
 
@@ -63,9 +70,13 @@ def require_same_tensor_types(first: Path, second: Path) -> None:
         raise TrialError(f"{first} and {second} differ in their tensors or their types")
 
 
-def experts_to_gguf(places: Places, scratch: Path) -> Iterator[Race]:
+def experts_model() -> Path:
     wanted = ["model.safetensors", "*.json", "*.txt"]
-    folder = Path(snapshot_download(EXPERTS_MODEL, allow_patterns=wanted))
+    return Path(snapshot_download(EXPERTS_MODEL, allow_patterns=wanted))
+
+
+def experts_to_gguf(places: Places, scratch: Path) -> Iterator[Race]:
+    folder = experts_model()
     ours, plain, theirs = (scratch / f"{name}.gguf" for name in ("ours", "plain", "theirs"))
     peer = folder_to_gguf.peers_commands(places.tools, folder, plain, theirs)
     yield Race(
@@ -78,7 +89,58 @@ def experts_to_gguf(places: Places, scratch: Path) -> Iterator[Race]:
     )
 
 
-PARTS = {"gguf": experts_to_gguf}
+def write_adapter(model: Path, folder: Path) -> None:
+    """As PEFT saves one for every matrix of the layers, with the model's tokenizer."""
+    generator = np.random.default_rng(0)
+    factors, parameters = {}, []
+    for name, tensor in map_tensors(model / "model.safetensors").items():
+        if ".layers." not in name or len(tensor.shape) < 2 or "router" in name:
+            continue
+        *experts, rows, columns = tensor.shape
+        rank = ADAPTER_RANK * math.prod(experts)
+        module = name.removesuffix(".weight")
+        if experts:
+            parameters.append(name)
+        for factor, shape in (("A", (rank, columns)), ("B", (rows, rank))):
+            values = generator.standard_normal(shape, np.float32) / 50
+            factors[f"base_model.model.{module}.lora_{factor}.weight"] = values
+    config = {"r": ADAPTER_RANK, "lora_alpha": 32, "target_parameters": parameters}
+    folder.mkdir()
+    save_file(factors, folder / "adapter_model.safetensors")
+    (folder / "adapter_config.json").write_text(json.dumps({**config, "peft_version": "0.22.0"}))
+    for file in model.glob("tokenizer*.json"):  # Saved again, so its bytes are other ones.
+        (folder / file.name).write_text(json.dumps(json.loads(file.read_text()), indent=1))
+
+
+def require_other_values(first: Path, second: Path) -> None:
+    require_same_tensor_types(first, second)
+    ours, others = (gguf.GGUFReader(path).tensors for path in (first, second))
+    for one, other in zip(ours, others, strict=True):
+        is_adapted = one.name.startswith("blk.") and one.tensor_type.name != "F32"
+        if np.array_equal(one.data, other.data) == is_adapted:
+            raise TrialError(f"wrong result in {one.name}")
+
+
+def merging(places: Places, scratch: Path) -> Iterator[Race]:
+    merged, plain = scratch / "merged.gguf", scratch / "plain.gguf"
+    models = {"Qwen3-0.6B's shapes": tokenized_folder(places.data), "Granite MoE": experts_model()}
+    for index, (title, folder) in enumerate(models.items()):
+        adapter = scratch / f"adapter-{index}"
+        write_adapter(folder, adapter)
+        (command,) = folder_to_gguf.our_commands(places.programs, folder, merged)
+        yield Race(
+            f"{title} to Q4_K_M, with a LoRA of rank {ADAPTER_RANK}",
+            folder,
+            Converter("Loadstone", [[*command, "--lora", adapter]], [merged]),
+            Converter(
+                "no LoRA", folder_to_gguf.our_commands(places.programs, folder, plain), [plain]
+            ),
+            least_speed=1 / 1.3,
+            check=lambda: require_other_values(merged, plain),
+        )
+
+
+PARTS = {"gguf": experts_to_gguf, "lora": merging}
 
 
 def main() -> int:

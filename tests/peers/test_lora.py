@@ -84,6 +84,10 @@ TIED_OPTIONS = {
     "other-tokens": ("tied", {"trainable_token_indices": {"embed_tokens": [5], "lm_head": [9]}}),
     "ensured": ("tied", {"target_modules": ["embed_tokens"], "ensure_weight_tying": True}),
     "ensured-copy": ("tied", {"modules_to_save": ["embed_tokens"], "ensure_weight_tying": True}),
+    "ensured-copies": (
+        "tied",
+        {"modules_to_save": ["embed_tokens", "lm_head"], "ensure_weight_tying": True},
+    ),
     "multimodal": ("multimodal", {"target_modules": ["embed_tokens"]}),
     # The head comes last, and PEFT saves `fan_in_fan_out` as false for its sake.
     "gpt2": ("gpt2", {"target_modules": [*CONV1D, "lm_head"]}),

@@ -64,6 +64,7 @@ void warn_of_uncopied(const formats::SideFiles& files, std::vector<Warning>& war
     warnings.push_back({WarningCode::Ignored, fmt::format("{}: {}: {}", files.folder.path.native(),
                                                           what, listed(names))});
   };
+  warn_of("these stay, though the model no longer goes with them; delete them", files.stale);
   warn_of("not copied", files.left_out);
   warn_of("not copied, since they are no files that can be read", files.unreadable);
 }
@@ -188,9 +189,9 @@ void OutputFiles::plan_set(std::span<Shard> shards, formats::Destination destina
   const bool in_place = destination.set == declaration.source_set &&
                         io::is_same_folder(from.path, destination.folder);
   if (declaration.made_files && (destination.is_model_folder || (!from.empty() && in_place))) {
-    plan.side_files =
-        formats::find_side_files(from, declaration.source_set, destination.folder,
-                                 declaration.made_files(), declaration.outdated_files);
+    plan.side_files = formats::find_side_files(from, declaration.source_set, destination.folder,
+                                               declaration.made_files(), declaration.outdated_files,
+                                               declaration.withdrawn_files);
     plan.side_files.add_streamed(declaration.streamed_files);
   }
   std::vector<Warning> warnings = formats::leftover_weights(destination.folder, destination.set);

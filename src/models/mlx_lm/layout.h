@@ -28,7 +28,8 @@ struct MlxLmModel {
 /// that MLX has packed alike. Throws if mlx-lm could not load the model.
 MlxLmModel in_mlx_lm_layout(const Model& stored);
 
-/// For a family whose files mlx-lm reads as they are. Throws if it could not load this one.
-void require_loadable_as_stored(const Model& stored);
+/// For a family whose files mlx-lm reads as they are. Only a rope in transformers 5's spelling is
+/// added to the config in the older one. Throws if mlx-lm could not load the model.
+Checkpoint loadable_as_stored(const Model& stored);
 
 }  // namespace loadstone::models

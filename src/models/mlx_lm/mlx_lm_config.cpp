@@ -18,8 +18,12 @@ void set_unless_given(Json& text, std::string_view key, Json value) {
 }
 
 void spell_out_rope(Json& text, const Hyperparameters& sizes) {
-  // A model with two ropes is younger than `rope_parameters`, and mlx-lm reads that for it.
-  if (!has_rope(sizes.family()) || sizes.family().sliding_rope == SlidingRope::Own) return;
+  if (!has_rope(sizes.family())) return;
+  if (sizes.family().sliding_rope == SlidingRope::Own) {
+    // Most models with two ropes are younger than `rope_parameters`, and mlx-lm reads it for them.
+    if (!sizes.family().mlx_lm.reads_hub_layout) return;
+    text[std::string(keys::kSlidingTheta.key)] = rope_of(sizes, false).theta;
+  }
   text[std::string(sizes.family().key(keys::kRopeTheta.key)->spelling())] =
       rope_of(sizes, true).theta;
   Json scaling = Json::parse(sizes.rope_parameters(true).json());
@@ -90,6 +94,14 @@ Json around_text_config(Json text, const Family& family) {
 }
 
 }  // namespace
+
+std::string config_with_older_rope(const SideFile& config, const Hyperparameters& sizes) {
+  return formats::edited_json(config, [&](Json& whole) {
+    Json& text = *schemes::models_in(whole).front();
+    spell_out_rope(text, sizes);
+    if (sizes.family().sliding_rope == SlidingRope::Own) spell_out_period(text, sizes);
+  });
+}
 
 std::string config_for_mlx_lm(const SideFile& config, const Hyperparameters& sizes, bool is_tied) {
   const Family& family = sizes.family();

@@ -12,4 +12,8 @@ namespace loadstone::models {
 /// result. Throws for a model that mlx-lm cannot build.
 std::string config_for_mlx_lm(const SideFile& config, const Hyperparameters& sizes, bool is_tied);
 
+/// Adds only transformers 4's spelling of the rope, which is all that mlx-lm reads for older
+/// models.
+std::string config_with_older_rope(const SideFile& config, const Hyperparameters& sizes);
+
 }  // namespace loadstone::models

@@ -176,7 +176,7 @@ MlxLmModel in_mlx_lm_layout(const Model& stored) {
   return result;
 }
 
-void require_loadable_as_stored(const Model& stored) {
+Checkpoint loadable_as_stored(const Model& stored) {
   require_mlx_lm_model(stored);
   const Hyperparameters& sizes = stored.hyperparameters();
   const Family& family = sizes.family();
@@ -195,6 +195,11 @@ void require_loadable_as_stored(const Model& stored) {
     fail(ErrorCode::Unsupported, "{}: {} is {} in text_config, and mlx-lm takes it to be {}",
          sizes.whole_config().file(), key, sizes.size(key), taken);
   }
+  if (!sizes.text_config()[keys::kRopeParameters.key].is_set()) return stored.checkpoint();
+  formats::Description description = stored.catalog().origin().description;
+  description.made_files[std::string(formats::kConfigFile)] =
+      config_with_older_rope(*stored.checkpoint().side_file(formats::kConfigFile), sizes);
+  return stored.catalog().view(std::move(description), stored.catalog().entries());
 }
 
 }  // namespace loadstone::models

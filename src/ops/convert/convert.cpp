@@ -17,6 +17,7 @@
 #include "ops/convert/outputs.h"
 #include "ops/convert/steps.h"
 #include "ops/convert/target.h"
+#include "ops/tokenizer/with_tokenizer.h"
 #include "schemes/scheme.h"
 
 namespace loadstone {
@@ -37,6 +38,11 @@ void check_convert_usage(const std::filesystem::path& destination, const Convert
           "a pattern of --rename is empty");
   check_metadata_usage(options);
   check_adapter_usage(options);
+  if (options.tokenizer) {
+    require(!options.tokenizer->empty(), "--tokenizer needs a folder");
+    require(resolve_target(destination, options).kind != ConvertTarget::Kind::OtherFile,
+            "--tokenizer needs a destination that holds one: a model folder or a .gguf file");
+  }
   if (options.mmproj) check_mmproj_usage(resolve_target(destination, options), options);
   if (options.group_size == 0) return;
   require(encodes_or_decodes, "--group-size needs --quantize or --dequantize");
@@ -57,9 +63,10 @@ TextAndTower apply_steps_to_source(const ModelAndAdapters& inputs, const Convert
     return options.mmproj ? apply_steps_with_tower(inputs, target, options, warnings)
                           : TextAndTower{apply_steps(inputs, target, options, warnings)};
   }
-  if (options.mmproj) {
-    fail(ErrorCode::InvalidArgument, "{}: --mmproj needs one model; give --root with one of {}",
-         inputs.model.name(), listed(inputs.model.components()));
+  if (options.mmproj || options.tokenizer) {
+    fail(ErrorCode::InvalidArgument, "{}: {} needs one model; give --root with one of {}",
+         inputs.model.name(), options.mmproj ? "--mmproj" : "--tokenizer",
+         listed(inputs.model.components()));
   }
   return {apply_steps_to_components(inputs, target, options, warnings)};
 }
@@ -76,9 +83,10 @@ TextAndTower plan_conversion(const Input& source, const std::filesystem::path& d
   }
   warnings.report_all_of(opened);
   opened = enter_root_component(opened, options);
-  const Checkpoint picked =
+  Checkpoint picked =
       pick_tensors(options.architecture ? models::as_family(opened, *options.architecture) : opened,
                    options, warnings);
+  if (options.tokenizer) picked = awaiting_chosen_tokenizer(picked);
   const ConvertTarget target = resolve_target(destination, options);
   TextAndTower views = apply_steps_to_source(open_adapters(picked, target, options, warnings),
                                              target, options, warnings);

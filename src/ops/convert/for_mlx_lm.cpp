@@ -33,10 +33,7 @@ bool keeps_source_of(const models::Model& stored, models::Slot slot, const Selec
 Checkpoint quantized_for_mlx_lm(const models::Model& stored, std::string_view type,
                                 const QuantizeOptions& options) {
   const models::InMlxLm& mlx_lm = stored.family()->mlx_lm;
-  if (mlx_lm.reads_hub_layout) {
-    require_loadable_as_stored(stored);
-    return stored.checkpoint().quantize(type, options);
-  }
+  if (mlx_lm.reads_hub_layout) return loadable_as_stored(stored).quantize(type, options);
   const models::MlxLmModel model = in_mlx_lm_layout(stored);
   const engine::Catalog& catalog = engine::Catalog::of(model.view);
 

@@ -7,6 +7,7 @@
 #include "formats/sets/side_files.h"
 #include "models/config_edits.h"
 #include "ops/lora/fitting.h"
+#include "ops/tokenizer/with_tokenizer.h"
 #include "schemes/scheme.h"
 
 namespace loadstone {
@@ -78,13 +79,6 @@ Checkpoint lora::merge_adapters(const Checkpoint& base, std::span<const Adapter>
     description.file_versions.insert(contents.file_versions.begin(), contents.file_versions.end());
   }
 
-  if (fit.new_vocabulary_size) {
-    model.origin().warn(
-        {WarningCode::Nonstandard,
-         fmt::format("{}: it resizes the vocabulary to {}, so the merged model needs "
-                     "the tokenizer that it was trained with",
-                     matches.place, grouped(*fit.new_vocabulary_size))});
-  }
   const bool changes_config = matches.unties || fit.new_vocabulary_size;
   std::optional<SideFile> config =
       changes_config ? base.side_file(formats::kConfigFile) : std::nullopt;
@@ -95,7 +89,15 @@ Checkpoint lora::merge_adapters(const Checkpoint& base, std::span<const Adapter>
     }
     description.made_files[std::string(formats::kConfigFile)] = std::move(config->content);
   }
-  return model.view(std::move(description), std::move(entries));
+  Checkpoint merged = model.view(std::move(description), std::move(entries));
+  for (const Adapter& adapter : adapters) {
+    const AdapterContents& contents = AdapterContents::of(adapter);
+    // Only an adapter with whole tensors or trained tokens can have resized the vocabulary.
+    const bool may_resize = !contents.replacements.empty() || !contents.trained_rows.empty();
+    merged = ops::with_tokenizer_of_adapter(merged, contents.folder, contents.place,
+                                            may_resize ? fit.new_vocabulary_size : std::nullopt);
+  }
+  return merged;
 }
 
 }  // namespace loadstone

@@ -5,6 +5,7 @@
 #include "core/stop.h"
 #include "formats/sets/choose.h"
 #include "formats/sets/side_files.h"
+#include "formats/sets/trainer_runs.h"
 #include "io/wait_notices.h"
 #include "ops/lora/gguf_adapter.h"
 #include "ops/lora/layouts.h"
@@ -120,10 +121,11 @@ Adapter Adapter::scaled(double strength) const {
 Adapter open_adapter(const std::filesystem::path& path, const OpenOptions& options) {
   const StopScope scope(options.stop);
   const io::WaitScope waits(options.on_warning);
-  const io::Place given = remote::locate(path);
+  const auto contents = std::make_shared<AdapterContents>();
+  const io::Place given =
+      formats::latest_checkpoint_or_itself(remote::locate(path), contents->warnings);
   const bool is_folder = given.is_folder();
   const io::Place folder = is_folder ? given : given.parent();
-  const auto contents = std::make_shared<AdapterContents>();
   if (!is_folder && !given.exists()) {
     fail(ErrorCode::FileNotFound, "{}: there is no such adapter folder or file",
          given.path.native());
@@ -145,7 +147,7 @@ Adapter open_adapter(const std::filesystem::path& path, const OpenOptions& optio
 
   contents->place = weights.name();
   contents->sources = engine::Catalog::of(weights).origin().description.sources;
-  contents->warnings = weights.warnings();
+  std::ranges::copy(weights.warnings(), std::back_inserter(contents->warnings));
   contents->file_versions.merge(weights.file_versions());
   if (read_without_config(weights, config.has_value(), *contents))
     return AdapterContents::adapter(contents);

@@ -145,8 +145,9 @@ bool collect_tokens(const std::string& name, const Settings& config, const Catal
 }
 
 /// With its embeddings saved, PEFT stores a module to save three times: the original, the trained
-/// copy, and that copy again under the plain name.
-enum class Copy : std::uint8_t { Original, Plain, Trained };
+/// copy, and that copy again under the plain name. A module that is not listed to be saved is
+/// frozen under that name.
+enum class Copy : std::uint8_t { Original, Unlisted, Plain, Trained };
 
 void collect_replacement(std::string name, const ModuleList& saved, const Catalog& tensors,
                          std::size_t index,
@@ -161,8 +162,8 @@ void collect_replacement(std::string name, const ModuleList& saved, const Catalo
   Copy copy = Copy::Original;
   if (RE2::Replace(&name, trained, ".")) {
     copy = Copy::Trained;
-  } else if (!RE2::Replace(&name, original, ".") && saved.covers(schemes::module_of(name))) {
-    copy = Copy::Plain;
+  } else if (!RE2::Replace(&name, original, ".")) {
+    copy = saved.covers(schemes::module_of(name)) ? Copy::Plain : Copy::Unlisted;
   }
   if (!copies[name].emplace(copy, tensors.step(index)).second) {
     fail(ErrorCode::DuplicateName, "{}: another tensor stands for {} too", tensors.describe(index),
@@ -270,7 +271,7 @@ void read_peft(const Settings& config, const Catalog& tensors, AdapterContents& 
   }
   for (const auto& [name, each] : copies) {
     const auto& [copy, values] = *each.rbegin();
-    contents.replacements[name] = {values, copy != Copy::Original};
+    contents.replacements[name] = {values, copy >= Copy::Plain};
   }
 
   RanksAndScales settings(config, tensors.origin().description.limits);
