@@ -24,7 +24,11 @@ pytestmark = [needs_llama_cpp, pytest.mark.filterwarnings("ignore::UserWarning")
 FIRST_ROWS = {model.family: name for name, model in reversed(MODELS.items())}
 ROWS = sorted({*FIRST_ROWS.values(), "gemma4-shared", "gemma4-experts"})
 LATENT_ATTENTION = ("q_proj", "q_a_proj", "q_b_proj", "kv_a_proj_with_mqa", "kv_b_proj")
-UNADAPTED = {"deep": LATENT_ATTENTION, "glm4": ("o_proj", "down_proj")}
+UNADAPTED = {
+    "deep": LATENT_ATTENTION,
+    "glm4": ("o_proj", "down_proj"),
+    "gemm": ("per_layer_model_projection",),
+}
 NOT_OF_THE_TEXT = ("vision_", "visual", "connector", "projector", "pooler")
 
 

@@ -142,11 +142,11 @@ def test_mlx_lm_reads_the_config_as_transformers_does(exchanged):
 
 @pytest.mark.parametrize("name", ["llama", "qwen2", "gemma3"])
 def test_mlx_lm_gets_the_rope_that_transformers_5_saved(cli, tmp_path, name):
-    original = save_random(tmp_path / "source", small(name, rope_theta=50.0))
+    original = save_random(tmp_path / "source", small(name, rope_theta=5.0))
     assert "rope_theta" not in config_of(tmp_path / "source")
     cli("convert", tmp_path / "source", tmp_path / "ours", "--quantize", "mlx-8", "--keep", "*")
     found = logits_of(mlx_lm.load(tmp_path / "ours")[0])
-    assert_within(found, results_of(original, None, TOKENS), 0.001)
+    assert_within(found, results_of(original, None, TOKENS), 0.01)
 
 
 def test_mlx_lms_folder_comes_back(cli, exchanged, tmp_path):

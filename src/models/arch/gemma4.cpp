@@ -266,6 +266,7 @@ Family gemma4_family() {
                     .period = 6,
                     .lists_layer_types = true,
                     .needs_window = true,
+                    .unadapted_roles = {"layer_inputs_proj"},
                     .write = write_gemma4,
                     .read = read_gemma4}};
 }

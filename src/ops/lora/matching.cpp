@@ -108,11 +108,14 @@ class Matcher {
     if (adapter_.keeps_ties && head.replacement == nullptr)
       head.replacement = embedding.replacement;
     if (adapter_.keeps_ties && head.updates.empty()) head.updates = embedding.updates;
+    // PEFT may save the one weight and its trained tokens under both names.
     const bool has_own_head = head.replacement != nullptr && head.replacement->is_own;
-    if (head.trained_rows.empty() && !has_own_head) head.trained_rows = embedding.trained_rows;
-    // With trained tokens, PEFT saves the one resized weight under both names.
-    if (!embedding.trained_rows.empty() && embedding.replacement != nullptr && !has_own_head)
-      head.replacement = nullptr;
+    if (!embedding.trained_rows.empty() && !has_own_head &&
+        (head.trained_rows.empty() ||
+         head.trained_rows[0]->indices == embedding.trained_rows[0]->indices)) {
+      head.trained_rows = embedding.trained_rows;
+      if (embedding.replacement != nullptr) head.replacement = nullptr;
+    }
     share(embedding, head);
     share(head, embedding);
   }
