@@ -111,10 +111,9 @@ bool FileBorrower::take_generation_config() {
 bool FileBorrower::take_tokenizer(bool even_if_same) {
   if (!offers(Kind::Tokens) && !offers(Kind::Settings)) return false;
   if (!even_if_same && has_same_bytes(Kind::Tokens) && has_same_bytes(Kind::Settings)) return false;
-  TokenizerChange change{
-      .old = unless_damaged([&] { return models::tokenizer::read_outline(files_before()); }),
-      .now = {},
-      .rows = rows_of_embedding(model_)};
+  TokenizerChange change;
+  change.old = unless_damaged([&] { return models::tokenizer::read_outline(files_before()); });
+  change.rows = rows_of_embedding(model_);
   const formats::Description untouched = description_;
   // Tokens that come with no config keep the model's, if each id that it names is still right.
   const bool keeps_settings =
