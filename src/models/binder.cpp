@@ -182,8 +182,9 @@ bool ModelBinder::lacks_head() const {
 
 Checkpoint ModelBinder::settle_stored_head(const Checkpoint& checkpoint,
                                            const LoadOptions& options) {
-  return without_copied_head(checkpoint, sizes_.family().tensors, model_.names(), *this, options,
-                             is_tied_);
+  return without_copied_head(
+      checkpoint, sizes_.family().tensors, model_.names(), [&](const Scope& root) { check(root); },
+      options, is_tied_);
 }
 
 ModelWeights ModelBinder::operator()(const Scope& root) const {
@@ -194,16 +195,32 @@ ModelWeights ModelBinder::operator()(const Scope& root) const {
   add_attention_facts(sizes_, weights.hyperparameters_);
   if (family.fits_config) weights.config_ = decoder_config(sizes_);
 
+  if (family.tensor(kHeadRole) != nullptr) {
+    weights.hyperparameters_[std::string(keys::kTied.key)] = is_tied_;
+    if (weights.config_) weights.config_->tie_word_embeddings = is_tied_;
+  }
+  weights.modules_.reserve(sizes_.slots().size());
+  weights.is_head_tied_ = bind_each(root, [&](Module module) {
+    weights.index_[{module.layer, module.expert, module.role}] = weights.modules_.size();
+    weights.modules_.push_back(std::move(module));
+  });
+  return weights;
+}
+
+void ModelBinder::check(const Scope& root) const {
+  bind_each(root, [](const Module& /*module*/) {});
+}
+
+bool ModelBinder::bind_each(const Scope& root, const std::function<void(Module)>& take) const {
+  const Family& family = sizes_.family();
   std::map<std::string_view, std::string> tied_modules;
+  bool shares_head = false;
   if (family.tensor(kHeadRole) != nullptr) {
     const auto [embedding, head] =
         embedding_and_head(root, family.tensors, model_.names(), is_tied_);
     tied_modules = {{kEmbeddingRole, embedding}, {kHeadRole, head}};
-    weights.is_head_tied_ = embedding == head;
-    weights.hyperparameters_[std::string(keys::kTied.key)] = is_tied_;
-    if (weights.config_) weights.config_->tie_word_embeddings = is_tied_;
+    shares_head = embedding == head;
   }
-
   for (const Slot& slot : sizes_.slots()) {
     const TensorRow& row = *slot.row;
     const auto tied = tied_modules.find(row.role);
@@ -211,12 +228,11 @@ ModelWeights ModelBinder::operator()(const Scope& root) const {
         tied != tied_modules.end() ? tied->second : model_.names().module(slot);
     if (row.is_optional ? (root / module).names().empty() : row.role == kHeadRole && lacks_head())
       continue;
-    weights.index_[{slot.layer, slot.expert, std::string(row.role)}] = weights.modules_.size();
-    weights.modules_.push_back(bound(root, module, slot, sizes_));
+    take(bound(root, module, slot, sizes_));
   }
   root.ignore(family.buffers);
   for (const Extras& each : extras()) root.ignore(each.globs);
-  return weights;
+  return shares_head;
 }
 
 }  // namespace loadstone::models

@@ -22,10 +22,15 @@ class ModelBinder {
 
   /// Meant for `Scope::bind` and `Scope::plan`. It passes over the family's buffers and extras.
   ModelWeights operator()(const Scope& root) const;
+  /// Asks for the same, and keeps nothing: a model may have 100,000 modules.
+  void check(const Scope& root) const;
   /// As `without_copied_head`, for this model or a part of it. Later binds follow what it finds.
   Checkpoint settle_stored_head(const Checkpoint& checkpoint, const LoadOptions& options);
 
  private:
+  /// Returns whether the head is bound from the embedding, or the reverse.
+  bool bind_each(const Scope& root, const std::function<void(Module)>& take) const;
+
   const Model& model_;
   Hyperparameters sizes_;
   bool is_tied_;

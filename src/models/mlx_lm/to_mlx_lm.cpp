@@ -164,7 +164,7 @@ MlxLmModel in_mlx_lm_layout(const Model& stored) {
                         fmt::format("{}: mlx-lm gets the text model, and not the {} tensors of {}",
                                     text.name(), grouped(before - text.size()), each.what)});
   }
-  binding::Planner::plan_untouched(text, {}, binder);
+  binding::Planner::plan_untouched(text, {}, [&](const Scope& root) { binder.check(root); });
   const Model settled(binder.settle_stored_head(text, options));
 
   const auto stores = [&](std::string_view role) {

@@ -27,9 +27,10 @@ Checkpoint without_extras(const Model& model, const std::vector<Extras>& all) {
   const auto warn = [&](const Warning& warning) { model.catalog().origin().warn(warning); };
   Checkpoint text = without_zero_biases(model, {.on_warning = warn});
   for (const Extras& extras : all) {
+    const Selector is_extra(extras.globs);
+    if (std::ranges::none_of(text.infos(), is_extra)) continue;
     const std::size_t before = text.size();
-    text = text.filter(!Selector(extras.globs));
-    if (text.size() == before) continue;
+    text = text.filter(!is_extra);
     const bool has_mmproj = extras.what == kVisionTower && model.family()->tower != nullptr;
     warn({WarningCode::Ignored,
           fmt::format("{}: GGUF gets the text model, and not the {} tensors of {}{}", text.name(),
@@ -136,7 +137,7 @@ Checkpoint to_gguf(const Checkpoint& model) {
                      kept || stored.hyperparameters().family().llama_cpp.has_draft_layers);
   const Hyperparameters& sizes = binder.hyperparameters();
   Checkpoint text = without_scales(without_extras(standard, binder.extras()));
-  binding::Planner::plan_untouched(text, {}, binder);
+  binding::Planner::plan_untouched(text, {}, [&](const Scope& root) { binder.check(root); });
 
   const auto warn = [&](const Warning& warning) { stored.catalog().origin().warn(warning); };
   gguf::WrittenConfig config = kept ? gguf::WrittenConfig{.metadata = *kept,
