@@ -44,7 +44,8 @@ class EncodedBlocks final : public DerivedStep {
     Scratch scratch(worker);
     in_pieces(*this, box, out, kCacheTileFloats, type().block_elements,
               [&](const Box& piece, std::byte* to) {
-                require_encoded(encode_(fetch(input(), piece, worker, scratch), to, volume(piece)));
+                require_encoded(
+                    encode_(fetch(input(), piece, worker, scratch), nullptr, to, volume(piece)));
               });
   }
 

@@ -82,7 +82,8 @@ void encode_q8_0(const Values& values, Writer& out) {
 }
 
 template <void (*encode)(const Values&, Writer&)>
-Encoded encode_each(const std::byte* in, std::byte* out, std::size_t count) {
+Encoded encode_each(const std::byte* in, const float* /*importance*/, std::byte* out,
+                    std::size_t count) {
   Writer writer{out};
   Values values{};
   for (std::size_t i = 0; i < count; i += values.size()) {

@@ -89,7 +89,8 @@ struct Destination {
 using BlockEncoder = Floats (*)(const Floats* values, Floats peak, const Destination& to);
 
 template <DType dtype, BlockEncoder encode>
-Encoded encode_blocks(const std::byte* in, std::byte* out, std::size_t count) {
+Encoded encode_blocks(const std::byte* in, const float* /*importance*/, std::byte* out,
+                      std::size_t count) {
   using Format = Block<dtype>;
   std::array<Floats, Format::kValues> values;
   bool fits = true;
