@@ -115,12 +115,13 @@ def compare_blocks(name: str, values: Floats, ours: ctypes.CDLL, ggml: ctypes.CD
     our_blocks, peers_blocks = map(address, blocks)
     source, tile = address(values), aligned(TILE, np.float32)
     kernel = ctypes.CFUNCTYPE(ctypes.c_uint8, c_void_p, c_void_p, c_size_t)
-    ours.block_encoder.restype = ours.block_decoder.restype = kernel
+    encoder = ctypes.CFUNCTYPE(ctypes.c_uint8, c_void_p, c_void_p, c_void_p, c_size_t)
+    ours.block_encoder.restype, ours.block_decoder.restype = encoder, kernel
 
     rows = c_int64(0), c_int64(values.size // ROW), c_int64(ROW)
     encode = race(
         values.size,
-        partial(ours.block_encoder(name.encode()), source, our_blocks, values.size),
+        partial(ours.block_encoder(name.encode()), source, None, our_blocks, values.size),
         partial(ggml.ggml_quantize_chunk, c_int(kind), source, peers_blocks, *rows, None),
     )
     decode = race(

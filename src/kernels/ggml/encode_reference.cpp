@@ -1,4 +1,4 @@
-// The blocks of 32 values, by ggml's rules. The reference for the blocks of 256 is their search
+// The blocks of 32 values, by ggml's rules. The reference for a search is that search
 // itself, with one lane.
 
 #include "kernels/unfused.h"
@@ -11,7 +11,7 @@
 #include "kernels/float_format.h"
 #include "kernels/ggml/blocks.h"
 #include "kernels/ggml/encode.h"
-#include "kernels/ggml/k_blocks-inl.h"
+#include "kernels/ggml/searches-inl.h"
 
 namespace loadstone::kernels::ggml {
 namespace {
@@ -67,12 +67,13 @@ void encode_centred(const Values& values, Writer& out) {
   put_codes(values, 0, scale, kZero, bits, out);
 }
 
-void encode_q5_1(const Values& values, Writer& out) {
+template <int bits>
+void encode_with_minimum(const Values& values, Writer& out) {
   const float low = std::ranges::min(values);
-  const float scale = (std::ranges::max(values) - low) / 31;
+  const float scale = (std::ranges::max(values) - low) / ((1 << bits) - 1);
   out.put_half(scale);
   out.put_half(low);
-  put_codes(values, low, scale, 0, 5, out);
+  put_codes(values, low, scale, 0, bits, out);
 }
 
 void encode_q8_0(const Values& values, Writer& out) {
@@ -81,30 +82,31 @@ void encode_q8_0(const Values& values, Writer& out) {
   for (const float value : values) out.put(code_at(std::round(value * inverse_of(scale))), 1);
 }
 
-template <void (*encode)(const Values&, Writer&)>
-Encoded encode_each(const std::byte* in, const float* /*importance*/, std::byte* out,
-                    std::size_t count) {
-  Writer writer{out};
-  Values values{};
-  for (std::size_t i = 0; i < count; i += values.size()) {
-    std::memcpy(values.data(), in + i * sizeof(float), sizeof values);
-    for (const float value : values) {
-      if (!std::isfinite(value)) return Encoded::NotFinite;
+template <DType dtype>
+struct ReferenceRule {
+  static Encoded encode(const std::byte* in, const float* /*importance*/, std::byte* out,
+                        std::size_t count) {
+    constexpr Codes kCodes = Block<dtype>::kCodes;
+    constexpr int kBits = kCodes.low_bits + kCodes.high_bits;
+    Writer writer{out};
+    Values values{};
+    for (std::size_t i = 0; i < count; i += values.size()) {
+      std::memcpy(values.data(), in + i * sizeof(float), sizeof values);
+      for (const float value : values) {
+        if (!std::isfinite(value)) return Encoded::NotFinite;
+      }
+      (kBits == 8          ? encode_q8_0
+       : kCodes.has_offset ? encode_with_minimum<kBits>
+                           : encode_centred<kBits>)(values, writer);
     }
-    encode(values, writer);
+    return writer.overflowed ? Encoded::TooLarge : Encoded::Done;
   }
-  return writer.overflowed ? Encoded::TooLarge : Encoded::Done;
-}
+};
 
 }  // namespace
 
 Encoder find_reference_encoder(DType dtype) {
-  using enum DType;
-  if (dtype == Q4_0) return encode_each<encode_centred<4>>;
-  if (dtype == Q5_0) return encode_each<encode_centred<5>>;
-  if (dtype == Q5_1) return encode_each<encode_q5_1>;
-  if (dtype == Q8_0) return encode_each<encode_q8_0>;
-  return HWY_NAMESPACE::find_k_encoder(dtype);
+  return HWY_NAMESPACE::find_among_encoders<ReferenceRule>(dtype);
 }
 
 }  // namespace loadstone::kernels::ggml

@@ -8,7 +8,7 @@
 #include <hwy/foreach_target.h>  // Includes this file once for each target; it must come first.
 #include <hwy/highway.h>
 
-#include "kernels/ggml/k_blocks-inl.h"
+#include "kernels/ggml/searches-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace loadstone::kernels::ggml::HWY_NAMESPACE {
@@ -52,24 +52,12 @@ HWY_INLINE void put_codes(const Floats* values, Floats base, Floats scale, std::
                                          hn::IfThenElseZero(usable, floats(zero + 0.5F))};
   Quads quads;
   to_quads(rule, values, kValues, quads.data());
-  if constexpr (bits == 5) {
-    Words fifth_bits = words(0);
-    for (const Words quad : quads) {
-      Words four = high_bits_of(quad);
-      four = four | hn::ShiftRight<7>(four);
-      four = four | hn::ShiftRight<14>(four);
-      fifth_bits = hn::ShiftRight<4>(fifth_bits) | hn::ShiftLeft<28>(four);
-    }
-    to.put(at, &fifth_bits, 1);
-    at += 4;
-  }
-  const std::array nibbles{nibbles_of(quads[0], quads[4]), nibbles_of(quads[1], quads[5]),
-                           nibbles_of(quads[2], quads[6]), nibbles_of(quads[3], quads[7])};
-  to.put(at, nibbles.data(), nibbles.size());
+  put_32_codes<bits>(quads.data(), at, to);
 }
 
 template <int bits>
-HWY_INLINE Floats encode_centred(const Floats* values, Floats peak, const Destination& to) {
+HWY_INLINE Floats encode_centred(const Blocks& blocks, const Destination& to) {
+  const auto& [values, importance, peak] = blocks;
   constexpr int kZero = 1 << (bits - 1);
   Floats extreme = peak;  // The first of that magnitude, or +0.
 #pragma GCC unroll 4
@@ -82,20 +70,23 @@ HWY_INLINE Floats encode_centred(const Floats* values, Floats peak, const Destin
   return hn::Abs(scale);
 }
 
-HWY_INLINE Floats encode_q5_1(const Floats* values, Floats, const Destination& to) {
+template <int bits>
+HWY_INLINE Floats encode_with_minimum(const Blocks& blocks, const Destination& to) {
+  const Floats* values = blocks.values;
   Floats low = values[0], high = values[0];
   for (std::size_t i = 1; i < kValues; ++i) {
     low = hn::IfThenElse(values[i] < low, values[i], low);  // Of two zeros, the first is stored.
     high = hn::Max(high, values[i]);
   }
-  const Floats scale = hn::Abs(high - low) / floats(31);
+  const Floats scale = hn::Abs(high - low) / floats((1 << bits) - 1);
   const Words head = half_bits(scale) | hn::ShiftLeft<16>(half_bits(low));
   to.put(0, &head, 1);
-  put_codes<5, 0>(values, low, scale, 4, to);
+  put_codes<bits, 0>(values, low, scale, 4, to);
   return hn::Max(scale, hn::Abs(low));
 }
 
-HWY_INLINE Floats encode_q8_0(const Floats* values, Floats peak, const Destination& to) {
+HWY_INLINE Floats encode_q8_0(const Blocks& blocks, const Destination& to) {
+  const auto& [values, importance, peak] = blocks;
   const Floats scale = peak / floats(127);
   const Floats inverse = floats(1) / scale;
   Quads quads;
@@ -107,14 +98,23 @@ HWY_INLINE Floats encode_q8_0(const Floats* values, Floats peak, const Destinati
   return scale;
 }
 
-Encoder find_vector_encoder(DType dtype) {
-  using enum DType;
-  if (dtype == Q4_0) return encode_blocks<Q4_0, encode_centred<4>>;
-  if (dtype == Q5_0) return encode_blocks<Q5_0, encode_centred<5>>;
-  if (dtype == Q5_1) return encode_blocks<Q5_1, encode_q5_1>;
-  if (dtype == Q8_0) return encode_blocks<Q8_0, encode_q8_0>;
-  return find_k_encoder(dtype);
-}
+template <DType dtype>
+struct PlainRule {
+  static Encoded encode(const std::byte* in, const float* /*importance*/, std::byte* out,
+                        std::size_t count) {
+    constexpr Codes kCodes = Block<dtype>::kCodes;
+    constexpr int kBits = kCodes.low_bits + kCodes.high_bits;
+    if constexpr (kBits == 8) {
+      return encode_blocks<dtype, kValues, encode_q8_0>(in, nullptr, out, count);
+    } else if constexpr (kCodes.has_offset) {
+      return encode_blocks<dtype, kValues, encode_with_minimum<kBits>>(in, nullptr, out, count);
+    } else {
+      return encode_blocks<dtype, kValues, encode_centred<kBits>>(in, nullptr, out, count);
+    }
+  }
+};
+
+Encoder find_vector_encoder(DType dtype) { return find_among_encoders<PlainRule>(dtype); }
 
 #else
 

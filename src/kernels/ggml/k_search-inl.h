@@ -1,4 +1,4 @@
-// The search for the scales of Q4_K, Q5_K and Q6_K, with one block in each lane.
+// The search for the scales of Q2_K, Q4_K, Q5_K and Q6_K, with one block in each lane.
 //
 // A block has F16 units, and each of its parts has a scale (and a minimum) that is a small integer
 // times the unit. ggml fits real scales and rounds them afterwards, which loses much of the fit.
@@ -14,20 +14,10 @@
 #define LOADSTONE_GGML_K_SEARCH_INL_H
 #endif
 
-#include "kernels/ggml/packing-inl.h"
+#include "kernels/ggml/fitting-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace loadstone::kernels::ggml::HWY_NAMESPACE {
-
-/// Keeps sums of weights, and divisors, above zero. It is far below what a block can hold.
-inline constexpr float kNegligible = 1e-18F;
-
-/// The nearest F16 to `wanted` that is at least about `needed`. Among subnormals the nearest alone
-/// can be far too small. One that overflows is at least `kHalfOverflow`, and never NaN.
-HWY_INLINE Floats unit_near(Floats wanted, Floats needed) {
-  const Floats unit = nearest_half(hn::Min(wanted, floats(kHalfOverflow)));
-  return unit + hn::IfThenElseZero(unit < needed, floats(kSmallestHalf));
-}
 
 /// The least integer that is not clearly below the value.
 HWY_INLINE Floats covering(Floats values) { return nearest(values + floats(0.45F)); }
@@ -61,52 +51,6 @@ HWY_INLINE Floats mean_square(const Floats* values) {
   for (std::size_t i = 0; i < count; ++i) sum = sum + values[i] * values[i];
   return sum * floats(1.0F / count);
 }
-
-/// What the parts of a block share. Q6_K has no minimum.
-struct Units {
-  Floats scale;
-  Floats minimum;
-};
-
-/// Least squares for `value = units.scale * multiple - units.minimum * minimum`.
-class UnitFit {
- public:
-  HWY_INLINE explicit UnitFit(const Units& units) : units_(units) {}
-
-  HWY_INLINE void add(Floats value, Floats weight, Floats multiple, Floats minimum) {
-    const Floats miss = value - (units_.scale * multiple - units_.minimum * minimum);
-    const Floats a = weight * multiple, b = weight * minimum;
-    aa_ = aa_ + a * multiple;
-    ab_ = ab_ + a * minimum;
-    bb_ = bb_ + b * minimum;
-    a_miss_ = a_miss_ + a * miss;
-    b_miss_ = b_miss_ + b * miss;
-  }
-
-  /// The fit as F16, or the old units where those are no worse.
-  HWY_INLINE Units units() const {
-    // In a constant block either unit can stand in for the other. The damping keeps both.
-    const Floats ratio = ab_ / bb_, free = aa_ * floats(1.0001F) - ratio * ab_;
-    const Floats scale = moved(units_.scale, (a_miss_ - ratio * b_miss_) / free);
-    const Floats a = scale - units_.scale;
-    const Floats minimum = moved(units_.minimum, (a * ab_ - b_miss_) / bb_);
-    const Floats b = units_.minimum - minimum;
-    const Floats gain = a * a_miss_ + b * b_miss_ - a * b * ab_;
-    const auto wins = gain + gain > a * a * aa_ + b * b * bb_;
-    return {hn::IfThenElse(wins, scale, units_.scale),
-            hn::IfThenElse(wins, minimum, units_.minimum)};
-  }
-
- private:
-  static HWY_INLINE Floats moved(Floats unit, Floats by) {
-    return nearest_half(clamp(unit + by, kSmallestHalf, kLargestHalf));
-  }
-
-  Units units_;
-  // Weighted sums of products, where `a` is the multiple and `b` the minimum.
-  Floats aa_ = floats(kNegligible), ab_ = floats(0), bb_ = floats(kNegligible);
-  Floats a_miss_ = floats(0), b_miss_ = floats(0);
-};
 
 /// 16 values of Q6_K: `value = unit * scale * code`, with codes from -32 to 31.
 class SignedPart {
@@ -185,11 +129,11 @@ struct Range {
   Floats high;
 };
 
-/// 32 values of Q4_K or Q5_K: `value = units.scale * scale * code - units.minimum * minimum`.
+/// A part of Q2_K, Q4_K or Q5_K: `value = units.scale * scale * code - units.minimum * minimum`.
+/// The scale and the minimum are at most `kMost`.
+template <std::size_t kValues, int kMost>
 class OffsetPart {
  public:
-  static constexpr std::size_t kValues = 32;
-
   static HWY_INLINE Range range_of(const Floats* values) {
     Range range{floats(0), values[0]};
     for (std::size_t i = 0; i < kValues; ++i) {
@@ -207,19 +151,23 @@ class OffsetPart {
   /// For parts that are at most `widest` wide, and reach at most `deepest` below zero. Those too
   /// have some larger integers left to try.
   static HWY_INLINE Units units_for(Floats widest, Floats deepest, float top) {
-    const Floats scale = widest * floats(1 / (61 * top)), minimum = deepest * floats(1.0F / 61);
+    // A grid of four codes is best somewhat narrower than the values.
+    const float share = kMost == 63 ? 61 : TUNE(1, 15);
+    const Floats scale = widest * floats(1 / (share * top)),
+                 minimum = deepest * floats(1.0F / share);
     return {hn::Max(unit_near(scale, scale * floats(0.96F)), floats(kSmallestHalf)),
             hn::Max(unit_near(minimum, minimum * floats(0.96F)), floats(kSmallestHalf))};
   }
 
-  /// Searches.
-  HWY_INLINE OffsetPart(const Floats* values, const Range& range, const Units& units, float top)
+  /// Searches. The weights may be null.
+  HWY_INLINE OffsetPart(const Floats* values, const Floats* weights, const Range& range,
+                        const Units& units, float top)
       : values_(values), units_(units), top_(top), per_minimum_(floats(1) / units.minimum) {
     const Floats floor =
         hn::Sqrt(mean_square<kValues>(values)) * floats(1.5F) + floats(kNegligible);
     Floats total = floats(0);
     for (std::size_t i = 0; i < kValues; ++i) {
-      weights_[i] = hn::Abs(values[i]) + floor;
+      weights_[i] = weights ? weights[i] : hn::Abs(values[i]) + floor;
       total = total + weights_[i];
     }
     total_weight_ = total;
@@ -232,8 +180,9 @@ class OffsetPart {
     // Then grids about as wide as the range, each shifted by parts of a step from its middle.
     const Floats tight = nearest((range.high - range.low) * per_scale);
     const Floats middle = (range.high + range.low) * floats(0.5F);
-    for (const float more : {-3.0F, -1.0F, 1.0F, 3.0F}) {
-      const Floats scale = clamp(tight + floats(more), 1, 63);
+    for (const float more :
+         kMost == 63 ? std::array<float, 4>{-3, -1, 1, 3} : std::array<float, 4>{-3, -2, -1, 0}) {
+      const Floats scale = clamp(tight + floats(more), 1, kMost);
       const auto shifted = [&](float shift) HWY_ATTR {
         return nearest((scale * units.scale * floats(top / 2 + shift) - middle) * per_minimum_);
       };
@@ -247,9 +196,9 @@ class OffsetPart {
     attempt<1>(won - floats(1), {minimum - deeper});
   }
 
-  /// From 1 to 63.
+  /// From 1.
   HWY_INLINE Floats scale() const { return scale_; }
-  /// From 0 to 63.
+  /// From 0.
   HWY_INLINE Floats minimum() const { return minimum_; }
 
   HWY_INLINE void add_to(UnitFit& fit) const {
@@ -264,11 +213,11 @@ class OffsetPart {
   /// them best. Grids of one scale share part of the work, and hide each other's latencies.
   template <std::size_t count>
   HWY_NOINLINE void attempt(Floats scale, const std::array<Floats, count>& wanted_minimums) {
-    scale = clamp(scale, 1, 63);
+    scale = clamp(scale, 1, kMost);
     std::array<Floats, count> minimums, origins, misses, squares;
     const Floats step = units_.scale * scale, inverse_step = floats(1) / step;
     for (std::size_t k = 0; k < count; ++k) {
-      minimums[k] = clamp(wanted_minimums[k], 0, 63);
+      minimums[k] = clamp(wanted_minimums[k], 0, kMost);
       origins[k] = grid(units_, top_, scale, minimums[k]).origin;
       misses[k] = squares[k] = floats(0);
     }
@@ -285,7 +234,7 @@ class OffsetPart {
 #pragma GCC unroll 4
     for (std::size_t k = 0; k < count; ++k) {
       const Floats better =
-          clamp(nearest(minimums[k] - misses[k] / total_weight_ * step * per_minimum_), 0, 63);
+          clamp(nearest(minimums[k] - misses[k] / total_weight_ * step * per_minimum_), 0, kMost);
       const Floats moved = (better - minimums[k]) * units_.minimum * inverse_step;
       const Floats error =
           (squares[k] + moved * (misses[k] + misses[k] + moved * total_weight_)) * step * step;

@@ -9,6 +9,9 @@
 #endif
 
 #include <algorithm>
+#ifndef TUNE
+#define TUNE(i, v) (v)
+#endif
 
 #include "kernels/columns-inl.h"
 #include "kernels/encoded.h"
@@ -71,6 +74,14 @@ HWY_INLINE Words nibbles_of(Words first, Words second) {
 /// What is above the low four bits of each code.
 HWY_INLINE Words high_bits_of(Words quad) { return hn::ShiftRight<4>(quad) & words(0x0F0F0F0F); }
 
+/// `count` bits of each code, from bit `first` on.
+HWY_INLINE Words bits_of(Words quad, int first, int count) {
+  return hn::ShiftRightSame(quad, first) & words(0x01010101U * ((1U << count) - 1));
+}
+
+/// A whole number from 0, as such.
+HWY_INLINE Words whole_number(Floats values) { return low_byte(values) & words(0x7FFFFF); }
+
 /// Where the blocks of the first `rows` lanes go.
 struct Destination {
   std::byte* blocks;
@@ -85,23 +96,65 @@ struct Destination {
   }
 };
 
-/// Takes finite values and their largest magnitude. Returns the largest magnitude stored as F16.
-using BlockEncoder = Floats (*)(const Floats* values, Floats peak, const Destination& to);
+/// Writes the 32 codes of eight quads: any fifth bits, then the nibbles.
+template <int bits>
+HWY_INLINE void put_32_codes(const Words* quads, std::size_t at, const Destination& to) {
+  if constexpr (bits == 5) {
+    Words fifth_bits = words(0);
+    for (std::size_t i = 0; i < 8; ++i) {
+      Words four = high_bits_of(quads[i]);
+      four = four | hn::ShiftRight<7>(four);
+      four = four | hn::ShiftRight<14>(four);
+      fifth_bits = hn::ShiftRight<4>(fifth_bits) | hn::ShiftLeft<28>(four);
+    }
+    to.put(at, &fifth_bits, 1);
+    at += 4;
+  }
+  const std::array nibbles{nibbles_of(quads[0], quads[4]), nibbles_of(quads[1], quads[5]),
+                           nibbles_of(quads[2], quads[6]), nibbles_of(quads[3], quads[7])};
+  to.put(at, nibbles.data(), nibbles.size());
+}
 
-template <DType dtype, BlockEncoder encode>
-Encoded encode_blocks(const std::byte* in, const float* /*importance*/, std::byte* out,
+/// One block in each lane. The values are finite.
+struct Blocks {
+  const Floats* values;
+  const Floats* importance;  ///< Null, or above 0 and at most about 1.
+  Floats peak;               ///< The largest magnitude.
+};
+
+/// Returns the largest magnitude that it stores as F16.
+using BlockEncoder = Floats (*)(const Blocks& blocks, const Destination& to);
+
+/// Makes each block's largest importance 1. No value gets none, since other texts than those that
+/// were measured may need it.
+HWY_NOINLINE inline void load_importance(const float* importance, std::size_t width,
+                                         std::size_t rows, Floats* columns) {
+  const Floats most =
+      load_columns(reinterpret_cast<const std::byte*>(importance), width, rows, columns);
+  const Floats inverse = floats(1) / hn::Max(most, floats(1e-30F));
+  for (std::size_t i = 0; i < width; ++i)
+    columns[i] = columns[i] * inverse + floats(TUNE(0, 1e-6F));
+}
+
+template <DType dtype, std::size_t kValues, BlockEncoder encode>
+Encoded encode_blocks(const std::byte* in, const float* importance, std::byte* out,
                       std::size_t count) {
-  using Format = Block<dtype>;
-  std::array<Floats, Format::kValues> values;
+  const std::size_t block_bytes = dtype_info(dtype).block_bytes;
+  std::array<Floats, kValues> values, weights;
   bool fits = true;
-  for (std::size_t left = count / Format::kValues; left != 0;) {
+  for (std::size_t left = count / kValues; left != 0;) {
     const std::size_t rows = std::min(left, kLanes);
-    const Floats peak = load_columns(in, Format::kValues, rows, values.data());
+    const Floats peak = load_columns(in, kValues, rows, values.data());
     if (!hn::AllTrue(FloatsTag(), hn::IsFinite(peak))) return Encoded::NotFinite;
-    const Floats largest = encode(values.data(), peak, {out, Format::kBytes, rows});
+    if (importance != nullptr) {
+      load_importance(importance, kValues, rows, weights.data());
+      importance += rows * kValues;
+    }
+    const Floats largest = encode({values.data(), importance ? weights.data() : nullptr, peak},
+                                  {out, block_bytes, rows});
     fits &= hn::AllTrue(FloatsTag(), largest < floats(kHalfOverflow));
-    in += rows * Format::kValues * sizeof(float);
-    out += rows * Format::kBytes;
+    in += rows * kValues * sizeof(float);
+    out += rows * block_bytes;
     left -= rows;
   }
   return fits ? Encoded::Done : Encoded::TooLarge;
