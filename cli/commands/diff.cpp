@@ -6,7 +6,6 @@
 
 #include "commands/commands.h"
 #include "loadstone/text.h"
-#include "loadstone/values.h"
 #include "terminal/console.h"
 #include "terminal/progress_bar.h"
 #include "terminal/table.h"
@@ -31,11 +30,6 @@ std::string dtype_and_shape(const TensorInfo& info) {
 std::string values_text(const TensorDiff& row) {
   if (row.different == 0) return "equal values";
   const std::string first = to_string(row.first_index);
-  if (!is_decoded(row.a->dtype)) {
-    const std::uint64_t block = dtype_info(row.a->dtype).block_elements;
-    return fmt::format("the bytes of {} of {}, first at {}", grouped(row.different / block),
-                       counted(row.compared / block, "block"), first);
-  }
   return fmt::format("{} of {}, first at {}; max abs {:.3g}, max rel {:.3g}",
                      grouped(row.different), counted(row.compared, "value"), first,
                      row.max_absolute, row.max_relative);
@@ -49,11 +43,9 @@ std::string difference_text(const TensorDiff& row) {
       return "only in B: " + dtype_and_shape(*row.b);
     case DiffOutcome::ShapesDiffer:
       return fmt::format("shape {} vs {}", to_string(row.a->shape), to_string(row.b->shape));
-    case DiffOutcome::DTypesDiffer: {
-      const bool has_values = is_decoded(row.a->dtype) && is_decoded(row.b->dtype);
-      return fmt::format("dtype {} vs {}{}", row.a->dtype_name(), row.b->dtype_name(),
-                         has_values ? "; " + values_text(row) : "");
-    }
+    case DiffOutcome::DTypesDiffer:
+      return fmt::format("dtype {} vs {}; {}", row.a->dtype_name(), row.b->dtype_name(),
+                         values_text(row));
     default:
       return values_text(row);
   }

@@ -11,7 +11,7 @@
 namespace loadstone::cli {
 
 /// What `--hash` and `--stats` found. If its flag is given, a list has an item for each tensor. The
-/// item is empty for an unknown dtype, and among the statistics also for one that is not decoded.
+/// item is empty for an unknown dtype.
 struct Findings {
   std::vector<std::optional<std::string>> sha256;
   std::vector<std::optional<Statistics>> statistics;

@@ -120,10 +120,6 @@ class ArrayPrinter {
 int run(const Print& command) {
   const Checkpoint checkpoint = open_source(command.source, command.open);
   const TensorInfo& info = checkpoint.info(command.name);
-  if (!is_decoded(info.dtype)) {
-    fail(ErrorCode::Unsupported, "cannot print tensor \"{}\": this version does not decode {}",
-         info.name, info.dtype_name());
-  }
   const std::vector<Positions> picked = parse_subscript(command.slice, info.shape);
 
   Shape shape;

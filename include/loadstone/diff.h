@@ -50,10 +50,8 @@ struct TensorDiff {
   /// same, both point to one object.
   std::shared_ptr<const TensorInfo> a{};
   std::shared_ptr<const TensorInfo> b{};
-  std::uint64_t compared = 0;  ///< How many pairs of values were compared.
-  /// How many of those are beyond the tolerance. In a dtype that is not decoded, every value of a
-  /// block counts if any of the block's bytes differs, and the two errors below stay 0.
-  std::uint64_t different = 0;
+  std::uint64_t compared = 0;   ///< How many pairs of values were compared.
+  std::uint64_t different = 0;  ///< How many of those are beyond the tolerance.
   Shape first_index{};  ///< Of the first different value in row-major order, if there is one.
   /// The greatest `|a - b|`, and the greatest `|a - b| / |b|`, within the tolerance or not. A NaN
   /// or an Inf that the other side does not match makes both infinite.

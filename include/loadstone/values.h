@@ -19,7 +19,7 @@
 
 namespace loadstone {
 
-/// False for those of ggml's block dtypes that this version can copy, but not turn into numbers.
+/// False for a block dtype that can be copied, but not turned into numbers. This version has none.
 LOADSTONE_API bool is_decoded(DType dtype);
 
 /// Calls `visitor` once, with a span of a contiguous tensor's values in a type that holds each of
@@ -65,7 +65,7 @@ struct StatisticsOptions {
 };
 
 /// Reads the tensors in bounded memory, and gives an item for each of `checkpoint.infos()`. A
-/// tensor whose dtype is unknown or not decoded has an empty item, and causes a warning.
+/// tensor whose dtype is unknown has an empty item, and causes a warning.
 LOADSTONE_API std::vector<std::optional<Statistics>> statistics(
     const Checkpoint& checkpoint, const StatisticsOptions& options = {});
 

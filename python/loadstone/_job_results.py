@@ -80,7 +80,7 @@ class TensorDiff:
     compared: int
     """How many pairs of values were compared."""
     different: int
-    """How many of those are beyond the tolerance. Blocks that are not decoded count whole."""
+    """How many of those are beyond the tolerance."""
     first_index: tuple[int, ...] | None
     """Of the first different value in row-major order, if there is one."""
     max_absolute: float

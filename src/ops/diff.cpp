@@ -10,10 +10,8 @@
 #include "core/messages.h"
 #include "core/stop.h"
 #include "io/wait_notices.h"
-#include "loadstone/values.h"
 #include "ops/job_warnings.h"
 #include "ops/values/comparison.h"
-#include "ops/values/decoding.h"
 #include "ops/values/piece_reader.h"
 
 namespace loadstone {
@@ -64,7 +62,7 @@ Shape index_at_position(std::uint64_t position, const Shape& shape) {
 }
 
 /// Gives the outcome that the headers decide, or `Equal` if the values must be read.
-TensorDiff compare_headers(const TensorInfo& a, const TensorInfo& b, const DiffOptions& options) {
+TensorDiff compare_headers(const TensorInfo& a, const TensorInfo& b) {
   using enum DiffOutcome;
   if (a.shape != b.shape) return {.outcome = ShapesDiffer};
   if (a.dtype == DType::Unknown || b.dtype == DType::Unknown) {
@@ -72,27 +70,19 @@ TensorDiff compare_headers(const TensorInfo& a, const TensorInfo& b, const DiffO
     return {.outcome = NotCompared,
             .reason = fmt::format("the dtype {} is unknown", unknown.dtype_name())};
   }
-  if (a.dtype == b.dtype || (is_decoded(a.dtype) && is_decoded(b.dtype))) return {.outcome = Equal};
-  if (!has_tolerance(options)) return {.outcome = DTypesDiffer};
-  return {.outcome = NotCompared,
-          .reason = not_decoded_text(is_decoded(a.dtype) ? b.dtype : a.dtype)};
+  return {.outcome = Equal};
 }
 
 /// Reads the next tensor of both readers, which `a` and `b` describe, and completes its row.
 void compare_values(const TensorInfo& a, PieceReader& reader_a, const TensorInfo& b,
                     PieceReader& reader_b, const DiffOptions& options, TensorDiff& row) {
   const Tolerance tolerance{options.atol.value_or(0), options.rtol.value_or(0)};
-  const bool decoded = is_decoded(a.dtype);
   Comparison found;
   while (true) {
     const std::optional<Tensor> piece_a = reader_a.next(a);
     const std::optional<Tensor> piece_b = reader_b.next(b);
     if (!piece_a || !piece_b) break;
-    if (decoded) {
-      found.add(*piece_a, *piece_b, tolerance);
-    } else {
-      found.add_blocks(*piece_a, *piece_b);
-    }
+    found.add(*piece_a, *piece_b, tolerance);
   }
   row.compared = found.compared;
   row.different = found.different;
@@ -100,10 +90,7 @@ void compare_values(const TensorInfo& a, PieceReader& reader_a, const TensorInfo
   row.max_absolute = found.max_absolute;
   row.max_relative = found.max_relative;
 
-  if (has_tolerance(options) && !decoded && found.different > 0) {
-    row.outcome = DiffOutcome::NotCompared;
-    row.reason = "its bytes differ, and " + not_decoded_text(a.dtype);
-  } else if (!has_tolerance(options) && a.dtype != b.dtype) {
+  if (!has_tolerance(options) && a.dtype != b.dtype) {
     row.outcome = DiffOutcome::DTypesDiffer;
   } else if (found.different > 0) {
     row.outcome = DiffOutcome::ValuesDiffer;
@@ -124,7 +111,7 @@ std::vector<TensorDiff> compare_tensors(const Checkpoint& a, const Checkpoint& b
       continue;
     }
     const TensorInfo& other = b.info(info.name);
-    TensorDiff& row = rows.emplace_back(compare_headers(info, other, options));
+    TensorDiff& row = rows.emplace_back(compare_headers(info, other));
     if (!are_described_alike(info, other)) row.b = without_location(other);
     if (row.outcome == DiffOutcome::Equal) to_read.push_back(info.name);
   }

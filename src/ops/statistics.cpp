@@ -3,7 +3,6 @@
 #include "io/wait_notices.h"
 #include "loadstone/values.h"
 #include "ops/job_warnings.h"
-#include "ops/values/decoding.h"
 #include "ops/values/piece_reader.h"
 #include "ops/values/running_statistics.h"
 
@@ -11,9 +10,7 @@ namespace loadstone {
 
 std::vector<std::optional<Statistics>> statistics(const Checkpoint& checkpoint,
                                                   const StatisticsOptions& options) {
-  const auto is_read = [&](const TensorInfo& info) {
-    return info.dtype != DType::Unknown && (options.on_chunk || is_decoded(info.dtype));
-  };
+  const auto is_read = [](const TensorInfo& info) { return info.dtype != DType::Unknown; };
   const io::WaitScope waits(options.on_warning);
   ops::JobWarnings warnings(options.on_warning);
   ops::PieceReader reader(checkpoint, ops::names_where(checkpoint, is_read),
@@ -21,20 +18,14 @@ std::vector<std::optional<Statistics>> statistics(const Checkpoint& checkpoint,
   std::vector<std::optional<Statistics>> all;
   all.reserve(checkpoint.size());
   for (const TensorInfo& info : checkpoint.infos()) {
-    std::optional<ops::RunningStatistics> running;
-    if (info.dtype == DType::Unknown) {
+    if (!is_read(info)) {
       warnings.warn("tensors of the unknown dtype {} are not read", info.dtype_name());
-    } else if (!is_decoded(info.dtype)) {
-      warnings.warn("{}, so it has no statistics", ops::not_decoded_text(info.dtype));
-    } else {
-      running.emplace();
+      all.emplace_back();
+      continue;
     }
-    if (is_read(info)) {
-      while (const std::optional<Tensor> piece = reader.next(info)) {
-        if (running) running->add(*piece);
-      }
-    }
-    all.push_back(running ? std::optional(running->result()) : std::nullopt);
+    ops::RunningStatistics running;
+    while (const std::optional<Tensor> piece = reader.next(info)) running.add(*piece);
+    all.emplace_back(running.result());
   }
   reader.finish();
   return all;

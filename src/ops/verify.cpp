@@ -10,9 +10,7 @@
 #include "engine/components.h"
 #include "io/wait_notices.h"
 #include "loadstone/model_config.h"
-#include "loadstone/values.h"
 #include "ops/job_warnings.h"
-#include "ops/values/decoding.h"
 #include "ops/values/piece_reader.h"
 #include "ops/values/running_statistics.h"
 
@@ -36,21 +34,16 @@ std::uint64_t count_bad_booleans(const Tensor& piece) {
                                [](std::byte value) { return value > std::byte{1}; });
 }
 
-void verify_tensor(const TensorInfo& info, PieceReader& reader, JobWarnings& warnings,
-                   VerifyResult& result) {
+void verify_tensor(const TensorInfo& info, PieceReader& reader, VerifyResult& result) {
   if (info.dtype == DType::Unknown) {
     result.problems.push_back(
         fmt::format("tensor \"{}\" has the unknown dtype {}", info.name, info.dtype_name()));
     return;
   }
-  const bool decoded = is_decoded(info.dtype);
-  if (!decoded) {
-    warnings.warn("{}, so NaN and Inf are not counted in it", not_decoded_text(info.dtype));
-  }
   NonFiniteCounter found;
   std::uint64_t bad_booleans = 0;
   while (const std::optional<Tensor> piece = reader.next(info)) {
-    if (decoded) found.add(*piece);
+    found.add(*piece);
     bad_booleans += count_bad_booleans(*piece);
   }
   if (bad_booleans > 0) {
@@ -93,7 +86,7 @@ VerifyResult verify(const Input& source, const VerifyOptions& options) {
   ops::PieceReader reader(checkpoint, ops::names_where(checkpoint, is_known),
                           {options.threads, options.progress, options.stop});
   for (const TensorInfo& info : checkpoint.infos()) {
-    ops::verify_tensor(info, reader, warnings, result);
+    ops::verify_tensor(info, reader, result);
     result.bytes += info.bytes;
   }
   reader.finish();

@@ -10,9 +10,12 @@ from model_files import gguf_text, names_in, read_raw, rows, write_gguf
 
 F32, Q8_0, Q1_0 = 0, 8, 41
 U8, U32, FLOAT, BOOL, TEXT, LIST = 0, 4, 6, 7, 8, 9
-# 1,000 blocks of a dtype that is not decoded: several of the pieces that the program reads.
-BLOCKS = np.random.default_rng(0).bytes(18_000)
+# 1,000 blocks, which are several of the pieces that the program reads. A set bit stands for the
+# block's scale, and a clear one for its negative.
+BITS = np.random.default_rng(0).integers(0, 256, (1000, 16), np.uint8)
+BLOCKS = b"".join(np.float16(0.5).tobytes() + bits.tobytes() for bits in BITS)
 SHAPE = [500, 256]
+VALUES = np.unpackbits(BITS, bitorder="little").reshape(SHAPE) - np.float32(0.5)
 NORM = (F32, [2], np.float32([1, 3]).tobytes())
 
 
@@ -38,42 +41,39 @@ def typed(tmp_path):
     return write_gguf(tmp_path / "typed.gguf", {"norm": NORM}, metadata)
 
 
-@pytest.mark.parametrize("flags", [["--stats"], ["--stats", "--hash"]])
-def test_blocks_have_no_statistics(cli, inspect, quantised, flags):
-    w, norm = inspect(quantised, *flags)["tensors"]
-    assert (w["dtype"], w["shape"], w["stats"], norm["stats"]["mean"]) == ("Q1_0", SHAPE, None, 2)
-    assert "does not decode Q1_0" in cli("inspect", quantised, *flags).stderr
+def test_blocks_have_the_statistics_of_their_values(inspect, quantised):
+    w, norm = inspect(quantised, "--stats")["tensors"]
+    assert (w["dtype"], w["shape"], norm["stats"]["mean"]) == ("Q1_0", SHAPE, 2)
+    assert (w["stats"]["min"], w["stats"]["max"]) == (-0.5, 0.5)
+    assert w["stats"]["mean"] == pytest.approx(VALUES.mean())
 
 
-def test_blocks_are_hashed_verified_and_copied_as_bytes(cli, quantised, tmp_path):
+def test_blocks_are_hashed_and_copied_as_bytes(cli, inspect, quantised, tmp_path):
     cli("convert", quantised, copy := tmp_path / "copy.gguf")
     assert BLOCKS in copy.read_bytes()
-    row = rows(cli("inspect", copy, "--hash", "--stats").stdout)[2]
-    assert row == f"w Q1_0 [500, 256] 18 kB - - - - - - {hashlib.sha256(BLOCKS).hexdigest()}"
+    w, _ = inspect(copy, "--hash", "--stats")["tensors"]
+    assert w["sha256"] == hashlib.sha256(BLOCKS).hexdigest()
     result = cli("verify", copy)
-    assert result.stdout.startswith("OK: 2 tensors") and "not counted" in result.stderr
-    cli("diff", quantised, copy, "--atol", "1")
+    assert result.stdout.startswith("OK: 2 tensors") and result.stderr == ""
 
 
-def test_blocks_are_not_printed(cli, quantised):
-    result = cli("print", quantised, "w", status=1)
-    assert result.stdout == "" and "does not decode Q1_0" in result.stderr
-
-
-def test_diff_counts_blocks(cli, quantised, tmp_path):
+def test_diff_counts_the_values_of_blocks(cli, quantised, tmp_path):
     changed = bytearray(BLOCKS)
     for block in (601, 999):
         changed[18 * block + 17] ^= 1
     other = write_gguf(tmp_path / "other.gguf", {"w": (Q1_0, SHAPE, changed), "norm": NORM})
-    output = cli("diff", quantised, other, status=1).stdout
-    assert "w the bytes of 2 of 1,000 blocks, first at [300, 128]" in rows(output)
-    assert "does not decode" in cli("diff", quantised, other, "--atol", "1", status=2).stderr
+    assert (
+        "2 of 128,000 values, first at [300, 248]" in cli("diff", quantised, other, status=1).stdout
+    )
+    cli("diff", quantised, other, "--atol", "1")
 
 
 def test_diff_of_blocks_and_floats(cli, quantised, save):
-    floats = save({"w": np.zeros(SHAPE, np.float32), "norm": np.float32([1, 3])})
-    assert "w dtype F32 vs Q1_0" in rows(cli("diff", floats, quantised, status=1).stdout)
-    assert "decode Q1_0" in cli("diff", floats, quantised, "--rtol", "1", status=2).stderr
+    floats = save({"w": VALUES, "norm": np.float32([1, 3])})
+    assert "w dtype F32 vs Q1_0; equal values" in rows(
+        cli("diff", floats, quantised, status=1).stdout
+    )
+    cli("diff", floats, quantised, "--atol", "0")
 
 
 def test_a_vocabulary_is_brief_except_on_request(cli, inspect, typed, tmp_path):

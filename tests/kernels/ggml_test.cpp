@@ -40,11 +40,10 @@ std::vector<std::uint32_t> decoded(CastKernel kernel, const std::vector<std::byt
 }
 
 TEST(GgmlDecoders, EveryTargetEqualsTheReference) {
-  int decoders = 0;
   for (const DTypeInfo& type : dtypes()) {
     const CastKernel reference = find_reference_cast(type.dtype, DType::F32);
-    if (type.kind != DTypeKind::Quantized || reference == nullptr) continue;
-    ++decoders;
+    if (type.kind != DTypeKind::Quantized) continue;
+    ASSERT_NE(reference, nullptr) << type.name;
     const std::vector<std::byte> blocks = random_bytes(300 * type.block_bytes);
     const std::size_t count = 300 * type.block_elements;
     const std::vector<std::uint32_t> expected = decoded(reference, blocks, count);
@@ -55,7 +54,6 @@ TEST(GgmlDecoders, EveryTargetEqualsTheReference) {
     }
     hwy::SetSupportedTargetsForTest(0);
   }
-  EXPECT_EQ(decoders, 13);
 }
 
 TEST(GgmlDecoders, ViewsOfDecodedBlocksMayCutThem) {

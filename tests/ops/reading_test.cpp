@@ -102,8 +102,8 @@ TEST(Statistics, TheyDescribeTheFiniteValuesAndShowEveryChunk) {
   EXPECT_THAT((std::vector{f.nan, f.inf, f.finite}), ElementsAre(1, 1, 2));
   EXPECT_THAT((std::vector{std::get<double>(f.min), std::get<double>(f.max), f.mean, f.deviation}),
               ElementsAre(1, 5, 3, 2));
-  EXPECT_FALSE(all[2]);
-  EXPECT_THAT(warnings, ElementsAre(HasSubstr("IQ2_XS")));
+  EXPECT_EQ(all[2].value().finite, 256);
+  EXPECT_THAT(warnings, ElementsAre());
   EXPECT_EQ(seen, largest + stored[1].bytes + std::string(74, 'x'));
 }
 

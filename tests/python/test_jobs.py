@@ -18,7 +18,7 @@ import loadstone
 
 pytestmark = pytest.mark.filterwarnings("error")
 
-GGML_F32, GGML_Q8_0, GGML_IQ2_XS = 0, 8, 17
+GGML_F32, GGML_Q8_0, GGML_UNKNOWN = 0, 8, 999
 GGUF_U32, GGUF_TEXT = 4, 8
 EMBEDDING, NORM = random_floats(4, 32), random_floats(32, seed=1)
 FP8 = {
@@ -307,11 +307,11 @@ def test_a_tolerance_compares_the_values_that_weights_stand_for(tmp_path):
 
 
 def test_what_cannot_be_compared_is_not_equal(tmp_path):
-    a = write_gguf(tmp_path / "a", {"w": (GGML_IQ2_XS, [256], bytes(74))})
+    a = write_gguf(tmp_path / "a", {"w": (GGML_UNKNOWN, [256], bytes(74))})
     result = loadstone.diff(a, {"w": np.zeros(256, np.float32)}, atol=1)
     [row] = result.tensors
     assert row.outcome is loadstone.DiffOutcome.NOT_COMPARED and not result.equal
-    assert "does not decode IQ2_XS" in row.reason
+    assert "ggml type 999" in row.reason
 
 
 @pytest.mark.parametrize("tolerance", [-1, math.nan, math.inf, "0"])

@@ -98,10 +98,6 @@ StepPtr cast_step(const StepPtr& input, DType dtype) {
   const bool is_quantized = input->type().kind == DTypeKind::Quantized;
   const kernels::CastKernel kernel =
       kernels::find_cast(input->dtype(), is_quantized ? DType::F32 : dtype);
-  if (kernel == nullptr && is_quantized) {
-    fail(ErrorCode::Unsupported, "this version does not decode {}; leave it in its stored dtype",
-         input->type().name);
-  }
   if (is_quantized && dtype != DType::F32) return cast_step(cast_step(input, DType::F32), dtype);
   if (kernel == nullptr) {
     fail(ErrorCode::Unsupported, "there is no conversion from {} to {}", to_string(input->dtype()),

@@ -117,6 +117,7 @@ class Parser {
     for (std::size_t axis = rank; axis-- > 0;) tensor.shape[axis] = number<std::int64_t>();
     const auto type = number<std::uint32_t>();
     if (type < kDTypes.size()) tensor.dtype = kDTypes[type];
+    if (type == kFp8Type) tensor.dtype = DType::F8_E4M3;
     if (tensor.dtype == DType::Unknown) tensor.unknown_dtype = fmt::format("ggml type {}", type);
     if (!has_whole_rows(tensor.dtype, tensor.shape)) {
       fail_malformed(*source_, tensor,

@@ -4,7 +4,7 @@
 
 namespace loadstone::kernels::ggml {
 
-// From whole blocks to F32. Null for a dtype that is not decoded. The two agree bit for bit, apart
+// From whole blocks to F32. Null for a dtype that has no blocks. The two agree bit for bit, apart
 // from the sign of a NaN.
 
 CastKernel find_decoder(DType dtype);

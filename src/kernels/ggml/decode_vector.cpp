@@ -1,4 +1,4 @@
-#include "kernels/ggml/blocks.h"
+#include "kernels/ggml/all_blocks.h"
 #include "kernels/ggml/decode.h"
 #include "kernels/vector_targets.h"
 
@@ -30,6 +30,11 @@ HWY_INLINE RunBytes spread_bits(const Byte* bytes) {
   return hn::IfThenElseZero(hn::LoadMaskBits(RunTag(), bytes), hn::Set(RunTag(), 1));
 }
 
+HWY_INLINE RunBytes look_up(const Table& table, RunBytes codes) {
+  return hn::TableLookupBytes(hn::LoadU(RunTag(), reinterpret_cast<const Byte*>(table.data())),
+                              codes);
+}
+
 /// The run's signed integers.
 template <class Format>
 HWY_INLINE RunBytes integers_of(const Run& run) {
@@ -44,15 +49,62 @@ HWY_INLINE RunBytes integers_of(const Run& run) {
     codes =
         hn::Or(codes, hn::BitCast(tag, hn::ShiftLeft<kCodes.low_bits>(hn::BitCast(words, high))));
   }
-  if constexpr (kCodes.uses_table) {
-    return hn::TableLookupBytes(
-        hn::LoadU(tag, reinterpret_cast<const Byte*>(Format::kCodes.table.data())), codes);
-  }
+  if constexpr (kCodes.uses_table) return look_up(Format::kCodes.table, codes);
   return hn::Sub(codes, hn::Set(tag, static_cast<Byte>(kCodes.zero)));
 }
 
 template <class Format>
-HWY_INLINE void decode_run(const Run& run, std::byte* out) {
+HWY_INLINE RunBytes integers_of(const CodebookRun& run) {
+  const RunTag tag;
+  const hn::Repartition<std::uint64_t, RunTag> halves;
+  const auto& points = kPointBytes<Format::kGrid>;
+  std::uint64_t first = points[run.points[0]];
+  std::uint64_t second = points[run.points[1]];
+  if constexpr (Format::kGrid.kWidth == 4) {
+    first |= second << 32U;
+    second = points[run.points[2]] | std::uint64_t{points[run.points[3]]} << 32U;
+  }
+  const RunBytes coordinates =
+      hn::BitCast(tag, hn::InterleaveLower(hn::Set(halves, first), hn::Set(halves, second)));
+  const std::uint64_t bits = run.negative;  // Highway may read eight bytes of a mask.
+  const auto negative = hn::LoadMaskBits(tag, reinterpret_cast<const Byte*>(&bits));
+  if constexpr (Format::kAddsSign) {
+    return hn::Add(hn::ShiftLeft<3>(coordinates),
+                   hn::Or(hn::VecFromMask(tag, negative), hn::Set(tag, 1)));
+  }
+  return hn::IfThenElse(negative, hn::Sub(hn::Zero(tag), coordinates), coordinates);
+}
+
+/// A vector that begins with `count` bytes, without reading past them.
+HWY_INLINE RunBytes first_bytes(const Byte* bytes, std::size_t count) {
+  if (count == kRunValues) return hn::LoadU(RunTag(), bytes);
+  std::uint64_t some = 0;
+  std::memcpy(&some, bytes, count);
+  return hn::BitCast(RunTag(), hn::Set(hn::Repartition<std::uint64_t, RunTag>(), some));
+}
+
+/// There is no product of bytes, so the even and the odd ones each go to the top of a word.
+template <class Format>
+HWY_INLINE RunBytes integers_of(const DigitRun& run) {
+  const RunTag tag;
+  const hn::Repartition<std::uint16_t, RunTag> words;
+  const DigitPlaces& places = *run.places;
+  const auto bytes =
+      hn::BitCast(words, hn::TableLookupBytes(first_bytes(run.bytes, places.byte_count),
+                                              hn::LoadU(tag, places.byte.data())));
+  const auto powers = hn::BitCast(words, hn::LoadU(tag, places.power.data()));
+  const auto even = hn::Mul(hn::ShiftLeft<8>(bytes), powers);
+  const auto odd = hn::Mul(hn::And(bytes, hn::Set(words, 0xFF00)), hn::ShiftRight<8>(powers));
+  const auto base = hn::Set(words, Format::kBase);
+  const auto codes = hn::Or(hn::MulHigh(even, base), hn::ShiftLeft<8>(hn::MulHigh(odd, base)));
+  return look_up(Format::kTable, hn::BitCast(tag, codes));
+}
+
+template <class Format>
+concept HasOffset = Format::kCodes.has_offset;
+
+template <class Format, class AnyRun>
+HWY_INLINE void decode_run(const AnyRun& run, std::byte* out) {
   const hn::CappedTag<float, kRunValues> floats;
   const hn::RebindToSigned<decltype(floats)> integers;
   const hn::Rebind<std::int8_t, decltype(floats)> narrow;
@@ -63,7 +115,7 @@ HWY_INLINE void decode_run(const Run& run, std::byte* out) {
     const auto some = hn::LoadU(narrow, reinterpret_cast<const std::int8_t*>(codes.data()) + i);
     auto values =
         hn::Mul(hn::ConvertTo(floats, hn::PromoteTo(integers, some)), hn::Set(floats, run.scale));
-    if constexpr (Format::kCodes.has_offset) values = hn::Add(values, hn::Set(floats, run.offset));
+    if constexpr (HasOffset<Format>) values = hn::Add(values, hn::Set(floats, run.offset));
     hn::StoreU(hn::BitCast(bytes, values), bytes, reinterpret_cast<Byte*>(out) + i * sizeof(float));
   }
 }
@@ -84,7 +136,7 @@ struct Vectorized {
   }
 };
 
-CastKernel find_vector_decoder(DType dtype) { return find_for_block<Vectorized>(dtype); }
+CastKernel find_vector_decoder(DType dtype) { return find_for_any_block<Vectorized>(dtype); }
 
 #else
 

@@ -65,15 +65,4 @@ void Comparison::add(const Tensor& a, const Tensor& b, Tolerance tolerance) {
   compared += a.elements();
 }
 
-void Comparison::add_blocks(const Tensor& a, const Tensor& b) {
-  const DTypeInfo& type = dtype_info(a.dtype());
-  for (std::uint64_t at = 0, size = a.bytes(); at < size; at += type.block_bytes) {
-    if (std::memcmp(a.data() + at, b.data() + at, type.block_bytes) != 0) {
-      if (different == 0) first = compared;
-      different += type.block_elements;
-    }
-    compared += type.block_elements;
-  }
-}
-
 }  // namespace loadstone::ops

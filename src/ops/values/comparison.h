@@ -22,9 +22,6 @@ struct Comparison {
   double max_relative = 0;
 
   void add(const Tensor& a, const Tensor& b, Tolerance tolerance);
-  /// Compares two pieces of one block dtype without decoding them. Every value of a block counts
-  /// as different if any of its bytes is.
-  void add_blocks(const Tensor& a, const Tensor& b);
 };
 
 }  // namespace loadstone::ops
