@@ -50,7 +50,7 @@ double parse_number(const std::string& text, std::string_view what, double least
   char* end = nullptr;
   const double number = std::strtod(text.c_str(), &end);
   if (text.empty() || *end != '\0' || !std::isfinite(number) || number < least) {
-    fail(ErrorCode::InvalidArgument, "\"{}\" is not {}; write it as 0, 0.01 or 1e-5", text, what);
+    fail(ErrorCode::InvalidArgument, "\"{}\" is not {}; write it as 0, 0.5 or 1e-5", text, what);
   }
   return number;
 }

@@ -23,6 +23,17 @@ std::string config_with_vocabulary_size(const SideFile& config, std::int64_t siz
   });
 }
 
+std::string config_of_classifier(const SideFile& config, const Family& family,
+                                 std::int64_t labels) {
+  return formats::edited_json(config, [&](formats::Json& members) {
+    members["architectures"] = {std::string(family.class_stem()) + "ForSequenceClassification"};
+    if (std::ssize(formats::member(members, "id2label")) == labels) return;
+    for (const char* key : {"id2label", "label2id", "num_labels"}) members.erase(key);
+    for (std::int64_t i = 0; i < labels; ++i)
+      members["id2label"][std::to_string(i)] = "LABEL_" + std::to_string(i);
+  });
+}
+
 std::string config_with_quantization(const SideFile& config, const engine::Catalog& catalog) {
   return formats::edited_json(config, [&](formats::Json& members) {
     schemes::describe_quantization(members, catalog);

@@ -37,8 +37,10 @@ class Quantizer {
       if (!encode(decoded.info(i), decoded.step(i))) entries_.add(decoded.info(i), decoded.step(i));
     }
     if (encoded_ == 0) {
-      warn(fmt::format("nothing is quantised: {} takes matrices whose names end in \"weight\"",
-                       type));
+      warn(
+          fmt::format("nothing is quantised: {} takes matrices whose names end in \"weight\", "
+                      "unless they are kept",
+                      type));
     } else {
       name_the_type();
     }

@@ -192,3 +192,12 @@ def test_mlx_lm_both_ways(cli, base, adapter, tmp_path, case):
     cli("convert", tmp_path / "mlx", tmp_path / "back", "--base", base)
     again = peft.PeftModel.from_pretrained(model, tmp_path / "back")
     assert_within(results_of(again, base, PROMPT[:4]), expected, 0.001)
+
+
+@pytest.mark.parametrize("name", ["qwen2_5_vl", "mistral3"])
+def test_peft_finds_the_modules_of_a_vision_tower(cli, base, adapter, tmp_path, name):
+    model = save_random(base, small(name))
+    adapted = trained(copy.deepcopy(model), adapter, {"target_modules": "all-linear"})
+    cli("convert", adapter, tmp_path / "again", "--base", base)
+    again = peft.PeftModel.from_pretrained(model, tmp_path / "again")
+    torch.testing.assert_close(again.state_dict(), adapted.state_dict())

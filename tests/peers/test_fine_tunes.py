@@ -316,3 +316,47 @@ def test_an_fp8_base(cli, base, adapter, merged):
     adapted = trained(decoded, adapter, {})
     cli("convert", base, merged, "--lora", adapter, "--dequantize", "--no-sync")
     assert_computes_as(merged, row, adapted)
+
+
+@pytest.mark.parametrize("name", ["qwen3", "llama", "bert", "gpt2"])
+def test_a_classifier_is_trained_on_a_model_without_one(cli, base, adapter, merged, name):
+    save_random(base, small(name))
+    classifier = transformers.AutoModelForSequenceClassification
+    model = classifier.from_pretrained(base, num_labels=3, pad_token_id=1)
+    adapted = trained(model, adapter, {"task_type": "SEQ_CLS", "target_modules": "all-linear"})
+    cli("convert", base, merged, "--lora", adapter, "--no-sync")
+    loaded, report = classifier.from_pretrained(merged, pad_token_id=1, output_loading_info=True)
+    assert not any(report.values()), report
+    assert loaded.config.architectures == [type(model).__name__]
+    assert_within(results_of(loaded, None), results_of(adapted, None), 1e-3)
+
+
+def test_a_named_adapter_has_its_tokenizer_in_the_folder_above(
+    cli, base, adapter, merged, tmp_path
+):
+    options = peft.LoraConfig(target_modules=["q_proj"])
+    peft.get_peft_model(save_random(base, small("llama")), options, "sft").save_pretrained(adapter)
+    (adapter / "chat_template.jinja").write_text("{{ messages }}")
+    for given in (adapter, adapter / "sft"):
+        assert "chat template" in cli("convert", base, merged, "--lora", given, "--force").stderr
+    cli("convert", adapter / "sft", tmp_path / "mlx", "--base", base, "--to", "mlx-lm")
+    for folder in (merged, tmp_path / "mlx"):
+        assert (folder / "chat_template.jinja").read_text() == "{{ messages }}"
+    assert (
+        "--tokenizer" in cli("convert", adapter / "sft", tmp_path / "a.gguf", "--base", base).stderr
+    )
+
+
+def test_a_model_that_holds_two_adapters_is_refused(cli, base, adapter, merged):
+    adapted = save_unmerged(base, adapter, "llama", {})
+    adapted.add_adapter("other", peft.LoraConfig(r=4, target_modules=["k_proj"]))
+    save_file(adapted.state_dict(), base / "model.safetensors")
+    assert '"default", "other"' in cli("convert", base, merged, "--lora-scale", 1, status=1).stderr
+
+
+def test_tensors_that_the_config_promises_are_missed(cli, base, adapter, merged):
+    trained(save_random(base, small("llama")), adapter, {})
+    edit_config(adapter / "adapter_config.json", modules_to_save=["lm_head"])
+    assert "modules_to_save" in cli("convert", base, merged, "--lora", adapter).stderr
+    edit_config(adapter / "adapter_config.json", trainable_token_indices=[5])
+    assert "no trained rows" in cli("convert", base, merged, "--lora", adapter, status=1).stderr

@@ -3,15 +3,11 @@
 #include <algorithm>
 
 #include "core/messages.h"
-#include "models/model.h"
-#include "ops/lora/standard_updates.h"
+#include "ops/lora/contents.h"
 #include "ops/lora/unmerged.h"
 
 namespace loadstone::ops {
 namespace {
-
-constexpr std::string_view kToPeft = "peft";
-constexpr std::string_view kToMlxLm = "mlx-lm";
 
 Adapter at_strength(const Adapter& adapter, std::size_t index, const ConvertOptions& options) {
   return options.lora_scale.empty() ? adapter : adapter.scaled(options.lora_scale[index]);
@@ -29,19 +25,6 @@ void check_adapter_usage(const ConvertOptions& options) {
     fail(ErrorCode::InvalidArgument,
          "--lora-scale is given {} times, and --lora {}; give one for each", scales,
          options.lora.size());
-  }
-  if (!options.base && (options.to == kToPeft || options.to == kToMlxLm)) {
-    fail(ErrorCode::InvalidArgument, "--to {} is the layout of an adapter, and needs --base",
-         options.to);
-  }
-  const bool picks_tensors = options.root || !options.include.empty() || !options.exclude.empty() ||
-                             !options.rename.empty();
-  if (options.base && (picks_tensors || !options.lora.empty() || options.plain ||
-                       options.quantize || options.dequantize || !options.keep.empty() ||
-                       options.mmproj || options.tokenizer || options.max_shard_size != 0)) {
-    fail(ErrorCode::InvalidArgument,
-         "--base converts one whole adapter; only --dtype, --lora-scale, --architecture and the "
-         "flags for metadata change the result");
   }
 }
 
@@ -87,40 +70,6 @@ bool are_gguf_adapters(const std::vector<Adapter>& adapters) {
   return std::ranges::none_of(adapters, [](const Adapter& adapter) {
     return lora::AdapterContents::of(adapter).gguf_architecture.empty();
   });
-}
-
-ConvertOptions for_saving_adapter(ConvertOptions options) {
-  if (options.to == kToPeft || options.to == kToMlxLm) options.to.clear();
-  return options;
-}
-
-Checkpoint converted_adapter(const Checkpoint& source, const ConvertTarget& target,
-                             const ConvertOptions& options, JobWarnings& warnings) {
-  const bool names_layout = options.to == kToPeft || options.to == kToMlxLm;
-  const bool is_gguf = target.kind == ConvertTarget::Kind::Gguf && !names_layout;
-  if (!is_gguf &&
-      (target.kind != ConvertTarget::Kind::ModelFolder || target.format != "safetensors")) {
-    fail(ErrorCode::InvalidArgument,
-         "{}: with --base, the destination is a .gguf file for llama.cpp, or a folder for PEFT or "
-         "mlx-lm",
-         target.path.string());
-  }
-  const Adapter adapter =
-      at_strength(open_adapter(source.name(), for_other_inputs(options)), 0, options);
-  Checkpoint base = open(*options.base, for_other_inputs(options));
-  if (options.architecture) base = models::as_family(base, *options.architecture);
-  const auto write = is_gguf                  ? lora::as_gguf_adapter
-                     : options.to == kToMlxLm ? lora::as_mlx_lm_adapter
-                                              : lora::as_peft_adapter;
-  const Checkpoint converted = write(base, adapter);
-  warnings.report_all_of(base);
-  if (!options.dtype) return converted;
-  if (*options.dtype != DType::F32 && *options.dtype != DType::F16 &&
-      *options.dtype != DType::BF16) {
-    fail(ErrorCode::InvalidArgument, "--dtype {}: an adapter is F32, F16 or BF16",
-         to_string(*options.dtype));
-  }
-  return converted.cast(*options.dtype);
 }
 
 }  // namespace loadstone::ops

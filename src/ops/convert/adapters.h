@@ -7,7 +7,7 @@
 #include "ops/convert/target.h"
 #include "ops/job_warnings.h"
 
-// What `convert` does with `lora`, `lora_scale` and `base`.
+// What `convert` does with `lora` and `lora_scale`.
 
 namespace loadstone::ops {
 
@@ -25,12 +25,5 @@ ModelAndAdapters open_adapters(const Checkpoint& source, const ConvertTarget& ta
 
 /// Whether they all have llama.cpp's names, and so fit a GGUF model as it is.
 bool are_gguf_adapters(const std::vector<Adapter>& adapters);
-
-/// The options for saving the result of `converted_adapter`, whose `to` names no layout.
-ConvertOptions for_saving_adapter(ConvertOptions options);
-
-/// With `base`: the adapter that `source` was opened from, in the layout that the target asks for.
-Checkpoint converted_adapter(const Checkpoint& source, const ConvertTarget& target,
-                             const ConvertOptions& options, JobWarnings& warnings);
 
 }  // namespace loadstone::ops

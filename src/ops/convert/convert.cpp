@@ -10,6 +10,7 @@
 #include "engine/components.h"
 #include "io/wait_notices.h"
 #include "models/model.h"
+#include "ops/convert/adapter_layouts.h"
 #include "ops/convert/components.h"
 #include "ops/convert/metadata_edits.h"
 #include "ops/convert/mmproj.h"
@@ -38,6 +39,7 @@ void check_convert_usage(const std::filesystem::path& destination, const Convert
           "a pattern of --rename is empty");
   check_metadata_usage(options);
   check_adapter_usage(options);
+  check_base_usage(options);
   if (options.tokenizer) {
     require(!options.tokenizer->empty(), "--tokenizer needs a folder");
     require(resolve_target(destination, options).kind != ConvertTarget::Kind::OtherFile,

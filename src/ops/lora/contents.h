@@ -93,6 +93,7 @@ class AdapterContents {
   std::string gguf_architecture;  ///< Set only if the names and the values are llama.cpp's.
   /// Whether the modules are spelled as in the LoRAs of diffusion models: see diffusion_names.h.
   bool has_diffusion_names = false;
+  bool classifies_texts = false;  ///< It was trained with a head that scores a whole text.
   /// Whether a tied head follows all that is done to the embedding.
   bool keeps_ties = false;
 };

@@ -41,7 +41,9 @@ class Matcher {
     }
     for (const ParameterUpdate& parameter : adapter_.parameter_updates) {
       check_stop();
-      add_placed(parameter.choices.front().tensor, placer_.place(parameter));
+      add_placed(parameter.choices.size() == 1 ? parameter.choices.front().tensor
+                                               : parameter.module + ".*",
+                 placer_.place(parameter));
     }
     if (!unmatched_.empty()) {
       fail(ErrorCode::TensorNotFound, "{}: it changes {} that {} does not have: {}{}",
@@ -84,18 +86,22 @@ class Matcher {
       const std::string weight = module + ".weight";
       std::vector<PlacedUpdate> placed = placer_.place(module, update);
       // The updates of several parts of one tensor have been cut or padded.
-      if (placed.size() == 1 && placed.front().update.b == update.b && placed.front().expert < 0)
-        claim(placed.front().tensor, weight, "update");
-      add_placed(weight, std::move(placed));
+      const bool is_whole =
+          placed.size() == 1 && placed.front().update.b == update.b && placed.front().expert < 0;
+      if (is_whole) claim(placed.front().tensor, weight, "update");
+      add_placed(weight, std::move(placed), is_whole ? module : "");
       Change* bias = update.bias ? change_of(module + ".bias", "update") : nullptr;
       if (bias != nullptr) bias->bias_updates.push_back(at_strength(update));
     }
   }
 
-  void add_placed(const std::string& name, std::vector<PlacedUpdate> placed) {
+  void add_placed(const std::string& name, std::vector<PlacedUpdate> placed,
+                  const std::string& module = {}) {
     if (placed.empty()) unmatched_.push_back(name);
-    for (PlacedUpdate& each : placed)
+    for (PlacedUpdate& each : placed) {
       changes_[each.tensor].updates.push_back(at_strength(std::move(each.update), each.expert));
+      changes_[each.tensor].updates.back().module = module;
+    }
   }
 
   /// PEFT adapts each of a tied pair alone, but trains their tokens together.

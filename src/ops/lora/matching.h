@@ -17,7 +17,8 @@ namespace loadstone::lora {
 struct MatchedUpdate {
   std::string_view adapter;  ///< What messages call it.
   Update update;
-  int expert = -1;  ///< As in `PlacedUpdate`.
+  int expert = -1;       ///< As in `PlacedUpdate`.
+  std::string module{};  ///< The adapter's name for it, if the update is of that whole matrix.
 
   bool operator==(const MatchedUpdate& other) const {
     return update.a == other.update.a && update.b == other.update.b;

@@ -6,6 +6,7 @@
 #include "engine/steps/steps.h"
 #include "formats/sets/side_files.h"
 #include "models/config_edits.h"
+#include "ops/lora/classifier_head.h"
 #include "ops/lora/fitting.h"
 #include "ops/tokenizer/with_tokenizer.h"
 #include "schemes/scheme.h"
@@ -56,7 +57,7 @@ Checkpoint Checkpoint::merge_lora(const Adapter& adapter, std::optional<DType> d
   return lora::merge_adapters(*this, {&adapter, 1}, dtype);
 }
 
-Checkpoint lora::merge_adapters(const Checkpoint& base, std::span<const Adapter> adapters,
+Checkpoint lora::merge_adapters(Checkpoint base, std::span<const Adapter> adapters,
                                 std::optional<DType> dtype) {
   if (dtype &&
       (dtype_info(*dtype).kind != DTypeKind::Float || dtype_info(*dtype).block_elements > 1)) {
@@ -65,6 +66,8 @@ Checkpoint lora::merge_adapters(const Checkpoint& base, std::span<const Adapter>
          "merged view instead",
          to_string(*dtype));
   }
+  for (const Adapter& adapter : adapters)
+    base = with_classifier_of(base, AdapterContents::of(adapter));
   Matches matches = match_adapters(models::Model(base), adapters);
   const Checkpoint decoded = with_matches_decoded(base, matches);
   const Catalog& model = Catalog::of(decoded);

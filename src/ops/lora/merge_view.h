@@ -9,7 +9,7 @@
 namespace loadstone::lora {
 
 /// As `Checkpoint::merge_lora`, for several adapters. Each weight is still rounded once.
-Checkpoint merge_adapters(const Checkpoint& base, std::span<const Adapter> adapters,
+Checkpoint merge_adapters(Checkpoint base, std::span<const Adapter> adapters,
                           std::optional<DType> dtype);
 
 }  // namespace loadstone::lora

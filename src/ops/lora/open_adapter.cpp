@@ -77,6 +77,19 @@ void require_plain_tensors(const engine::Catalog& tensors) {
   }
 }
 
+/// PEFT saves an adapter that has a name in a subfolder of that name.
+io::Place named_adapter_or_itself(const io::Place& place) {
+  if (!place.is_folder() || (place / kAdapterConfig).exists()) return place;
+  std::vector<std::string> names = place.list().folders;
+  std::erase_if(names,
+                [&](const std::string& name) { return !(place / name / kAdapterConfig).exists(); });
+  if (names.size() > 1) {
+    fail(ErrorCode::FileNotFound, "{}: it holds the adapters {}; give the folder of one",
+         place.path.native(), listed(names));
+  }
+  return names.empty() ? place : place / names.front();
+}
+
 /// Reads weights that need no config. False if they are not such.
 bool read_without_config(const Checkpoint& weights, bool has_config, AdapterContents& contents) {
   const engine::Catalog& tensors = engine::Catalog::of(weights);
@@ -122,8 +135,8 @@ Adapter open_adapter(const std::filesystem::path& path, const OpenOptions& optio
   const StopScope scope(options.stop);
   const io::WaitScope waits(options.on_warning);
   const auto contents = std::make_shared<AdapterContents>();
-  const io::Place given =
-      formats::latest_checkpoint_or_itself(remote::locate(path), contents->warnings);
+  const io::Place given = named_adapter_or_itself(
+      formats::latest_checkpoint_or_itself(remote::locate(path), contents->warnings));
   const bool is_folder = given.is_folder();
   const io::Place folder = is_folder ? given : given.parent();
   if (!is_folder && !given.exists()) {

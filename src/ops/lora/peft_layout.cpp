@@ -234,6 +234,32 @@ void separate_parameters(const Settings& config, RanksAndScales& settings,
   }
 }
 
+/// A state dict has each adapter's name in its keys, and may hold some that are not active.
+void require_one_adapter(const Catalog& tensors) {
+  static const RE2 named(R"(\.lora_(?:[AB]\.([^.]+)\.weight|embedding_[AB]\.([^.]+))$)");
+  std::set<std::string> names;
+  for (const TensorInfo& info : tensors.entries().infos) {
+    if (std::string one, other; RE2::PartialMatch(info.name, named, &one, &other))
+      names.insert(one + other);
+  }
+  if (names.size() <= 1) return;
+  fail(ErrorCode::DuplicateName, "{}: it holds the adapters {}; save one adapter at a time",
+       tensors.place(), listed(std::vector(names.begin(), names.end())));
+}
+
+void check_promised_tensors(const Settings& config, AdapterContents& contents) {
+  if (!config["trainable_token_indices"].is_empty() && contents.trained_rows.empty()) {
+    config["trainable_token_indices"].refuse("but the adapter has no trained rows",
+                                             ErrorCode::TensorNotFound);
+  }
+  // The list may name modules that the model lacks, so only an adapter with none is suspect.
+  if (config["modules_to_save"].is_empty() || !contents.replacements.empty()) return;
+  contents.warnings.push_back(
+      {WarningCode::Nonstandard,
+       fmt::format("{}: it has none of the modules_to_save of its config, {}, so the base's stay",
+                   contents.place, config["modules_to_save"].json())});
+}
+
 /// Versions before 0.18 do not say which they are.
 bool is_older_than_0_19(const Settings& config) {
   static const RE2 older(R"(0\.(\d|1[0-8])(\..*)?)");
@@ -260,6 +286,9 @@ void read_peft(const Settings& config, const Catalog& tensors, AdapterContents& 
   const auto is_on = [&](const char* key) { return config[key].flag().value_or(false); };
   contents.keeps_ties = is_on("ensure_weight_tying");
 
+  contents.classifies_texts = config["task_type"].json() == R"("SEQ_CLS")";
+  require_one_adapter(tensors);
+
   const ListedModules listed(config);
   std::map<std::string, std::map<Copy, StepPtr>> copies;
   for (std::size_t i = 0; i < tensors.size(); ++i) {
@@ -273,6 +302,8 @@ void read_peft(const Settings& config, const Catalog& tensors, AdapterContents& 
     const auto& [copy, values] = *each.rbegin();
     contents.replacements[name] = {values, copy >= Copy::Plain};
   }
+
+  check_promised_tensors(config, contents);
 
   RanksAndScales settings(config, tensors.origin().description.limits);
   separate_parameters(config, settings, contents);

@@ -9,6 +9,7 @@
 #include "models/pieces.h"
 #include "models/renames.h"
 #include "ops/lora/factors.h"
+#include "schemes/mxfp4.h"
 #include "schemes/scaled_weight.h"
 
 namespace loadstone::lora {
@@ -38,7 +39,8 @@ Placer::Placer(const models::Model& model, const std::optional<models::Ties>& ti
       ties_(ties),
       adapter_(adapter),
       family_(!model.is_gguf() && model.config() ? model.family() : nullptr) {
-  if (adapter.has_diffusion_names) diffusion_names_.emplace(model.catalog());
+  if (adapter.has_diffusion_names || !model.checkpoint().components().empty())
+    diffusion_names_.emplace(model.catalog());
 }
 
 std::optional<std::string> Placer::find_as_named(const std::string& name) const {
@@ -243,6 +245,11 @@ std::vector<PlacedUpdate> Placer::place(const ParameterUpdate& parameter) const 
 std::string Placer::hint_for(const std::string& name) const {
   if (model_.is_gguf() && adapter_.gguf_architecture.empty())
     return "; it has llama.cpp's names, so merge into its from_gguf view";
+  const auto is_mxfp4 = [](const TensorInfo& info) {
+    return schemes::without_mxfp4_suffix(info.name) != info.name;
+  };
+  if (family_ != nullptr && std::ranges::any_of(model_.checkpoint().infos(), is_mxfp4))
+    return "; its experts are in MXFP4, which takes an adapter only on the way to a .gguf file";
   std::vector<std::string_view> names;
   for (const TensorInfo& info : model_.checkpoint().infos()) names.emplace_back(info.name);
   return did_you_mean(name, names) + (diffusion_names_ ? diffusion_names_->hint_for(name) : "");

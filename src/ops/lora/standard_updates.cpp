@@ -7,6 +7,7 @@
 #include "ops/gguf/from_gguf.h"
 #include "ops/lora/factors.h"
 #include "ops/lora/fitting.h"
+#include "ops/lora/unmerged.h"
 #include "schemes/scheme.h"
 
 namespace loadstone::lora {
@@ -15,8 +16,8 @@ namespace {
 /// Decoding is lazy, and gives each weight its true shape.
 models::Model standard_base(const Checkpoint& base) {
   if (models::is_gguf_model(base)) return models::Model(ops::standard_from_gguf(base));
-  const models::Model stored(base);
-  if (!stored.config()) return models::Model(base.dequantize());
+  const models::Model stored(holds_unmerged_adapter(base) ? without_own_adapter(base) : base);
+  if (!stored.config()) return models::Model(stored.checkpoint().dequantize());
   return models::Model(in_standard_layout(stored).checkpoint().dequantize());
 }
 
@@ -47,8 +48,7 @@ StandardUpdates::StandardUpdates(const Checkpoint& base, const Adapter& adapter,
   for (auto& [name, change] : matches.changes) {
     // PEFT also saves the frozen embedding and head, if either is adapted.
     if (change.replacement == nullptr || change.replacement->is_own ||
-        (name != ties.embedding && name != ties.head) ||
-        AdapterContents::of(adapter).layout != "peft" ||
+        (name != ties.embedding && name != ties.head) || !is_from_peft() ||
         change.replacement->values->shape() != base_.checkpoint().info(change.source).shape) {
       continue;
     }
@@ -92,12 +92,14 @@ StandardUpdates::StandardUpdates(const Checkpoint& base, const Adapter& adapter,
                           slot ? base_.slot_of(ties.embedding) : slot, update_of_term(term, true)});
       continue;
     }
-    modules_.push_back({module, slot, std::move(update)});
+    modules_.push_back({module, slot, std::move(update),
+                        is_from_peft() ? matches.changes.at(name).updates.front().module : ""});
   }
 }
 
 void StandardUpdates::refuse(std::string_view what) const {
-  fail(ErrorCode::Unsupported, "{}: {} cannot hold {}; merge the adapter with --lora instead",
+  fail(ErrorCode::Unsupported,
+       "{}: converted for {}, it cannot hold {}; merge the adapter with --lora instead",
        AdapterContents::of(adapter_).place, layout_, what);
 }
 

@@ -14,6 +14,7 @@ struct ModuleUpdate {
   std::string module;
   std::optional<models::Slot> slot;  ///< Nothing if no family's table has the module.
   Update update;                     ///< Of a matrix.
+  std::string in_peft{};  ///< Its name in transformers' memory, if the adapter came from PEFT.
 };
 
 /// An adapter as plain updates of a model's modules, from which each layout is written.
@@ -33,9 +34,10 @@ class StandardUpdates {
   const std::optional<ModuleUpdate>& tied_head() const noexcept { return tied_head_; }
   /// Whether the base ties its head, and the adapter treats the head and the embedding differently.
   bool unties() const noexcept { return unties_; }
+  bool is_from_peft() const { return AdapterContents::of(adapter_).layout == "peft"; }
   bool is_dora() const noexcept { return is_dora_; }
 
-  /// Throws `ADAPTER: LAYOUT cannot hold WHAT`.
+  /// Throws `ADAPTER: converted for LAYOUT, it cannot hold WHAT`.
   [[noreturn]] void refuse(std::string_view what) const;
   /// A checkpoint of these tensors that has the adapter's origin.
   Checkpoint checkpoint(engine::Entries entries, formats::Description description) const;

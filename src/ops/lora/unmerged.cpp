@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "core/messages.h"
 #include "core/strings.h"
 #include "ops/lora/layouts.h"
 
@@ -20,12 +21,21 @@ bool is_of_own_adapter(const TensorInfo& info) {
 formats::Settings implied_config(const Checkpoint& adapter) {
   const Checkpoint factors = adapter.filter({"*.lora_A.*", "*.lora_embedding_A*"});
   const Shape shape = factors.size() == 0 ? Shape() : factors.infos().front().shape;
+  const auto has_that_rank = [&](const TensorInfo& info) {
+    return !info.shape.empty() && info.shape.front() == shape.front();
+  };
+  if (!shape.empty() && !std::ranges::all_of(factors.infos(), has_that_rank)) {
+    fail(ErrorCode::FileNotFound,
+         "{}: its adapter has several ranks or stacks of experts, so one scale does not describe "
+         "it; put its {} beside it",
+         adapter.name(), kAdapterConfig);
+  }
   return formats::Settings::parse(
       fmt::format(R"({{"r": {0}, "lora_alpha": {0}, "use_dora": {1}, "lora_bias": {2}}})",
                   shape.empty() ? 1 : shape.front(),
                   adapter.filter("*.lora_magnitude_vector*").size() != 0,
                   adapter.filter("*.lora_B.*bias").size() != 0),
-      fmt::format("{}: in the place of its {}", adapter.name(), kAdapterConfig));
+      fmt::format("{}: the config that its tensors imply", adapter.name()));
 }
 
 }  // namespace

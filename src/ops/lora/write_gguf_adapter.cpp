@@ -97,7 +97,7 @@ class GgufAdapterWriter {
 }  // namespace
 
 Checkpoint as_gguf_adapter(const Checkpoint& base, const Adapter& adapter) {
-  const StandardUpdates updates(base, adapter, "a GGUF adapter");
+  const StandardUpdates updates(base, adapter, "llama.cpp");
   return GgufAdapterWriter(updates).write();
 }
 

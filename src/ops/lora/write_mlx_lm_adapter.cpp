@@ -109,7 +109,7 @@ class MlxLmAdapterWriter {
 }  // namespace
 
 Checkpoint as_mlx_lm_adapter(const Checkpoint& base, const Adapter& adapter) {
-  const StandardUpdates updates(base, adapter, "an adapter for mlx-lm");
+  const StandardUpdates updates(base, adapter, "mlx-lm");
   return MlxLmAdapterWriter(updates).write();
 }
 

@@ -44,19 +44,30 @@ class PeftAdapterWriter {
     const models::Hyperparameters& sizes = base_.hyperparameters();
     const models::Family& family = sizes.family();
     std::string prefix = family.is_causal ? std::string(family.body_prefix) : base_.names().body();
-    if (sizes.is_multimodal()) prefix = family.multimodal_prefix;
+    // mlx-lm wraps the config of some text models, whose class stays what it was.
+    const bool is_text_class = sizes.whole_config()["architectures"].json().find(
+                                   family.usual_class) != std::string::npos &&
+                               family.usual_class.ends_with("ForCausalLM");
+    if (sizes.is_multimodal() && !is_text_class) prefix = family.multimodal_prefix;
     // The head stands beside the module that holds the body.
     if (is_head) prefix = prefix.ends_with(".model") ? prefix.substr(0, prefix.rfind('.')) : "";
     return models::ModuleNames::usual(prefix).in_body(pattern, layer);
   }
 
+  /// The name of a module that no table has. Files may have another than transformers' memory.
+  std::string without_table(const ModuleUpdate& each) const {
+    if (!each.in_peft.empty()) return each.in_peft;
+    const bool is_tied = updates_.tied_head().has_value();
+    if ((updates_.is_from_peft() && !is_tied) || (base_.family() != nullptr && base_.config()))
+      updates_.refuse(fmt::format("the update of {}, whose name in memory is not known",
+                                  in_quotes(each.module)));
+    return each.module;
+  }
+
   void write_module(const ModuleUpdate& each) {
     const Update& update = each.update;
     const models::TensorRow* row = each.slot ? each.slot->row : nullptr;
-    const std::string module = row == nullptr
-                                   ? each.module
-                                   : in_memory(row->in_memory.empty() ? row->hub : row->in_memory,
-                                               each.slot->layer, row->is_head);
+    const std::string module = row == nullptr ? without_table(each) : in_memory(row->in_memory.empty() ? row->hub : row->in_memory, each.slot->layer, row->is_head);
     // In transformers 5, most routers are no linear layers.
     const bool is_parameter = row != nullptr && row->role == "router";
     if (update.magnitudes && (is_parameter || update.lengths != Update::Lengths::OfOutputs))
@@ -136,7 +147,7 @@ class PeftAdapterWriter {
 }  // namespace
 
 Checkpoint as_peft_adapter(const Checkpoint& base, const Adapter& adapter) {
-  const StandardUpdates updates(base, adapter, "an adapter that is converted for PEFT");
+  const StandardUpdates updates(base, adapter, "PEFT");
   return PeftAdapterWriter(updates).write();
 }
 

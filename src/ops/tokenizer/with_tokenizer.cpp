@@ -7,6 +7,7 @@
 
 #include "core/messages.h"
 #include "engine/catalog.h"
+#include "formats/sets/side_files.h"
 #include "formats/sets/trainer_runs.h"
 #include "models/gguf/model_keys.h"
 #include "models/tokenizer/tokenizer.h"
@@ -52,14 +53,36 @@ std::optional<FileBorrower> borrower_from(const io::Place& folder, const Checkpo
   return std::nullopt;
 }
 
-Checkpoint with_files_saved_in(io::Place folder, const Checkpoint& merged, bool is_resized) {
+/// PEFT saves an adapter that has a name in a subfolder, and its model card in the folder above.
+std::optional<io::Place> folder_of_named_adapter(const io::Place& folder, const Limits& limits) {
+  const io::Place above = (folder.path.has_filename() ? folder : folder.parent()).parent();
+  const io::Place card = above / "README.md";
+  const bool is_pefts = above.is_folder() && card.is_readable() && !(above / "config.json").exists() && !(above / "adapter_config.json").exists() &&
+      formats::read_side_file(*card.open(), limits).find("library_name: peft") != std::string::npos;
+  return is_pefts ? std::optional(above) : std::nullopt;
+}
+
+struct SavedFiles {
+  io::Place folder;
+  std::vector<std::pair<FileKind, const char*>> taken;
+  Checkpoint model;  ///< With those files.
+};
+
+/// Nothing if no file that was saved with the adapter differs from the model's.
+std::optional<SavedFiles> take_saved_files(io::Place folder, const Checkpoint& merged,
+                                           bool is_resized) {
   std::optional<FileBorrower> borrower = borrower_from(folder, merged);
+  const Limits& limits = Catalog::of(merged).origin().description.limits;
+  if (const auto above = borrower ? std::nullopt : folder_of_named_adapter(folder, limits)) {
+    folder = *above;
+    borrower = borrower_from(folder, merged);
+  }
   // A trainer that was not given the tokenizer saves none, and its caller saves one for the run.
   if (const auto run = borrower ? std::nullopt : formats::run_of_checkpoint(folder)) {
     folder = *run;
     borrower = borrower_from(folder, merged);
   }
-  if (!borrower) return merged;
+  if (!borrower) return std::nullopt;
 
   const engine::Origin& origin = Catalog::of(merged).origin();
   std::vector<std::pair<FileKind, const char*>> taken;
@@ -73,18 +96,31 @@ Checkpoint with_files_saved_in(io::Place folder, const Checkpoint& merged, bool 
       taken.emplace_back(FileKind::GenerationConfig, "generation config");
   }
   if (borrower->take_processor()) taken.emplace_back(FileKind::Processor, "processor config");
-  if (taken.empty()) return merged;
-  origin.warn({WarningCode::Ignored, taken_files_line(origin.description, folder, taken)});
-  return borrower->result();
+  if (taken.empty()) return std::nullopt;
+  return SavedFiles{folder, std::move(taken), borrower->result()};
 }
 
 }  // namespace
 
+std::optional<io::Place> folder_of_other_tokenizer(const Checkpoint& base,
+                                                   const io::Place& folder) {
+  const std::optional<SavedFiles> saved =
+      folder.store ? take_saved_files(folder, base, false) : std::nullopt;
+  return saved ? std::optional(saved->folder) : std::nullopt;
+}
+
 Checkpoint with_tokenizer_of_adapter(const Checkpoint& merged, const io::Place& folder,
                                      std::string_view adapter,
                                      std::optional<std::int64_t> new_vocabulary_size) {
-  Checkpoint result =
-      folder.store ? with_files_saved_in(folder, merged, new_vocabulary_size.has_value()) : merged;
+  const std::optional<SavedFiles> saved =
+      folder.store ? take_saved_files(folder, merged, new_vocabulary_size.has_value())
+                   : std::nullopt;
+  if (saved) {
+    const engine::Origin& before = Catalog::of(merged).origin();
+    before.warn(
+        {WarningCode::Ignored, taken_files_line(before.description, saved->folder, saved->taken)});
+  }
+  Checkpoint result = saved ? saved->model : merged;
   const engine::Origin& origin = Catalog::of(result).origin();
   if (new_vocabulary_size && !origin.description.is_tokenizer_chosen &&
       !has_borrowed(origin.description, FileKind::Tokens)) {

@@ -19,6 +19,9 @@ Checkpoint with_tokenizer_of_adapter(const Checkpoint& merged, const io::Place& 
                                      std::string_view adapter,
                                      std::optional<std::int64_t> new_vocabulary_size);
 
+/// Where the files lie that `with_tokenizer_of_adapter` would take. Nothing if it would take none.
+std::optional<io::Place> folder_of_other_tokenizer(const Checkpoint& base, const io::Place& folder);
+
 /// A view that takes no adapter's tokenizer, because `with_chosen_tokenizer` is to follow.
 Checkpoint awaiting_chosen_tokenizer(const Checkpoint& model);
 
