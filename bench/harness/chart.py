@@ -51,9 +51,14 @@ def as_svg(rows: list[dict[str, Any]], cpu: str) -> str:
         bars = bars_of(row)
         shapes += draw_row(row["title"].replace("`", ""), bars, top)
         top += LINE * (len(bars) + 1)
+    return document(shapes, top)
+
+
+def document(shapes: list[str], height: int) -> str:
+    """It has its own white ground, so that it reads the same on a dark page."""
     return "\n".join(
         [
-            f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{top}" '
+            f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" '
             'font-family="sans-serif" font-size="12" fill="#1f2328">',
             '<rect width="100%" height="100%" fill="white"/>',
             *shapes,
