@@ -56,7 +56,6 @@ const (
 	MXFP4       DType = C.LOADSTONE_DTYPE_MXFP4
 	NVFP4       DType = C.LOADSTONE_DTYPE_NVFP4
 	Q1_0        DType = C.LOADSTONE_DTYPE_Q1_0
-	Q2_0        DType = C.LOADSTONE_DTYPE_Q2_0
 )
 
 // String gives a name such as "BF16".

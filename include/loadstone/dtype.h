@@ -64,7 +64,6 @@ enum class DType : std::uint16_t {  // NOLINT(performance-enum-size): room to gr
   MXFP4,
   NVFP4,
   Q1_0,
-  Q2_0,
 };
 
 enum class DTypeKind : std::uint8_t { Unknown, Bool, Unsigned, Signed, Float, Complex, Quantized };

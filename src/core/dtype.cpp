@@ -66,7 +66,6 @@ constexpr auto kTable = std::to_array<DTypeInfo>({
     {DType::MXFP4, "MXFP4", "mxfp4", Kind::Quantized, 32, 17, 1},
     {DType::NVFP4, "NVFP4", "nvfp4", Kind::Quantized, 64, 36, 1},
     {DType::Q1_0, "Q1_0", "q1_0", Kind::Quantized, 128, 18, 2},
-    {DType::Q2_0, "Q2_0", "q2_0", Kind::Quantized, 64, 18, 2},
 });
 
 static_assert(std::ranges::all_of(kTable,

@@ -129,10 +129,11 @@ HWY_NOINLINE inline Floats load_columns(const std::byte* in, std::size_t width, 
 /// Writes the low `size` bytes of each lane to its row.
 template <std::size_t size = 4>
 HWY_INLINE void store_column(Words column, std::byte* out, std::size_t stride, std::size_t rows) {
-  alignas(sizeof column) std::array<std::uint32_t, kLanes> lanes{};
+  alignas(sizeof column) std::array<std::uint32_t, kLanes> lanes;
   hn::Store(column, WordsTag(), lanes.data());
 #pragma GCC unroll 4
-  for (std::size_t row = 0; row < rows; ++row) std::memcpy(out + row * stride, &lanes[row], size);
+  for (std::size_t row = 0; row < rows && row < kLanes; ++row)
+    std::memcpy(out + row * stride, &lanes[row], size);
 }
 
 /// Writes `count` words to each row.

@@ -88,8 +88,8 @@ static void test_conventions(void) {
   loadstone_dtype dtype = 0;
   OK(loadstone_parse_dtype("bfloat16", &dtype, &error));
   CHECK(dtype == LOADSTONE_DTYPE_BF16 && strcmp(loadstone_dtype_name(dtype), "BF16") == 0);
-  CHECK(strcmp(loadstone_dtype_name(LOADSTONE_DTYPE_Q2_0), "Q2_0") == 0);
-  CHECK(loadstone_dtype_name(LOADSTONE_DTYPE_Q2_0 + 1) == NULL); /* Else c.h lacks a dtype. */
+  CHECK(strcmp(loadstone_dtype_name(LOADSTONE_DTYPE_Q1_0), "Q1_0") == 0);
+  CHECK(loadstone_dtype_name(LOADSTONE_DTYPE_Q1_0 + 1) == NULL); /* Else c.h lacks a dtype. */
   CHECK(strchr(loadstone_version(), '.') != NULL);
 }
 

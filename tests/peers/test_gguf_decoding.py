@@ -120,7 +120,7 @@ def test_q8_1_has_the_values_of_q8_0(assert_decodes, ggml_row):
     assert_decodes(Ggml.Q8_1, with_sums, gguf.dequantize(without, Ggml.Q8_0))
 
 
-@pytest.mark.parametrize("number", [pytest.param(42, id="Q2_0"), pytest.param(43, id="F8_E4M3")])
+@pytest.mark.parametrize("number", [pytest.param(43, id="F8_E4M3")])
 def test_values_are_those_of_the_converters_newer_package(assert_decodes, llama_cpp, number):
     package = llama_cpp.with_name("llama-converter") / "gguf-py"
     if not package.exists():

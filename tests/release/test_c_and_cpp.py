@@ -1,7 +1,5 @@
 """The release's C and C++ programs compile and run today, and its C binaries run as they are."""
 
-import re
-
 import pytest
 
 import places
@@ -23,17 +21,6 @@ PROGRAMS = C_PROGRAMS | {
         ["--tokens", "1,2,3", "--generate", "4"],
     ),
 }
-# A release checks that its own header lacks no dtype, which cannot hold once a later one adds any.
-NO_FURTHER_DTYPE = re.compile(r"CHECK\(loadstone_dtype_name\(LOADSTONE_DTYPE_\w+ \+ 1\) == NULL\);")
-
-
-def allowing_new_dtypes(source, folder):
-    """The source, or a copy in `folder` without that one check."""
-    text, removed = NO_FURTHER_DTYPE.subn("", source.read_text())
-    if not removed:
-        return source
-    (folder / source.name).write_text(text)
-    return folder / source.name
 
 
 def build(name, prefix, folder):
@@ -43,7 +30,7 @@ def build(name, prefix, folder):
         output_of("pkg-config", option, "loadstone", *packages, **using(prefix)).split()
         for option in ("--cflags", "--libs")
     )
-    sources = [allowing_new_dtypes(places.released_source() / each, folder) for each in names]
+    sources = [places.released_source() / each for each in names]
     compiler = COMPILERS[sources[0].suffix]
     objects = [f"{source.stem}.o" for source in sources]
     for source, target in zip(sources, objects, strict=True):

@@ -25,7 +25,7 @@ inline constexpr auto kDTypes = [] {
                     Q8_1,    Q2_K,    Q3_K,    Q4_K,  Q5_K,    Q6_K,    Q8_K,    IQ2_XXS, IQ2_XS,
                     IQ3_XXS, IQ1_S,   IQ4_NL,  IQ3_S, IQ2_S,   IQ4_XS,  I8,      I16,     I32,
                     I64,     F64,     IQ1_M,   BF16,  Unknown, Unknown, Unknown, TQ1_0,   TQ2_0,
-                    Unknown, Unknown, Unknown, MXFP4, NVFP4,   Q1_0,    Q2_0};
+                    Unknown, Unknown, Unknown, MXFP4, NVFP4,   Q1_0};
 }();
 
 /// ggml's number for F8_E4M3, which is read and not written, since only the newest llama.cpp has

@@ -44,8 +44,8 @@ template <template <DType> class Decoder>
 CastKernel find_for_any_block(DType dtype) {
   using enum DType;
   if (const CastKernel kernel = find_for_block<Decoder>(dtype)) return kernel;
-  return find_among<Decoder, Q8_1, Q8_K, TQ2_0, Q1_0, Q2_0, TQ1_0, NVFP4, IQ1_S, IQ1_M, IQ2_XXS,
-                    IQ2_XS, IQ2_S, IQ3_XXS, IQ3_S>(dtype);
+  return find_among<Decoder, Q8_1, Q8_K, TQ2_0, Q1_0, TQ1_0, NVFP4, IQ1_S, IQ1_M, IQ2_XXS, IQ2_XS,
+                    IQ2_S, IQ3_XXS, IQ3_S>(dtype);
 }
 
 }  // namespace loadstone::kernels::ggml

@@ -59,16 +59,6 @@ struct Block<DType::Q1_0> {
 };
 
 template <>
-struct Block<DType::Q2_0> {
-  static constexpr std::size_t kValues = 64, kBytes = 18, kBase = 4;
-  static constexpr Table kTable{-1, 0, 1, 2};
-  static constexpr DigitPlaces kPlaces = within_bytes(2);
-  [[gnu::always_inline]] static DigitRun run(const Byte* block, int r) {
-    return {block + 2 + 4 * r, &kPlaces, half_at(block)};
-  }
-};
-
-template <>
 struct Block<DType::TQ1_0> {
   static constexpr std::size_t kValues = 256, kBytes = 54, kBase = 3;
   static constexpr Table kTable{-1, 0, 1};

@@ -70,17 +70,18 @@ class UnitFit {
 };
 
 /// How much the squared error of each of `count` values counts. Clipping the larger values would
-/// shrink every output alike, so those count for more than their importance says.
-HWY_NOINLINE inline void weigh(const Blocks& blocks, std::size_t count, Floats* weights) {
+/// shrink every output alike, so those count for more than their importance says: one of the mean
+/// magnitude counts for `emphasis` more than a zero.
+HWY_NOINLINE inline void weigh(const Blocks& blocks, std::size_t count, Floats* weights,
+                               float emphasis = 0.6F) {
   std::array<Floats, 4> sums;
   sums.fill(floats(0));
   for (std::size_t i = 0; i < count; i += sums.size()) {
 #pragma GCC unroll 4
     for (std::size_t k = 0; k < sums.size(); ++k) sums[k] = sums[k] + hn::Abs(blocks.values[i + k]);
   }
-  // A value of the mean magnitude counts for a quarter more than a zero.
   const Floats sum = hn::Max(sums[0] + sums[1] + sums[2] + sums[3], floats(kNegligible));
-  const Floats slope = floats(static_cast<float>(count) * TUNE(3, 0.25F)) / sum;
+  const Floats slope = floats(static_cast<float>(count) * emphasis) / sum;
   for (std::size_t i = 0; i < count; ++i) {
     weights[i] = hn::Abs(blocks.values[i]) * slope + floats(1);
     if (blocks.importance != nullptr) weights[i] = weights[i] * blocks.importance[i];

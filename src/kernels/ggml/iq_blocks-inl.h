@@ -146,7 +146,7 @@ HWY_NOINLINE inline Words take_signs(const Floats* values, const Floats* weights
   return must_be_even ? signs & words(127) : signs;
 }
 
-/// A scale near the best, from the weighted size of the targets.
+/// A scale near the best, from the size of the targets, half weighted and half not.
 HWY_NOINLINE inline Floats guessed_scale(const Floats* targets, const Floats* weights,
                                          const CodebookUse& use) {
   Floats total = floats(0), squares = floats(0), plain = floats(0);
@@ -155,9 +155,9 @@ HWY_NOINLINE inline Floats guessed_scale(const Floats* targets, const Floats* we
     squares = squares + weights[i] * targets[i] * targets[i];
     plain = plain + targets[i] * targets[i];
   }
-  const Floats mean = squares / total * floats(TUNE(6, 0.5F)) +
-                      plain * floats((1 - TUNE(6, 0.5F)) / static_cast<float>(use.part_values));
-  return hn::Sqrt(mean) * floats(1 / (use.usual_size * TUNE(7, 1)));
+  const Floats mean =
+      (squares / total + plain / floats(static_cast<float>(use.part_values))) * floats(0.5F);
+  return hn::Sqrt(mean) * floats(1 / use.usual_size);
 }
 
 /// From 0 to 15. It tries the guess and its neighbours, and then goes on in the better direction.
@@ -179,8 +179,7 @@ HWY_INLINE Floats best_odd_scale(const Floats* targets, const Floats* weights, s
   attempt(middle);
   const Floats below = attempt(middle - floats(1)), above = attempt(middle + floats(1));
   const Floats direction = hn::IfThenElse(above < below, floats(1), floats(-1));
-  for (int far = 2; far <= TUNE(8, 2); ++far)
-    attempt(middle + direction * floats(static_cast<float>(far)));
+  attempt(middle + direction + direction);
   return best;
 }
 
@@ -189,7 +188,7 @@ HWY_INLINE CodebookBlock search_codebook(const Blocks& blocks, const CodebookUse
   using Book = Codebook<grid>;
   CodebookBlock block;
   std::array<Floats, 256> weights, targets;
-  weigh(blocks, weights.size(), weights.data());
+  weigh(blocks, weights.size(), weights.data(), Book::kWidth == 8 ? 0.25F : 0.6F);
   for (std::size_t i = 0; i < targets.size(); i += 8)
     block.signs[i / 8] =
         take_signs(blocks.values + i, &weights[i], use.has_seven_signs, &targets[i]);
@@ -202,7 +201,7 @@ HWY_INLINE CodebookBlock search_codebook(const Blocks& blocks, const CodebookUse
         guessed_scale(&targets[part * use.part_values], &weights[part * use.part_values], use);
     largest = hn::Max(largest, guesses[part]);
   }
-  const Floats unit = signed_unit(largest * floats(1 / (TUNE(10, 30) * use.factor)));
+  const Floats unit = signed_unit(largest * floats(1 / (30 * use.factor)));
   const Floats per_step = floats(1 / use.factor) / unit;
   for (Floats& target : targets) target = target * per_step;
 
@@ -227,7 +226,7 @@ HWY_INLINE CodebookBlock search_codebook(const Blocks& blocks, const CodebookUse
     }
   }
   const Floats fitted = hn::Max(products, floats(0)) / squares;
-  block.unit = nearest_half(hn::Min(unit * fitted * floats(TUNE(11, 1)), floats(kLargestHalf)));
+  block.unit = nearest_half(hn::Min(unit * fitted, floats(kLargestHalf)));
   block.largest = hn::Max(unit, blocks.peak * floats(1.0F / 8192));
   return block;
 }

@@ -154,7 +154,7 @@ class OffsetPart {
   /// have some larger integers left to try.
   static HWY_INLINE Units units_for(Floats widest, Floats deepest, float top) {
     // A grid of four codes is best somewhat narrower than the values.
-    const float share = kMost == 63 ? TUNE(4, 61) : TUNE(1, 15);
+    const float share = kMost == 63 ? 61 : 15;
     const Floats scale = widest * floats(1 / (share * top)),
                  minimum = deepest * floats(1.0F / share);
     return {hn::Max(unit_near(scale, scale * floats(0.96F)), floats(kSmallestHalf)),
@@ -183,7 +183,10 @@ class OffsetPart {
     const Floats tight = nearest((range.high - range.low) * per_scale);
     const Floats middle = (range.high + range.low) * floats(0.5F);
     // Uneven weights reward a wider and finer search.
-    for (const float more : kMost < 63 ? std::span<const float>(kOfFourCodes) : weights && TUNE(2, 1) == 1 ? std::span<const float>(kFine) : weights && TUNE(2, 1) == 2 ? std::span<const float>(kFine2) : kCoarse) {
+    using Offsets = std::span<const float>;
+    for (const float more : kMost < 63 ? Offsets(kOfFourCodes)
+                            : weights  ? Offsets(kFine)
+                                       : Offsets(kCoarse)) {
       const Floats scale = clamp(tight + floats(more), 1, kMost);
       const auto shifted = [&](float shift) HWY_ATTR {
         return nearest((scale * units.scale * floats(top / 2 + shift) - middle) * per_minimum_);
@@ -214,7 +217,6 @@ class OffsetPart {
   // How far the scales that are tried are from the one that just spans the values.
   static constexpr std::array<float, 4> kOfFourCodes{-3, -2, -1, 0}, kCoarse{-3, -1, 1, 3};
   static constexpr std::array<float, 8> kFine{-5, -3, -2, -1, 0, 1, 3, 5};
-  static constexpr std::array<float, 12> kFine2{-6, -4, -3, -2, -1, 0, 1, 2, 3, 5, 7, 9};
 
   /// Takes the codes that each of these grids gives, and judges them with the minimum that suits
   /// them best. Grids of one scale share part of the work, and hide each other's latencies.

@@ -9,9 +9,6 @@
 #endif
 
 #include <algorithm>
-#ifndef TUNE
-#define TUNE(i, v) (v)
-#endif
 
 #include "kernels/columns-inl.h"
 #include "kernels/encoded.h"
@@ -132,8 +129,7 @@ HWY_NOINLINE inline void load_importance(const float* importance, std::size_t wi
   const Floats most =
       load_columns(reinterpret_cast<const std::byte*>(importance), width, rows, columns);
   const Floats inverse = floats(1) / hn::Max(most, floats(1e-30F));
-  for (std::size_t i = 0; i < width; ++i)
-    columns[i] = columns[i] * inverse + floats(TUNE(0, 1e-6F));
+  for (std::size_t i = 0; i < width; ++i) columns[i] = columns[i] * inverse + floats(1e-6F);
 }
 
 template <DType dtype, std::size_t kValues, BlockEncoder encode>
