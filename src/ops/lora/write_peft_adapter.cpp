@@ -67,7 +67,10 @@ class PeftAdapterWriter {
   void write_module(const ModuleUpdate& each) {
     const Update& update = each.update;
     const models::TensorRow* row = each.slot ? each.slot->row : nullptr;
-    const std::string module = row == nullptr ? without_table(each) : in_memory(row->in_memory.empty() ? row->hub : row->in_memory, each.slot->layer, row->is_head);
+    const std::string module = row == nullptr
+                                   ? without_table(each)
+                                   : in_memory(row->in_memory.empty() ? row->hub : row->in_memory,
+                                               each.slot->layer, row->is_head);
     // In transformers 5, most routers are no linear layers.
     const bool is_parameter = row != nullptr && row->role == "router";
     if (update.magnitudes && (is_parameter || update.lengths != Update::Lengths::OfOutputs))
