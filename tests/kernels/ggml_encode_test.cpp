@@ -91,8 +91,10 @@ TEST(GgmlEncoders, NoAwkwardBlockIsRuined) {
   for (const DType dtype : kEncoded) {
     const double bits = 8.0 * dtype_info(dtype).block_bytes / dtype_info(dtype).block_elements;
     const std::vector<double> losses = losses_of(dtype, values, even, true);
+    // IQ2_XXS has no zero, so a lone outlier lifts its 31 neighbours, as it does in ggml.
+    const double bound = dtype == IQ2_XXS ? 1.1 : bits < 4 ? 0.6 : 0.06;
     for (std::size_t block = 0; block < losses.size(); ++block)
-      EXPECT_LE(losses[block], bits < 4 ? 0.6 : 0.06) << to_string(dtype) << ", block " << block;
+      EXPECT_LE(losses[block], bound) << to_string(dtype) << ", block " << block;
   }
 }
 

@@ -1,4 +1,4 @@
-"""`convert --quantize` gives ggml's bytes in blocks of 32, and no more error in blocks of 256."""
+"""`convert --quantize` gives ggml's bytes where nothing is searched for, and else no more error."""
 
 import ctypes
 
@@ -8,12 +8,16 @@ import pytest
 from gguf import GGMLQuantizationType as Ggml
 from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
+from mix_support import write_imatrix
 from prerequisites import missing
 from safetensors import safe_open
 from safetensors.numpy import save_file
 
-EXACT = [Ggml.Q8_0, Ggml.Q4_0, Ggml.Q5_0, Ggml.Q5_1]
+EXACT = [Ggml.Q8_0, Ggml.Q4_0, Ggml.Q4_1, Ggml.Q5_0, Ggml.Q5_1]
 SEARCHED = [Ggml.Q4_K, Ggml.Q5_K, Ggml.Q6_K]
+NEED_NO_IMPORTANCE = [Ggml.Q2_K, Ggml.Q3_K, Ggml.IQ4_NL, Ggml.IQ4_XS, Ggml.IQ3_S, Ggml.MXFP4]
+NEED_IMPORTANCE = [Ggml.IQ3_XXS, Ggml.IQ2_S, Ggml.IQ2_XS, Ggml.IQ2_XXS]
+WEIGHTED = [*EXACT[1:], *SEARCHED, *NEED_NO_IMPORTANCE, *NEED_IMPORTANCE]
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
@@ -23,14 +27,15 @@ def each(kinds):
 
 @pytest.fixture(scope="module")
 def ggml_encode(llama_cpp):
-    """The function that llama-quantize calls, with no importance matrix."""
+    """The function that llama-quantize calls."""
     quantize = ctypes.CDLL(llama_cpp / "lib/libggml-base.so").ggml_quantize_chunk
     pointer, number = ctypes.c_void_p, ctypes.c_int64
     quantize.argtypes = [ctypes.c_int, pointer, pointer, number, number, number, pointer]
 
-    def encode(values, kind):
+    def encode(values, kind, importance=None):
         blocks = np.empty(gguf.quant_shape_to_byte_shape(values.shape, kind), np.uint8)
-        quantize(kind, values.ctypes.data, blocks.ctypes.data, 0, *values.shape, None)
+        columns = None if importance is None else importance.ctypes.data
+        quantize(kind, values.ctypes.data, blocks.ctypes.data, 0, *values.shape, columns)
         return blocks
 
     return encode
@@ -38,10 +43,14 @@ def ggml_encode(llama_cpp):
 
 @pytest.fixture
 def encode(cli, tmp_path):
-    def run(matrices, kind):
+    def run(matrices, kind, importance=None):
         source, result = tmp_path / "in.safetensors", tmp_path / "out.gguf"
         save_file({f"{name}.weight": values for name, values in matrices.items()}, source)
-        cli("convert", source, result, "--quantize", kind.name, "--no-sync")
+        flags = ["--quantize", "Q8_0", "--tensor-type", f"*={kind.name}", "--no-sync"]
+        if importance is not None:
+            means = {f"{name}.weight": importance[None] for name in matrices}
+            flags += ["--imatrix", write_imatrix(tmp_path / "imatrix.gguf", means)]
+        cli("convert", source, result, *flags)
         tensors = gguf.GGUFReader(result).tensors
         assert [tensor.tensor_type for tensor in tensors] == [kind] * len(matrices)
         return {tensor.name.removesuffix(".weight"): np.array(tensor.data) for tensor in tensors}
@@ -145,7 +154,41 @@ def test_awkward_blocks_have_about_ggmls_error_or_less(encode, ggml_encode, kind
         assert (ours <= np.maximum(1.03 * theirs, rounding)).all(), (name, ours, theirs)
 
 
-@each([Ggml.Q8_0, Ggml.Q4_K])
+def uneven_importance(columns):
+    return np.exp(np.random.default_rng(2).standard_normal(columns), dtype=np.float32)
+
+
+def weighted_error(blocks, kind, values, importance=1):
+    misses = gguf.dequantize(blocks, kind).astype(np.float64) - values
+    return np.sqrt(np.mean(importance * misses**2))
+
+
+@each(NEED_NO_IMPORTANCE)
+def test_real_matrices_lose_no_more_than_in_ggml(encode, ggml_encode, real_weights, kind):
+    values = np.concatenate([matrix[:8] for matrix in real_weights.values()])
+    ours, theirs = encode({"w": values}, kind)["w"], ggml_encode(values, kind)
+    assert weighted_error(ours, kind, values) <= weighted_error(theirs, kind, values)
+
+
+@each(WEIGHTED)
+def test_with_importance_they_lose_no_more_either(encode, ggml_encode, real_weights, kind):
+    values = np.concatenate([matrix[:8] for matrix in real_weights.values()])
+    importance = uneven_importance(values.shape[1])
+    both = encode({"w": values}, kind, importance)["w"], ggml_encode(values, kind, importance)
+    ours, theirs = (weighted_error(blocks, kind, values, importance) for blocks in both)
+    assert ours <= theirs
+
+
+@pytest.mark.parametrize("kind,name", [(Ggml.Q4_K, "positive"), (Ggml.Q6_K, "constant")])
+@pytest.mark.parametrize("importance", [None, uneven_importance(512)], ids=["plain", "weighted"])
+def test_positive_and_constant_blocks_lose_no_more(encode, ggml_encode, kind, name, importance):
+    values = awkward_matrices()[name].astype(np.float16).astype(np.float32)
+    both = encode({"w": values}, kind, importance)["w"], ggml_encode(values, kind, importance)
+    ours, theirs = (weighted_error(blocks, kind, values) for blocks in both)
+    assert ours <= theirs
+
+
+@each([Ggml.Q8_0, Ggml.Q4_K, Ggml.Q3_K, Ggml.IQ4_NL, Ggml.IQ3_S])
 @pytest.mark.parametrize("value", [np.nan, -np.inf, 1e12])
 def test_a_value_that_no_block_holds_is_refused(assert_refused, tmp_path, kind, value):
     values = np.ones((40, 256), np.float32)

@@ -176,52 +176,73 @@ inline Floats encode_q5_k(const Blocks& blocks, const Destination& to) {
   return block.largest;
 }
 
-/// `scales` are quads whose zero is 128.
-inline void put_q6_k(const BlockQuads& quads, std::array<Words, 4> scales, Floats unit,
-                     const Destination& to) {
-  for (Words& quad : scales) quad = signed_bytes(quad);
-  put_nibbles(quads, 16, 0, to);
-  put_bits(quads.data(), 4, 2, 128, to);
-  put_bits(&quads[32], 4, 2, 160, to);
-  to.put(192, scales.data(), scales.size());
-  to.put_half(208, unit);
+struct Q6KBlock {
+  BlockQuads quads;
+  std::array<Words, 4> scales;  ///< Quads whose zero is 128.
+  Floats unit;
+  Floats largest;  ///< As a `BlockEncoder` returns.
+};
+
+inline void search_weighted_q6_k(const Blocks& blocks, Q6KBlock& block) {
+  const SignedScales<WholeNumbers<32>, 16, 128> scales(blocks, block.quads.data());
+  block.scales = {scales.quad(0), scales.quad(4), scales.quad(8), scales.quad(12)};
+  block.unit = scales.unit();
+  block.largest = scales.largest();
 }
 
-inline Floats encode_weighted_q6_k(const Blocks& blocks, const Destination& to) {
+inline void search_q6_k(const Blocks& blocks, Q6KBlock& block) {
+  block.largest = SignedPart::unit_for(blocks.peak);
+  UnitFit fit({block.largest, floats(0)});
+  std::array<Floats, 16> scales;
+  for (std::size_t part = 0; part < scales.size(); ++part) {
+    scales[part] = SignedPart::best_scale(blocks.values + 16 * part, block.largest, fit);
+  }
+  block.unit = fit.units().scale;
+  for (std::size_t part = 0; part < scales.size(); ++part) {
+    to_quads(SignedPart::grid(block.unit * scales[part]), blocks.values + 16 * part, 16,
+             &block.quads[4 * part], 32);
+  }
+  for (std::size_t i = 0; i < block.scales.size(); ++i) {
+    block.scales[i] =
+        quad_of(scales[4 * i], scales[4 * i + 1], scales[4 * i + 2], scales[4 * i + 3], 128);
+  }
+}
+
+/// If every magnitude is the same or 0, the unit is best that magnitude, which F16 may hold
+/// exactly. The searches do not find it.
+inline void prefer_one_magnitude(const Blocks& blocks, Q6KBlock& block) {
+  const auto& [values, importance, peak] = blocks;
+  auto is_even = hn::And(peak >= floats(kSmallestHalf), peak < floats(kHalfOverflow));
+  for (std::size_t i = 0; i < 256; ++i) {
+    is_even = hn::And(is_even, hn::Or(hn::Abs(values[i]) == peak, values[i] == floats(0)));
+    if (hn::AllFalse(FloatsTag(), is_even)) return;
+  }
+  const auto replace = [&](Words& searched, Words even) HWY_ATTR {
+    searched = hn::IfThenElse(hn::RebindMask(WordsTag(), is_even), even, searched);
+  };
+  block.unit = hn::IfThenElse(is_even, nearest_half(peak), block.unit);
   BlockQuads quads;
-  const SignedScales<WholeNumbers<32>, 16, 128> scales(blocks, quads.data());
-  put_q6_k(quads, {scales.quad(0), scales.quad(4), scales.quad(8), scales.quad(12)}, scales.unit(),
-           to);
-  return scales.largest();
+  to_quads(SignedPart::grid(block.unit), values, 256, quads.data(), 32);
+  for (std::size_t i = 0; i < quads.size(); ++i) replace(block.quads[i], quads[i]);
+  const Words ones = quad_of(floats(1), floats(1), floats(1), floats(1), 128);
+  for (Words& quad : block.scales) replace(quad, ones);
 }
 
 inline Floats encode_q6_k(const Blocks& blocks, const Destination& to) {
-  const auto& [values, importance, peak] = blocks;
-  if (importance != nullptr) return encode_weighted_q6_k(blocks, to);
-  const Floats first = SignedPart::unit_for(peak);
-  UnitFit fit({first, floats(0)});
-  std::array<Floats, 16> scales;
-  for (std::size_t part = 0; part < scales.size(); ++part) {
-    scales[part] = SignedPart::best_scale(values + 16 * part, first, fit);
+  Q6KBlock block;
+  if (blocks.importance != nullptr) {
+    search_weighted_q6_k(blocks, block);
+  } else {
+    search_q6_k(blocks, block);
   }
-  // If every magnitude is the same or 0, the unit is best that magnitude, which F16 may hold
-  // exactly.
-  auto is_even = peak < floats(kHalfOverflow);
-  for (std::size_t i = 0; i < 256 && !hn::AllFalse(FloatsTag(), is_even); ++i)
-    is_even = hn::And(is_even, hn::Or(hn::Abs(values[i]) == peak, values[i] == floats(0)));
-  is_even = hn::And(is_even, peak >= floats(kSmallestHalf));
-  const Floats unit = hn::IfThenElse(is_even, nearest_half(peak), fit.units().scale);
-  for (Floats& scale : scales) scale = hn::IfThenElse(is_even, floats(1), scale);
-  BlockQuads quads;
-  for (std::size_t part = 0; part < scales.size(); ++part) {
-    to_quads(SignedPart::grid(unit * scales[part]), values + 16 * part, 16, &quads[4 * part], 32);
-  }
-  std::array<Words, 4> field;
-  for (std::size_t i = 0; i < field.size(); ++i) {
-    field[i] = quad_of(scales[4 * i], scales[4 * i + 1], scales[4 * i + 2], scales[4 * i + 3], 128);
-  }
-  put_q6_k(quads, field, unit, to);
-  return first;
+  prefer_one_magnitude(blocks, block);
+  for (Words& quad : block.scales) quad = signed_bytes(quad);
+  put_nibbles(block.quads, 16, 0, to);
+  put_bits(block.quads.data(), 4, 2, 128, to);
+  put_bits(&block.quads[32], 4, 2, 160, to);
+  to.put(192, block.scales.data(), block.scales.size());
+  to.put_half(208, block.unit);
+  return block.largest;
 }
 
 }  // namespace loadstone::kernels::ggml::HWY_NAMESPACE
