@@ -235,7 +235,9 @@ TEST_F(Adapters, WhatWouldNotBeAppliedIsRefusedByName) {
   expect_error(ShapeMismatch, {"go-mlx's orientation"}, [&] { adapter(R"("rank": 2)", mlx); });
   expect_error(Malformed, {"lora_parameters.scale is missing"},
                [&] { adapter(R"("lora_parameters": {"rank": 2, "alpha": 4})", mlx); });
-  expect_error(FileNotFound, {"adapter_config.json"}, [&] { open_adapter(folder.path()); });
+  expect_error(FileNotFound, {"give the folder of one"}, [&] { open_adapter(folder.path()); });
+  std::filesystem::create_directory(folder / "empty");
+  expect_error(FileNotFound, {"adapter_config.json"}, [&] { open_adapter(folder / "empty"); });
   expect_error(FileNotFound, {"adapter_model.safetensors"}, [&] { open_adapter(folder / "0"); });
 }
 
