@@ -81,6 +81,7 @@ ConvertOptions to_convert_options(const loadstone_convert_options& c, const Limi
               c.metadata_type_count, "a metadata type");
   fill_by_key(options.metadata_file, c.metadata_file_keys, c.metadata_file_paths,
               c.metadata_file_count, "a metadata file");
+  fill_ggml_options(options, c);
   return options;
 }
 

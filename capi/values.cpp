@@ -109,7 +109,9 @@ DequantizeOptions to_options(const loadstone_dequantize_options* given) {
 
 QuantizeOptions to_options(const loadstone_quantize_options* given) {
   const loadstone_quantize_options c = taken(given);
-  return {texts(c.keep, c.keep_count, "a glob"), c.group_size};
+  QuantizeOptions options{texts(c.keep, c.keep_count, "a glob"), c.group_size};
+  fill_ggml_options(options, c);
+  return options;
 }
 
 LoadOptions to_options(const loadstone_load_options* given) {

@@ -58,6 +58,17 @@ QuantizeOptions to_options(const loadstone_quantize_options* given);
 LoadOptions to_options(const loadstone_load_options* given);
 SaveOptions to_options(const loadstone_save_options* given, const Checkpoint& checkpoint);
 
+/// Fills the three fields that the options of quantising and of converting both have.
+void fill_ggml_options(auto& options, const auto& c) {
+  if (c.imatrix != nullptr) options.imatrix = c.imatrix;
+  const auto globs = texts(c.tensor_type_globs, c.tensor_type_count, "a glob of tensor_type");
+  const auto types = texts(c.tensor_type_names, c.tensor_type_count, "a type of tensor_type");
+  for (std::size_t i = 0; i < c.tensor_type_count; ++i) {
+    options.tensor_type.push_back({globs[i], types[i]});
+  }
+  if (c.size_bytes != 0) options.size = c.size_bytes;
+}
+
 /// Describes one of `infos` in the caller's struct, which borrows from it.
 void give_info_at(std::span<const TensorInfo> infos, std::size_t index, loadstone_tensor_info* out);
 

@@ -145,6 +145,15 @@ void define(CLI::App& app, Convert& command) {
   add_value(app, "--quantize", "TYPE", "Quantise the matrices: Q8_0, Q4_K_M, mlx-4 and others",
             [&options](Text value) { options.quantize = value; })
       ->excludes(dequantize);
+  add_value(app, "--size", "SIZE", "Choose each matrix's type so that the GGUF fits, such as 4.5GB",
+            [&options](Text value) { options.size = parse_size(value); });
+  add_value(app, "--imatrix", "FILE", "Quantise with this importance matrix from llama-imatrix",
+            [&options](Text value) { options.imatrix = value; });
+  add_repeatable(app, "--tensor-type", "GLOB=TYPE", "Give these matrices this type, such as Q6_K",
+                 [&options](Text value) {
+                   const auto [glob, type] = parse_assignment(value);
+                   options.tensor_type.push_back({glob, type});
+                 });
   app.add_option("--group-size", options.group_size, "How many of MLX's values share a scale")
       ->type_name("N")
       ->check(CLI::IsMember({32, 64, 128}).description(""));

@@ -80,8 +80,14 @@ In GGUF, a metadata key that llama.cpp knows gets the type that llama.cpp reads.
 its type, or is text if it is new. --metadata-type overrules both, and also retypes a key that the
 source has. It takes the types that inspect shows. A list's value is JSON.
 
---quantize takes Q8_0, Q4_0, Q5_0, Q5_1, Q4_K, Q5_K, Q6_K or the mix Q4_K_M for GGUF; or mlx-2,
-mlx-3, mlx-4, mlx-5, mlx-6 or mlx-8 for mlx-lm, in groups of 64 values by default.
+--quantize takes mlx-2, mlx-3, mlx-4, mlx-5, mlx-6 or mlx-8 for mlx-lm, in groups of 64 values by
+default. For GGUF it takes llama-quantize's names, of which those with * need --imatrix:
+  8 to 5 bits  Q8_0 Q6_K Q5_K_M Q5_K_S Q5_K Q5_1 Q5_0
+  4 bits       Q4_K_M Q4_K_S Q4_K Q4_1 Q4_0 IQ4_NL IQ4_XS MXFP4_MOE MXFP4
+  3 bits       Q3_K_L Q3_K_M Q3_K_S IQ3_M IQ3_S IQ3_XS* IQ3_XXS*
+  2 bits       Q2_K Q2_K_S* IQ2_M* IQ2_S* IQ2_XS* IQ2_XXS*
+  floats       F16 BF16 F32
+--size chooses the types instead. With either, the first --tensor-type that matches a matrix wins.
 
 The steps run in this order: --root, --include, --exclude, --lora, the change to GGUF's names,
 --dequantize, --dtype and --quantize with --keep, --rename. In a GLOB, * also matches dots. A flag
@@ -89,6 +95,8 @@ marked ... can be repeated.
 
 Examples:
   loadstone convert Qwen3-0.6B tuned.gguf --lora adapter --quantize Q4_K_M
+  loadstone convert f16.gguf small.gguf --quantize IQ3_M --imatrix imatrix.gguf
+  loadstone convert f16.gguf small.gguf --quantize Q4_K_M --tensor-type '*attn_v*=Q8_0'
   loadstone convert adapter adapter.gguf --base Qwen3-0.6B
   loadstone convert Qwen3-0.6B Qwen3-4bit --quantize mlx-4
   loadstone convert Qwen3-4bit Qwen3-plain --dequantize

@@ -44,6 +44,9 @@ type ConvertOptions struct {
 	Threads      int
 	Progress     func(done, total int64) // Gets two zeros while a URL is being opened.
 	OnWarning    func(Warning)
+	IMatrix      string           // The path or URL of an importance matrix from llama-imatrix.
+	TensorType   []TensorTypeRule // The first that matches a matrix wins.
+	Size         int64            // In place of Quantize: the most bytes of the GGUF file.
 }
 
 // A ConvertResult says what [Convert] wrote, or would write in a dry run.
@@ -80,6 +83,7 @@ func (o *ConvertOptions) in(ctx context.Context, k *call) *C.loadstone_convert_o
 	keys, values := keysAndValues(o.Metadata)
 	typeKeys, typeNames := keysAndValues(o.MetadataType)
 	fileKeys, filePaths := keysAndValues(o.MetadataFile)
+	globs, types := globsAndTypes(o.TensorType)
 	return &C.loadstone_convert_options{
 		size:                 C.sizeof_loadstone_convert_options,
 		root:                 k.textOrNull(o.Root),
@@ -132,6 +136,11 @@ func (o *ConvertOptions) in(ctx context.Context, k *call) *C.loadstone_convert_o
 		metadata_file_keys:   pinned(k, k.texts(fileKeys)),
 		metadata_file_paths:  pinned(k, k.texts(filePaths)),
 		metadata_file_count:  sizeOf(fileKeys),
+		imatrix:              k.textOrNull(o.IMatrix),
+		tensor_type_globs:    pinned(k, k.texts(globs)),
+		tensor_type_names:    pinned(k, k.texts(types)),
+		tensor_type_count:    sizeOf(globs),
+		size_bytes:           k.count("Size", o.Size),
 	}
 }
 

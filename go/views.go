@@ -135,21 +135,42 @@ func (c *Checkpoint) Dequantize(options *DequantizeOptions) (*Checkpoint, error)
 	})
 }
 
+// A TensorTypeRule gives the matrices that a glob picks one of ggml's types, such as "Q6_K".
+type TensorTypeRule struct {
+	Glob, Type string
+}
+
+func globsAndTypes(rules []TensorTypeRule) (globs, types []string) {
+	for _, rule := range rules {
+		globs, types = append(globs, rule.Glob), append(types, rule.Type)
+	}
+	return globs, types
+}
+
 // QuantizeOptions say how to encode.
 type QuantizeOptions struct {
-	Keep      []string // Globs for the weights that stay as they are.
-	GroupSize int      // For MLX: 32, 64 or 128. By default 64.
+	Keep       []string         // Globs for the weights that stay as they are.
+	GroupSize  int              // For MLX: 32, 64 or 128. By default 64.
+	IMatrix    string           // The path or URL of an importance matrix from llama-imatrix.
+	TensorType []TensorTypeRule // The first that matches a matrix wins.
+	Size       int64            // With the type "": the most bytes that all the tensors may take.
 }
 
 // Quantize is a view with the weights encoded as "Q8_0", "Q4_K_M", "mlx-4" or the like.
 func (c *Checkpoint) Quantize(scheme string, options *QuantizeOptions) (*Checkpoint, error) {
 	o := orZero(options)
+	globs, types := globsAndTypes(o.TensorType)
 	return newCheckpoint(func(k *call, out *checkpointHandle) C.loadstone_status {
 		return C.loadstone_quantize(c.in(k), k.text(scheme), &C.loadstone_quantize_options{
-			size:       C.sizeof_loadstone_quantize_options,
-			keep:       pinned(k, k.texts(o.Keep)),
-			keep_count: sizeOf(o.Keep),
-			group_size: C.int64_t(o.GroupSize),
+			size:              C.sizeof_loadstone_quantize_options,
+			keep:              pinned(k, k.texts(o.Keep)),
+			keep_count:        sizeOf(o.Keep),
+			group_size:        C.int64_t(o.GroupSize),
+			imatrix:           k.textOrNull(o.IMatrix),
+			tensor_type_globs: pinned(k, k.texts(globs)),
+			tensor_type_names: pinned(k, k.texts(types)),
+			tensor_type_count: sizeOf(globs),
+			size_bytes:        k.count("Size", o.Size),
 		}, out, k.error)
 	})
 }

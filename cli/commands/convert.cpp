@@ -5,6 +5,7 @@
 #include "terminal/interrupt.h"
 #include "terminal/listing.h"
 #include "terminal/progress_bar.h"
+#include "terminal/quantization_summary.h"
 #include "terminal/text.h"
 
 namespace loadstone::cli {
@@ -38,6 +39,7 @@ int run(const Convert& command) {
   if (!result.deleted.empty()) write_line("{}:", dry_run ? "would delete" : "deleted");
   for (const std::filesystem::path& file : result.deleted)
     write_line("  {}", escaped(file.string()));
+  if (result.quantization) write_summary(*result.quantization);
   if (!result.note.empty()) write_line("{}", result.note);
   return kSuccess;
 }

@@ -349,6 +349,11 @@ typedef struct loadstone_quantize_options {
   const char* const* keep;
   size_t keep_count;
   int64_t group_size;
+  const char* imatrix;
+  const char* const* tensor_type_globs;
+  const char* const* tensor_type_names; /* Such as "Q6_K". */
+  size_t tensor_type_count;
+  uint64_t size_bytes; /* The option `size`. The type is then "". */
 } loadstone_quantize_options;
 
 /* Keeps what matches a glob, or with `exclude` what matches none. */
@@ -627,6 +632,11 @@ typedef struct loadstone_convert_options {
   const char* const* metadata_file_keys;
   const char* const* metadata_file_paths;
   size_t metadata_file_count;
+  const char* imatrix;
+  const char* const* tensor_type_globs;
+  const char* const* tensor_type_names; /* Such as "Q6_K". */
+  size_t tensor_type_count;
+  uint64_t size_bytes; /* The option `size`. `quantize` is then NULL. */
 } loadstone_convert_options;
 
 /* A handle to what was written, or would be in a dry run. It keeps no file open. */

@@ -13,6 +13,7 @@
 #include "loadstone/export.h"
 #include "loadstone/open.h"
 #include "loadstone/options.h"
+#include "loadstone/quantization.h"
 #include "loadstone/tensor_info.h"
 
 namespace loadstone {
@@ -76,6 +77,42 @@ struct ConvertOptions {
   std::map<std::string, std::string> metadata_type{};
   /// As `metadata`, but each value is the content of a UTF-8 file.
   std::map<std::string, std::filesystem::path> metadata_file{};
+
+  // More about quantising, for a GGUF destination. They are as in `QuantizeOptions`.
+
+  std::optional<std::filesystem::path> imatrix{};
+  std::vector<TensorTypeRule> tensor_type{};
+  /// In place of `quantize`: the most bytes of the whole file, or of all its shards.
+  std::optional<std::uint64_t> size{};
+};
+
+/// What quantising made of a model. It leaves out a vision tower that has its own file.
+struct QuantizationReport {
+  struct Share {
+    std::string type{};  ///< A dtype's name, or `mlx-4` and the like.
+    std::uint64_t tensors = 0;
+    std::uint64_t weights = 0;
+  };
+  /// A matrix whose rows do not divide into the blocks of the dtype that it was to have.
+  struct Fallback {
+    std::string name{};
+    DType wanted = DType::Unknown;
+    DType dtype = DType::Unknown;
+    std::int64_t row_length = 0;
+  };
+  struct Loss {
+    std::string name{};
+    DType dtype = DType::Unknown;
+    /// The norm of the error over that of the weights, in a sample of the rows. If the matrix has
+    /// importance, that weighs the squares of each column.
+    double relative_error = 0;
+  };
+
+  double bits_per_weight = 0;  ///< Over all the tensors, with their scales.
+  std::vector<Share> types{};  ///< The type with the most weights comes first.
+  std::vector<Fallback> fallbacks{};
+  /// Of each matrix that was encoded for GGUF, the largest first. A dry run measures none.
+  std::vector<Loss> losses{};
 };
 
 struct ConvertResult {
@@ -87,6 +124,7 @@ struct ConvertResult {
   std::string note{};
   /// The files of a replaced set that were deleted, or that a dry run would have deleted.
   std::vector<std::filesystem::path> deleted{};
+  std::optional<QuantizationReport> quantization{};  ///< Only with `quantize` or `size`.
 };
 
 /// Writes the source to a file or a model folder, as `loadstone convert` does and with the same

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -37,9 +39,25 @@ struct DequantizeOptions {
   std::int64_t group_size = 0;
 };
 
+/// Gives the matrices that a glob picks one of ggml's dtypes, such as `Q6_K` or `F16`.
+struct TensorTypeRule {
+  std::string glob{};
+  std::string type{};
+};
+
 struct QuantizeOptions {
   Selector keep{};              ///< Weights that stay as they are.
   std::int64_t group_size = 0;  ///< For MLX: 32, 64 or 128. If 0, 64.
+
+  // For ggml's types.
+
+  /// An importance matrix from llama-imatrix, in either of its formats: a path or a URL. It has
+  /// llama.cpp's names, so it is for a GGUF model. It is read through and checked at once.
+  std::optional<std::filesystem::path> imatrix{};
+  /// Exceptions to the type. The first rule that matches a matrix wins.
+  std::vector<TensorTypeRule> tensor_type{};
+  /// In place of a type, which is then empty: the most bytes that all the tensors may take.
+  std::optional<std::uint64_t> size{};
 };
 
 }  // namespace loadstone

@@ -18,6 +18,7 @@ from loadstone._job_results import (
     DiffResult,
     MetadataDiff,
     NonFinite,
+    QuantizationReport,
     TensorDiff,
     VerifyResult,
 )
@@ -48,6 +49,7 @@ __all__ = [
     "ModelWeights",
     "Module",
     "NonFinite",
+    "QuantizationReport",
     "Scaling",
     "Scope",
     "Segment",

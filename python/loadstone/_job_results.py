@@ -3,9 +3,46 @@
 import enum
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from loadstone._info import TensorInfo
+
+
+@dataclass(frozen=True, slots=True)
+class QuantizationReport:
+    """What quantising made of a model."""
+
+    __module__ = "loadstone"
+
+    class Share(NamedTuple):
+        """How much of the model is in one dtype, or in `mlx-4` or the like."""
+
+        type: str
+        tensors: int
+        weights: int
+
+    class Fallback(NamedTuple):
+        """A matrix whose rows do not divide into the blocks of the dtype that it was to have."""
+
+        name: str
+        wanted: str
+        dtype: str
+        row_length: int
+
+    class Loss(NamedTuple):
+        """A matrix's error in a sample of its rows, weighted by its importance if it has any."""
+
+        name: str
+        dtype: str
+        relative_error: float
+
+    bits_per_weight: float
+    """Over all the tensors, with their scales."""
+    types: tuple[Share, ...]
+    """The type with the most weights comes first."""
+    fallbacks: tuple[Fallback, ...]
+    losses: tuple[Loss, ...]
+    """Of each matrix that was encoded for GGUF, the largest first. A dry run measures none."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +58,8 @@ class ConvertResult:
     """Why the result may not be what was expected. It is also issued as a warning."""
     deleted: tuple[Path, ...] = ()
     """The rest of a set that was replaced."""
+    quantization: QuantizationReport | None = None
+    """Only with `quantize` or `size`."""
 
 
 @dataclass(frozen=True, slots=True)

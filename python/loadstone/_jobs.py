@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from loadstone import _dtypes, _errors, _files, _load, _native, _options
+from loadstone import _dtypes, _errors, _load, _native, _options
 from loadstone._info import TensorInfo
 from loadstone._job_results import (
     ConvertResult,
@@ -15,6 +15,7 @@ from loadstone._job_results import (
     DiffResult,
     MetadataDiff,
     NonFinite,
+    QuantizationReport,
     TensorDiff,
     VerifyResult,
 )
@@ -24,35 +25,14 @@ from loadstone._progress import Progress, Watcher
 _OUTCOMES = tuple(DiffOutcome)
 
 
-def _text(option: str, value: object) -> str:
-    if not isinstance(value, str):
-        raise _errors.type_error(f"{option} takes a str, not {value!r}")
-    try:
-        value.encode()
-    except UnicodeEncodeError:
-        message = f"{option}: {value!r} is not valid Unicode"
-        raise _errors.error("invalid_argument", message) from None
-    return value
-
-
 def _optional_text(option: str, value: object) -> str | None:
-    return None if value is None else _text(option, value)
+    return None if value is None else _options.text(option, value)
 
 
 def _texts(option: str, values: str | Iterable[str]) -> list[str]:
     if isinstance(values, str) or not isinstance(values, Iterable):
-        return [_text(option, values)]
-    return [_text(option, value) for value in values]
-
-
-def _text_pairs(option: str, given: object) -> list[tuple[str, str]]:
-    pairs = given.items() if isinstance(given, Mapping) else given
-    checked = []
-    for pair in pairs if isinstance(pairs, Iterable) else [pairs]:
-        if not isinstance(pair, tuple | list) or len(pair) != 2:
-            raise _errors.type_error(f"{option} takes a mapping or pairs of str, not {given!r}")
-        checked.append((_text(option, pair[0]), _text(option, pair[1])))
-    return checked
+        return [_options.text(option, values)]
+    return [_options.text(option, value) for value in values]
 
 
 def _one_or_many(given: Any) -> list[Any]:
@@ -67,16 +47,13 @@ def _number(keyword: str, given: Any) -> float:
     return float(given)
 
 
-def _path(option: str, path: object) -> bytes:
-    if not isinstance(path, str | os.PathLike):
-        raise _errors.type_error(f"{option} is a path, not {path!r}")
-    return _files.encoded_path(path)
-
-
 def _paths_by_key(option: str, given: object) -> dict[str, bytes]:
     if not isinstance(given, Mapping):
         raise _errors.type_error(f"{option} takes a mapping of str to paths, not {given!r}")
-    return {_text(option, key): _path(f"{option}[{key!r}]", path) for key, path in given.items()}
+    return {
+        _options.text(option, key): _options.path(f"{option}[{key!r}]", path)
+        for key, path in given.items()
+    }
 
 
 def _tolerance(option: str, value: object) -> float | None:
@@ -104,6 +81,17 @@ def _job_options(
     )
 
 
+def _quantization_report(
+    bits_per_weight: float, types: list[Any], fallbacks: list[Any], losses: list[Any]
+) -> QuantizationReport:
+    return QuantizationReport(
+        bits_per_weight,
+        tuple(QuantizationReport.Share(*fields) for fields in types),
+        tuple(QuantizationReport.Fallback(*fields) for fields in fallbacks),
+        tuple(QuantizationReport.Loss(*fields) for fields in losses),
+    )
+
+
 def convert(
     source: Source,
     destination: str | os.PathLike[Any],
@@ -117,6 +105,9 @@ def convert(
     dequantize: bool = False,
     dtype: Any = None,
     quantize: str | None = None,
+    size: int | str | None = None,
+    imatrix: str | os.PathLike[Any] | None = None,
+    tensor_type: Mapping[str, str] | Iterable[tuple[str, str]] = (),
     group_size: int | None = None,
     keep: str | Iterable[str] = (),
     rename: Mapping[str, str] | Iterable[tuple[str, str]] = (),
@@ -151,7 +142,7 @@ def convert(
         root=_optional_text("root", root),
         include=_texts("include", include),
         exclude=_texts("exclude", exclude),
-        lora=[_path("lora", each) for each in _one_or_many(lora)],
+        lora=[_options.path("lora", each) for each in _one_or_many(lora)],
         lora_scale=[_number("lora_scale", each) for each in _one_or_many(lora_scale)],
         plain=bool(plain),
         dequantize=bool(dequantize),
@@ -159,27 +150,30 @@ def convert(
         quantize=_optional_text("quantize", quantize),
         group_size=_options.group(group_size),
         keep=_texts("keep", keep),
-        rename=_text_pairs("rename", rename),
-        metadata=dict(_text_pairs("metadata", metadata or {})),
-        metadata_type=dict(_text_pairs("metadata_type", metadata_type or {})),
+        rename=_options.text_pairs("rename", rename),
+        metadata=dict(_options.text_pairs("metadata", metadata or {})),
+        metadata_type=dict(_options.text_pairs("metadata_type", metadata_type or {})),
         metadata_file=_paths_by_key("metadata_file", metadata_file or {}),
         drop_metadata=_texts("drop_metadata", drop_metadata),
         architecture=_optional_text("architecture", architecture),
-        tokenizer=None if tokenizer is None else _path("tokenizer", tokenizer),
-        base=None if base is None else _path("base", base),
-        mmproj=None if mmproj is None else _path("mmproj", mmproj),
+        tokenizer=None if tokenizer is None else _options.path("tokenizer", tokenizer),
+        base=None if base is None else _options.path("base", base),
+        mmproj=None if mmproj is None else _options.path("mmproj", mmproj),
         to=_optional_text("to", to) or "",
         compress=bool(compress),
         max_shard_size=_options.size("max_shard_size", max_shard_size or 0),
         dry_run=bool(dry_run),
         force=bool(force),
         sync=bool(sync),
+        imatrix=None if imatrix is None else _options.path("imatrix", imatrix),
+        tensor_type=_options.text_pairs("tensor_type", tensor_type),
+        size=None if size is None else _options.size("size", size),
     )
-    path = _path("destination", destination)
+    path = _options.path("destination", destination)
     inputs = list(_load.native_inputs(source))
     with Watcher("Converting", progress, stop) as watcher:
         job = _job_options(inputs, format, limits, threads, watcher)
-        files, tensors, note, deleted = _native.convert(inputs, path, options, job)
+        files, tensors, note, deleted, report = _native.convert(inputs, path, options, job)
     if note:
         _errors.warn(_errors.warning("ignored", note))
     return ConvertResult(
@@ -187,6 +181,7 @@ def convert(
         tensors=tuple(TensorInfo(*fields) for fields in tensors),
         note=note or None,
         deleted=tuple(Path(os.fsdecode(file)) for file in deleted),
+        quantization=None if report is None else _quantization_report(*report),
     )
 
 

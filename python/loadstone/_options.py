@@ -1,10 +1,11 @@
 """The options of the native module, and the checks that turn a caller's arguments into them."""
 
 import numbers
-from collections.abc import Callable, Mapping
+import os
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
-from loadstone import _dtypes, _errors, _native, _progress
+from loadstone import _dtypes, _errors, _files, _native, _progress
 
 
 class Load(NamedTuple):
@@ -94,6 +95,36 @@ class Convert(NamedTuple):
     dry_run: bool
     force: bool
     sync: bool
+    imatrix: bytes | None
+    tensor_type: list[tuple[str, str]]
+    size: int | None
+
+
+def text(option: str, value: object) -> str:
+    if not isinstance(value, str):
+        raise _errors.type_error(f"{option} takes a str, not {value!r}")
+    try:
+        value.encode()
+    except UnicodeEncodeError:
+        message = f"{option}: {value!r} is not valid Unicode"
+        raise _errors.error("invalid_argument", message) from None
+    return value
+
+
+def text_pairs(option: str, given: object) -> list[tuple[str, str]]:
+    pairs = given.items() if isinstance(given, Mapping) else given
+    checked = []
+    for pair in pairs if isinstance(pairs, Iterable) else [pairs]:
+        if not isinstance(pair, tuple | list) or len(pair) != 2:
+            raise _errors.type_error(f"{option} takes a mapping or pairs of str, not {given!r}")
+        checked.append((text(option, pair[0]), text(option, pair[1])))
+    return checked
+
+
+def path(option: str, given: object) -> bytes:
+    if not isinstance(given, str | os.PathLike):
+        raise _errors.type_error(f"{option} is a path, not {given!r}")
+    return _files.encoded_path(given)
 
 
 def device_name(device: Any) -> str:

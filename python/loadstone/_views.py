@@ -189,16 +189,36 @@ class Views:
         arguments = _dtypes.name_of(dtype), _info.native_selector(keep), _options.group(group_size)
         return self._view_that_warns("dequantize", *arguments)
 
-    def quantize(self, type: str, *, keep: Selector = (), group_size: int | None = None) -> Self:
+    def quantize(
+        self,
+        type: str = "",
+        *,
+        keep: Selector = (),
+        group_size: int | None = None,
+        imatrix: str | os.PathLike[Any] | None = None,
+        tensor_type: Mapping[str, str] | Iterable[tuple[str, str]] = (),
+        size: int | str | None = None,
+    ) -> Self:
         """A view in which the weight matrices, but for `keep`, are quantised.
 
-        `type` is `Q8_0`, `Q4_0`, `Q5_0`, `Q5_1`, `Q4_K`, `Q5_K`, `Q6_K`, the mix `Q4_K_M`, or
-        `mlx-` and a number of bits. MLX's `group_size` is 32, 128 or by default 64.
+        `type` is one of llama-quantize's names, such as `Q8_0`, `Q4_K_M` or `IQ3_XS`, or `mlx-` and
+        a number of bits. MLX's `group_size` is 32, 128 or by default 64.
+
+        The rest is for ggml's types. `imatrix` is the path or URL of a GGUF model's importance
+        matrix. `tensor_type` maps globs to dtypes, and the first that matches a matrix wins. `size`
+        takes the place of `type`: the most that all the tensors may take, in bytes or as `"4.5GB"`.
         """
         if not isinstance(type, str):
             raise _errors.type_error(f"type is a str, such as 'Q8_0', not {type!r}")
-        arguments = type, _info.native_selector(keep), _options.group(group_size)
-        return self._view_that_warns("quantize", *arguments)
+        return self._view_that_warns(
+            "quantize",
+            type,
+            _info.native_selector(keep),
+            _options.group(group_size),
+            None if imatrix is None else _recipe.Path(_options.path("imatrix", imatrix)),
+            _options.text_pairs("tensor_type", tensor_type),
+            None if size is None else _options.size("size", size),
+        )
 
     def merge_lora(
         self, adapter: str | os.PathLike[Any], dtype: Any = None, *, scale: float = 1.0

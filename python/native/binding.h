@@ -55,6 +55,15 @@ nb::list to_list(const std::vector<Warning>& warnings);
 /// From a list of globs, or a predicate on a tensor's fields.
 Selector to_selector(const nb::object& which);
 
+/// Each rule's glob and type.
+using TensorTypeFields = std::vector<std::pair<std::string, std::string>>;
+inline std::vector<TensorTypeRule> to_tensor_types(const TensorTypeFields& given) {
+  std::vector<TensorTypeRule> rules;
+  rules.reserve(given.size());
+  for (const auto& [glob, type] : given) rules.push_back({glob, type});
+  return rules;
+}
+
 /// From a list of names and a list of native tensors.
 TensorMap to_tensor_map(const std::vector<std::string>& names, nb::handle tensors);
 

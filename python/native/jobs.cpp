@@ -46,6 +46,9 @@ ConvertOptions convert_options(nb::handle given) {
   read_path("tokenizer", options.tokenizer);
   read_path("base", options.base);
   read_path("mmproj", options.mmproj);
+  read_path("imatrix", options.imatrix);
+  read("size", options.size);
+  options.tensor_type = to_tensor_types(nb::cast<TensorTypeFields>(given.attr("tensor_type")));
   for (const auto& [key, path] : nb::cast<nb::dict>(given.attr("metadata_file"))) {
     options.metadata_file[nb::cast<std::string>(key)] = path_from_bytes(nb::cast<nb::bytes>(path));
   }
@@ -77,6 +80,23 @@ Input joined_input(const nb::list& sources) {
   return inputs;
 }
 
+nb::object report_fields(const std::optional<QuantizationReport>& report) {
+  if (!report) return nb::none();
+  nb::list types;
+  for (const auto& [type, tensors, weights] : report->types) {
+    types.append(nb::make_tuple(to_text(type), tensors, weights));
+  }
+  nb::list fallbacks;
+  for (const auto& [name, wanted, dtype, row_length] : report->fallbacks) {
+    fallbacks.append(nb::make_tuple(name, to_string(wanted), to_string(dtype), row_length));
+  }
+  nb::list losses;
+  for (const auto& [name, dtype, relative_error] : report->losses) {
+    losses.append(nb::make_tuple(name, to_string(dtype), relative_error));
+  }
+  return nb::make_tuple(report->bits_per_weight, types, fallbacks, losses);
+}
+
 nb::tuple run_convert(const nb::list& sources, const nb::bytes& destination, nb::handle given,
                       nb::handle common) {
   const Input source = joined_input(sources);
@@ -92,7 +112,7 @@ nb::tuple run_convert(const nb::list& sources, const nb::bytes& destination, nb:
   nb::list tensors;
   for (const TensorInfo& info : result.tensors) tensors.append(to_fields(info));
   return nb::make_tuple(to_paths(result.files), tensors, to_text(result.note),
-                        to_paths(result.deleted));
+                        to_paths(result.deleted), report_fields(result.quantization));
 }
 
 nb::tuple run_verify(const nb::list& sources, nb::handle common) {

@@ -20,6 +20,15 @@ Checkpoint merge_lora(const Checkpoint& self, const nb::bytes& path,
   });
 }
 
+/// A checkpoint that an earlier release pickled passes only the first three arguments.
+Checkpoint quantize(const Checkpoint& self, std::string_view type, const nb::object& keep,
+                    std::int64_t group_size, const std::optional<nb::bytes>& imatrix,
+                    const TensorTypeFields& tensor_type, std::optional<std::uint64_t> size) {
+  QuantizeOptions options{to_selector(keep), group_size, {}, to_tensor_types(tensor_type), size};
+  if (imatrix) options.imatrix = std::string(imatrix->c_str(), imatrix->size());
+  return without_gil([&] { return self.quantize(type, options); });
+}
+
 /// A glob, an axis, and each segment's length and heads.
 using RuleFields = std::tuple<std::string, int, std::vector<std::pair<std::int64_t, std::int64_t>>>;
 
@@ -56,12 +65,8 @@ void bind_model_views(nb::class_<Checkpoint>& checkpoint) {
              const DequantizeOptions options{parse_dtype(dtype), to_selector(keep), group_size};
              return without_gil([&] { return self.dequantize(options); });
            })
-      .def("quantize",
-           [](const Checkpoint& self, std::string_view type, const nb::object& keep,
-              std::int64_t group_size) {
-             const QuantizeOptions options{to_selector(keep), group_size};
-             return without_gil([&] { return self.quantize(type, options); });
-           })
+      .def("quantize", quantize, nb::arg(), nb::arg(), nb::arg(), nb::arg().none() = nb::none(),
+           nb::arg() = TensorTypeFields(), nb::arg().none() = nb::none())
       .def("merge_lora", merge_lora)
       .def("shard", shard)
       .def("with_names",

@@ -15,7 +15,7 @@ struct ClassGuess {
 };
 
 /// The first that occurs in a name decides. Each has llama.cpp's names and transformers'.
-constexpr std::array<ClassGuess, 9> kClassGuesses{{
+constexpr std::array<ClassGuess, 11> kClassGuesses{{
     {WeightClass::Norm, R"(norm\.weight)"},
     {WeightClass::Router,
      R"(ffn_gate_inp|\.(mlp|block_sparse_moe)\.gate\.|\.(gate|router)\.weight$)"},
@@ -23,10 +23,12 @@ constexpr std::array<ClassGuess, 9> kClassGuesses{{
      R"(^position_embd|^token_types|conv1d|shortconv\.conv|attn_rel_b|altup|laurel)"
      R"(|per_layer_model_proj|time_mix_(first|[wavg][012]|decay_w[12]|lerp_fused)\.)"},
     {WeightClass::Head, R"(^output\.weight$|lm_head\.weight$)"},
-    {WeightClass::Embedding, R"(^token_embd\.weight$|embed_tokens\.weight$)"},
+    {WeightClass::Embedding, R"(^(per_layer_)?token_embd\.weight$|embed_tokens\.weight$)"},
     {WeightClass::Values, R"(\.(attn_v|v_proj|attn_qkv|qkv_proj|attn_kv_b)\.)"},
     {WeightClass::Down, R"(\.ffn_down|\.down_proj\.)"},
     {WeightClass::Keys, R"(\.(attn_k|k_proj)\.)"},
+    {WeightClass::Queries, R"(\.(attn_q|q_proj)\.)"},
+    {WeightClass::GateOrUp, R"(\.ffn_(gate|up)|\.(gate|up|gate_up)_proj\.)"},
     {WeightClass::AttentionOutput, R"(\.(attn_output|o_proj)\.)"},
 }};
 

@@ -1,6 +1,8 @@
 #include "models/model.h"
 
 #include <algorithm>
+#include <set>
+#include <tuple>
 
 #include "core/messages.h"
 #include "engine/main_dtype.h"
@@ -9,7 +11,7 @@
 #include "models/blocks/keys.h"
 #include "models/gguf/config_maker.h"
 #include "models/guesses.h"
-#include "schemes/ggml.h"
+#include "schemes/ggml/ggml.h"
 #include "schemes/scheme.h"
 
 namespace loadstone::models {
@@ -54,7 +56,9 @@ bool has_class(const Family& family, std::string_view name) {
 }
 
 schemes::WeightTraits traits_for(const std::optional<Slot>& slot, const std::string& name) {
-  return slot ? schemes::WeightTraits{slot->row->kind, slot->layer} : guess_traits(name);
+  if (!slot) return guess_traits(name);
+  // A row that GGUF splits has one class for three tensors, and llama-quantize tells them apart.
+  return {slot->row->split ? guess_traits(name).kind : slot->row->kind, slot->layer};
 }
 
 }  // namespace
@@ -183,12 +187,20 @@ schemes::WeightTraits traits_in_gguf(const Family* family, const std::string& na
 schemes::ModelTraits Model::traits() const {
   schemes::ModelTraits traits{
       .dtype = engine::main_float_dtype(checkpoint_.infos()).value_or(DType::F32)};
+  std::set<int> with_values;
+  std::set<std::tuple<WeightClass, int, std::string>> matrices;
   for (const TensorInfo& info : checkpoint_.infos()) {
     const schemes::WeightTraits weight = traits_of(info.name);
     traits.layers = std::max(traits.layers, weight.layer + 1);
     traits.stores_head |= weight.kind == WeightClass::Head;
-    if (weight.kind == WeightClass::Values) traits.layers_with_values.insert(weight.layer);
+    if (weight.kind == WeightClass::Values) with_values.insert(weight.layer);
+    if (is_gguf_ && !schemes::ggml_needs_f32(info, weight.kind)) {
+      matrices.emplace(weight.kind, weight.layer, info.name);
+    }
   }
+  traits.layers_with_values.assign(with_values.begin(), with_values.end());
+  std::map<WeightClass, std::int64_t> seen;
+  for (const auto& [kind, layer, name] : matrices) traits.places_in_class[name] = seen[kind]++;
   gguf::add_traits(checkpoint_.metadata(), traits);
   return traits;
 }

@@ -11,6 +11,7 @@
 #include "models/config_edits.h"
 #include "models/model.h"
 #include "schemes/config_entries.h"
+#include "schemes/ggml/ggml.h"
 #include "schemes/scheme.h"
 
 namespace loadstone {
@@ -18,25 +19,50 @@ namespace {
 
 using engine::Catalog;
 
+void warn_about(const Catalog& catalog, const std::string& text) {
+  catalog.origin().warn({WarningCode::Ignored, fmt::format("{}: {}", catalog.place(), text)});
+}
+
+void warn_of_unmatched_rules(const Checkpoint& checkpoint, const QuantizeOptions& options) {
+  for (const TensorTypeRule& rule : options.tensor_type) {
+    if (std::ranges::any_of(checkpoint.infos(), Selector(rule.glob))) continue;
+    warn_about(Catalog::of(checkpoint),
+               fmt::format("--tensor-type {} matches no tensor", in_quotes(rule.glob)));
+  }
+}
+
 class Quantizer {
  public:
-  Quantizer(const models::Model& model, schemes::Encoder& encoder, const Selector& keep,
-            ops::TraitsByName traits_of)
+  Quantizer(const models::Model& model, schemes::Encoder& encoder, const QuantizeOptions& options,
+            const ops::QuantizeContext& context)
       : model_(model),
-        traits_of_(std::move(traits_of)),
+        context_(context),
         stored_(model.catalog()),
         encoder_(encoder),
-        keep_(keep),
-        decoded_(model.checkpoint().dequantize(
-            {.keep = [&](const TensorInfo& info) { return keep(info) || is_encoded(info.name); }})),
+        options_(options),
+        decoded_(model.checkpoint().dequantize({.keep =
+                                                    [&](const TensorInfo& info) {
+                                                      return options.keep(info) ||
+                                                             is_encoded(info.name);
+                                                    }})),
         description_(Catalog::of(decoded_).origin().description) {}
 
-  Checkpoint run(std::string_view type) && {
+  ops::QuantizedView run(std::string_view type) && {
     const Catalog& decoded = Catalog::of(decoded_);
+    if (context_.prefix.empty()) warn_of_unmatched_rules(decoded_, options_);
+    std::vector<Fate> fates;
+    std::uint64_t other_bytes = 0;
     for (std::size_t i = 0; i < decoded.size(); ++i) {
-      if (!encode(decoded.info(i), decoded.step(i))) entries_.add(decoded.info(i), decoded.step(i));
+      fates.push_back(decide(decoded.info(i), decoded.step(i)));
+      if (fates.back() == Fate::Stays) other_bytes += decoded.info(i).bytes;
     }
-    if (encoded_ == 0) {
+    encoder_.prepare(decoded, taken_, other_bytes);
+    auto weight = taken_.begin();
+    for (std::size_t i = 0; i < decoded.size(); ++i) {
+      if (fates[i] == Fate::Stays) entries_.add(decoded.info(i), decoded.step(i));
+      if (fates[i] == Fate::Taken) encode(*weight++);
+    }
+    if (taken_.empty() && !has_encoded_weights_) {
       warn(fmt::format("nothing is quantised: {} takes matrices whose names end in \"weight\"",
                        type));
     } else {
@@ -47,35 +73,46 @@ class Quantizer {
                        grouped(requantized_)));
     }
     entries_.scales_changed = encoder_.makes_scales();
-    return decoded.view(std::move(description_), std::move(entries_));
+    description_.file_versions.merge(encoder_.files_read());
+    return {decoded.view(std::move(description_), std::move(entries_)), encoder_.plan()};
   }
 
  private:
-  schemes::WeightTraits traits_of(const std::string& name) const {
-    return traits_of_ ? traits_of_(name) : model_.traits_of(name);
-  }
+  enum class Fate : std::uint8_t { Stays, Taken, LeftOut };
 
   bool is_encoded(const std::string& name) const {
     const std::optional<std::size_t> index = stored_.find(name);
-    return index && encoder_.is_encoded(stored_, *index, traits_of(name));
+    return index && encoder_.is_encoded(stored_, *index);
   }
 
-  /// False if the tensor is to stay as it is.
-  bool encode(const TensorInfo& info, const engine::StepPtr& step) {
+  /// A tensor that is taken is added to `taken_`.
+  Fate decide(const TensorInfo& info, const engine::StepPtr& step) {
     const std::optional<std::size_t> before = stored_.find(info.name);  // Decoding may rename it.
-    if (keep_(before ? stored_.info(*before) : info)) return false;
+    if (options_.keep(before ? stored_.info(*before) : info)) return Fate::Stays;
     if (is_encoded(info.name)) {
-      ++encoded_;
-      return false;
+      has_encoded_weights_ = true;
+      return Fate::Stays;
     }
-    const schemes::WeightTraits traits = traits_of(info.name);
-    if (!info.quantization.empty() || !encoder_.takes(info, traits)) return false;
-    if (traits.kind == models::WeightClass::Head && omits_tied_head(info.name)) return true;
+    const schemes::WeightTraits traits =
+        context_.traits_of ? context_.traits_of(info.name) : model_.traits_of(info.name);
+    if (!info.quantization.empty() || !encoder_.takes(info, traits)) return Fate::Stays;
+    if (traits.kind == models::WeightClass::Head && omits_tied_head(info.name))
+      return Fate::LeftOut;
     const bool was_decoded = !before || schemes::is_quantized(stored_.info(*before));
-    ++encoded_;
-    requantized_ += was_decoded ? 1 : 0;
-    encoder_.encode(info, step, traits, was_decoded, entries_);
-    return true;
+    taken_.push_back({&info, step, traits, was_decoded});
+    if (before && stored_.info(*before).quantization.empty()) {
+      taken_.back().stored = &stored_.info(*before);
+      taken_.back().stored_step = stored_.step(*before);
+    }
+    return Fate::Taken;
+  }
+
+  void encode(const schemes::TakenWeight& weight) {
+    encoder_.encode(weight, entries_);
+    const bool is_copied = entries_.steps.back() == weight.stored_step;
+    if (weight.was_decoded && !is_copied && schemes::is_quantized(entries_.infos.back())) {
+      ++requantized_;
+    }
   }
 
   /// Whether to leave the head out. One that is no true copy stays, and the config is untied.
@@ -107,51 +144,83 @@ class Quantizer {
     description_.gguf_metadata = kept;
   }
 
-  void warn(const std::string& text) const {
-    stored_.origin().warn({WarningCode::Ignored, fmt::format("{}: {}", stored_.place(), text)});
-  }
+  void warn(const std::string& text) const { warn_about(stored_, text); }
 
   const models::Model& model_;
-  ops::TraitsByName traits_of_;
+  const ops::QuantizeContext& context_;
   const Catalog& stored_;
   schemes::Encoder& encoder_;
-  const Selector& keep_;
+  const QuantizeOptions& options_;
   Checkpoint decoded_;
   formats::Description description_;
   engine::Entries entries_;
-  std::size_t encoded_ = 0;
+  std::vector<schemes::TakenWeight> taken_;
+  bool has_encoded_weights_ = false;
   std::size_t requantized_ = 0;
 };
+
+/// What a type, or a size in its place, stands for.
+struct ChosenEncoder {
+  std::string name;
+  std::function<std::unique_ptr<schemes::Encoder>(const schemes::EncoderRequest&)> make;
+};
+
+ChosenEncoder choose_encoder(std::string_view type, const QuantizeOptions& options) {
+  if (options.size && !type.empty()) {
+    fail(ErrorCode::InvalidArgument, "a size chooses the types, so it excludes the type {}",
+         in_quotes(type));
+  }
+  std::string known;
+  for (const schemes::Scheme& scheme : schemes::all_schemes()) {
+    if (options.size && scheme.make_encoder_for_size != nullptr) {
+      return {"--size", scheme.make_encoder_for_size};
+    }
+    for (std::size_t i = 0; i < scheme.types.size(); ++i) {
+      known.append(known.empty() ? "" : ", ").append(scheme.types[i]);
+      if (to_lower(scheme.types[i]) != to_lower(type)) continue;
+      return {scheme.types[i], std::bind_front(scheme.make_encoder, i)};
+    }
+  }
+  schemes::refuse_if_only_read(type);
+  fail(ErrorCode::InvalidArgument, "cannot quantise to {}; the types are {}", in_quotes(type),
+       known);
+}
 
 }  // namespace
 
 Checkpoint Checkpoint::quantize(std::string_view type, const QuantizeOptions& options) const {
-  if (!engine::consists_of_components(*this)) return ops::quantized(*this, type, options, nullptr);
+  if (!engine::consists_of_components(*this)) return ops::quantized(*this, type, options, {}).view;
+  ops::check_quantizing_of_components(*this, options);
   // A component that is kept whole is passed over, so that it causes no warning. If all are, the
   // type must still be checked.
   const bool keeps_all = std::ranges::all_of(infos(), options.keep);
   return engine::change_components(*this, [&](const auto& view, const auto& component) {
     QuantizeOptions own = options;
     own.keep = engine::under_prefix(component.prefix(), options.keep);
-    return !keeps_all && std::ranges::all_of(view.infos(), own.keep) ? view
-                                                                     : view.quantize(type, own);
+    if (!keeps_all && std::ranges::all_of(view.infos(), own.keep)) return view;
+    return ops::quantized(view, type, own, {.prefix = component.prefix()}).view;
   });
 }
 
-Checkpoint ops::quantized(const Checkpoint& checkpoint, std::string_view type,
-                          const QuantizeOptions& options, const TraitsByName& traits_of) {
-  std::string known;
-  for (const schemes::Scheme& scheme : schemes::all_schemes()) {
-    for (std::size_t i = 0; i < scheme.types.size(); ++i) {
-      known.append(known.empty() ? "" : ", ").append(scheme.types[i]);
-      if (to_lower(scheme.types[i]) != to_lower(type)) continue;
-      const models::Model model(checkpoint);
-      const auto encoder = scheme.make_encoder(i, options, model.traits());
-      return Quantizer(model, *encoder, options.keep, traits_of).run(scheme.types[i]);
-    }
+ops::QuantizedView ops::quantized(const Checkpoint& checkpoint, std::string_view type,
+                                  const QuantizeOptions& options, const QuantizeContext& context) {
+  const ChosenEncoder chosen = choose_encoder(type, options);
+  if (options.imatrix && options.imatrix->empty()) {
+    fail(ErrorCode::InvalidArgument, "--imatrix needs a file");
   }
-  fail(ErrorCode::InvalidArgument, "cannot quantise to {}; the types are {}", in_quotes(type),
-       known);
+  const models::Model model(checkpoint);
+  const schemes::EncoderRequest request{options, model.traits(), context.prefix,
+                                        context.file_overhead, context.threads};
+  const std::unique_ptr<schemes::Encoder> encoder = chosen.make(request);
+  return Quantizer(model, *encoder, options, context).run(chosen.name);
+}
+
+void ops::check_quantizing_of_components(const Checkpoint& whole, const QuantizeOptions& options) {
+  if (options.imatrix || options.size) {
+    fail(ErrorCode::InvalidArgument, "{}: {} needs one model; give --root with one of {}",
+         whole.name(), options.imatrix ? "--imatrix" : "--size", listed(whole.components()));
+  }
+  warn_of_unmatched_rules(whole, options);
 }
 
 }  // namespace loadstone

@@ -286,8 +286,7 @@ class AffineEncoder final : public Encoder {
   AffineEncoder(int bits, std::int64_t group, DType usual_dtype)
       : bits_(bits), group_(group), usual_dtype_(usual_dtype) {}
 
-  bool is_encoded(const Catalog& stored, std::size_t index,
-                  const WeightTraits& /*traits*/) const override {
+  bool is_encoded(const Catalog& stored, std::size_t index) const override {
     const TensorInfo& info = stored.info(index);
     if (info.quantization != kMlx || info.dtype != DType::U32) return false;
     const std::optional<Scaling> layout = scaling_of(stored, index);
@@ -306,10 +305,10 @@ class AffineEncoder final : public Encoder {
            traits.kind != WeightClass::Norm && traits.kind != WeightClass::Router;
   }
 
-  void encode(const TensorInfo& info, const StepPtr& step, const WeightTraits& /*traits*/,
-              bool was_decoded, Entries& out) override {
-    StepPtr& weight = encoded_[step];
-    if (!weight) weight = encoded(info, step, was_decoded ? usual_dtype_ : info.dtype);
+  void encode(const TakenWeight& taken, Entries& out) override {
+    const TensorInfo& info = *taken.info;
+    StepPtr& weight = encoded_[taken.step];
+    if (!weight) weight = encoded(info, taken.step, taken.was_decoded ? usual_dtype_ : info.dtype);
     add_mlx_weight(out, info.name, weight);
   }
 
@@ -343,13 +342,17 @@ class AffineEncoder final : public Encoder {
   std::map<StepPtr, StepPtr> encoded_;
 };
 
-std::unique_ptr<Encoder> make_affine_encoder(std::size_t type, const QuantizeOptions& options,
-                                             const ModelTraits& model) {
+std::unique_ptr<Encoder> make_affine_encoder(std::size_t type, const EncoderRequest& request) {
+  const QuantizeOptions& options = request.options;
+  if (options.imatrix || !options.tensor_type.empty()) {
+    fail(ErrorCode::InvalidArgument, "{} is for ggml's types, and not for MLX's",
+         options.imatrix ? "--imatrix" : "--tensor-type");
+  }
   const std::int64_t group = options.group_size == 0 ? kDefaultGroup : options.group_size;
   if (std::ranges::count(kAffineGroups, group) == 0) {
     fail(ErrorCode::InvalidArgument, "MLX's group size is 32, 64 or 128, not {}", group);
   }
-  return std::make_unique<AffineEncoder>(kAffineBits.at(type), group, model.dtype);
+  return std::make_unique<AffineEncoder>(kAffineBits.at(type), group, request.model.dtype);
 }
 
 // The config.

@@ -13,8 +13,8 @@
 #include "loadstone/quantization.h"
 #include "schemes/encoder.h"
 
-// A scheme is one way to quantise weights. Each has a file in this folder that fills in a `Scheme`,
-// and a row in schemes.cpp. No other code tests for a particular scheme.
+// A scheme is one way to quantise weights. Each has a file or a folder here that fills in a
+// `Scheme`, and a row in schemes.cpp. No other code tests for a particular scheme.
 
 namespace loadstone::schemes {
 
@@ -72,8 +72,10 @@ struct Scheme {
   std::vector<std::string> types{};         ///< Those of `Checkpoint::quantize` that it encodes.
   std::vector<std::int64_t> group_sizes{};  ///< Those that the options may name.
   /// `type` is an index into `types`. Throws for options that the type does not take.
-  std::unique_ptr<Encoder> (*make_encoder)(std::size_t type, const QuantizeOptions& options,
-                                           const ModelTraits& model) = nullptr;
+  std::unique_ptr<Encoder> (*make_encoder)(std::size_t type,
+                                           const EncoderRequest& request) = nullptr;
+  /// The same, for options that give a size and no type. One scheme has it.
+  std::unique_ptr<Encoder> (*make_encoder_for_size)(const EncoderRequest& request) = nullptr;
 
   /// Makes a model's config describe the checkpoint's weights, after views have changed which are
   /// quantised. If null, the config's list of modules that are not quantised is extended.

@@ -99,11 +99,16 @@ FIELD(loadstone_get_options, size, 0, 8);
 FIELD(loadstone_get_options, dtype, 8, 4);
 FIELD(loadstone_get_options, reserved, 12, 4);
 
-SIZE(loadstone_quantize_options, 32);
+SIZE(loadstone_quantize_options, 72);
 FIELD(loadstone_quantize_options, size, 0, 8);
 FIELD(loadstone_quantize_options, keep, 8, 8);
 FIELD(loadstone_quantize_options, keep_count, 16, 8);
 FIELD(loadstone_quantize_options, group_size, 24, 8);
+FIELD(loadstone_quantize_options, imatrix, 32, 8);
+FIELD(loadstone_quantize_options, tensor_type_globs, 40, 8);
+FIELD(loadstone_quantize_options, tensor_type_names, 48, 8);
+FIELD(loadstone_quantize_options, tensor_type_count, 56, 8);
+FIELD(loadstone_quantize_options, size_bytes, 64, 8);
 
 SIZE(loadstone_load_options, 72);
 FIELD(loadstone_load_options, size, 0, 8);
@@ -145,7 +150,7 @@ FIELD(loadstone_save_options, progress, 72, 8);
 FIELD(loadstone_save_options, on_warning, 80, 8);
 FIELD(loadstone_save_options, user, 88, 8);
 
-SIZE(loadstone_convert_options, 352);
+SIZE(loadstone_convert_options, 392);
 FIELD(loadstone_convert_options, size, 0, 8);
 FIELD(loadstone_convert_options, root, 8, 8);
 FIELD(loadstone_convert_options, include, 16, 8);
@@ -194,6 +199,11 @@ FIELD(loadstone_convert_options, metadata_type_count, 320, 8);
 FIELD(loadstone_convert_options, metadata_file_keys, 328, 8);
 FIELD(loadstone_convert_options, metadata_file_paths, 336, 8);
 FIELD(loadstone_convert_options, metadata_file_count, 344, 8);
+FIELD(loadstone_convert_options, imatrix, 352, 8);
+FIELD(loadstone_convert_options, tensor_type_globs, 360, 8);
+FIELD(loadstone_convert_options, tensor_type_names, 368, 8);
+FIELD(loadstone_convert_options, tensor_type_count, 376, 8);
+FIELD(loadstone_convert_options, size_bytes, 384, 8);
 
 SIZE(loadstone_config, 152);
 FIELD(loadstone_config, size, 0, 8);

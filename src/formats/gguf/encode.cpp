@@ -11,7 +11,6 @@ namespace loadstone::formats::gguf {
 namespace {
 
 // What llama.cpp can read.
-constexpr std::size_t kLongestName = 63;
 constexpr std::size_t kMostAxes = 4;
 
 std::uint32_t type_number(std::size_t variant_index) {

@@ -14,6 +14,7 @@ namespace loadstone::formats::gguf {
 inline constexpr std::string_view kSignature = "GGUF";
 inline constexpr std::string_view kAlignmentKey = "general.alignment";
 inline constexpr std::uint32_t kDefaultAlignment = 32;
+inline constexpr std::size_t kLongestName = 63;  ///< Of a tensor that llama.cpp can read.
 inline constexpr std::string_view kPartNumberKey = "split.no";
 inline constexpr std::string_view kPartCountKey = "split.count";
 inline constexpr std::string_view kPartTensorsKey = "split.tensors.count";

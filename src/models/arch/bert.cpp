@@ -16,8 +16,7 @@ TensorRow bert_norm(std::string_view role, std::string_view hub, std::string_vie
 }
 
 TensorRow bert_linear(std::string_view role, std::string_view hub, std::string_view gguf, Cut cut,
-                      WeightClass kind = WeightClass::Matrix,
-                      std::string_view shape = "hidden_size, hidden_size") {
+                      WeightClass kind, std::string_view shape = "hidden_size, hidden_size") {
   return {role, hub, gguf, shape, kAlwaysBiased, {}, std::move(cut), kind};
 }
 
@@ -42,7 +41,7 @@ TensorRows bert_rows() {
        .kind = WeightClass::Table},
       bert_norm("embedding_norm", "embeddings.LayerNorm", "token_embd_norm"),
       bert_linear("q_proj", "encoder.layer.{layer}.attention.self.query", "blk.{layer}.attn_q",
-                  {0, keys::kHeads.key}),
+                  {0, keys::kHeads.key}, WeightClass::Queries),
       bert_linear("k_proj", "encoder.layer.{layer}.attention.self.key", "blk.{layer}.attn_k",
                   {0, keys::kKeyHeads.key}, WeightClass::Keys),
       bert_linear("v_proj", "encoder.layer.{layer}.attention.self.value", "blk.{layer}.attn_v",
@@ -52,7 +51,7 @@ TensorRows bert_rows() {
       bert_norm("attention_sum_norm", "encoder.layer.{layer}.attention.output.LayerNorm",
                 "blk.{layer}.attn_output_norm"),
       bert_linear("up_proj", "encoder.layer.{layer}.intermediate.dense", "blk.{layer}.ffn_up", {0},
-                  WeightClass::Matrix, "intermediate_size, hidden_size"),
+                  WeightClass::GateOrUp, "intermediate_size, hidden_size"),
       bert_linear("down_proj", "encoder.layer.{layer}.output.dense", "blk.{layer}.ffn_down", {1},
                   WeightClass::Down, "hidden_size, intermediate_size"),
       bert_norm("mlp_sum_norm", "encoder.layer.{layer}.output.LayerNorm",

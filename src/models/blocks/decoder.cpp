@@ -51,7 +51,8 @@ TensorRows llama_rows(const LlamaVariant& variant) {
        .shape = "num_attention_heads * head_dim, hidden_size",
        .bias = variant.qkv_bias,
        .transforms = variant.queries_and_keys,
-       .cut = {0, keys::kHeads.key}},
+       .cut = {0, keys::kHeads.key},
+       .kind = WeightClass::Queries},
       {.role = "k_proj",
        .hub = "layers.{layer}.self_attn.k_proj",
        .gguf = "blk.{layer}.attn_k",
@@ -84,13 +85,15 @@ TensorRows llama_rows(const LlamaVariant& variant) {
        .gguf = "blk.{layer}.ffn_gate",
        .shape = "intermediate_size, hidden_size",
        .bias = variant.mlp_bias,
-       .cut = {0}},
+       .cut = {0},
+       .kind = WeightClass::GateOrUp},
       {.role = "up_proj",
        .hub = "layers.{layer}.mlp.up_proj",
        .gguf = "blk.{layer}.ffn_up",
        .shape = "intermediate_size, hidden_size",
        .bias = variant.mlp_bias,
-       .cut = {0}},
+       .cut = {0},
+       .kind = WeightClass::GateOrUp},
       {.role = "down_proj",
        .hub = "layers.{layer}.mlp.down_proj",
        .gguf = "blk.{layer}.ffn_down",
@@ -153,7 +156,8 @@ TensorRow fused_gate_up_row(std::string_view hub) {
           .hub = hub,
           .gguf = "blk.{layer}.ffn_up",
           .shape = "2 * intermediate_size, hidden_size",
-          .cut = {.axis = 0, .parts = {{keys::kMlpSize.key}, {keys::kMlpSize.key}}}};
+          .cut = {.axis = 0, .parts = {{keys::kMlpSize.key}, {keys::kMlpSize.key}}},
+          .kind = WeightClass::GateOrUp};
 }
 
 TensorRow classifier_row(std::string_view hub, std::string_view bias) {

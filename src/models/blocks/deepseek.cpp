@@ -107,6 +107,7 @@ TensorRows latent_attention_rows() {
        .gguf = "blk.{layer}.attn_q",
        .shape = "num_attention_heads * qk_head_dim, hidden_size",
        .cut = by_head,
+       .kind = WeightClass::Queries,
        .is_in_layer = [](const Hyperparameters& model,
                          int /*layer*/) { return model.size(kQueryRank.key) == 0; }},
       {.role = "q_a_proj",

@@ -1,6 +1,14 @@
 #include "models/blocks/experts.h"
 
 namespace loadstone::models {
+namespace {
+
+TensorRow expert_input_row(std::string_view role, std::string_view hub, std::string_view gguf,
+                           std::string_view shape, std::string_view bias = {}) {
+  return {role, hub, gguf, shape, bias, {}, {0}, WeightClass::GateOrUp};
+}
+
+}  // namespace
 
 TensorRows routed_experts(std::string_view router, const MlpNames& experts, std::string_view bias) {
   constexpr std::string_view kInputShape = "moe_intermediate_size, hidden_size";
@@ -11,8 +19,9 @@ TensorRows routed_experts(std::string_view router, const MlpNames& experts, std:
        .shape = "num_experts, hidden_size",
        .bias = bias,
        .kind = WeightClass::Router},
-      {"expert_gate_proj", experts.gate, "blk.{layer}.ffn_gate_exps", kInputShape, bias, {}, {0}},
-      {"expert_up_proj", experts.up, "blk.{layer}.ffn_up_exps", kInputShape, bias, {}, {0}},
+      expert_input_row("expert_gate_proj", experts.gate, "blk.{layer}.ffn_gate_exps", kInputShape,
+                       bias),
+      expert_input_row("expert_up_proj", experts.up, "blk.{layer}.ffn_up_exps", kInputShape, bias),
       {.role = "expert_down_proj",
        .hub = experts.down,
        .gguf = "blk.{layer}.ffn_down_exps",
@@ -26,8 +35,8 @@ TensorRows with_shared_expert(TensorRows experts, const MlpNames& names) {
   constexpr std::string_view kInputShape = "shared_expert_intermediate_size, hidden_size";
   insert_after(
       experts, "expert_down_proj",
-      {{"shared_gate_proj", names.gate, "blk.{layer}.ffn_gate_shexp", kInputShape, {}, {}, {0}},
-       {"shared_up_proj", names.up, "blk.{layer}.ffn_up_shexp", kInputShape, {}, {}, {0}},
+      {expert_input_row("shared_gate_proj", names.gate, "blk.{layer}.ffn_gate_shexp", kInputShape),
+       expert_input_row("shared_up_proj", names.up, "blk.{layer}.ffn_up_shexp", kInputShape),
        {.role = "shared_down_proj",
         .hub = names.down,
         .gguf = "blk.{layer}.ffn_down_shexp",

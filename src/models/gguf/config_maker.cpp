@@ -18,7 +18,7 @@
 #include "models/module_names.h"
 #include "models/rope.h"
 #include "models/tokenizer/tokenizer.h"
-#include "schemes/ggml.h"
+#include "schemes/ggml/ggml.h"
 
 namespace loadstone::models::gguf {
 namespace {

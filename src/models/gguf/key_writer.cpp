@@ -9,7 +9,7 @@
 #include "models/gguf/layer_keys.h"
 #include "models/gguf/rope_keys.h"
 #include "models/rope.h"
-#include "schemes/ggml.h"
+#include "schemes/ggml/ggml.h"
 
 namespace loadstone::models::gguf {
 namespace {

@@ -1,13 +1,14 @@
 #include "models/gguf/model_keys.h"
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <cmath>
 
 #include "core/messages.h"
 #include "models/blocks/keys.h"
 #include "models/model.h"
-#include "schemes/ggml.h"
+#include "schemes/ggml/ggml.h"
 
 namespace loadstone::models::gguf {
 namespace {
@@ -38,6 +39,22 @@ bool is_whole_from(double number, std::int64_t least) {
          number <= INT32_MAX;
 }
 
+/// A count that a model gives once or for each layer. It is `otherwise` if the key is missing or
+/// holds no count.
+std::int64_t count_in_first_layer(const Metadata& metadata, const std::string& key,
+                                  std::int64_t otherwise) {
+  const auto found = metadata.find(key);
+  if (found == metadata.end()) return otherwise;
+  const auto* layers = std::get_if<MetadataValue::List>(&found->second.value());
+  const double count =
+      number_in(layers != nullptr && !layers->empty() ? layers->front() : found->second);
+  return is_whole_from(count, 0) ? static_cast<std::int64_t>(count) : otherwise;
+}
+
+/// The architectures of no known family that llama.cpp takes for 70B at this number of layers.
+constexpr std::array<std::pair<std::string_view, int>, 3> kOtherLayersOf70b{
+    {{"deci", 80}, {"olmo", 80}, {"jais2", 68}}};
+
 }  // namespace
 
 std::string whole_key(std::string_view architecture, std::string_view key) {
@@ -46,16 +63,22 @@ std::string whole_key(std::string_view architecture, std::string_view key) {
 
 void add_traits(const Metadata& metadata, schemes::ModelTraits& traits) {
   const std::string architecture = text_at(metadata, kGgufArchitecture);
-  const auto text_of = [&](const KeyRow& row) {
-    return text_at(metadata, whole_key(architecture, row.gguf));
+  const auto count_of = [&](const KeyRow& row, std::int64_t otherwise) {
+    return count_in_first_layer(metadata, whole_key(architecture, row.gguf), otherwise);
   };
-  const std::string experts = text_of(keys::kExperts);
-  std::from_chars(experts.data(), experts.data() + experts.size(), traits.experts);
-  const Family* family = find_family(architecture);
-  traits.is_70b = family != nullptr && family->llama_cpp.layers_of_70b != 0 &&
-                  traits.layers == family->llama_cpp.layers_of_70b &&
-                  (!family->llama_cpp.only_grouped_queries_are_70b ||
-                   text_of(keys::kHeads) != text_of(keys::kKeyHeads));
+  traits.experts = count_of(keys::kExperts, 0);
+  const std::int64_t heads = count_of(keys::kHeads, 1);
+  const std::int64_t key_heads = count_of(keys::kKeyHeads, heads);
+  traits.queries_per_key = key_heads == 0 ? 0 : heads / key_heads;
+  traits.is_falcon = architecture == "falcon";
+  if (const Family* family = find_family(architecture)) {
+    const InLlamaCpp& facts = family->llama_cpp;
+    traits.is_70b = facts.layers_of_70b != 0 && traits.layers == facts.layers_of_70b &&
+                    (!facts.only_grouped_queries_are_70b || heads != key_heads);
+  } else {
+    traits.is_70b = std::ranges::count(kOtherLayersOf70b, std::pair<std::string_view, int>(
+                                                              architecture, traits.layers)) != 0;
+  }
 }
 
 ModelKeys::ModelKeys(Checkpoint model)

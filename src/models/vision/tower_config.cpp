@@ -7,7 +7,7 @@
 #include "models/blocks/decoder.h"
 #include "models/blocks/keys.h"
 #include "models/vision/shared_rows.h"
-#include "schemes/ggml.h"
+#include "schemes/ggml/ggml.h"
 
 namespace loadstone::models::vision {
 namespace {

@@ -36,9 +36,10 @@ void check_adapter_usage(const ConvertOptions& options) {
   }
   const bool picks_tensors = options.root || !options.include.empty() || !options.exclude.empty() ||
                              !options.rename.empty();
-  if (options.base && (picks_tensors || !options.lora.empty() || options.plain ||
-                       options.quantize || options.dequantize || !options.keep.empty() ||
-                       options.mmproj || options.tokenizer || options.max_shard_size != 0)) {
+  if (options.base &&
+      (picks_tensors || !options.lora.empty() || options.plain || options.quantize ||
+       options.size || options.dequantize || !options.keep.empty() || options.mmproj ||
+       options.tokenizer || options.max_shard_size != 0)) {
     fail(ErrorCode::InvalidArgument,
          "--base converts one whole adapter; only --dtype, --lora-scale, --architecture and the "
          "flags for metadata change the result");

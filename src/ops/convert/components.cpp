@@ -3,11 +3,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <iterator>
 #include <map>
 
 #include "engine/components.h"
 #include "formats/components.h"
 #include "ops/convert/names.h"
+#include "ops/quantize.h"
 
 namespace loadstone::ops {
 namespace {
@@ -43,26 +45,31 @@ ConvertedView apply_steps_to_components(const ModelAndAdapters& whole, const Con
                                         const ConvertOptions& options, JobWarnings& warnings) {
   Checkpoint view = merged_model(whole, options);
   checked_globs("--keep", options.keep, view, warnings);
+  check_quantizing_of_components(view, quantize_options(options, options.keep));
   std::map<std::string, std::vector<std::string>> components_by_note;
+  std::vector<schemes::PlannedTensor> plan;
   view = engine::change_components(view, [&](const auto& own, const formats::Component& component) {
     const ConvertedView converted =
         apply_steps({own, {}}, target, options_for_component(own, component, target, options),
                     warnings, component.prefix());
     if (!converted.note.empty()) components_by_note[converted.note].push_back(component.name);
+    std::ranges::copy(converted.plan, std::back_inserter(plan));
     return converted.view;
   });
   for (const RenameRule& rule : options.rename) view = rename_tensors(view, rule, warnings);
 
   if (target.kind == ConvertTarget::Kind::Gguf && !options.plain) {
-    return {view, plain_tensors_note("llama.cpp",
-                                     "the source has its models in subfolders, and "
-                                     "--root takes one of them")};
+    return {view,
+            plain_tensors_note("llama.cpp",
+                               "the source has its models in subfolders, and "
+                               "--root takes one of them"),
+            plan};
   }
   std::string notes;
   for (const auto& [note, names] : components_by_note) {
     notes += fmt::format("{}{}: {}", notes.empty() ? "" : " ", fmt::join(names, ", "), note);
   }
-  return {view, notes};
+  return {view, notes, plan};
 }
 
 }  // namespace loadstone::ops

@@ -18,18 +18,40 @@
 #include "ops/convert/steps.h"
 #include "ops/convert/target.h"
 #include "ops/tokenizer/with_tokenizer.h"
+#include "schemes/ggml/ggml.h"
 #include "schemes/scheme.h"
 
 namespace loadstone {
 namespace ops {
 namespace {
 
+/// Refuses what is wrong with the options that only ggml's types take.
+void check_ggml_usage(const std::filesystem::path& destination, const ConvertOptions& options) {
+  if (options.size && (options.dequantize || !options.quantize.value_or("").empty())) {
+    fail(ErrorCode::InvalidArgument, "--size excludes --quantize and --dequantize");
+  }
+  const bool is_plain = options.quantize && schemes::is_plain_ggml_type(*options.quantize);
+  std::string flag;
+  if (is_plain) flag = "--quantize " + *options.quantize;
+  if (!options.tensor_type.empty()) flag = "--tensor-type";
+  if (options.imatrix) flag = "--imatrix";
+  if (options.size) flag = "--size";
+  if (flag.empty()) return;
+  if (!options.quantize && !options.size) {
+    fail(ErrorCode::InvalidArgument, "{} needs --quantize or --size", flag);
+  }
+  if (resolve_target(destination, options).kind != ConvertTarget::Kind::Gguf) {
+    fail(ErrorCode::InvalidArgument, "{} is for GGUF, and {} is no .gguf file{}", flag,
+         destination.string(), is_plain ? "; --dtype is for any format" : "");
+  }
+}
+
 /// Refuses the options that are wrong whatever the source holds.
 void check_convert_usage(const std::filesystem::path& destination, const ConvertOptions& options) {
   const auto require = [](bool holds, const char* message) {
     if (!holds) throw Error(ErrorCode::InvalidArgument, message);
   };
-  const bool encodes_or_decodes = options.dequantize || options.quantize;
+  const bool encodes_or_decodes = options.dequantize || options.quantize || options.size;
   require(destination != "-", "convert cannot write to standard output; give a path");
   require(!(options.dequantize && options.quantize), "--quantize excludes --dequantize");
   require(options.keep.empty() || encodes_or_decodes || options.dtype,
@@ -38,6 +60,7 @@ void check_convert_usage(const std::filesystem::path& destination, const Convert
           "a pattern of --rename is empty");
   check_metadata_usage(options);
   check_adapter_usage(options);
+  check_ggml_usage(destination, options);
   if (options.tokenizer) {
     require(!options.tokenizer->empty(), "--tokenizer needs a folder");
     require(resolve_target(destination, options).kind != ConvertTarget::Kind::OtherFile,
@@ -82,6 +105,7 @@ TextAndTower plan_conversion(const Input& source, const std::filesystem::path& d
     return {{adapter}};
   }
   warnings.report_all_of(opened);
+  if (options.size) options.quantize = "";  // So that every step knows that it will be quantised.
   opened = enter_root_component(opened, options);
   Checkpoint picked =
       pick_tensors(options.architecture ? models::as_family(opened, *options.architecture) : opened,

@@ -9,6 +9,7 @@
 #include "io/folder.h"
 #include "loadstone/save.h"
 #include "ops/convert/metadata_edits.h"
+#include "ops/convert/quantization_report.h"
 
 namespace loadstone::ops {
 namespace {
@@ -101,6 +102,10 @@ ConvertResult write_converted(const TextAndTower& views, const std::filesystem::
     add_tower_files(*tower, result);
   }
 
+  // The sample is read before the first report of progress, and before the source may be replaced.
+  if (options.quantize || options.size) {
+    result.quantization = report_quantization(view, views.text.plan, options);
+  }
   if (options.dry_run) {
     const std::filesystem::path tower_folder = tower ? result.files.back().parent_path() : folder;
     const bool is_apart = tower && !io::is_same_folder(folder, tower_folder);

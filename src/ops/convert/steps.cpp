@@ -12,11 +12,13 @@
 #include "models/mlx_lm/layout.h"
 #include "models/model.h"
 #include "models/tokenizer/tokenizer.h"
+#include "ops/convert/file_overhead.h"
 #include "ops/convert/for_mlx_lm.h"
 #include "ops/convert/names.h"
 #include "ops/convert/quantized_tensors.h"
 #include "ops/convert/side_weights.h"
 #include "ops/lora/merge_view.h"
+#include "ops/quantize.h"
 #include "ops/tokenizer/with_tokenizer.h"
 #include "remote/locate.h"
 #include "schemes/mlx.h"
@@ -150,10 +152,9 @@ Selector kept_tensors(const Checkpoint& view, const SideWeights& side_weights,
   return options.keep;
 }
 
-/// Applies `dequantize`, `dtype` and `quantize` to the tensors that `keep` does not exempt.
+/// Applies `dequantize` and `dtype` to the tensors that `keep` does not exempt.
 Checkpoint change_dtypes(Checkpoint view, const Selector& keep, const ConvertOptions& options,
-                         bool is_for_llama_cpp, bool is_for_mlx_lm, bool was_quantized,
-                         JobWarnings& warnings) {
+                         bool is_for_llama_cpp) {
   if (options.dequantize) {
     const DType dtype = options.dtype ? *options.dtype : compute_dtype(view).value_or(DType::F32);
     view = view.dequantize({.dtype = dtype, .keep = keep, .group_size = options.group_size});
@@ -162,15 +163,20 @@ Checkpoint change_dtypes(Checkpoint view, const Selector& keep, const ConvertOpt
     view = is_for_llama_cpp ? cast_for_llama_cpp(view, *options.dtype, keep)
                             : view.cast(*options.dtype, !keep);
   }
-  if (!options.quantize) return view;
-  // `quantize` gives this warning itself, unless an earlier step has decoded the weights.
-  if (was_quantized && !has_quantized_weights(view)) {
-    warnings.warn("{}: its weights were quantised already, so they lose precision twice",
-                  view.name());
-  }
-  const QuantizeOptions chosen{.keep = keep, .group_size = options.group_size};
-  return is_for_mlx_lm ? quantize_for_mlx_lm(view, *options.quantize, chosen, warnings)
-                       : view.quantize(*options.quantize, chosen);
+  return view;
+}
+
+/// Applies `quantize` or `size`.
+QuantizedView quantize_for_target(const Checkpoint& view, const ConvertTarget& target,
+                                  const Selector& keep, const std::string& prefix,
+                                  const ConvertOptions& options, bool is_for_mlx_lm,
+                                  JobWarnings& warnings) {
+  const QuantizeOptions chosen = quantize_options(options, keep);
+  if (is_for_mlx_lm) return {quantize_for_mlx_lm(view, *options.quantize, chosen, warnings)};
+  return quantized(view, *options.quantize, chosen,
+                   {.prefix = prefix,
+                    .file_overhead = options.size ? gguf_file_overhead(view, target, options) : 0,
+                    .threads = options.threads});
 }
 
 /// Whether the view is a whole decoder that is to get mlx-lm's layout, or to lose it.
@@ -207,10 +213,12 @@ Checkpoint replace_tokenizer(const Checkpoint& view, const ConvertTarget& target
        target.path.string(), why_plain);
 }
 
-/// `failure` is why an earlier try could not translate the model, or empty.
+/// `failure` is why an earlier try could not translate the model, or empty. `plan` gets the
+/// result's `ConvertedView::plan`.
 ConvertedView try_steps(const ModelAndAdapters& inputs, const ConvertTarget& target,
                         const ConvertOptions& options, const std::string& prefix,
-                        const std::string& failure, JobWarnings& warnings) {
+                        const std::string& failure, std::vector<schemes::PlannedTensor>& plan,
+                        JobWarnings& warnings) {
   Checkpoint view = inputs.model;
   const bool writes_gguf = target.kind == ConvertTarget::Kind::Gguf;
   const bool writes_folder = target.kind == ConvertTarget::Kind::ModelFolder;
@@ -251,8 +259,18 @@ ConvertedView try_steps(const ModelAndAdapters& inputs, const ConvertTarget& tar
   const SideWeights side_weights =
       writes_folder && options.dtype ? open_side_weights(view, options) : SideWeights();
   const Selector keep = kept_tensors(view, side_weights, prefix, options, warnings);
-  view =
-      change_dtypes(view, keep, options, is_for_llama_cpp, is_for_mlx_lm, was_quantized, warnings);
+  view = change_dtypes(view, keep, options, is_for_llama_cpp);
+  if (options.quantize) {
+    // `quantize` gives this warning itself, unless an earlier step has decoded the weights.
+    if (was_quantized && !has_quantized_weights(view)) {
+      warnings.warn("{}: its weights were quantised already, so they lose precision twice",
+                    view.name());
+    }
+    QuantizedView made =
+        quantize_for_target(view, target, keep, prefix, options, is_for_mlx_lm, warnings);
+    view = made.view;
+    plan = std::move(made.plan);
+  }
   if (options.dtype)
     view = with_side_weights_cast(view, side_weights, *options.dtype, keep, options, warnings);
   if (writes_folder && options.dequantize && was_quantized && !has_quantized_weights(view) &&
@@ -287,6 +305,10 @@ std::string plain_tensors_note(std::string_view program, std::string_view why) {
   return fmt::format("These are plain tensors, not a model for {}: {}.", program, why);
 }
 
+QuantizeOptions quantize_options(const ConvertOptions& options, Selector keep) {
+  return {std::move(keep), options.group_size, options.imatrix, options.tensor_type, options.size};
+}
+
 Checkpoint merged_model(const ModelAndAdapters& inputs, const ConvertOptions& options) {
   const Checkpoint& view = inputs.model;
   if (inputs.adapters.empty()) return view;
@@ -300,12 +322,18 @@ Checkpoint merged_model(const ModelAndAdapters& inputs, const ConvertOptions& op
 ConvertedView apply_steps(const ModelAndAdapters& inputs, const ConvertTarget& target,
                           const ConvertOptions& options, JobWarnings& warnings,
                           const std::string& prefix) {
+  const auto attempt = [&](const std::string& failure) {
+    std::vector<schemes::PlannedTensor> plan;
+    ConvertedView converted = try_steps(inputs, target, options, prefix, failure, plan, warnings);
+    converted.plan = std::move(plan);
+    return converted;
+  };
   try {
-    return try_steps(inputs, target, options, prefix, {}, warnings);
+    return attempt({});
   } catch (const Untranslatable& failure) {
     if (options.mmproj) throw;  // A tower is of no use beside plain tensors.
     if (options.tokenizer && target.kind == ConvertTarget::Kind::Gguf) throw;  // Nor is this.
-    return try_steps(inputs, target, options, prefix, failure.what(), warnings);
+    return attempt(failure.what());
   }
 }
 

@@ -1,18 +1,24 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "loadstone/convert.h"
 #include "ops/convert/adapters.h"
 #include "ops/convert/target.h"
 #include "ops/job_warnings.h"
+#include "schemes/encoder.h"
 
 namespace loadstone::ops {
 
 struct ConvertedView {
   Checkpoint view;
-  std::string note{};  ///< As `ConvertResult::note`.
+  std::string note{};                          ///< As `ConvertResult::note`.
+  std::vector<schemes::PlannedTensor> plan{};  ///< Of the matrices that were quantised for GGUF.
 };
+
+/// The part of the options that `Checkpoint::quantize` takes, with `keep` for their globs.
+QuantizeOptions quantize_options(const ConvertOptions& options, Selector keep);
 
 /// The first of the steps.
 Checkpoint merged_model(const ModelAndAdapters& inputs, const ConvertOptions& options);

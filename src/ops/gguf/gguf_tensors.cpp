@@ -4,7 +4,7 @@
 #include "models/blocks/decoder.h"
 #include "models/pieces.h"
 #include "ops/gguf/entries.h"
-#include "schemes/ggml.h"
+#include "schemes/ggml/ggml.h"
 
 namespace loadstone::ops {
 namespace {

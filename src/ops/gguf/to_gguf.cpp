@@ -16,7 +16,7 @@
 #include "ops/gguf/gguf_tensors.h"
 #include "ops/gguf/ranking.h"
 #include "ops/gguf/sentence_modules.h"
-#include "schemes/ggml.h"
+#include "schemes/ggml/ggml.h"
 
 namespace loadstone::models {
 namespace {
@@ -153,6 +153,7 @@ Checkpoint to_gguf(const Checkpoint& model) {
   entries.append(ops::gguf_tensors(standard.names(), sizes, Catalog::of(text)));
   add_pooling(standard, binder, entries, metadata);
   schemes::set_plain_file_type(metadata, entries.infos);
+  if (kept) schemes::drop_outdated_importance_keys(metadata, *kept, entries.infos);
   std::ranges::for_each(config.warnings, warn);
 
   description.family.clear();

@@ -8,7 +8,7 @@
 #include "models/vision/tower_config.h"
 #include "ops/gguf/entries.h"
 #include "ops/gguf/gguf_tensors.h"
-#include "schemes/ggml.h"
+#include "schemes/ggml/ggml.h"
 
 namespace loadstone::ops {
 namespace {

@@ -13,7 +13,7 @@
 #include "models/pieces.h"
 #include "ops/lora/factors.h"
 #include "ops/lora/layouts.h"
-#include "schemes/ggml.h"
+#include "schemes/ggml/ggml.h"
 
 namespace loadstone::lora {
 namespace {

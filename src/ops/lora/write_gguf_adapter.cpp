@@ -8,7 +8,7 @@
 #include "ops/lora/factors.h"
 #include "ops/lora/gguf_adapter.h"
 #include "ops/lora/standard_updates.h"
-#include "schemes/ggml.h"
+#include "schemes/ggml/ggml.h"
 
 namespace loadstone::lora {
 namespace {

@@ -10,7 +10,7 @@
 #include "models/config_edits.h"
 #include "models/model.h"
 #include "schemes/config_entries.h"
-#include "schemes/ggml.h"
+#include "schemes/ggml/ggml.h"
 
 namespace loadstone::ops {
 namespace {
@@ -110,6 +110,8 @@ Declaration declare(const Checkpoint& checkpoint, const SaveOptions& options) {
   declaration.model_folder = origin.model_folder;
   if (catalog.entries().was_cast && declaration.metadata) {
     correct_file_type(catalog, *declaration.metadata);
+    schemes::drop_outdated_importance_keys(*declaration.metadata, origin.metadata,
+                                           catalog.entries().infos);
   }
   declaration.streamed_files = origin.streamed_files;
   declaration.outdated_files = schemes::outdated_side_files(catalog);

@@ -10,7 +10,7 @@
 #include "models/tokenizer/splitters.h"
 #include "models/tokenizer/stops.h"
 #include "models/tokenizer/tokenizer.h"
-#include "schemes/ggml.h"
+#include "schemes/ggml/ggml.h"
 
 namespace loadstone::models::tokenizer {
 namespace {

@@ -13,7 +13,7 @@
 #include "models/tokenizer/stripping.h"
 #include "models/tokenizer/to_gguf/folder.h"
 #include "models/tokenizer/tokenizer.h"
-#include "schemes/ggml.h"
+#include "schemes/ggml/ggml.h"
 
 namespace loadstone::models::tokenizer {
 namespace {

@@ -1,0 +1,63 @@
+#include "ops/convert/file_overhead.h"
+
+#include <algorithm>
+
+#include "core/box.h"
+#include "formats/gguf/gguf.h"
+#include "ops/convert/metadata_edits.h"
+#include "schemes/ggml/importance.h"
+#include "schemes/scheme.h"
+
+namespace loadstone::ops {
+namespace {
+
+/// Of a GGUF file with this metadata and one small tensor.
+std::uint64_t gguf_header_bytes(const std::optional<Metadata>& metadata) {
+  const TensorInfo tensor{"x", DType::F32, {1}, sizeof(float)};
+  return *formats::gguf::make_encoder({{&tensor, 1}, metadata})->position_of(0);
+}
+
+std::uint64_t most_gguf_padding(const TensorInfo& info, std::uint64_t alignment) {
+  // Every dtype has an even number of bytes for this many values.
+  constexpr std::uint64_t kValues = kMostBlockElements;
+  const bool keeps_its_size = info.shape.size() < 2 && !schemes::is_quantized(info);
+  const bool is_aligned = keeps_its_size
+                              ? info.bytes % alignment == 0
+                              : element_count(info.shape) % kValues == 0 &&
+                                    2 * (element_count(info.shape) / kValues) % alignment == 0;
+  return is_aligned ? 0 : alignment - 1;
+}
+
+}  // namespace
+
+std::uint64_t gguf_file_overhead(const Checkpoint& view, const ConvertTarget& target,
+                                 const ConvertOptions& options) {
+  namespace gguf = formats::gguf;
+  constexpr std::uint64_t kFileTypeKeysBytes = 96;
+  constexpr std::uint64_t kShardHeaderBytes = 192;
+  constexpr std::uint64_t kTensorFieldsBytes = 24;  // Beside its name and its lengths.
+
+  JobWarnings unheard(nullptr);  // The edits are made again when the file is written.
+  Metadata metadata =
+      edited_metadata(view.metadata(), target, options, unheard).value_or(view.metadata());
+  std::erase_if(metadata,
+                [](const auto& entry) { return !gguf::holds_metadata(entry.first, entry.second); });
+  const auto aligned = metadata.find(gguf::kAlignmentKey);
+  const std::uint64_t alignment = aligned == metadata.end()
+                                      ? gguf::kDefaultAlignment
+                                      : std::get<std::uint32_t>(aligned->second.value());
+
+  std::uint64_t bytes = gguf_header_bytes(std::move(metadata)) + alignment + kFileTypeKeysBytes +
+                        (options.imatrix ? schemes::kMostImportanceMetadataBytes : 0);
+  for (const TensorInfo& info : view.infos()) {
+    bytes += kTensorFieldsBytes + (options.rename.empty() ? info.name.size() : gguf::kLongestName) +
+             info.shape.size() * sizeof(std::uint64_t) + most_gguf_padding(info, alignment);
+  }
+  if (options.max_shard_size == 0) return bytes;
+  // Any two neighbouring shards hold more than one can.
+  const std::uint64_t pairs =
+      std::min<std::uint64_t>(*options.size / options.max_shard_size + 1, view.size());
+  return bytes + 2 * pairs * (kShardHeaderBytes + alignment);
+}
+
+}  // namespace loadstone::ops

@@ -1,0 +1,93 @@
+#include "ops/convert/quantization_report.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <map>
+
+#include "schemes/ggml/sampled_loss.h"
+#include "schemes/scaled_weight.h"
+
+namespace loadstone::ops {
+namespace {
+
+/// About a two-hundredth of a small model, and less of a large one.
+constexpr schemes::Sampling kReportSampling{
+    .share = 1.0 / 200, .least_values = 2048, .most_values = 65536, .runs = 4};
+
+/// One tensor's type and number of weights, which for packed codes are not its dtype and shape.
+QuantizationReport::Share share_of_tensor(const engine::Catalog& catalog, std::size_t index) {
+  const TensorInfo& info = catalog.info(index);
+  QuantizationReport::Share share{std::string(info.dtype_name()), 1,
+                                  static_cast<std::uint64_t>(element_count(info.shape))};
+  try {
+    if (const std::optional<Scaling> scaling = schemes::scaling_of(catalog, index)) {
+      share.type = scaling->mode == "affine" ? fmt::format("mlx-{}", scaling->bits) : scaling->mode;
+      share.weights = element_count(scaling->shape);
+    }
+  } catch (const Error& error) {
+    // A weight that was kept need not be one that can be decoded. It then counts as it is stored.
+    if (error.code() == ErrorCode::Cancelled) throw;
+  }
+  return share;
+}
+
+void add_shares(const engine::Catalog& catalog, QuantizationReport& report) {
+  std::map<std::string, QuantizationReport::Share> by_type;
+  std::uint64_t bytes = 0;
+  std::uint64_t weights = 0;
+  for (std::size_t i = 0; i < catalog.size(); ++i) {
+    bytes += catalog.info(i).bytes;
+    if (catalog.is_part(i)) continue;
+    const QuantizationReport::Share own = share_of_tensor(catalog, i);
+    QuantizationReport::Share& all = by_type[own.type];
+    all = {own.type, all.tensors + 1, all.weights + own.weights};
+    weights += own.weights;
+  }
+  for (auto& entry : by_type) report.types.push_back(std::move(entry.second));
+  std::ranges::stable_sort(report.types, std::greater(), &QuantizationReport::Share::weights);
+  if (weights != 0) {
+    report.bits_per_weight = 8 * static_cast<double>(bytes) / static_cast<double>(weights);
+  }
+}
+
+}  // namespace
+
+QuantizationReport report_quantization(const Checkpoint& view,
+                                       std::span<const schemes::PlannedTensor> plan,
+                                       const ConvertOptions& options) {
+  const engine::Catalog& catalog = engine::Catalog::of(view);
+  QuantizationReport report;
+  add_shares(catalog, report);
+
+  std::map<const engine::Step*, const schemes::PlannedTensor*> by_result;
+  for (const schemes::PlannedTensor& row : plan) by_result.emplace(row.result.get(), &row);
+  std::vector<schemes::LossQuestion> questions;
+  for (std::size_t i = 0; i < catalog.size(); ++i) {
+    const auto found = by_result.find(catalog.step(i).get());
+    if (found == by_result.end()) continue;
+    const schemes::PlannedTensor& row = *found->second;
+    const TensorInfo& info = catalog.info(i);
+    if (row.dtype != row.wanted) {
+      report.fallbacks.push_back({info.name, row.wanted, row.dtype, info.shape.back()});
+    }
+    if (options.dry_run || row.dtype == row.stored) continue;
+    report.losses.push_back({info.name, row.dtype});
+    questions.push_back({row.values, row.importance, {row.dtype}});
+  }
+
+  const std::vector<schemes::SampledLoss> sampled =
+      schemes::sample_losses(questions, kReportSampling, options.threads);
+  for (std::size_t i = 0; i < sampled.size(); ++i) {
+    const double error = sampled[i].errors.front();
+    report.losses[i].relative_error =
+        error == 0 || std::isinf(error) ? error : std::sqrt(error / sampled[i].energy);
+  }
+  std::ranges::stable_sort(report.losses, std::greater(),
+                           &QuantizationReport::Loss::relative_error);
+  return report;
+}
+
+}  // namespace loadstone::ops

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "schemes/encoder.h"
+
+namespace loadstone::schemes {
+
+struct SizeBudget {
+  std::uint64_t size = 0;  ///< What the caller asked for.
+  /// The part of that which is not the plan's to spend: the tensors that are not quantised and, for
+  /// a file, an upper bound of its header and padding. It may exceed `size`.
+  std::uint64_t spoken_for = 0;
+};
+
+/// Sets `wanted` and `dtype` in the rows that are not fixed, so that all the rows together take no
+/// more than the budget leaves. `threads` is as in `LoadOptions`.
+void fit_to_size(std::span<PlannedTensor> plan, const SizeBudget& budget, const ModelTraits& model,
+                 unsigned threads);
+
+}  // namespace loadstone::schemes

@@ -1,0 +1,171 @@
+#include "schemes/ggml/importance.h"
+
+#include <algorithm>
+#include <cfloat>
+#include <cstring>
+#include <numeric>
+#include <vector>
+
+#include "core/messages.h"
+#include "engine/steps/steps.h"
+#include "engine/steps/tiling.h"
+#include "loadstone/text.h"
+#include "schemes/ggml/ggml.h"
+
+namespace loadstone::schemes {
+namespace {
+
+using namespace engine;
+
+/// What one pass over an entry's values has found.
+struct ImportanceTotals {
+  double sum = 0;
+  std::vector<float> counts{};
+};
+
+/// Each matrix's sums over its count. An expert that was never routed has the mean of the others in
+/// every column, so that its errors weigh about as much as theirs.
+class MeanSquares final : public DerivedStep {
+ public:
+  MeanSquares(const StepPtr& sums, ImportanceTotals totals)
+      : DerivedStep(DType::F32, sums->shape(), sums), counts_(std::move(totals.counts)) {
+    counts_.resize(shape().front(), counts_.front());
+    const double inputs = std::accumulate(counts_.begin(), counts_.end(), 0.0);
+    usual_ = static_cast<float>(
+        std::min<double>(totals.sum / inputs / static_cast<double>(shape().back()), FLT_MAX));
+  }
+
+  void produce(const Box& box, std::byte* out, Worker& worker) const override {
+    Scratch scratch(worker);
+    float* values = produce_floats(input(), box, worker, scratch);
+    for (std::int64_t row = 0; row < box[0].count; ++row) {
+      const float count = counts_[box[0].start + row * box[0].step];
+      for (float& value : std::span(values + row * box[1].count, box[1].count)) {
+        value = count > 0 ? std::min(value / count, FLT_MAX) : usual_;
+      }
+    }
+    std::memcpy(out, values, bytes(box));
+  }
+
+ private:
+  std::vector<float> counts_;
+  float usual_ = 0;
+};
+
+/// Null if the model has no tensor for this entry.
+const TensorInfo* tensor_measured_as(const std::string& entry, const Catalog& model) {
+  std::optional<std::size_t> index = model.find(entry);
+  // The matrix may come from a file that stores a copy of its tied embedding as the head.
+  if (!index && entry == "output.weight") index = model.find("token_embd.weight");
+  return index ? &model.info(*index) : nullptr;
+}
+
+/// [matrices, columns]
+Shape importance_shape(const TensorInfo& tensor) {
+  const Shape& shape = tensor.shape;
+  if (shape.size() < 2) return {1, element_count(shape)};
+  return {element_count({shape.begin(), shape.end() - 2}), shape.back()};
+}
+
+void require_same_model(const ImportanceFile& file, const Catalog& model) {
+  std::vector<std::string> strays;
+  for (const auto& [name, entry] : file.entries) {
+    const TensorInfo* tensor = tensor_measured_as(name, model);
+    if (tensor == nullptr) {
+      // ggml names a view of a weight "x.weight (reshaped)", and llama-imatrix measures those too.
+      if (!name.ends_with(')')) strays.push_back(name);
+      continue;
+    }
+    const Shape wanted = importance_shape(*tensor);
+    const std::int64_t values = entry.sums->shape().front();
+    if (values != element_count(wanted)) {
+      fail(ErrorCode::ShapeMismatch,
+           "{}: this importance matrix is of another model: it has {} values for {}, which in {} "
+           "is {} and needs {}",
+           file.name, grouped(values), in_quotes(name), model.place(), to_string(tensor->shape),
+           grouped(element_count(wanted)));
+    }
+    const std::int64_t counts = entry.counts->shape().front();
+    if (counts != 1 && counts != wanted.front()) {
+      fail(ErrorCode::ShapeMismatch,
+           "{}: this importance matrix is of another model: it counts {} experts for {}, which in "
+           "{} is {}",
+           file.name, grouped(counts), in_quotes(name), model.place(), to_string(tensor->shape));
+    }
+  }
+  if (strays.empty()) return;
+  const bool is_gguf = model.origin().description.metadata.contains(kGgufArchitecture);
+  fail(ErrorCode::TensorNotFound, "{}: this importance matrix is of another model: {} lacks {}{}",
+       file.name, model.place(), listed(strays, 3),
+       is_gguf ? "" : "; a model has such names only once it is converted for llama.cpp");
+}
+
+/// By entry, for those that the model has. Throws for a value that no sum of squares or count is.
+std::map<std::string, ImportanceTotals> checked_totals(const ImportanceFile& file,
+                                                       const Catalog& model, unsigned threads) {
+  Entries entries;
+  for (const auto& [name, entry] : file.entries) {
+    if (tensor_measured_as(name, model) == nullptr) continue;
+    entries.add(name + ".sums", entry.sums);
+    entries.add(name + ".counts", entry.counts);
+  }
+  formats::Description description;
+  description.place = file.name;
+  const Checkpoint values = Catalog::make(std::move(description), std::move(entries));
+  std::map<std::string, ImportanceTotals> totals;
+  for (const Chunk& chunk : values.chunks({.io = IoMode::Read, .threads = threads})) {
+    const std::string name = chunk.info->name.substr(0, chunk.info->name.rfind('.'));
+    const std::span numbers(reinterpret_cast<const float*>(chunk.bytes.data()),
+                            chunk.bytes.size() / sizeof(float));
+    const auto wrong =
+        std::ranges::find_if_not(numbers, [](float each) { return each >= 0 && each <= FLT_MAX; });
+    if (wrong != numbers.end()) {
+      fail(ErrorCode::Malformed,
+           "{}: the entry for {} holds {}, and importance is finite and not negative; make the "
+           "matrix again",
+           file.name, in_quotes(name), *wrong);
+    }
+    ImportanceTotals& own = totals[name];
+    if (chunk.info->name.ends_with(".counts")) {
+      own.counts.insert(own.counts.end(), numbers.begin(), numbers.end());
+    } else {
+      own.sum = std::accumulate(numbers.begin(), numbers.end(), own.sum);
+    }
+  }
+  return totals;
+}
+
+}  // namespace
+
+ImportanceMatrix::ImportanceMatrix(const std::filesystem::path& path_or_url, const Catalog& model,
+                                   unsigned threads)
+    : file_(open_importance_file(path_or_url, model.origin().description.limits)) {
+  require_same_model(file_, model);
+  for (auto& [name, totals] : checked_totals(file_, model, threads)) {
+    if (totals.sum == 0 || std::ranges::max(totals.counts) == 0) continue;
+    const TensorInfo& tensor = *tensor_measured_as(name, model);
+    const StepPtr sums = reshape_step(file_.entries.at(name).sums, importance_shape(tensor));
+    by_tensor_.emplace(tensor.name, std::make_shared<MeanSquares>(sums, std::move(totals)));
+  }
+}
+
+StepPtr ImportanceMatrix::of(const std::string& name) const {
+  const auto found = by_tensor_.find(name);
+  return found == by_tensor_.end() ? nullptr : found->second;
+}
+
+void ImportanceMatrix::describe(Metadata& metadata) const {
+  constexpr std::size_t kLongestText = 512;
+  const auto key = [](const char* name) { return std::string(kGgufImportancePrefix) + name; };
+  const auto set_text = [&](const char* name, const std::string& text) {
+    if (!text.empty() && text.size() <= kLongestText) metadata[key(name)] = text;
+  };
+  set_text("file", file_.file_name);
+  // Models are published, and the folders of their maker's machine should not be.
+  const std::filesystem::path dataset = file_.dataset;
+  set_text("dataset", dataset.is_absolute() ? dataset.filename() : dataset);
+  metadata[key("entries_count")] = static_cast<std::uint32_t>(file_.entries.size());
+  if (file_.chunks != 0) metadata[key("chunks_count")] = file_.chunks;
+}
+
+}  // namespace loadstone::schemes

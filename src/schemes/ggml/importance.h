@@ -1,0 +1,36 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+
+#include "engine/catalog.h"
+#include "schemes/ggml/importance_file.h"
+
+namespace loadstone::schemes {
+
+/// An importance matrix that has been checked against one model.
+class ImportanceMatrix {
+ public:
+  /// Throws for a file of another model. It streams through the values once, and throws for one
+  /// that is NaN, infinite or negative. It keeps none of them.
+  ImportanceMatrix(const std::filesystem::path& path_or_url, const engine::Catalog& model,
+                   unsigned threads);
+
+  const ImportanceFile& file() const noexcept { return file_; }
+
+  /// As `PlannedTensor::importance`. Null if the file has no measurements for this tensor.
+  engine::StepPtr of(const std::string& name) const;
+
+  /// Sets the keys by which a GGUF model names its importance matrix.
+  void describe(Metadata& metadata) const;
+
+ private:
+  ImportanceFile file_;
+  std::map<std::string, engine::StepPtr> by_tensor_;
+};
+
+/// `ImportanceMatrix::describe` adds no more than this to a GGUF file's header.
+inline constexpr std::size_t kMostImportanceMetadataBytes = 1280;
+
+}  // namespace loadstone::schemes

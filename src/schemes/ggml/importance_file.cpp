@@ -1,0 +1,106 @@
+#include "schemes/ggml/importance_file.h"
+
+#include <algorithm>
+
+#include "core/messages.h"
+#include "engine/steps/steps.h"
+#include "formats/byte_reader.h"
+#include "formats/detect.h"
+#include "formats/gguf/gguf.h"
+#include "formats/imatrix_dat.h"
+#include "formats/within_memory.h"
+#include "loadstone/text.h"
+#include "remote/locate.h"
+
+namespace loadstone::schemes {
+namespace {
+
+constexpr std::string_view kImportanceSums = ".in_sum2";
+constexpr std::string_view kImportanceCounts = ".counts";
+
+void add_dat_entries(const std::shared_ptr<const Source>& source, const Limits& limits,
+                     ImportanceFile& file) {
+  formats::ImatrixDat parsed = formats::parse_imatrix_dat(*source, limits);
+  file.chunks = parsed.chunks;
+  file.dataset = std::move(parsed.dataset);
+  for (const formats::ImatrixDat::Entry& entry : parsed.entries) {
+    std::string calls;
+    formats::append_number(calls, static_cast<float>(std::max(entry.calls, 1)));
+    const ImportanceFile::Entry steps{
+        engine::stored_step(source, entry.offset, DType::F32, {entry.count}),
+        engine::laid_out_step(formats::layout_in_memory(std::move(calls)), DType::F32, {1})};
+    if (!file.entries.emplace(entry.name, steps).second) {
+      fail(ErrorCode::DuplicateName, "{}: damaged: it has two entries for {}", file.name,
+           in_quotes(entry.name));
+    }
+  }
+}
+
+engine::StepPtr flat_importance_step(const formats::Contents& contents, const TensorInfo& tensor) {
+  const auto& source = contents.description.sources.front();
+  if (tensor.dtype != DType::F32 || tensor.bytes == 0) {
+    fail(ErrorCode::Malformed, "{}: tensor {} is {} {}, and an importance matrix has F32 values",
+         source->name(), in_quotes(tensor.name), tensor.dtype_name(), to_string(tensor.shape));
+  }
+  const Shape flat{element_count(tensor.shape)};
+  const auto special = contents.layouts.find(tensor.name);
+  if (special == contents.layouts.end()) {
+    return engine::stored_step(source, tensor.location->offset, DType::F32, flat);
+  }
+  return engine::reshape_step(engine::laid_out_step(special->second, DType::F32, tensor.shape),
+                              flat);
+}
+
+void read_importance_keys(const Metadata& metadata, ImportanceFile& file) {
+  if (const auto found = metadata.find("imatrix.chunk_count"); found != metadata.end()) {
+    const auto* chunks = std::get_if<std::uint32_t>(&found->second.value());
+    if (chunks != nullptr) file.chunks = *chunks;
+  }
+  if (const auto found = metadata.find("imatrix.datasets"); found != metadata.end()) {
+    const auto* datasets = std::get_if<MetadataValue::List>(&found->second.value());
+    if (datasets != nullptr && !datasets->empty()) file.dataset = datasets->front().text();
+  }
+}
+
+void add_gguf_entries(const formats::Contents& contents, ImportanceFile& file) {
+  for (const TensorInfo& tensor : contents.tensors) {
+    const bool is_sums = tensor.name.ends_with(kImportanceSums);
+    if (!is_sums && !tensor.name.ends_with(kImportanceCounts)) continue;
+    ImportanceFile::Entry& entry = file.entries[tensor.name.substr(0, tensor.name.rfind('.'))];
+    (is_sums ? entry.sums : entry.counts) = flat_importance_step(contents, tensor);
+  }
+  if (file.entries.empty()) {
+    fail(ErrorCode::UnknownFormat,
+         "{}: this GGUF file is no importance matrix: no tensor's name ends in {}", file.name,
+         kImportanceSums);
+  }
+  for (const auto& [name, entry] : file.entries) {
+    if (entry.sums && entry.counts) continue;
+    fail(ErrorCode::Malformed, "{}: damaged: it lacks the tensor {}", file.name,
+         in_quotes(name + std::string(entry.sums ? kImportanceCounts : kImportanceSums)));
+  }
+  read_importance_keys(contents.description.metadata, file);
+}
+
+}  // namespace
+
+ImportanceFile open_importance_file(const std::filesystem::path& path_or_url,
+                                    const Limits& limits) {
+  const io::Place place = remote::locate(path_or_url);
+  const std::shared_ptr<const Source> source = place.open();
+  ImportanceFile file{source->name(), place.path.filename()};
+  file.version.emplace(place.store->absolute(place.path),
+                       place.store->version(place.path, *source));
+  const std::string head = formats::read_head(*source);
+  formats::within_memory(file.name, [&] {
+    if (formats::gguf::recognizes(*source, head)) {
+      add_gguf_entries(formats::open_source({source, {.format = "gguf", .limits = limits}}, head),
+                       file);
+    } else {
+      add_dat_entries(source, limits, file);
+    }
+  });
+  return file;
+}
+
+}  // namespace loadstone::schemes

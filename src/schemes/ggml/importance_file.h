@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <string>
+
+#include "engine/steps/step.h"
+#include "formats/contents.h"
+
+namespace loadstone::schemes {
+
+/// What a file from llama-imatrix claims, in either of its formats. No value has been read.
+struct ImportanceFile {
+  /// Both steps are F32, with one axis that is not empty.
+  struct Entry {
+    engine::StepPtr sums;    ///< Of the squares of each column's inputs, matrix after matrix.
+    engine::StepPtr counts;  ///< How many inputs are in those sums: of each matrix, or of all.
+  };
+
+  std::string name;                                     ///< For messages.
+  std::string file_name;                                ///< Without its folder.
+  formats::FileVersions version{};                      ///< Its one entry is this file's.
+  std::map<std::string, Entry, std::less<>> entries{};  ///< By the name of the weight.
+  std::string dataset{};                                ///< Empty if the file does not say.
+  std::uint32_t chunks = 0;                             ///< 0 if the file does not say.
+};
+
+ImportanceFile open_importance_file(const std::filesystem::path& path_or_url, const Limits& limits);
+
+}  // namespace loadstone::schemes
