@@ -2,6 +2,7 @@
 
 import io
 import json
+import struct
 import tempfile
 import zipfile
 from collections import OrderedDict
@@ -148,6 +149,26 @@ def gguf_seeds() -> Seeds:
             writer.add_tensor(f"{name}.weight", np.ones(4, "f4"))
 
     return {"plain": gguf_file(plain), "blocks": gguf_file(blocks), "model": gguf_file(model)}
+
+
+def imatrix_seeds() -> Seeds:
+    """For the model in targets.cpp. One expert was never routed."""
+    counts = {"blk.0.attn_q.weight": [3], "blk.0.ffn_up_exps.weight": [2, 0]}
+    sums = {name: np.outer(each, np.arange(32)).astype("f4") for name, each in counts.items()}
+
+    def fill(writer: gguf.GGUFWriter) -> None:
+        writer.add_array("imatrix.datasets", ["text.txt"])
+        writer.add_uint32("imatrix.chunk_count", 3)
+        for name, values in sums.items():
+            writer.add_tensor(f"{name}.in_sum2", values)
+            writer.add_tensor(f"{name}.counts", np.array(counts[name], "f4")[:, None])
+
+    dat = struct.pack("<i", len(sums)) + b"".join(
+        struct.pack(f"<i{len(name)}sii", len(name), name.encode(), 3, each.size) + each.tobytes()
+        for name, each in sums.items()
+    )
+    trailer = struct.pack("<ii8s", 3, 8, b"text.txt")
+    return {"gguf": gguf_file(fill), "dat": dat + trailer, "dat-without-trailer": dat}
 
 
 def onnx_seeds() -> Seeds:

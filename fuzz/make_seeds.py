@@ -14,6 +14,7 @@ MAKERS = {
     "zip": file_seeds.zip_seeds,
     "pickle": file_seeds.pickle_seeds,
     "gguf": file_seeds.gguf_seeds,
+    "imatrix": file_seeds.imatrix_seeds,
     "onnx": file_seeds.onnx_seeds,
     "shard_index": file_seeds.shard_index_seeds,
     "model_config": model_seeds.model_config_seeds,

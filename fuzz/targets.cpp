@@ -5,6 +5,7 @@
 #include <cctype>
 #include <cstdlib>
 #include <fstream>
+#include <numeric>
 #include <stdexcept>
 
 #include "bundle.h"
@@ -135,6 +136,24 @@ bool adapter_config(std::string_view input) {
   return is_granted([&] { model->merge_lora(*adapter).load(kSmallLoad); });
 }
 
+/// Either format, for a model of one matrix and a stack of two.
+bool imatrix(std::string_view input) {
+  const Folder folder(bundle({{"imatrix", std::string(input)}}));
+  TensorMap weights;
+  for (const auto& [name, shape] : {std::pair{"blk.0.attn_q.weight", Shape{2, 32}},
+                                    std::pair{"blk.0.ffn_up_exps.weight", Shape{2, 2, 32}}}) {
+    Tensor tensor = Tensor::empty(DType::F32, shape);
+    auto* values = reinterpret_cast<float*>(tensor.data());
+    std::iota(values, values + tensor.elements(), -20.0F);
+    weights.emplace(name, std::move(tensor));
+  }
+  std::optional<Checkpoint> quantized;
+  const QuantizeOptions options{.imatrix = folder.path() / "imatrix"};
+  if (!is_granted([&] { quantized = open(weights).quantize("Q4_0", options); })) return false;
+  quantized->load(kSmallLoad);  // A matrix that is accepted must not make the encoding fail.
+  return true;
+}
+
 constexpr std::array kTargets{
     Target{"safetensors", safetensors},
     Target{"npy", npy},
@@ -146,6 +165,7 @@ constexpr std::array kTargets{
     Target{"model_config", model_config},
     Target{"adapter_config", adapter_config},
     Target{"tokenizer", tokenizer},
+    Target{"imatrix", imatrix},
 #ifdef LOADSTONE_REMOTE
     Target{"http_response", http_response},
     Target{"hub_listing", hub_listing},

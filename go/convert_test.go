@@ -118,6 +118,9 @@ func TestConvertLeavesNothingWhenRefusedOrCancelled(t *testing.T) {
 		"not 48":              {Quantize: "mlx-4", GroupSize: 48},
 		"limits.tensors":      {Limits: loadstone.Limits{Tensors: 1}},
 		"MaxShardSize cannot": {MaxShardSize: -1},
+		"--imatrix needs":     {IMatrix: "imatrix.gguf"},
+		"--tensor-type needs": {TensorType: []loadstone.TensorTypeRule{{Glob: "*", Type: "F16"}}},
+		"--size is for GGUF":  {Size: 1000},
 	} {
 		says(t, errorOf(loadstone.Convert(t.Context(), source, out, options)).Error(), words)
 	}

@@ -122,6 +122,17 @@ static void test_scaled_weights(void) {
   CHECK(file_holds("fp8.gguf", BYTES(HALVES)));
 }
 
+static void test_types_of_tensors_and_importance(void) {
+  const loadstone_convert_options* options =
+      OPTIONS(.quantize = "Q8_0", .tensor_type_globs = TEXTS("l.*"),
+              .tensor_type_names = TEXTS("Q9"), .tensor_type_count = 1);
+  FAILS(converted("source", "q.gguf", options), INVALID_ARGUMENT, "not \"Q9\"");
+  FAILS(converted("source", "q.gguf", OPTIONS(.quantize = "Q8_0", .imatrix = "absent.dat")),
+        FILE_NOT_FOUND, "absent.dat");
+  FAILS(converted("source", "q.gguf", OPTIONS(.quantize = "Q8_0", .size_bytes = 1000)),
+        INVALID_ARGUMENT, "--size excludes");
+}
+
 static void log_warning(void* path, int32_t code, const char* message) {
   CHECK(code == LOADSTONE_WARNING_IGNORED);
   append(path, message, strlen(message));
@@ -181,6 +192,7 @@ int main(void) {
   test_a_gguf_model_keeps_its_types();
   test_metadata_types_and_files();
   test_scaled_weights();
+  test_types_of_tensors_and_importance();
   test_destination_folders();
   test_what_writes_nothing();
   CHECK(nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS) == 0);

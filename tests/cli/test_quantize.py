@@ -160,3 +160,51 @@ def test_a_config_keeps_its_infinities_as_numbers_and_as_text(cli, tmp_path):
     written = json.loads((tmp_path / "small/config.json").read_text())
     assert written["quantization"]["bits"] == 4
     assert {key: written[key] for key in config} == config
+
+
+def test_the_first_tensor_type_that_matches_wins(cli, inspect, save, tmp_path):
+    shapes = {"a.weight": (4, 256), "b.weight": (4, 256), "c.weight": (4, 96), "d.weight": (4, 256)}
+    tensors = {name: random_floats(*shape) for name, shape in shapes.items()}
+    source, out = save({**tensors, "norm.weight": random_floats(256)}), tmp_path / "out.gguf"
+    rules = ["a.*=bf16", "[abc].*=Q6_K", "norm.*=F16", "typo=Q8_0"]
+    flags = [word for rule in rules for word in ("--tensor-type", rule)]
+    result = cli("convert", source, out, "--quantize", "Q4_0", *flags)
+    found = [each["dtype"] for each in inspect(out)["tensors"]]
+    assert found == ["BF16", "Q6_K", "Q8_0", "Q4_0", "F32"]
+    assert '"typo" matches no tensor' in result.stderr and 'F32: "norm.weight"' in result.stderr
+    assert "1 tensor fell back, since rows of 96" in result.stdout
+    assert "1 from Q6_K to Q8_0" in result.stdout
+
+
+def test_the_summary_follows_the_files(cli, matrices, tmp_path):
+    arguments = "convert", matrices, tmp_path / "out.gguf", "--plain", "--quantize", "Q8_0"
+    flags = "--tensor-type", "b.*=Q4_0", "--rename", "^b=c"
+    shares = "6.50 bits per weight: Q4_0 50%, Q8_0 50%"
+    assert cli(*arguments, *flags, "--dry-run").stdout.splitlines()[-1] == shares
+    wrote, file, bits, losses = cli(*arguments, *flags).stdout.splitlines()
+    assert (wrote.split()[0], file.strip(), bits) == ("wrote", str(arguments[2]), shares)
+    assert losses.startswith("lost most, by relative error: c.weight ") and "a.weight" in losses
+
+
+def test_the_summary_counts_mlxs_weights_and_their_scales(cli, matrices, out):
+    said = cli("convert", matrices, out, "--quantize", "mlx-4").stdout
+    assert said.splitlines()[-1] == "5.00 bits per weight: mlx-4 100%"
+
+
+@pytest.mark.parametrize(
+    ("name", "flags", "said"),
+    [
+        ("a.gguf", "--quantize IQ1_S", "read and not written"),
+        ("a.gguf", "--quantize Q8_0 --tensor-type a=tq2_0", "read and not written"),
+        ("a.gguf", "--quantize Q8_0 --tensor-type a=Q4_K_M", "Q4_K,"),
+        ("a.gguf", "--quantize IQ2_XS", "llama-imatrix -m"),
+        ("a.gguf", "--imatrix m.dat", "needs --quantize"),
+        ("a.gguf", "--tensor-type a=Q8_0", "needs --quantize"),
+        ("a.gguf", "--size 1MB --quantize Q8_0", "excludes"),
+        ("folder", "--size 1MB", "is for GGUF"),
+        ("folder", "--quantize mlx-4 --imatrix m.dat", "is for GGUF"),
+        ("folder", "--quantize F16", "--dtype"),
+    ],
+)
+def test_wrong_usage_of_ggmls_flags(cli, matrices, tmp_path, name, flags, said):
+    assert said in cli("convert", matrices, tmp_path / name, *flags.split(), status=2).stderr
