@@ -63,8 +63,10 @@ class Quantizer {
       if (fates[i] == Fate::Taken) encode(*weight++);
     }
     if (taken_.empty() && !has_encoded_weights_) {
-      warn(fmt::format("nothing is quantised: {} takes matrices whose names end in \"weight\"",
-                       type));
+      warn(
+          fmt::format("nothing is quantised: {} takes matrices whose names end in \"weight\", "
+                      "unless they are kept",
+                      type));
     } else {
       name_the_type();
     }

@@ -1,5 +1,6 @@
 // tests/peers reads the files of llama-imatrix itself, and checks what they do to the weights.
 
+#include "formats/samples.h"
 #include "loadstone/loadstone.h"
 #include "support/model.h"
 

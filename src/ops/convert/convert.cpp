@@ -10,6 +10,7 @@
 #include "engine/components.h"
 #include "io/wait_notices.h"
 #include "models/model.h"
+#include "ops/convert/adapter_layouts.h"
 #include "ops/convert/components.h"
 #include "ops/convert/metadata_edits.h"
 #include "ops/convert/mmproj.h"
@@ -60,6 +61,7 @@ void check_convert_usage(const std::filesystem::path& destination, const Convert
           "a pattern of --rename is empty");
   check_metadata_usage(options);
   check_adapter_usage(options);
+  check_base_usage(options);
   check_ggml_usage(destination, options);
   if (options.tokenizer) {
     require(!options.tokenizer->empty(), "--tokenizer needs a folder");
