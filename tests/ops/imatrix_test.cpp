@@ -1,6 +1,5 @@
 // tests/peers reads the files of llama-imatrix itself, and checks what they do to the weights.
 
-#include "formats/samples.h"
 #include "loadstone/loadstone.h"
 #include "support/model.h"
 
@@ -10,10 +9,11 @@ namespace imatrix_test {
 class Imatrix : public testing::Test {
  protected:
   /// The weight's blocks, when it is quantised with this file.
-  Model quantized_with(const std::string& file, const Limits& limits = {}) const {
+  std::string quantized_with(const std::string& file, const Limits& limits = {}) const {
     const std::string weights = file_of({{"w.weight", DType::F32, {2, 32}, ramp(64)}});
-    return loaded(open(to_bytes(weights), {.limits = limits})
-                      .quantize("Q4_0", {.imatrix = write_file(folder / "imatrix", file)}));
+    const QuantizeOptions options{.imatrix = write_file(folder / "imatrix", file)};
+    return std::string(bytes_in(
+        open(to_bytes(weights), {.limits = limits}).quantize("Q4_0", options).load("w.weight")));
   }
 
   static std::string ramp(int count) {
@@ -27,7 +27,7 @@ class Imatrix : public testing::Test {
                                          {"w.weight.counts", DType::F32, {1, 1}, raw<float>({2})}});
     std::vector<std::byte> bytes;
     save(bytes, open(to_bytes(tensors)), {.format = "gguf"});
-    return to_text(bytes);
+    return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
   }
 
   const TempFolder folder;
@@ -44,15 +44,15 @@ TEST_F(Imatrix, TheTrailerIsOptional) {
 
 TEST_F(Imatrix, DamageGivesAnErrorThatNamesTheFileOrWeightsThatLoad) {
   for (const std::string& file : {dat, gguf()}) {
-    const Model intact = quantized_with(file);
+    const std::string intact = quantized_with(file);
     for (std::size_t at = 0; at < file.size(); ++at) {
       SCOPED_TRACE(fmt::format("byte {}", at));
       for (const int flipped : {0, 0x01, 0x40, 0xFF}) {
         std::string damaged = flipped == 0 ? file.substr(0, at) : file;
         if (flipped != 0) damaged[at] = static_cast<char>(damaged[at] ^ flipped);
         try {
-          const Model model = quantized_with(damaged);
-          EXPECT_TRUE(flipped != 0 || model == intact);
+          const std::string blocks = quantized_with(damaged);
+          EXPECT_TRUE(flipped != 0 || blocks == intact);
         } catch (const Error& error) {
           EXPECT_NE(error.code(), ErrorCode::OutOfMemory);
           EXPECT_THAT(error.what(), testing::HasSubstr((folder / "imatrix").string()));
