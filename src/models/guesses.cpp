@@ -15,7 +15,7 @@ struct ClassGuess {
 };
 
 /// The first that occurs in a name decides. Each has llama.cpp's names and transformers'.
-constexpr std::array<ClassGuess, 11> kClassGuesses{{
+constexpr std::array<ClassGuess, 12> kClassGuesses{{
     {WeightClass::Norm, R"(norm\.weight)"},
     {WeightClass::Router,
      R"(ffn_gate_inp|\.(mlp|block_sparse_moe)\.gate\.|\.(gate|router)\.weight$)"},
@@ -28,7 +28,8 @@ constexpr std::array<ClassGuess, 11> kClassGuesses{{
     {WeightClass::Down, R"(\.ffn_down|\.down_proj\.)"},
     {WeightClass::Keys, R"(\.(attn_k|k_proj)\.)"},
     {WeightClass::Queries, R"(\.(attn_q|q_proj)\.)"},
-    {WeightClass::GateOrUp, R"(\.ffn_(gate|up)|\.(gate|up|gate_up)_proj\.)"},
+    {WeightClass::Up, R"(\.ffn_up|\.(up|gate_up)_proj\.)"},
+    {WeightClass::Gate, R"(\.ffn_gate|\.gate_proj\.)"},
     {WeightClass::AttentionOutput, R"(\.(attn_output|o_proj)\.)"},
 }};
 

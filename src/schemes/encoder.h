@@ -23,7 +23,8 @@ enum class WeightClass : std::uint8_t {
   Keys,
   Values,  ///< Alone, or fused with others.
   AttentionOutput,
-  GateOrUp,  ///< Either, or the two fused.
+  Gate,
+  Up,  ///< Alone, or fused with the gate.
   Down,
   Router,
   Norm,

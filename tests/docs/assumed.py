@@ -12,6 +12,7 @@ from safetensors.numpy import save_file
 
 import loadstone
 from manual import ROOT
+from mix_support import write_imatrix
 from tower_models import TOWERS, save_with_tower
 
 
@@ -40,6 +41,9 @@ def write_files(folder):
     for name in ("Qwen3-0.6B", "SmolLM2-135M-Instruct"):
         write_qwen(folder / name)
     write_adapter(folder / "adapter")
+    infos = loadstone.open(folder / "Qwen3-0.6B").to_gguf().infos()
+    means = {info.name: ones(1, info.shape[1]) for info in infos if len(info.shape) == 2}
+    write_imatrix(folder / "imatrix.gguf", means)
     save_with_tower(folder / "SmolVLM-256M-Instruct", TOWERS["smolvlm"])
     shutil.copy(folder / "Qwen3-0.6B/model.safetensors", folder)
     (folder / "gpt2").mkdir()

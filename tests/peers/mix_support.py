@@ -60,12 +60,19 @@ def write_imatrix(path, means, counts=None):
     return path
 
 
+def run_llama(program, *arguments):
+    """Gives the log of one of llama.cpp's programs."""
+    command = [LLAMA_CPP / "bin" / program, *arguments]
+    result = subprocess.run(command, capture_output=True, timeout=300, check=False)
+    log = result.stderr.decode(errors="replace")
+    assert result.returncode == 0, log[-2000:]
+    return log
+
+
 def planned_by_llama_quantize(source, mix, imatrix=None):
     """Each tensor's type, and whether the mix needs the importance matrix that it was not given."""
     flags = ["--imatrix", imatrix] if imatrix else []
-    command = [LLAMA_CPP / "bin/llama-quantize", "--dry-run", *flags, source, mix]
-    log = subprocess.run(command, capture_output=True, timeout=300, check=True).stderr
-    log = log.decode(errors="replace")
+    log = run_llama("llama-quantize", "--dry-run", *flags, source, mix)
     rows = re.findall(r"\] (\S+) +- \[.*\], type = +(\w+), size = .*?(?:\((\w+)\))?$", log, re.M)
     assert rows, log
     types = {name: (planned or stored).upper() for name, stored, planned in rows}

@@ -7,6 +7,7 @@ import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import peft
 import pytest
 import torch
@@ -24,6 +25,7 @@ from family_models import (
     save_random,
 )
 from llama_cpp_support import ask, dtypes_of, llama_quantize, needs_llama_cpp
+from mix_support import planned_by_llama_quantize, run_llama, write_imatrix
 
 pytestmark = needs_llama_cpp
 
@@ -117,6 +119,39 @@ def test_the_mix_is_that_of_llama_quantize(cli, saved, tmp_path):
     )
     for name, values in expected.items():
         assert ((found[name] - values) ** 2).sum() <= 0.01 * (values**2).sum(), name
+
+
+def test_each_matrix_has_its_class_in_llama_quantize(saved, tmp_path):
+    """With rows of 256, where these mixes tell every class from the others."""
+    source, file = loadstone.open(saved.file), tmp_path / "wide.gguf"
+    tensors = {
+        info.name: np.zeros(info.shape, "f4")
+        if info.name.endswith("bias") or len(info.shape) < 2
+        else np.zeros((*info.shape[:-2], min(info.shape[-2], 2), 256), "f4")
+        for info in source.infos()
+    }
+    loadstone.save(file, tensors, metadata=source.metadata, sync=False)
+    means = {
+        name: np.ones((values[..., 0, 0].size, values.shape[-1]))
+        for name, values in tensors.items()
+        if values.ndim > 1
+    }
+    imatrix = write_imatrix(tmp_path / "imatrix.dat", means)
+    for mix in ("IQ3_XS", "IQ3_XXS", "IQ2_S", "Q3_K_M", "MXFP4_MOE"):
+        view = loadstone.open(file).quantize(mix, imatrix=imatrix)
+        expected, _ = planned_by_llama_quantize(file, mix, imatrix)
+        assert {info.name: info.dtype for info in view.infos()} == expected, mix
+
+
+def test_a_matrix_from_llama_imatrix_fits_the_folder(cli, saved, tmp_path):
+    if not saved.model.gives_logits:
+        pytest.skip("llama-imatrix measures only models that give logits")
+    text, imatrix = tmp_path / "text.txt", tmp_path / "imatrix.gguf"
+    text.write_text(ROLES_PAGE[:600])
+    flags = "-c", "32", "--chunks", "1", "-t", "1", "--no-ppl", "--process-output"
+    run_llama("llama-imatrix", "-m", saved.file, "-f", text, "-o", imatrix, *flags)
+    flags = "--quantize", "Q4_0", "--imatrix", imatrix, "--dry-run"
+    assert "importance" not in cli("convert", saved.folder, tmp_path / "out.gguf", *flags).stderr
 
 
 def test_an_adapter_is_merged(cli, saved, tmp_path):

@@ -1,7 +1,6 @@
 """Importance matrices: what llama-imatrix writes is read, and each number reaches its column."""
 
 import pickle
-import subprocess
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,7 +9,6 @@ import pytest
 import loadstone
 from llama_cpp_support import (
     CORPUS,
-    LLAMA_CPP,
     QWEN3_MOE,
     arrays_of,
     ask,
@@ -19,14 +17,9 @@ from llama_cpp_support import (
     save_byte_level,
     save_model,
 )
-from mix_support import MIXES, MIXES_WITH_A_MATRIX, PURE, write_gguf, write_imatrix
+from mix_support import MIXES, MIXES_WITH_A_MATRIX, PURE, run_llama, write_gguf, write_imatrix
 
 STACK, MATRIX = "blk.0.ffn_up_exps.weight", "blk.0.attn_q.weight"
-
-
-def run_llama(program, *arguments):
-    command = [LLAMA_CPP / "bin" / program, *arguments]
-    subprocess.run(command, capture_output=True, timeout=300, check=True)
 
 
 @pytest.fixture(scope="module")

@@ -51,7 +51,7 @@ TensorRows bert_rows() {
       bert_norm("attention_sum_norm", "encoder.layer.{layer}.attention.output.LayerNorm",
                 "blk.{layer}.attn_output_norm"),
       bert_linear("up_proj", "encoder.layer.{layer}.intermediate.dense", "blk.{layer}.ffn_up", {0},
-                  WeightClass::GateOrUp, "intermediate_size, hidden_size"),
+                  WeightClass::Up, "intermediate_size, hidden_size"),
       bert_linear("down_proj", "encoder.layer.{layer}.output.dense", "blk.{layer}.ffn_down", {1},
                   WeightClass::Down, "hidden_size, intermediate_size"),
       bert_norm("mlp_sum_norm", "encoder.layer.{layer}.output.LayerNorm",

@@ -86,14 +86,14 @@ TensorRows llama_rows(const LlamaVariant& variant) {
        .shape = "intermediate_size, hidden_size",
        .bias = variant.mlp_bias,
        .cut = {0},
-       .kind = WeightClass::GateOrUp},
+       .kind = WeightClass::Gate},
       {.role = "up_proj",
        .hub = "layers.{layer}.mlp.up_proj",
        .gguf = "blk.{layer}.ffn_up",
        .shape = "intermediate_size, hidden_size",
        .bias = variant.mlp_bias,
        .cut = {0},
-       .kind = WeightClass::GateOrUp},
+       .kind = WeightClass::Up},
       {.role = "down_proj",
        .hub = "layers.{layer}.mlp.down_proj",
        .gguf = "blk.{layer}.ffn_down",
@@ -157,7 +157,7 @@ TensorRow fused_gate_up_row(std::string_view hub) {
           .gguf = "blk.{layer}.ffn_up",
           .shape = "2 * intermediate_size, hidden_size",
           .cut = {.axis = 0, .parts = {{keys::kMlpSize.key}, {keys::kMlpSize.key}}},
-          .kind = WeightClass::GateOrUp};
+          .kind = WeightClass::Up};
 }
 
 TensorRow classifier_row(std::string_view hub, std::string_view bias) {

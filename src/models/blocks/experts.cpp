@@ -3,46 +3,48 @@
 namespace loadstone::models {
 namespace {
 
-TensorRow expert_input_row(std::string_view role, std::string_view hub, std::string_view gguf,
-                           std::string_view shape, std::string_view bias = {}) {
-  return {role, hub, gguf, shape, bias, {}, {0}, WeightClass::GateOrUp};
+TensorRow expert_input_row(WeightClass kind, std::string_view role, std::string_view hub,
+                           std::string_view gguf, std::string_view shape,
+                           std::string_view bias = {}) {
+  return {role, hub, gguf, shape, bias, {}, {0}, kind};
 }
 
 }  // namespace
 
 TensorRows routed_experts(std::string_view router, const MlpNames& experts, std::string_view bias) {
   constexpr std::string_view kInputShape = "moe_intermediate_size, hidden_size";
-  return {
-      {.role = "router",
-       .hub = router,
-       .gguf = "blk.{layer}.ffn_gate_inp",
-       .shape = "num_experts, hidden_size",
-       .bias = bias,
-       .kind = WeightClass::Router},
-      expert_input_row("expert_gate_proj", experts.gate, "blk.{layer}.ffn_gate_exps", kInputShape,
-                       bias),
-      expert_input_row("expert_up_proj", experts.up, "blk.{layer}.ffn_up_exps", kInputShape, bias),
-      {.role = "expert_down_proj",
-       .hub = experts.down,
-       .gguf = "blk.{layer}.ffn_down_exps",
-       .shape = "hidden_size, moe_intermediate_size",
-       .bias = bias,
-       .cut = {1},
-       .kind = WeightClass::Down}};
+  return {{.role = "router",
+           .hub = router,
+           .gguf = "blk.{layer}.ffn_gate_inp",
+           .shape = "num_experts, hidden_size",
+           .bias = bias,
+           .kind = WeightClass::Router},
+          expert_input_row(WeightClass::Gate, "expert_gate_proj", experts.gate,
+                           "blk.{layer}.ffn_gate_exps", kInputShape, bias),
+          expert_input_row(WeightClass::Up, "expert_up_proj", experts.up, "blk.{layer}.ffn_up_exps",
+                           kInputShape, bias),
+          {.role = "expert_down_proj",
+           .hub = experts.down,
+           .gguf = "blk.{layer}.ffn_down_exps",
+           .shape = "hidden_size, moe_intermediate_size",
+           .bias = bias,
+           .cut = {1},
+           .kind = WeightClass::Down}};
 }
 
 TensorRows with_shared_expert(TensorRows experts, const MlpNames& names) {
   constexpr std::string_view kInputShape = "shared_expert_intermediate_size, hidden_size";
-  insert_after(
-      experts, "expert_down_proj",
-      {expert_input_row("shared_gate_proj", names.gate, "blk.{layer}.ffn_gate_shexp", kInputShape),
-       expert_input_row("shared_up_proj", names.up, "blk.{layer}.ffn_up_shexp", kInputShape),
-       {.role = "shared_down_proj",
-        .hub = names.down,
-        .gguf = "blk.{layer}.ffn_down_shexp",
-        .shape = "hidden_size, shared_expert_intermediate_size",
-        .cut = {1},
-        .kind = WeightClass::Down}});
+  insert_after(experts, "expert_down_proj",
+               {expert_input_row(WeightClass::Gate, "shared_gate_proj", names.gate,
+                                 "blk.{layer}.ffn_gate_shexp", kInputShape),
+                expert_input_row(WeightClass::Up, "shared_up_proj", names.up,
+                                 "blk.{layer}.ffn_up_shexp", kInputShape),
+                {.role = "shared_down_proj",
+                 .hub = names.down,
+                 .gguf = "blk.{layer}.ffn_down_shexp",
+                 .shape = "hidden_size, shared_expert_intermediate_size",
+                 .cut = {1},
+                 .kind = WeightClass::Down}});
   return experts;
 }
 

@@ -149,7 +149,8 @@ std::vector<MixRule> make_mix_rules() {
       {AttentionOutput, {"IQ3_M", "Q3_K_M"}, Q4_K},
       {AttentionOutput, {"Q3_K_L"}, Q5_K},
 
-      {GateOrUp, {"IQ3_XS"}, IQ3_XXS, kMiddle},
+      {Gate, {"IQ3_XS"}, IQ3_XXS, kMiddle},
+      {Up, {"IQ3_XS"}, IQ3_XXS, kMiddle},
 
       {Down, small_iq2, Q2_K, kFirstEighthByCount},
       {Down, large_iq2, IQ3_S, kFirstEighthByCount},
