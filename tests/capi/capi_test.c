@@ -446,7 +446,8 @@ static void test_models(const char* folder) {
   CHECK(info.shape[1] == config.intermediate_size / 2);
   loadstone_checkpoint_release(view);
   const char* const kept = "*.up_proj.weight";
-  const loadstone_quantize_options small_groups = {sizeof small_groups, &kept, 1, 32};
+  const loadstone_quantize_options small_groups = {
+      .size = sizeof small_groups, .keep = &kept, .keep_count = 1, .group_size = 32};
   OK(loadstone_quantize(checkpoint, "mlx-4", &small_groups, &view, &error));
   OK(loadstone_checkpoint_info(view, "model.layers.0.mlp.down_proj.scales", &info, &error));
   CHECK(info.shape[1] == config.intermediate_size / 32);

@@ -230,8 +230,8 @@ TEST(Quantize, RowsThatDoNotDivideGetSmallerBlocksOrNone) {
 
 TEST(Quantize, RefusesWhatItDoesNotKnow) {
   const Checkpoint model = open(TensorMap{{"a.weight", waves({2, 256})}});
-  expect_error(ErrorCode::InvalidArgument, {"\"Q2_K\"", "Q4_K_M", "mlx-8"},
-               [&] { model.quantize("Q2_K"); });
+  expect_error(ErrorCode::InvalidArgument, {"\"Q9_K\"", "Q4_K_M", "mlx-8"},
+               [&] { model.quantize("Q9_K"); });
   expect_error(ErrorCode::InvalidArgument, {"48"},
                [&] { model.quantize("mlx-4", {.group_size = 48}); });
   expect_error(ErrorCode::InvalidArgument, {"group size"},

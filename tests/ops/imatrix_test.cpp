@@ -46,7 +46,7 @@ TEST_F(Imatrix, DamageGivesAnErrorThatNamesTheFileOrWeightsThatLoad) {
   for (const std::string& file : {dat, gguf()}) {
     const std::string intact = quantized_with(file);
     for (std::size_t at = 0; at < file.size(); ++at) {
-      SCOPED_TRACE(fmt::format("byte {}", at));
+      SCOPED_TRACE("byte " + std::to_string(at));
       for (const int flipped : {0, 0x01, 0x40, 0xFF}) {
         std::string damaged = flipped == 0 ? file.substr(0, at) : file;
         if (flipped != 0) damaged[at] = static_cast<char>(damaged[at] ^ flipped);

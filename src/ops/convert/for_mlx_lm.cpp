@@ -69,8 +69,7 @@ Checkpoint quantized_for_mlx_lm(const models::Model& stored, std::string_view ty
   const auto is_left = [&](const TensorInfo& info) {
     return kept.contains(info.name) || is_in_eight_bits(info);
   };
-  const Checkpoint most =
-      quantized(model.view, type, {is_left, options.group_size}, {traits_of}).view;
+  Checkpoint most = quantized(model.view, type, {is_left, options.group_size}, {traits_of}).view;
   if (in_eight_bits.empty()) return most;
   return quantized(most, kMlxEightBits, {!Selector(is_in_eight_bits), kMlxEightBitGroup},
                    {traits_of})
