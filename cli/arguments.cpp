@@ -226,7 +226,7 @@ Usage usage_of(const CLI::App& app) {
   for (const CLI::Option* option : app.get_options()) {
     FlagUsage::Value value = FlagUsage::Value::Text;
     if (option->get_items_expected_max() == 0) value = FlagUsage::Value::None;
-    if (Text type = option->get_type_name(); type == "ADAPTER" || type == "FILE") {
+    if (Text type = option->get_type_name(); type == "ADAPTER ..." || type == "FILE") {
       value = FlagUsage::Value::Path;
     }
     for (Text name : option->get_lnames()) {
