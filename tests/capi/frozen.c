@@ -99,11 +99,16 @@ FIELD(loadstone_get_options, size, 0, 8);
 FIELD(loadstone_get_options, dtype, 8, 4);
 FIELD(loadstone_get_options, reserved, 12, 4);
 
-SIZE(loadstone_quantize_options, 32);
+SIZE(loadstone_quantize_options, 72);
 FIELD(loadstone_quantize_options, size, 0, 8);
 FIELD(loadstone_quantize_options, keep, 8, 8);
 FIELD(loadstone_quantize_options, keep_count, 16, 8);
 FIELD(loadstone_quantize_options, group_size, 24, 8);
+FIELD(loadstone_quantize_options, imatrix, 32, 8);
+FIELD(loadstone_quantize_options, tensor_type_globs, 40, 8);
+FIELD(loadstone_quantize_options, tensor_type_names, 48, 8);
+FIELD(loadstone_quantize_options, tensor_type_count, 56, 8);
+FIELD(loadstone_quantize_options, size_bytes, 64, 8);
 
 SIZE(loadstone_load_options, 72);
 FIELD(loadstone_load_options, size, 0, 8);
@@ -145,7 +150,7 @@ FIELD(loadstone_save_options, progress, 72, 8);
 FIELD(loadstone_save_options, on_warning, 80, 8);
 FIELD(loadstone_save_options, user, 88, 8);
 
-SIZE(loadstone_convert_options, 392);
+SIZE(loadstone_convert_options, 432);
 FIELD(loadstone_convert_options, size, 0, 8);
 FIELD(loadstone_convert_options, root, 8, 8);
 FIELD(loadstone_convert_options, include, 16, 8);
@@ -199,6 +204,11 @@ FIELD(loadstone_convert_options, metadata_type_count, 360, 8);
 FIELD(loadstone_convert_options, metadata_file_keys, 368, 8);
 FIELD(loadstone_convert_options, metadata_file_paths, 376, 8);
 FIELD(loadstone_convert_options, metadata_file_count, 384, 8);
+FIELD(loadstone_convert_options, imatrix, 392, 8);
+FIELD(loadstone_convert_options, tensor_type_globs, 400, 8);
+FIELD(loadstone_convert_options, tensor_type_names, 408, 8);
+FIELD(loadstone_convert_options, tensor_type_count, 416, 8);
+FIELD(loadstone_convert_options, size_bytes, 424, 8);
 
 SIZE(loadstone_config, 152);
 FIELD(loadstone_config, size, 0, 8);
