@@ -78,6 +78,7 @@ class RuleMaker {
     if (cut.axis < 0 || !is_stored(row.is_parameter ? module : module + ".*")) return;
     if (model_.is_gguf()) require_same_order(row);
     std::vector<Segment> segments;
+    segments.reserve(cut.parts.size());
     for (const Cut::Part& part : cut.parts) {
       segments.push_back({sizes_.evaluate(part.length, layer), whole_parts(part.heads, layer)});
     }

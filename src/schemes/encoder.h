@@ -46,6 +46,7 @@ struct ModelTraits {
   bool stores_head = false;
   std::int64_t experts = 0;
   std::int64_t queries_per_key = 1;  ///< Heads for each, in the first layer. 0 if that has no keys.
+  double logit_divisor = 1;          ///< What the head's outputs are divided by.
   bool is_falcon = false;
   bool is_70b = false;       ///< Whether llama.cpp takes it for one of its models of that size.
   DType dtype = DType::F32;  ///< Of most of its unquantised values.

@@ -70,6 +70,12 @@ void add_traits(const Metadata& metadata, schemes::ModelTraits& traits) {
   const std::int64_t heads = count_of(keys::kHeads, 1);
   const std::int64_t key_heads = count_of(keys::kKeyHeads, heads);
   traits.queries_per_key = key_heads == 0 ? 0 : heads / key_heads;
+  if (const auto found = metadata.find(whole_key(architecture, "logit_scale"));
+      found != metadata.end()) {
+    // Some architectures multiply by it and others divide, but all make their logits smaller.
+    const double scale = number_in(found->second);
+    if (scale > 0) traits.logit_divisor = std::max(scale, 1 / scale);
+  }
   traits.is_falcon = architecture == "falcon";
   if (const Family* family = find_family(architecture)) {
     const InLlamaCpp& facts = family->llama_cpp;

@@ -76,8 +76,7 @@ Checkpoint converted_adapter(const Checkpoint& source, const ConvertTarget& targ
   const auto write = is_gguf                  ? lora::as_gguf_adapter
                      : options.to == kToMlxLm ? lora::as_mlx_lm_adapter
                                               : lora::as_peft_adapter;
-  const Checkpoint converted =
-      with_own_tokenizer(write(base, adapter), base, adapter, target, warnings);
+  Checkpoint converted = with_own_tokenizer(write(base, adapter), base, adapter, target, warnings);
   warnings.report_all_of(source);
   warnings.report_all_of(base);
   if (!options.dtype) return converted;

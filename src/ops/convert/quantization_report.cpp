@@ -13,9 +13,9 @@
 namespace loadstone::ops {
 namespace {
 
-/// About a two-hundredth of a small model, and less of a large one.
+/// About a hundredth of a small model, and less of a large one.
 constexpr schemes::Sampling kReportSampling{
-    .share = 1.0 / 200, .least_values = 2048, .most_values = 65536, .runs = 4};
+    .share = 1.0 / 100, .least_values = 8192, .most_values = 131072, .runs = 16};
 
 /// One tensor's type and number of weights, which for packed codes are not its dtype and shape.
 QuantizationReport::Share share_of_tensor(const engine::Catalog& catalog, std::size_t index) {

@@ -13,10 +13,10 @@ StepPtr padded_factor(const StepPtr& factor, std::size_t axis, std::int64_t befo
                       std::int64_t length) {
   std::vector<StepPtr> pieces{factor};
   Shape shape = factor->shape();
-  if ((shape[axis] = length - before - shape[axis]) > 0)
-    pieces.push_back(engine::zeros_step(factor->dtype(), shape));
-  if ((shape[axis] = before) > 0)
-    pieces.insert(pieces.begin(), engine::zeros_step(factor->dtype(), shape));
+  shape[axis] = length - before - shape[axis];
+  if (shape[axis] > 0) pieces.push_back(engine::zeros_step(factor->dtype(), shape));
+  shape[axis] = before;
+  if (before > 0) pieces.insert(pieces.begin(), engine::zeros_step(factor->dtype(), shape));
   return models::joined(std::move(pieces), axis);
 }
 

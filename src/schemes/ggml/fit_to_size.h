@@ -2,12 +2,14 @@
 
 #include <cstdint>
 #include <span>
+#include <string>
 
 #include "schemes/encoder.h"
 
 namespace loadstone::schemes {
 
 struct SizeBudget {
+  std::string place;       ///< The model, for messages.
   std::uint64_t size = 0;  ///< What the caller asked for.
   /// The part of that which is not the plan's to spend: the tensors that are not quantised and, for
   /// a file, an upper bound of its header and padding. It may exceed `size`.
@@ -15,7 +17,8 @@ struct SizeBudget {
 };
 
 /// Sets `wanted` and `dtype` in the rows that are not fixed, so that all the rows together take no
-/// more than the budget leaves. `threads` is as in `LoadOptions`.
+/// more than the budget leaves, and the model loses least. Throws if they cannot. `threads` is as
+/// in `LoadOptions`.
 void fit_to_size(std::span<PlannedTensor> plan, const SizeBudget& budget, const ModelTraits& model,
                  unsigned threads);
 

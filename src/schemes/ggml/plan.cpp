@@ -11,6 +11,7 @@
 #include "engine/steps/steps.h"
 #include "schemes/ggml/fit_to_size.h"
 #include "schemes/ggml/ggml.h"
+#include "schemes/ggml/head_importance.h"
 
 namespace loadstone::schemes {
 namespace {
@@ -25,20 +26,30 @@ class DTypePlanner {
     if (in_.mix != nullptr) {
       apply(*in_.mix);
     } else {
-      fit_to_size(plan_, {*request_.options.size, request_.file_overhead + in_.other_bytes},
-                  request_.model, request_.threads);
+      const SizeBudget budget{in_.model.place(), *request_.options.size,
+                              request_.file_overhead + in_.other_bytes};
+      fit_to_size(plan_, budget, request_.model, request_.threads);
     }
     check_importance();
     return std::move(plan_);
   }
 
  private:
+  /// A mix with no importance matrix weighs no column, as in llama-quantize.
+  engine::StepPtr importance_of(const TakenWeight& weight) const {
+    const TensorInfo& info = *weight.info;
+    if (in_.importance == nullptr && in_.mix != nullptr) return nullptr;
+    engine::StepPtr measured = in_.importance != nullptr ? in_.importance->of(info.name) : nullptr;
+    if (measured || !serves_as_head(weight.traits, request_.model)) return measured;
+    return estimate_head_importance(in_.model, request_.model, info.shape.back(), in_.importance);
+  }
+
   PlannedTensor open_row(const TakenWeight& weight) const {
     const TensorInfo& info = *weight.info;
     return {.name = info.name,
             .values = engine::reshape_step(engine::cast_step(weight.step, DType::F32), info.shape),
             .traits = weight.traits,
-            .importance = in_.importance != nullptr ? in_.importance->of(info.name) : nullptr,
+            .importance = importance_of(weight),
             .stored = weight.stored_step ? weight.stored->dtype : DType::Unknown};
   }
 
