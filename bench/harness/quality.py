@@ -1,6 +1,6 @@
 """Compares every mix with llama-quantize's, by KL divergence, size, time and memory.
 
-The whole run takes over an hour. Each row is saved as it ends, and a later run measures only the
+The whole run takes hours. Each row is saved as it ends, and a later run measures only the
 rows that are missing or failed. Exits with 1 if a target is missed.
 """
 

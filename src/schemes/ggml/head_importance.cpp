@@ -73,7 +73,7 @@ Channels normalised_state(const Catalog& model, int layer, std::int64_t channels
 StepPtr estimate_head_importance(const Catalog& model, const ModelTraits& traits,
                                  std::int64_t columns, const ImportanceMatrix* measured) {
   // No column is given up: this is an estimate, and a tied head is also the embedding.
-  constexpr double kEvenShare = 0.1;
+  constexpr double kEvenShare = 0.03;
 
   const NormWeights norm = read_norm(model, "output_norm", columns);
   if (norm.gain.empty()) return nullptr;

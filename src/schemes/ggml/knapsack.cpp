@@ -105,15 +105,16 @@ class Knapsack {
     }
     double loss = 0;
     for (std::size_t i = 0; i < choice.size(); ++i) loss += tensors_[i][choice[i]].loss;
-    if (loss >= least_loss_) return;
-    least_loss_ = loss;
+    const std::pair cost(loss, bytes_ - spare);
+    if (cost >= least_cost_) return;
+    least_cost_ = cost;
     best_ = std::move(choice);
   }
 
   std::span<const std::vector<StorageOption>> tensors_;
   std::uint64_t bytes_;
   std::vector<std::size_t> best_;
-  double least_loss_ = HUGE_VAL;
+  std::pair<double, std::uint64_t> least_cost_{HUGE_VAL, UINT64_MAX};  ///< Loss, and then bytes.
 };
 
 }  // namespace

@@ -38,10 +38,10 @@ constexpr auto kRoleSensitivities = std::to_array<RoleSensitivity>({
 });
 
 // For each unit of relative error.
-constexpr double kEmbeddingRate = 0.5;
+constexpr double kEmbeddingRate = 1;
 constexpr double kRateOfHeadWithoutImportance = 20;
 /// For each unit of the variance that errors add to a logit.
-constexpr double kLogitRate = 0.3;
+constexpr double kLogitRate = 0.25;
 
 const RoleSensitivity& sensitivity_of(WeightClass kind) {
   return *std::ranges::find(kRoleSensitivities.begin(), kRoleSensitivities.end() - 1, kind,
