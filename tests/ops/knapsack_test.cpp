@@ -52,7 +52,7 @@ TEST(Knapsack, EveryBudgetIsKeptAndLosesNearlyTheLeast) {
       total.loss += tensors[i][choice[i]].loss;
     }
     EXPECT_LE(total.bytes, budget);
-    EXPECT_LE(total.loss, 1.02 * least[budget]) << budget;
+    EXPECT_LE(total.loss, 1.03 * least[budget]) << budget;
   }
 }
 

@@ -3,6 +3,7 @@
 import ctypes
 import json
 import os
+import struct
 import subprocess
 import sys
 from pathlib import Path
@@ -14,8 +15,6 @@ import pytest
 from gguf import GGMLQuantizationType as Ggml
 from prerequisites import missing
 from safetensors.numpy import load_file, save_file
-
-from model_files import write_gguf
 
 ROOT = Path(__file__).parents[2]
 # The package has no decoder for these, so each has a test of its own.
@@ -84,7 +83,10 @@ def assert_decodes(cli, tmp_path):
     """`assert_decodes(number, blocks, expected)`, for a type that the package need not know."""
 
     def check(number, blocks, expected):
-        source = write_gguf(tmp_path / "w.gguf", {"w": (number, expected.shape, blocks.tobytes())})
+        source, shape = tmp_path / "w.gguf", expected.shape[::-1]
+        header = struct.pack("<4sIQQQc", b"GGUF", 3, 1, 0, 1, b"w")
+        header += struct.pack(f"<I{len(shape)}QIQ", len(shape), *shape, number, 0)
+        source.write_bytes(header + bytes(-len(header) % 32) + blocks.tobytes())
         cli("convert", source, tmp_path / "w.safetensors", "--dtype", "F32", "--no-sync")
         assert np.isfinite(expected).mean() > 0.8
         np.testing.assert_array_equal(

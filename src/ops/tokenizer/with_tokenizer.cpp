@@ -57,11 +57,18 @@ std::optional<FileBorrower> borrower_from(const io::Place& folder, const Checkpo
 std::optional<io::Place> folder_of_named_adapter(const io::Place& folder, const Limits& limits) {
   const io::Place above = (folder.path.has_filename() ? folder : folder.parent()).parent();
   const io::Place card = above / "README.md";
-  const bool is_pefts =
-      above.is_folder() && card.is_readable() && !(above / "config.json").exists() &&
-      !(above / "adapter_config.json").exists() &&
-      formats::read_side_file(*card.open(), limits).find("library_name: peft") != std::string::npos;
-  return is_pefts ? std::optional(above) : std::nullopt;
+  try {
+    const bool is_pefts =
+        above.is_folder() && card.exists() && card.is_readable() &&
+        !(above / "config.json").exists() && !(above / "adapter_config.json").exists() &&
+        formats::read_side_file(*card.open(), limits).find("library_name: peft") !=
+            std::string::npos;
+    return is_pefts ? std::optional(above) : std::nullopt;
+  } catch (const Error& error) {
+    // Credentials may reach the adapter's own folder and no other.
+    if (error.code() != ErrorCode::AccessDenied) throw;
+    return std::nullopt;
+  }
 }
 
 struct SavedFiles {
