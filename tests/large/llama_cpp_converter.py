@@ -13,6 +13,7 @@ from pathlib import Path
 sys.path[:0] = [sys.argv[1], f"{sys.argv[1]}/gguf-py"]
 
 conversion = importlib.import_module("conversion")
+gguf = importlib.import_module("gguf")
 convert_hf_to_gguf = importlib.import_module("convert_hf_to_gguf")
 
 conversion.TextModel.get_vocab_base_pre = lambda *_: "qwen2"
@@ -26,6 +27,8 @@ for folder in map(Path, sys.argv[3:]):
         kind.set_vocab = conversion.TextModel._set_vocab_gpt2
         if name.startswith(("Qwen3Next", "Qwen3_5")):
             sys.argv.append("--no-mtp")
+        if gguf.MODEL_TENSOR.FFN_GATE_UP_EXP not in gguf.MODEL_TENSORS[kind.model_arch]:
+            sys.argv[:] = [each for each in sys.argv if each != "--fuse-gate-up-exps"]
         convert_hf_to_gguf.main()
     except (Exception, SystemExit):
         output.with_suffix(".txt").write_text(traceback.format_exc())

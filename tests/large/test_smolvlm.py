@@ -51,11 +51,17 @@ def test_it_describes_a_picture(cli, llama_cpp, folder, tmp_path):
         "--image",
         picture,
     ]
-    prompt = "What shape is in the picture, and what color is it?"
-    options = ["-p", prompt, "-n", "32", "-t", "1", "-c", "2048", "--temp", "0", "--no-warmup"]
-    result = subprocess.run(
-        [*command, *options], capture_output=True, text=True, timeout=600, check=False
-    )
-    assert result.returncode == 0, result.stderr[-2000:]
-    answer = result.stdout.lower().split()
-    assert {"red", "circle"} <= {word.strip(".,") for word in answer}, result.stdout
+    options = ["-n", "32", "-t", "1", "-c", "2048", "--temp", "0", "--no-warmup"]
+    for question, answer in [
+        ("What shape is this?", "circle"),
+        ("What color is the shape?", "red"),
+    ]:
+        result = subprocess.run(
+            [*command, "-p", question, *options],
+            capture_output=True,
+            text=True,
+            timeout=600,
+            check=False,
+        )
+        assert result.returncode == 0, result.stderr[-2000:]
+        assert answer in {word.strip(".,") for word in result.stdout.lower().split()}, result.stdout

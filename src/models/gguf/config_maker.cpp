@@ -12,6 +12,7 @@
 #include "loadstone/text.h"
 #include "models/blocks/decoder.h"
 #include "models/formula.h"
+#include "models/gguf/fused_modules.h"
 #include "models/gguf/key_writer.h"
 #include "models/gguf/layer_keys.h"
 #include "models/gguf/rope_keys.h"
@@ -35,6 +36,13 @@ namespace {
 bool is_of_a_tower(std::string_view key) {
   key.remove_prefix(key.find('.') + 1);
   return key.starts_with("vision.") || key.starts_with("mm.") || key.starts_with("audio.");
+}
+
+bool has_bias(const Checkpoint& file, const Slot& slot) {
+  const ModuleNames names = ModuleNames::in_gguf();
+  const FusedModule* fused = fused_module_with(slot.row->role);
+  return file.contains(names.bias(slot)) ||
+         (fused != nullptr && file.contains(names.in_body(fused->gguf, slot.layer) + ".bias"));
 }
 
 }  // namespace
@@ -186,8 +194,7 @@ void ConfigMaker::add_what_tensors_tell() {
   for (const TensorRow& row : family().tensors) {
     for (const int layer : {0, layers_ - 1}) {
       if (!row.bias.empty() && row.bias != kAlwaysBiased) {
-        flags[family().key(row.bias)] |=
-            file_.checkpoint().contains(ModuleNames::in_gguf().bias({&row, layer}));
+        flags[family().key(row.bias)] |= has_bias(file_.checkpoint(), {&row, layer});
       }
       if (!row.needs.empty() && !family().key(row.needs)->is_whole()) {
         flags[family().key(row.needs)] |= has_module(row.role, layer);

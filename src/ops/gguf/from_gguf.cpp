@@ -11,6 +11,7 @@
 #include "models/binder.h"
 #include "models/blocks/decoder.h"
 #include "models/gguf/config_maker.h"
+#include "models/gguf/fused_modules.h"
 #include "models/layouts.h"
 #include "models/pieces.h"
 #include "models/tokenizer/tokenizer.h"
@@ -24,24 +25,6 @@ using engine::Catalog;
 using engine::StepPtr;
 using models::ModuleNames;
 using models::Slot;
-
-/// A module that some files have in the place of several, whose rows it holds one after another.
-struct FusedModule {
-  std::string_view gguf;
-  std::vector<std::string_view> roles;
-};
-
-/// Null if no file fuses this role.
-const FusedModule* fused_module_with(std::string_view role) {
-  static const std::vector<FusedModule> all{
-      {"blk.{layer}.ffn_gate_up_exps", {"expert_gate_proj", "expert_up_proj"}},
-      {"blk.{layer}.attn_qkv", {"q_proj", "k_proj", "v_proj"}},
-      {"blk.{layer}.attn_qkv_gate", {"mixer_qkv_proj", "mixer_z_proj"}},
-      {"blk.{layer}.ssm_beta_alpha", {"mixer_b_proj", "mixer_a_proj"}}};
-  const auto found = std::ranges::find_if(
-      all, [&](const FusedModule& each) { return std::ranges::count(each.roles, role) != 0; });
-  return found == all.end() ? nullptr : &*found;
-}
 
 /// Gives a GGUF model's tensors the names and the values of the standard layout.
 class TensorReader {
@@ -138,7 +121,7 @@ class TensorReader {
   }
 
   void read_fused(const Slot& slot, bool is_bias) {
-    const FusedModule* fused = fused_module_with(slot.row->role);
+    const auto* fused = models::gguf::fused_module_with(slot.row->role);
     if (fused == nullptr) return;
     const std::string name =
         in_gguf_.in_body(fused->gguf, slot.layer) + (is_bias ? ".bias" : ".weight");
