@@ -26,8 +26,14 @@ void warn_about(const Catalog& catalog, const std::string& text) {
 void warn_of_unmatched_rules(const Checkpoint& checkpoint, const QuantizeOptions& options) {
   for (const TensorTypeRule& rule : options.tensor_type) {
     if (std::ranges::any_of(checkpoint.infos(), Selector(rule.glob))) continue;
+    // llama-quantize's flag of this name takes any part of a name.
+    const std::string anywhere = "*" + rule.glob + "*";
+    const std::string hint =
+        std::ranges::any_of(checkpoint.infos(), Selector(anywhere))
+            ? "; a glob matches whole names, as " + in_quotes(anywhere) + " does"
+            : "";
     warn_about(Catalog::of(checkpoint),
-               fmt::format("--tensor-type {} matches no tensor", in_quotes(rule.glob)));
+               fmt::format("--tensor-type {} matches no tensor{}", in_quotes(rule.glob), hint));
   }
 }
 
@@ -171,6 +177,9 @@ ChosenEncoder choose_encoder(std::string_view type, const QuantizeOptions& optio
   if (options.size && !type.empty()) {
     fail(ErrorCode::InvalidArgument, "a size chooses the types, so it excludes the type {}",
          in_quotes(type));
+  }
+  if (!options.size && type.empty()) {
+    fail(ErrorCode::InvalidArgument, "quantising needs a type, such as Q4_K_M, or a size");
   }
   std::string known;
   for (const schemes::Scheme& scheme : schemes::all_schemes()) {

@@ -146,6 +146,25 @@ def test_the_reported_loss_is_the_weighted_error(small):
         assert losses[name] == pytest.approx(weighted_errors(small, found, name).mean(), rel=0.2)
 
 
+def test_what_changes_nothing_is_warned_of(cli, small):
+    quantized(small, "Q4_K")
+    imatrix = write_imatrix(small.folder / "imatrix.gguf", small.means)
+    arguments = "convert", small.folder / "out.gguf", small.folder / "again.gguf", "--dry-run"
+    rules = [f"--tensor-type={rule}" for rule in ("*=Q4_K", "*attn*=Q8_0", "attn_q=Q8_0")]
+    said = cli(*arguments, "--quantize", "Q4_K", "--imatrix", imatrix, *rules).stderr
+    assert "--imatrix does nothing" in said
+    assert '"*attn*" changes nothing' in said
+    assert 'as "*attn_q*" does' in said
+
+
+def test_the_help_names_every_mix_and_marks_those_that_need_a_matrix(cli, small):
+    words = cli("convert", "--help").stdout.split()
+    for mix in {*MIXES, *MIXES_WITH_A_MATRIX, *PURE} - {"Q3_K"}:
+        arguments = "convert", small.file, small.folder / "out.gguf", "--dry-run"
+        assert mix in words or f"{mix}*" in words
+        cli(*arguments, "--quantize", mix, status=0 if mix in words else 2)
+
+
 def test_tensors_that_it_lacks_are_named(cli, assert_refused, small):
     imatrix = write_imatrix(small.folder / "imatrix.gguf", {MATRIX: small.means[MATRIX]})
     arguments = ["convert", small.file, small.folder / "out.gguf", "--imatrix", imatrix]

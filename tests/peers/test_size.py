@@ -95,6 +95,26 @@ def test_the_least_size_is_told_and_works(cli, model):
         convert(model, size=least - 1)
 
 
+def test_the_least_size_holds_for_shards_and_is_warned_of(cli, model):
+    arguments = "convert", source_of(model), model.out, "--max-shard-size", "30KB", "--size"
+    least = re.search(r"least --size is (\d+)", cli(*arguments, "1KB", status=2).stderr)[1]
+    model.tensors[NORM] *= 100
+    source_of(model)
+    assert "predict much worse" in cli(*arguments, least).stderr
+
+
+def test_a_matrix_whose_sample_is_all_zeros_keeps_its_bits(model):
+    model.tensors[down(2)] = np.pad(model.tensors[down(2)][:1], [(0, 4095), (0, 0)])
+    assert convert(model, size="3MB")[down(2)].name == "Q8_0"
+    assert convert(model, size="1GB")[down(2)].name == "F16"
+
+
+def test_the_layers_name_the_file(model):
+    model.tensors[HEAD] = np.tile(model.tensors[HEAD], (40, 1))
+    convert(model, size="2.4MB", tensor_type={HEAD: "F16", "blk.*": "Q4_0"})
+    assert gguf.GGUFReader(model.out).fields["general.file_type"].contents() == 2
+
+
 def test_a_matrix_with_large_inputs_gets_more_bits(model):
     model.means[down(2)] *= 1000
     types = convert(model, size=330_000, imatrix=imatrix_of(model))

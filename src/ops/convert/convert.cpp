@@ -28,7 +28,7 @@ namespace {
 
 /// Refuses what is wrong with the options that only ggml's types take.
 void check_ggml_usage(const std::filesystem::path& destination, const ConvertOptions& options) {
-  if (options.size && (options.dequantize || !options.quantize.value_or("").empty())) {
+  if (options.size && (options.dequantize || options.quantize)) {
     fail(ErrorCode::InvalidArgument, "--size excludes --quantize and --dequantize");
   }
   const bool is_plain = options.quantize && schemes::is_plain_ggml_type(*options.quantize);
@@ -38,7 +38,7 @@ void check_ggml_usage(const std::filesystem::path& destination, const ConvertOpt
   if (options.imatrix) flag = "--imatrix";
   if (options.size) flag = "--size";
   if (flag.empty()) return;
-  if (!options.quantize && !options.size) {
+  if (!quantizes(options)) {
     fail(ErrorCode::InvalidArgument, "{} needs --quantize or --size", flag);
   }
   if (resolve_target(destination, options).kind != ConvertTarget::Kind::Gguf) {
@@ -52,7 +52,7 @@ void check_convert_usage(const std::filesystem::path& destination, const Convert
   const auto require = [](bool holds, const char* message) {
     if (!holds) throw Error(ErrorCode::InvalidArgument, message);
   };
-  const bool encodes_or_decodes = options.dequantize || options.quantize || options.size;
+  const bool encodes_or_decodes = options.dequantize || quantizes(options);
   require(destination != "-", "convert cannot write to standard output; give a path");
   require(!(options.dequantize && options.quantize), "--quantize excludes --dequantize");
   require(options.keep.empty() || encodes_or_decodes || options.dtype,
@@ -107,7 +107,6 @@ TextAndTower plan_conversion(const Input& source, const std::filesystem::path& d
     return {{adapter}};
   }
   warnings.report_all_of(opened);
-  if (options.size) options.quantize = "";  // So that every step knows that it will be quantised.
   opened = enter_root_component(opened, options);
   Checkpoint picked =
       pick_tensors(options.architecture ? models::as_family(opened, *options.architecture) : opened,

@@ -5,7 +5,7 @@
 #include "core/box.h"
 #include "formats/gguf/gguf.h"
 #include "ops/convert/metadata_edits.h"
-#include "schemes/ggml/importance.h"
+#include "schemes/ggml/model_metadata.h"
 #include "schemes/scheme.h"
 
 namespace loadstone::ops {
@@ -17,6 +17,7 @@ std::uint64_t gguf_header_bytes(const std::optional<Metadata>& metadata) {
   return *formats::gguf::make_encoder({{&tensor, 1}, metadata})->position_of(0);
 }
 
+/// The most padding that can follow the tensor, whatever dtype it gets.
 std::uint64_t most_gguf_padding(const TensorInfo& info, std::uint64_t alignment) {
   // Every dtype has an even number of bytes for this many values.
   constexpr std::uint64_t kValues = kMostBlockElements;
@@ -33,9 +34,8 @@ std::uint64_t most_gguf_padding(const TensorInfo& info, std::uint64_t alignment)
 std::uint64_t gguf_file_overhead(const Checkpoint& view, const ConvertTarget& target,
                                  const ConvertOptions& options) {
   namespace gguf = formats::gguf;
-  constexpr std::uint64_t kFileTypeKeysBytes = 96;
-  constexpr std::uint64_t kShardHeaderBytes = 192;
-  constexpr std::uint64_t kTensorFieldsBytes = 24;  // Beside its name and its lengths.
+  constexpr std::uint64_t kShardHeaderBytes = 192;  // The fixed header and the three split.* keys.
+  constexpr std::uint64_t kTensorFieldsBytes = 24;  // Its name's length, rank, dtype and offset.
 
   JobWarnings unheard(nullptr);  // The edits are made again when the file is written.
   Metadata metadata =
@@ -47,16 +47,20 @@ std::uint64_t gguf_file_overhead(const Checkpoint& view, const ConvertTarget& ta
                                       ? gguf::kDefaultAlignment
                                       : std::get<std::uint32_t>(aligned->second.value());
 
-  std::uint64_t bytes = gguf_header_bytes(std::move(metadata)) + alignment + kFileTypeKeysBytes +
-                        (options.imatrix ? schemes::kMostImportanceMetadataBytes : 0);
+  std::uint64_t bytes =
+      gguf_header_bytes(std::move(metadata)) + alignment +
+      gguf_header_bytes(schemes::longest_plan_description(options.imatrix.has_value()));
+  std::uint64_t bytes_in_f32 = 0;
   for (const TensorInfo& info : view.infos()) {
     bytes += kTensorFieldsBytes + (options.rename.empty() ? info.name.size() : gguf::kLongestName) +
              info.shape.size() * sizeof(std::uint64_t) + most_gguf_padding(info, alignment);
+    bytes_in_f32 += element_count(info.shape) * sizeof(float) + alignment;
   }
   if (options.max_shard_size == 0) return bytes;
-  // Any two neighbouring shards hold more than one can.
+  // Any two neighbouring shards hold more than one can. The count does not depend on the size
+  // that is asked for, so that the least size that an error names is enough.
   const std::uint64_t pairs =
-      std::min<std::uint64_t>(*options.size / options.max_shard_size + 1, view.size());
+      std::min<std::uint64_t>(bytes_in_f32 / options.max_shard_size + 1, view.size());
   return bytes + 2 * pairs * (kShardHeaderBytes + alignment);
 }
 

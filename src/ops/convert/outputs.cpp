@@ -103,7 +103,7 @@ ConvertResult write_converted(const TextAndTower& views, const std::filesystem::
   }
 
   // The sample is read before the first report of progress, and before the source may be replaced.
-  if (options.quantize || options.size) {
+  if (quantizes(options)) {
     result.quantization = report_quantization(view, views.text.plan, options);
   }
   if (options.dry_run) {

@@ -96,7 +96,7 @@ std::optional<DType> dtype_before_keep(const Checkpoint& view, const ConvertOpti
 
 /// Decodes the weights that have scales beside them, and leaves ggml's blocks as they are.
 Checkpoint decode_scaled_weights(const Checkpoint& view, const ConvertOptions& options) {
-  if (options.quantize) return view.dequantize({.keep = !Selector(has_scales)});
+  if (quantizes(options)) return view.dequantize({.keep = !Selector(has_scales)});
   return view.dequantize({.dtype = dtype_before_keep(view, options).value_or(DType::F32),
                           .keep = !Selector(has_scales),
                           .group_size = options.group_size});
@@ -104,7 +104,7 @@ Checkpoint decode_scaled_weights(const Checkpoint& view, const ConvertOptions& o
 
 Checkpoint translate_to_gguf(Checkpoint view, const ConvertTarget& target,
                              const ConvertOptions& options) {
-  if (options.dequantize || options.dtype || options.quantize) {
+  if (options.dequantize || options.dtype || quantizes(options)) {
     view = decode_scaled_weights(view, options);
   }
   // `to_gguf` decodes FP8 by itself.
@@ -173,7 +173,7 @@ QuantizedView quantize_for_target(const Checkpoint& view, const ConvertTarget& t
                                   JobWarnings& warnings) {
   const QuantizeOptions chosen = quantize_options(options, keep);
   if (is_for_mlx_lm) return {quantize_for_mlx_lm(view, *options.quantize, chosen, warnings)};
-  return quantized(view, *options.quantize, chosen,
+  return quantized(view, options.quantize.value_or(""), chosen,
                    {.prefix = prefix,
                     .file_overhead = options.size ? gguf_file_overhead(view, target, options) : 0,
                     .threads = options.threads});
@@ -260,7 +260,7 @@ ConvertedView try_steps(const ModelAndAdapters& inputs, const ConvertTarget& tar
       writes_folder && options.dtype ? open_side_weights(view, options) : SideWeights();
   const Selector keep = kept_tensors(view, side_weights, prefix, options, warnings);
   view = change_dtypes(view, keep, options, is_for_llama_cpp);
-  if (options.quantize) {
+  if (quantizes(options)) {
     // `quantize` gives this warning itself, unless an earlier step has decoded the weights.
     if (was_quantized && !has_quantized_weights(view)) {
       warnings.warn("{}: its weights were quantised already, so they lose precision twice",

@@ -17,6 +17,9 @@ struct ConvertedView {
   std::vector<schemes::PlannedTensor> plan{};  ///< Of the matrices that were quantised for GGUF.
 };
 
+/// To a type, or to a size.
+inline bool quantizes(const ConvertOptions& options) { return options.quantize || options.size; }
+
 /// The part of the options that `Checkpoint::quantize` takes, with `keep` for their globs.
 QuantizeOptions quantize_options(const ConvertOptions& options, Selector keep);
 

@@ -17,6 +17,7 @@
 #include "ops/gguf/ranking.h"
 #include "ops/gguf/sentence_modules.h"
 #include "schemes/ggml/ggml.h"
+#include "schemes/ggml/model_metadata.h"
 
 namespace loadstone::models {
 namespace {

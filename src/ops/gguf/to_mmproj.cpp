@@ -9,6 +9,7 @@
 #include "ops/gguf/entries.h"
 #include "ops/gguf/gguf_tensors.h"
 #include "schemes/ggml/ggml.h"
+#include "schemes/ggml/model_metadata.h"
 
 namespace loadstone::ops {
 namespace {

@@ -11,6 +11,7 @@
 #include "models/model.h"
 #include "schemes/config_entries.h"
 #include "schemes/ggml/ggml.h"
+#include "schemes/ggml/model_metadata.h"
 
 namespace loadstone::ops {
 namespace {

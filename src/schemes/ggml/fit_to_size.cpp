@@ -1,7 +1,9 @@
 #include "schemes/ggml/fit_to_size.h"
 
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
+#include <optional>
 
 #include "core/box.h"
 #include "core/messages.h"
@@ -43,21 +45,38 @@ DType exact_dtype(const PlannedTensor& row) {
   return can_stay ? row.stored : DType::F32;
 }
 
+/// Nothing if the matrix is not to have this dtype. `divergence` is what its sample promises.
+std::optional<double> expected_loss(DType dtype, double energy, double divergence) {
+  // A matrix that holds a NaN takes its smallest dtype, whose encoder then names it.
+  if (!std::isfinite(energy)) return 0;
+  // A sample of zeros tells nothing of the other rows, so they keep at least eight bits.
+  if (energy == 0) {
+    return dtype == DType::Q8_0 || dtype == DType::F16 ? std::optional(DBL_MIN) : std::nullopt;
+  }
+  return std::isfinite(divergence) ? std::optional(divergence) : std::nullopt;
+}
+
 [[noreturn]] void refuse_size(std::span<const PlannedTensor> plan, const SizeBudget& budget,
                               std::uint64_t smallest) {
   const bool importance_would_help = std::ranges::any_of(plan, [](const PlannedTensor& row) {
     return !row.is_fixed && !row.importance && row.traits.layer >= 0 &&
            has_whole_rows(DType::IQ2_XXS, row.values->shape());
   });
-  fail(ErrorCode::InvalidArgument, "{}: it does not fit {} bytes; the least --size is {}{}",
-       budget.place, grouped(budget.size), smallest,
-       importance_would_help ? ", or less with --imatrix" : "");
+  std::uint64_t settled = budget.spoken_for;
+  for (const PlannedTensor& row : plan) {
+    if (row.is_fixed) settled += byte_count(row.dtype, row.values->shape());
+  }
+  fail(ErrorCode::InvalidArgument,
+       "{}: it does not fit {} bytes; the least --size is {}{}. The header and the tensors that "
+       "are kept or have a set type take {}",
+       budget.place, budget.size, smallest,
+       importance_would_help ? ", or less with an --imatrix that has every matrix" : "", settled);
 }
 
 }  // namespace
 
-void fit_to_size(std::span<PlannedTensor> plan, const SizeBudget& budget, const ModelTraits& model,
-                 unsigned threads) {
+double fit_to_size(std::span<PlannedTensor> plan, const SizeBudget& budget,
+                   const ModelTraits& model, unsigned threads) {
   // Fixed rows are sampled too, since their energies say what is usual for their roles.
   std::vector<LossQuestion> questions;
   for (const PlannedTensor& row : plan) {
@@ -76,18 +95,21 @@ void fit_to_size(std::span<PlannedTensor> plan, const SizeBudget& budget, const 
     };
     offer(plan[i].is_fixed ? plan[i].dtype : exact_dtype(plan[i]), 0);
     for (std::size_t j = 0; j < questions[i].dtypes.size(); ++j) {
-      // A matrix that holds a NaN takes its smallest dtype, whose encoder then names it.
-      const double loss = rates[i] == 0 ? 0 : rates[i] * losses[i].errors[j];
-      if (std::isfinite(loss)) offer(questions[i].dtypes[j], loss);
+      const DType dtype = questions[i].dtypes[j];
+      if (const auto loss = expected_loss(dtype, losses[i].energy, rates[i] * losses[i].errors[j]))
+        offer(dtype, *loss);
     }
   }
   const std::uint64_t smallest = budget.spoken_for + fewest_bytes(options);
   if (smallest > budget.size) refuse_size(plan, budget, smallest);
   const std::vector<std::size_t> chosen =
       least_loss_within(options, budget.size - budget.spoken_for);
+  double divergence = 0;
   for (std::size_t i = 0; i < plan.size(); ++i) {
     if (!plan[i].is_fixed) plan[i].wanted = plan[i].dtype = dtypes[i][chosen[i]];
+    divergence += options[i][chosen[i]].loss;
   }
+  return divergence;
 }
 
 }  // namespace loadstone::schemes

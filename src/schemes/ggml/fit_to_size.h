@@ -17,9 +17,9 @@ struct SizeBudget {
 };
 
 /// Sets `wanted` and `dtype` in the rows that are not fixed, so that all the rows together take no
-/// more than the budget leaves, and the model loses least. Throws if they cannot. `threads` is as
-/// in `LoadOptions`.
-void fit_to_size(std::span<PlannedTensor> plan, const SizeBudget& budget, const ModelTraits& model,
-                 unsigned threads);
+/// more than the budget leaves, and the model loses least. Returns the KL divergence that it
+/// expects of those rows. Throws if they cannot fit. `threads` is as in `LoadOptions`.
+double fit_to_size(std::span<PlannedTensor> plan, const SizeBudget& budget,
+                   const ModelTraits& model, unsigned threads);
 
 }  // namespace loadstone::schemes

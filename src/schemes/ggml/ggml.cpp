@@ -8,8 +8,8 @@
 
 #include "core/messages.h"
 #include "core/strings.h"
-#include "engine/main_dtype.h"
 #include "schemes/ggml/encoded_blocks.h"
+#include "schemes/ggml/model_metadata.h"
 #include "schemes/ggml/plan.h"
 #include "schemes/scheme.h"
 
@@ -64,31 +64,10 @@ class BlockEncoder final : public Encoder {
   }
 
   void describe(Metadata& metadata) const override {
-    if (!metadata.contains(kGgufArchitecture)) return;
-    metadata[kGgufFileType] = named_mix().file_type;
-    metadata["general.quantization_version"] = std::uint32_t{2};
-    // Weights that are copied were made with the importance matrix that the source names.
-    if (std::ranges::all_of(plan_, [](const auto& row) { return row.dtype == row.stored; })) return;
-    std::erase_if(metadata, [](const auto& entry) { return is_importance_key(entry.first); });
-    if (importance_) importance_->describe(metadata);
+    describe_plan(metadata, plan_, mix_, importance_ ? &importance_->file() : nullptr);
   }
 
  private:
-  const Mix& named_mix() const {
-    if (mix_ != nullptr && std::ranges::none_of(plan_, &PlannedTensor::is_fixed)) return *mix_;
-    // Rows that fell back count as what they were meant to be, as they do in a mix's own name.
-    std::map<DType, std::int64_t> weights;
-    for (const PlannedTensor& row : plan_) {
-      if (mix_mainly_of(row.wanted) != nullptr) {
-        weights[row.wanted] += element_count(row.values->shape());
-      }
-    }
-    const auto most =
-        std::ranges::max_element(weights, {}, [](const auto& each) { return each.second; });
-    const DType main = most == weights.end() ? DType::F16 : most->first;
-    return mix_ != nullptr && mix_->main == main ? *mix_ : *mix_mainly_of(main);
-  }
-
   const Mix* mix_;
   const EncoderRequest& request_;
   std::optional<ImportanceMatrix> importance_;
@@ -120,21 +99,6 @@ std::unique_ptr<Encoder> make_block_encoder_for_size(const EncoderRequest& reque
 bool ggml_needs_f32(const TensorInfo& info, WeightClass kind) {
   return info.shape.size() < 2 || !info.name.ends_with("weight") || kind == WeightClass::Norm ||
          kind == WeightClass::Router || kind == WeightClass::Table;
-}
-
-void set_plain_file_type(Metadata& metadata, std::span<const TensorInfo> tensors) {
-  const std::optional<DType> dtype = main_dtype(tensors);
-  if (!dtype || dtype_info(*dtype).kind != DTypeKind::Float) return;
-  if (const Mix* plain = mix_mainly_of(*dtype)) metadata[kGgufFileType] = plain->file_type;
-}
-
-void drop_outdated_importance_keys(Metadata& metadata, const Metadata& of_source,
-                                   std::span<const TensorInfo> tensors) {
-  if (std::ranges::any_of(tensors, is_quantized)) return;
-  std::erase_if(metadata, [&](const auto& entry) {
-    const auto& [key, value] = entry;
-    return is_importance_key(key) && of_source.contains(key) && of_source.at(key) == value;
-  });
 }
 
 bool is_plain_ggml_type(std::string_view type) {

@@ -82,7 +82,7 @@ void require_same_model(const ImportanceFile& file, const Catalog& model) {
       fail(ErrorCode::ShapeMismatch,
            "{}: this importance matrix is of another model: it has {} values for {}, which in {} "
            "is {} and needs {}",
-           file.name, grouped(values), in_quotes(name), model.place(), to_string(tensor->shape),
+           file.place, grouped(values), in_quotes(name), model.place(), to_string(tensor->shape),
            grouped(element_count(wanted)));
     }
     const std::int64_t counts = entry.counts->shape().front();
@@ -90,13 +90,15 @@ void require_same_model(const ImportanceFile& file, const Catalog& model) {
       fail(ErrorCode::ShapeMismatch,
            "{}: this importance matrix is of another model: it counts {} experts for {}, which in "
            "{} is {}",
-           file.name, grouped(counts), in_quotes(name), model.place(), to_string(tensor->shape));
+           file.place, grouped(counts), in_quotes(name), model.place(), to_string(tensor->shape));
     }
   }
   if (strays.empty()) return;
   const bool is_gguf = model.origin().description.metadata.contains(kGgufArchitecture);
-  fail(ErrorCode::TensorNotFound, "{}: this importance matrix is of another model: {} lacks {}{}",
-       file.name, model.place(), listed(strays, 3),
+  fail(ErrorCode::TensorNotFound,
+       "{}: this importance matrix is of another model, or of tensors that were left out: {} lacks "
+       "{}{}",
+       file.place, model.place(), listed(strays, 3),
        is_gguf ? "" : "; a model has such names only once it is converted for llama.cpp");
 }
 
@@ -110,7 +112,7 @@ std::map<std::string, ImportanceTotals> checked_totals(const ImportanceFile& fil
     entries.add(name + ".counts", entry.counts);
   }
   formats::Description description;
-  description.place = file.name;
+  description.place = file.place;
   const Checkpoint values = Catalog::make(std::move(description), std::move(entries));
   std::map<std::string, ImportanceTotals> totals;
   for (const Chunk& chunk : values.chunks({.io = IoMode::Read, .threads = threads})) {
@@ -123,7 +125,7 @@ std::map<std::string, ImportanceTotals> checked_totals(const ImportanceFile& fil
       fail(ErrorCode::Malformed,
            "{}: the entry for {} holds {}, and importance is finite and not negative; make the "
            "matrix again",
-           file.name, in_quotes(name), *wrong);
+           file.place, in_quotes(name), *wrong);
     }
     ImportanceTotals& own = totals[name];
     if (chunk.info->name.ends_with(".counts")) {
@@ -152,20 +154,6 @@ ImportanceMatrix::ImportanceMatrix(const std::filesystem::path& path_or_url, con
 StepPtr ImportanceMatrix::of(const std::string& name) const {
   const auto found = by_tensor_.find(name);
   return found == by_tensor_.end() ? nullptr : found->second;
-}
-
-void ImportanceMatrix::describe(Metadata& metadata) const {
-  constexpr std::size_t kLongestText = 512;
-  const auto key = [](const char* name) { return std::string(kGgufImportancePrefix) + name; };
-  const auto set_text = [&](const char* name, const std::string& text) {
-    if (!text.empty() && text.size() <= kLongestText) metadata[key(name)] = text;
-  };
-  set_text("file", file_.file_name);
-  // Models are published, and the folders of their maker's machine should not be.
-  const std::filesystem::path dataset = file_.dataset;
-  set_text("dataset", dataset.is_absolute() ? dataset.filename() : dataset);
-  metadata[key("entries_count")] = static_cast<std::uint32_t>(file_.entries.size());
-  if (file_.chunks != 0) metadata[key("chunks_count")] = file_.chunks;
 }
 
 }  // namespace loadstone::schemes

@@ -22,15 +22,9 @@ class ImportanceMatrix {
   /// As `PlannedTensor::importance`. Null if the file has no measurements for this tensor.
   engine::StepPtr of(const std::string& name) const;
 
-  /// Sets the keys by which a GGUF model names its importance matrix.
-  void describe(Metadata& metadata) const;
-
  private:
   ImportanceFile file_;
   std::map<std::string, engine::StepPtr> by_tensor_;
 };
-
-/// `ImportanceMatrix::describe` adds no more than this to a GGUF file's header.
-inline constexpr std::size_t kMostImportanceMetadataBytes = 1280;
 
 }  // namespace loadstone::schemes

@@ -30,7 +30,7 @@ void add_dat_entries(const std::shared_ptr<const Source>& source, const Limits& 
         engine::stored_step(source, entry.offset, DType::F32, {entry.count}),
         engine::laid_out_step(formats::layout_in_memory(std::move(calls)), DType::F32, {1})};
     if (!file.entries.emplace(entry.name, steps).second) {
-      fail(ErrorCode::DuplicateName, "{}: damaged: it has two entries for {}", file.name,
+      fail(ErrorCode::DuplicateName, "{}: damaged: it has two entries for {}", file.place,
            in_quotes(entry.name));
     }
   }
@@ -71,12 +71,12 @@ void add_gguf_entries(const formats::Contents& contents, ImportanceFile& file) {
   }
   if (file.entries.empty()) {
     fail(ErrorCode::UnknownFormat,
-         "{}: this GGUF file is no importance matrix: no tensor's name ends in {}", file.name,
+         "{}: this GGUF file is no importance matrix: no tensor's name ends in {}", file.place,
          kImportanceSums);
   }
   for (const auto& [name, entry] : file.entries) {
     if (entry.sums && entry.counts) continue;
-    fail(ErrorCode::Malformed, "{}: damaged: it lacks the tensor {}", file.name,
+    fail(ErrorCode::Malformed, "{}: damaged: it lacks the tensor {}", file.place,
          in_quotes(name + std::string(entry.sums ? kImportanceCounts : kImportanceSums)));
   }
   read_importance_keys(contents.description.metadata, file);
@@ -92,7 +92,7 @@ ImportanceFile open_importance_file(const std::filesystem::path& path_or_url,
   file.version.emplace(place.store->absolute(place.path),
                        place.store->version(place.path, *source));
   const std::string head = formats::read_head(*source);
-  formats::within_memory(file.name, [&] {
+  formats::within_memory(file.place, [&] {
     if (formats::gguf::recognizes(*source, head)) {
       add_gguf_entries(formats::open_source({source, {.format = "gguf", .limits = limits}}, head),
                        file);

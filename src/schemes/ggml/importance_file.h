@@ -19,8 +19,8 @@ struct ImportanceFile {
     engine::StepPtr counts;  ///< How many inputs are in those sums: of each matrix, or of all.
   };
 
-  std::string name;                                     ///< For messages.
-  std::string file_name;                                ///< Without its folder.
+  std::string place;                                    ///< Its path or URL, for messages.
+  std::string base_name;                                ///< Without its folder.
   formats::FileVersions version{};                      ///< Its one entry is this file's.
   std::map<std::string, Entry, std::less<>> entries{};  ///< By the name of the weight.
   std::string dataset{};                                ///< Empty if the file does not say.

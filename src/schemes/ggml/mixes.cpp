@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 #include <vector>
 
 #include "core/box.h"
@@ -74,14 +75,13 @@ enum MixFact : std::uint16_t {
 };
 
 struct MixRule {
-  WeightClass kind;
+  std::optional<WeightClass> kind;
   std::vector<std::string_view> mixes;  ///< If empty, all that have rules.
   DType dtype;
   unsigned when = 0;  ///< Facts that must all hold.
 };
 
-/// A rule for this class holds for matrices of every class.
-constexpr WeightClass kAnyClass = WeightClass::Matrix;
+constexpr std::nullopt_t kAnyClass = std::nullopt;
 
 /// The first rule that fits a matrix decides. If none does, it gets the mix's main dtype.
 std::vector<MixRule> make_mix_rules() {

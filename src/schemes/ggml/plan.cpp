@@ -26,11 +26,10 @@ class DTypePlanner {
     if (in_.mix != nullptr) {
       apply(*in_.mix);
     } else {
-      const SizeBudget budget{in_.model.place(), *request_.options.size,
-                              request_.file_overhead + in_.other_bytes};
-      fit_to_size(plan_, budget, request_.model, request_.threads);
+      apply_size(*request_.options.size);
     }
     check_importance();
+    warn_of_unweighted_copies();
     return std::move(plan_);
   }
 
@@ -58,6 +57,7 @@ class DTypePlanner {
     const DType dtype = dtype_of_rule(rule);
     const Selector picks = engine::under_prefix(request_.prefix, rule.glob);
     bool picks_any = false;
+    bool fixes_any = false;
     for (std::size_t i = 0; i < plan_.size(); ++i) {
       if (!picks(*in_.weights[i].info)) continue;
       picks_any = true;
@@ -65,7 +65,12 @@ class DTypePlanner {
       if (row.is_fixed) continue;
       row.wanted = dtype;
       row.dtype = dtype_that_fits(dtype, row.values->shape());
-      row.is_fixed = true;
+      row.is_fixed = fixes_any = true;
+    }
+    if (picks_any && !fixes_any) {
+      warn(fmt::format(
+          "--tensor-type {} changes nothing, since an earlier one matches all that it does",
+          in_quotes(rule.glob)));
     }
     if (picks_any) return;
     std::vector<std::string> unchanged;
@@ -100,6 +105,25 @@ class DTypePlanner {
                     grouped(spared), mix.name));
   }
 
+  void apply_size(std::uint64_t size) {
+    constexpr double kRuinousDivergence = 1;
+    const SizeBudget budget{in_.model.place(), size, request_.file_overhead + in_.other_bytes};
+    if (fit_to_size(plan_, budget, request_.model, request_.threads) < kRuinousDivergence) return;
+    warn(fmt::format("at this size it is likely to predict much worse; {} would help",
+                     in_.importance != nullptr ? "a larger one" : "a larger one, or --imatrix,"));
+  }
+
+  void warn_of_unweighted_copies() const {
+    const auto copies = std::ranges::count_if(plan_, [](const PlannedTensor& row) {
+      return row.dtype == row.stored && dtype_info(row.dtype).kind == DTypeKind::Quantized;
+    });
+    if (in_.importance == nullptr || copies == 0) return;
+    warn(
+        fmt::format("{} of its matrices have their type already and are copied, so --imatrix does "
+                    "nothing for them; start from the unquantised model",
+                    grouped(copies)));
+  }
+
   /// Experts that come in MXFP4, as gpt-oss's do, were trained in it. Only a smaller size is worth
   /// rounding them again.
   static bool is_better_as_stored(const PlannedTensor& row) {
@@ -123,14 +147,16 @@ class DTypePlanner {
       if (kind != WeightClass::Embedding && kind != WeightClass::Head) lacking.push_back(row.name);
       if (!needs_importance(row.dtype, kind, in_.mix)) continue;
       needing.push_back(row.name);
-      dtypes.insert(to_string(row.dtype));
+      // The mix is at fault if the dtype alone would do without.
+      dtypes.insert(needs_importance(row.dtype, kind, nullptr) ? to_string(row.dtype)
+                                                               : in_.mix->name);
     }
     if (!needing.empty()) refuse(needing, fmt::to_string(fmt::join(dtypes, " and ")));
     if (in_.importance == nullptr || lacking.empty()) return;
     warn(
         fmt::format("{} has no importance for {} of the matrices, so all their columns count "
                     "alike: {}",
-                    in_.importance->file().name, grouped(lacking.size()), listed(lacking)));
+                    in_.importance->file().place, grouped(lacking.size()), listed(lacking)));
   }
 
   [[noreturn]] void refuse(std::span<const std::string> needing, const std::string& dtypes) const {
@@ -138,7 +164,7 @@ class DTypePlanner {
       fail(ErrorCode::TensorNotFound,
            "{}: it lacks tensors that cannot be in {} without importance: {}; give them another "
            "type with --tensor-type",
-           in_.importance->file().name, dtypes, listed(needing));
+           in_.importance->file().place, dtypes, listed(needing));
     }
     const formats::Description& source = in_.model.origin().description;
     const bool is_local_gguf = source.format == "gguf" && io::scheme_of(source.place).empty();

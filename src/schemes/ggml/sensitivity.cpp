@@ -14,27 +14,31 @@
 namespace loadstone::schemes {
 namespace {
 
+/// What a matrix's outputs feed, which says how the layers compare.
+enum class Feeds : std::uint8_t {
+  Attention,  ///< The usual energy is the whole model's.
+  Residual,   ///< Outputs grow with the residual stream, so the usual energy is the nearby layers'.
+  Mlp,        ///< The same, and the first and the last layers count for more.
+};
+
 struct RoleSensitivity {
   WeightClass kind;
   /// The divergence for each unit of relative error in this matrix of every layer.
   double rate;
   /// A matrix with `x` times the usual energy has `x` to this power times the rate.
   double exponent;
-  /// Whether the usual energy is that of the nearby layers, and not of the whole model. It is for
-  /// matrices whose outputs grow with the residual stream, against which their errors count.
-  bool grows_with_depth;
-  bool is_mlp = false;
+  Feeds feeds;
 };
 
 constexpr auto kRoleSensitivities = std::to_array<RoleSensitivity>({
-    {WeightClass::Queries, 1.0, 0.85, false},
-    {WeightClass::Keys, 1.2, 0.85, false},
-    {WeightClass::Values, 2.2, 0.75, false},
-    {WeightClass::AttentionOutput, 0.8, 0.5, true},
-    {WeightClass::Gate, 1.8, 0.5, true, true},
-    {WeightClass::Up, 2.4, 0.5, true, true},
-    {WeightClass::Down, 2.4, 0.5, true, true},
-    {WeightClass::Matrix, 2.0, 0.5, true},  // The last row is for every other class too.
+    {WeightClass::Queries, 1.0, 0.85, Feeds::Attention},
+    {WeightClass::Keys, 1.2, 0.85, Feeds::Attention},
+    {WeightClass::Values, 2.2, 0.75, Feeds::Attention},
+    {WeightClass::AttentionOutput, 0.8, 0.5, Feeds::Residual},
+    {WeightClass::Gate, 1.8, 0.5, Feeds::Mlp},
+    {WeightClass::Up, 2.4, 0.5, Feeds::Mlp},
+    {WeightClass::Down, 2.4, 0.5, Feeds::Mlp},
+    {WeightClass::Matrix, 2.0, 0.5, Feeds::Residual},  // The last row is for every other class too.
 });
 
 // For each unit of relative error.
@@ -48,6 +52,7 @@ const RoleSensitivity& sensitivity_of(WeightClass kind) {
                             &RoleSensitivity::kind);
 }
 
+/// The ends of a model matter most, and its middle, from three eighths to three quarters, least.
 double mlp_rate_at_depth(int layer, int layers) {
   if (layer == layers - 1) return 2.5;
   if (layer == 0) return 1.5;
@@ -61,8 +66,8 @@ double quantile(std::vector<double> values, double share) {
   return *nth;
 }
 
-/// The same for a matrix of every layer.
-std::string role_of(std::string name) {
+/// One class may have several matrices in a layer, as shared and routed experts are.
+std::string name_without_numbers(std::string name) {
   std::erase_if(name, [](char each) { return each >= '0' && each <= '9'; });
   return name;
 }
@@ -70,7 +75,8 @@ std::string role_of(std::string name) {
 /// `energies` are those of one role's matrices, by layer.
 double usual_energy(const RoleSensitivity& role, const std::vector<double>& energies,
                     std::ptrdiff_t place) {
-  if (!role.grows_with_depth) return quantile(energies, 0.25);
+  // Half of a model's layers may have huge scores, so the median would be one of those.
+  if (role.feeds == Feeds::Attention) return quantile(energies, 0.25);
   constexpr std::ptrdiff_t kReach = 2;
   return quantile({energies.begin() + std::max<std::ptrdiff_t>(place - kReach, 0),
                    energies.begin() + std::min(place + kReach + 1, std::ssize(energies))},
@@ -103,7 +109,8 @@ std::vector<double> divergence_per_error(std::span<const PlannedTensor> plan,
     if (plan[i].traits.layer < 0) {
       rates[i] = rate_outside_layers(plan[i], losses[i].energy, model);
     } else {
-      rows_by_role[{role_of(plan[i].name), plan[i].importance != nullptr}].push_back(i);
+      rows_by_role[{name_without_numbers(plan[i].name), plan[i].importance != nullptr}].push_back(
+          i);
     }
   }
   for (auto& [key, rows] : rows_by_role) {
@@ -116,7 +123,7 @@ std::vector<double> divergence_per_error(std::span<const PlannedTensor> plan,
     for (std::ptrdiff_t place = 0; place < std::ssize(rows); ++place) {
       const PlannedTensor& row = plan[rows[place]];
       double rate = role.rate * share;
-      if (role.is_mlp) rate *= mlp_rate_at_depth(row.traits.layer, model.layers);
+      if (role.feeds == Feeds::Mlp) rate *= mlp_rate_at_depth(row.traits.layer, model.layers);
       if (row.importance) {
         rate *= std::pow(energies[place] / usual_energy(role, energies, place), role.exponent);
       }
