@@ -65,6 +65,7 @@ void add_attention_facts(const Hyperparameters& sizes, Metadata& facts) {
     facts[std::string(keys::kRopeParameters.key)] = sizes.rope_parameters(true).json();
   if (family.key(keys::kLayerTypes.key) == nullptr) return;
   std::vector<std::string> types;
+  types.reserve(sizes.layer_count());
   for (int layer = 0; layer < sizes.layer_count(); ++layer) {
     types.push_back(
         json_string(sizes.is_full_layer(layer) ? kFullAttention : family.layer_types.other));

@@ -116,6 +116,7 @@ StepPtr reshaped(const StepPtr& values, const Shape& shape, const Hyperparameter
   const std::int64_t count = (divides ? shape : from).front();
   require_few_pieces(count, model);
   std::vector<StepPtr> pieces;
+  pieces.reserve(count);
   for (std::int64_t i = 0; i < count; ++i) {
     pieces.push_back(divides ? piece_of(values, 0, {i * shape[1], shape[1]})
                              : unstacked(values, i));
