@@ -22,11 +22,11 @@ TARGETS = {
 ALPHA = 6
 
 
-def factors_of(pipeline, parts, **options):
+def factors_of(pipeline, parts, targets=TARGETS, **options):
     """By part, the state of a random adapter, as diffusers' training scripts take it."""
     factors, configs = {}, {}
     for name in parts:
-        config = peft.LoraConfig(r=4, lora_alpha=ALPHA, target_modules=TARGETS[name], **options)
+        config = peft.LoraConfig(r=4, lora_alpha=ALPHA, target_modules=targets[name], **options)
         part = copy.deepcopy(getattr(pipeline, name)).requires_grad_(False)
         part.add_adapter(config)
         randomize_trainable(part)
@@ -35,7 +35,9 @@ def factors_of(pipeline, parts, **options):
 
 
 def as_diffusers(pipeline, file, parts, has_config=True, **options):
-    factors, configs = factors_of(pipeline, parts, **options)
+    # diffusers knows its own spelling of a text encoder's factors by those of the attention.
+    targets = TARGETS | {"text_encoder": ["q_proj", "out_proj", "fc1"]}
+    factors, configs = factors_of(pipeline, parts, targets, **options)
     layers = {f"{name}_lora_layers": factors[name] for name in parts}
     if has_config:
         layers |= {f"{name}_lora_adapter_metadata": configs[name] for name in parts}

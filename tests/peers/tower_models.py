@@ -83,10 +83,11 @@ TOWERS = {
 def save_with_tower(folder, tower):
     """Saves the model, with the image processor's config where transformers 4 has it."""
     text = MODELS[tower.text]
+    layers = 6 if text.family == "gemma3" else 3  # Gemma's sixth is the first that does not slide.
     model = replace(
         text,
         model_type=tower.model_type,
-        settings={**text.settings, "num_hidden_layers": 3},
+        settings={**text.settings, "num_hidden_layers": layers},
         auto_class=MULTIMODAL,
         tower=tower.settings,
     )
