@@ -8,10 +8,11 @@ import pytest
 from gguf import GGMLQuantizationType as Ggml
 from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
-from mix_support import write_imatrix
 from prerequisites import missing
 from safetensors import safe_open
 from safetensors.numpy import save_file
+
+from mix_support import write_imatrix
 
 EXACT = [Ggml.Q8_0, Ggml.Q4_0, Ggml.Q4_1, Ggml.Q5_0, Ggml.Q5_1]
 SEARCHED = [Ggml.Q4_K, Ggml.Q5_K, Ggml.Q6_K]
