@@ -10,6 +10,7 @@ import os
 import subprocess
 import sys
 import sysconfig
+import tarfile
 import tempfile
 import time
 import zipfile
@@ -26,6 +27,10 @@ def require_matching_python() -> None:
 
 
 def prepare_environment(scratch: Path, stand_in: bool) -> dict[str, str]:
+    with tarfile.open(PACK / "bin.tar.xz") as programs:
+        programs.extractall(scratch, filter="data")
+    for folder in ("lib", "stand-in"):  # These are looked for beside the programs' folder.
+        (scratch / folder).symlink_to(PACK / folder)
     for wheel in PACK.glob("wheels/*.whl"):
         with zipfile.ZipFile(wheel) as archive:
             archive.extractall(scratch / "site")
@@ -39,7 +44,7 @@ def prepare_environment(scratch: Path, stand_in: bool) -> dict[str, str]:
         "PYTHONPATH": f"{PACK / 'python'}:{scratch / 'site'}",
         "PYTHONUNBUFFERED": "1",
         "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
-        "LOADSTONE_BIN": str(PACK / "bin/loadstone"),
+        "LOADSTONE_BIN": str(scratch / "bin/loadstone"),
         "LOADSTONE_NEEDS_GPU": "1",  # A test that finds no GPU then fails, and is not skipped.
         **({"LD_LIBRARY_PATH": str(PACK / "stand-in")} if stand_in else {}),
         **({"LOADSTONE_STAND_IN": "1"} if stand_in else {}),
@@ -59,12 +64,12 @@ def main() -> int:
         environment = prepare_environment(Path(scratch), arguments.stand_in)
         python = [sys.executable, "-m"]
         commands: dict[str, list[str | Path]] = {
-            "c++": [PACK / "bin/cuda_test", "--gtest_brief=1"],
+            "c++": [Path(scratch, "bin/cuda_test"), "--gtest_brief=1"],
             "python": [*python, "pytest", "-q", "-rfEs", "-p", "no:cacheprovider", "tests"],
             "benchmark": [
                 *python,
                 "harness.gpu",
-                f"--program={PACK / 'bin/bench_gpu'}",
+                f"--program={scratch}/bin/bench_gpu",
                 f"--data={arguments.data or scratch}",
                 *(["--small", "--device=cpu", "--runs=1"] if arguments.stand_in else []),
                 *benchmark_options,
