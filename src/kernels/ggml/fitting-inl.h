@@ -69,11 +69,13 @@ class UnitFit {
   Floats a_miss_ = floats(0), b_miss_ = floats(0);
 };
 
+inline constexpr float kUsualEmphasis = 0.6F;
+
 /// How much the squared error of each of `count` values counts. Clipping the larger values would
 /// shrink every output alike, so those count for more than their importance says: one of the mean
 /// magnitude counts for `emphasis` more than a zero.
 HWY_NOINLINE inline void weigh(const Blocks& blocks, std::size_t count, Floats* weights,
-                               float emphasis = 0.6F) {
+                               float emphasis = kUsualEmphasis) {
   std::array<Floats, 4> sums;
   sums.fill(floats(0));
   for (std::size_t i = 0; i < count; i += sums.size()) {

@@ -188,7 +188,7 @@ HWY_INLINE CodebookBlock search_codebook(const Blocks& blocks, const CodebookUse
   using Book = Codebook<grid>;
   CodebookBlock block;
   std::array<Floats, 256> weights, targets;
-  weigh(blocks, weights.size(), weights.data(), Book::kWidth == 8 ? 0.25F : 0.6F);
+  weigh(blocks, weights.size(), weights.data(), Book::kWidth == 8 ? 0.25F : kUsualEmphasis);
   for (std::size_t i = 0; i < targets.size(); i += 8)
     block.signs[i / 8] =
         take_signs(blocks.values + i, &weights[i], use.has_seven_signs, &targets[i]);

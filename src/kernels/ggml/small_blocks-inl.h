@@ -16,11 +16,15 @@ namespace loadstone::kernels::ggml::HWY_NAMESPACE {
 using SmallWeights = std::array<Floats, 32>;
 using SmallQuads = std::array<Words, 8>;
 
+/// For `weigh`. Five bits clip too little for the outputs to shrink.
+template <int bits>
+inline constexpr float kEmphasis = bits == 5 ? 0 : kUsualEmphasis;
+
 /// Q4_0, Q5_0 and IQ4_NL.
 template <class Numbers, int bits>
 Floats encode_searched(const Blocks& blocks, const Destination& to) {
   SmallWeights weights;
-  weigh(blocks, weights.size(), weights.data());
+  weigh(blocks, weights.size(), weights.data(), kEmphasis<bits>);
   SignedValues<Numbers, 32> values;
   values.take(blocks.values, weights.data());
   const Floats wanted = values.best_scale();
@@ -50,21 +54,44 @@ struct Line {
   Floats minimum;
 };
 
+/// Four grids of one spacing, each a quarter of a step above the last.
+struct GridTrial {
+  float more_steps;    ///< Between the least value and the greatest, than the codes have.
+  float lowest_shift;  ///< In steps, from the grid that is centred on those two.
+};
+
+/// Those that together lost least on real weights, picked one by one from a fine mesh.
+template <int bits>
+inline constexpr auto kGridTrials = bits == 5 ? std::array<GridTrial, 6>{{{0, -0.5F},
+                                                                          {-1.35F, -0.875F},
+                                                                          {-2.55F, -0.875F},
+                                                                          {0.45F, -0.375F},
+                                                                          {-0.75F, -0.5F},
+                                                                          {-3.6F, -0.875F}}}
+                                              : std::array<GridTrial, 6>{{{0.18F, -0.375F},
+                                                                          {-0.81F, -0.75F},
+                                                                          {0.36F, -0.5F},
+                                                                          {-1.89F, -1},
+                                                                          {-0.63F, -0.625F},
+                                                                          {0, -0.5F}}};
+
 /// For values that span 0 to 1. Each trial takes the codes of a grid of about that width, and is
 /// judged with the line that suits those best.
-HWY_NOINLINE inline Line best_line(const SmallWeights& shares, const SmallWeights& weights,
-                                   float top) {
+template <int bits>
+HWY_NOINLINE Line best_line(const SmallWeights& shares, const SmallWeights& weights) {
+  constexpr float kTop = (1 << bits) - 1;
   Floats total = floats(0), mean = floats(0);
   for (std::size_t i = 0; i < shares.size(); ++i) {
     total = total + weights[i];
     mean = mean + weights[i] * shares[i];
   }
   mean = mean / total;
-  Line best{floats(1 / top), floats(0)};
+  Line best{floats(1 / kTop), floats(0)};
   Floats least = hn::Inf(FloatsTag());
-  for (const float more : {0.0F, -0.9F, -0.45F, 0.45F, 0.9F}) {
-    constexpr std::array<float, 4> kShifts{0, -0.25F, 0.25F, 0.5F};
-    const Floats steps = floats(top + more);
+  for (const GridTrial& trial : kGridTrials<bits>) {
+    constexpr std::array<float, 4> kShifts{0, 0.25F, 0.5F, 0.75F};
+    const Floats steps = floats(kTop + trial.more_steps);
+    const float shift = trial.lowest_shift - trial.more_steps / 2;
     std::array<Floats, kShifts.size()> misses, squares, slopes;
     for (auto* sums : {&misses, &squares, &slopes}) sums->fill(floats(0));
     Floats spread = floats(kNegligible);
@@ -74,7 +101,7 @@ HWY_NOINLINE inline Line best_line(const SmallWeights& shares, const SmallWeight
 #pragma GCC unroll 4
       for (std::size_t k = 0; k < kShifts.size(); ++k) {
         const Floats miss =
-            position - nearest(clamp(position + floats(kShifts[k] - more / 2), 0, top));
+            position - nearest(clamp(position + floats(shift + kShifts[k]), 0, kTop));
         const Floats weighted = weights[i] * miss;
         misses[k] = misses[k] + weighted;
         squares[k] = squares[k] + weighted * miss;
@@ -104,7 +131,7 @@ template <int bits>
 Floats encode_searched_with_minimum(const Blocks& blocks, const Destination& to) {
   constexpr float kTop = (1 << bits) - 1;
   SmallWeights weights, shares;
-  weigh(blocks, weights.size(), weights.data());
+  weigh(blocks, weights.size(), weights.data(), kEmphasis<bits>);
   Floats low = blocks.values[0], high = low;
   for (std::size_t i = 1; i < shares.size(); ++i) {
     low = hn::Min(low, blocks.values[i]);
@@ -112,7 +139,7 @@ Floats encode_searched_with_minimum(const Blocks& blocks, const Destination& to)
   }
   const Floats width = high - low, inverse = inverse_or_zero(width);
   for (std::size_t i = 0; i < shares.size(); ++i) shares[i] = (blocks.values[i] - low) * inverse;
-  const Line line = best_line(shares, weights, kTop);
+  const Line line = best_line<bits>(shares, weights);
   const Floats scale = signed_unit(hn::Abs(line.scale * width)),
                wanted = low + line.minimum * width;
   const Floats size = nearest_half(hn::Min(hn::Abs(wanted), floats(kHalfOverflow)));
