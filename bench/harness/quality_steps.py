@@ -27,6 +27,8 @@ class Programs:
     loadstone: Path
     llama: Path
     """The folder in which llama.cpp is installed."""
+    evaluators: Path
+    """The folder of the llama-imatrix and llama-perplexity that were built for this CPU."""
     threads: int = system.CPUS
 
 
@@ -83,7 +85,7 @@ def evaluate(programs: Programs, tool: str, model: Path, *options: str | Path) -
     """Runs a tool of llama.cpp on the CPU, one chunk at a time, and gives its log."""
     sizes = ["--ctx-size", str(CHUNK_TOKENS), "--batch-size", str(CHUNK_TOKENS)]
     machine = ["--threads", str(programs.threads), "--device", "none"]
-    return log_of([programs.llama / "bin" / tool, "--model", model, *sizes, *machine, *options])
+    return log_of([programs.evaluators / tool, "--model", model, *sizes, *machine, *options])
 
 
 def make_matrix(
