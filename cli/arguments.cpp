@@ -142,7 +142,7 @@ void define(CLI::App& app, Convert& command) {
                                          "Decode quantised weights to --dtype, or the model's own");
   add_value(app, "--dtype", "DTYPE", "Convert floating-point tensors to this, such as F16",
             [&options](Text value) { options.dtype = parse_dtype(value); });
-  add_value(app, "--quantize", "TYPE", "Quantise the matrices: Q8_0, Q4_K_M, mlx-4 and others",
+  add_value(app, "--quantize", "TYPE", "Quantise the matrices: Q4_K_M, mlx-4, fp8 and others",
             [&options](Text value) { options.quantize = value; })
       ->excludes(dequantize);
   add_value(app, "--size", "SIZE", "Choose each matrix's type so that the GGUF fits, such as 4.5GB",
@@ -154,7 +154,8 @@ void define(CLI::App& app, Convert& command) {
                    const auto [glob, type] = parse_assignment(value);
                    options.tensor_type.push_back({glob, type});
                  });
-  app.add_option("--group-size", options.group_size, "How many of MLX's values share a scale")
+  app.add_option("--group-size", options.group_size,
+                 "How many values share a scale, in MLX and w4a16")
       ->type_name("N")
       ->check(CLI::IsMember({32, 64, 128}).description(""));
   add_repeatable(app, "--keep", "GLOB", "Leave these tensors in their own dtype",

@@ -81,7 +81,8 @@ its type, or is text if it is new. --metadata-type overrules both, and also rety
 source has. It takes the types that inspect shows. A list's value is JSON.
 
 --quantize takes mlx-2, mlx-3, mlx-4, mlx-5, mlx-6 or mlx-8 for mlx-lm, in groups of 64 values by
-default. For GGUF it takes llama-quantize's names, of which those with * need --imatrix:
+default. For vLLM, SGLang and transformers it takes fp8, fp8-block, nvfp4 or w4a16. For GGUF it
+takes llama-quantize's names, of which those with * need --imatrix:
   8 to 5 bits  Q8_0 Q6_K Q5_K_M Q5_K_S Q5_K Q5_1 Q5_0
   4 bits       Q4_K_M Q4_K_S Q4_K Q4_1 Q4_0 IQ4_NL IQ4_XS MXFP4_MOE MXFP4
   3 bits       Q3_K_L Q3_K_M Q3_K_S IQ3_M IQ3_S IQ3_XS* IQ3_XXS*
@@ -99,6 +100,7 @@ Examples:
   loadstone convert f16.gguf small.gguf --quantize Q4_K_M --tensor-type '*attn_v*=Q8_0'
   loadstone convert adapter adapter.gguf --base Qwen3-0.6B
   loadstone convert Qwen3-0.6B Qwen3-4bit --quantize mlx-4
+  loadstone convert Qwen3-0.6B Qwen3-fp8 --quantize fp8
   loadstone convert Qwen3-4bit Qwen3-plain --dequantize
   loadstone convert model.gguf chat.gguf --metadata-file tokenizer.chat_template=chat.jinja
   loadstone convert model.gguf mended.gguf --metadata-type llama.rope.scaling.factor=F32

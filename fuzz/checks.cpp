@@ -8,17 +8,6 @@ namespace {
 
 constexpr std::uint64_t kLargestReadWhole = 256U << 10U;
 
-void promise(bool holds, const std::string& what) {
-  if (!holds) throw std::logic_error("a broken promise: " + what);
-}
-
-bool have_same_values(const Tensor& a, const Tensor& b) {
-  if (a.dtype() != b.dtype() || a.shape() != b.shape()) return false;
-  const Tensor left = a.contiguous();
-  const Tensor right = b.contiguous();
-  return std::equal(left.data(), left.data() + left.bytes(), right.data());
-}
-
 void check_chunks(const Checkpoint& one, const Tensor& whole) {
   std::uint64_t seen = 0;
   for (const Chunk& chunk : one.chunks(kSmallLoad)) {
@@ -71,6 +60,17 @@ void check_mapped(const Checkpoint& checkpoint) {
 }
 
 }  // namespace
+
+void promise(bool holds, const std::string& what) {
+  if (!holds) throw std::logic_error("a broken promise: " + what);
+}
+
+bool have_same_values(const Tensor& a, const Tensor& b) {
+  if (a.dtype() != b.dtype() || a.shape() != b.shape()) return false;
+  const Tensor left = a.contiguous();
+  const Tensor right = b.contiguous();
+  return std::equal(left.data(), left.data() + left.bytes(), right.data());
+}
 
 bool succeeds(const std::function<void()>& action) {
   try {

@@ -31,4 +31,8 @@ void read_every_tensor(const Checkpoint& checkpoint);
 /// If this format can hold the checkpoint, what is saved must open with the same tensors.
 void check_round_trip(const Checkpoint& checkpoint, const char* format);
 
+/// Throws what no target catches, unless it `holds`.
+void promise(bool holds, const std::string& what);
+bool have_same_values(const Tensor& a, const Tensor& b);
+
 }  // namespace loadstone::fuzz

@@ -7,6 +7,7 @@ import torch
 import file_seeds
 import model_seeds
 import remote_seeds
+import scheme_seeds
 
 MAKERS = {
     "safetensors": file_seeds.safetensors_seeds,
@@ -18,6 +19,7 @@ MAKERS = {
     "onnx": file_seeds.onnx_seeds,
     "shard_index": file_seeds.shard_index_seeds,
     "model_config": model_seeds.model_config_seeds,
+    "schemes": scheme_seeds.scheme_seeds,
     "adapter_config": model_seeds.adapter_config_seeds,
     "tokenizer": model_seeds.tokenizer_seeds,
     "http_response": remote_seeds.http_response_seeds,

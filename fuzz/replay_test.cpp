@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <cctype>
 #include <filesystem>
 #include <fstream>
 #include <map>
@@ -39,6 +40,20 @@ TEST(Fuzzing, EverySeedOpens) {
     for (const auto& [name, input] : seeds) {
       EXPECT_TRUE(target.run(input)) << target.name << '/' << name;
     }
+  }
+}
+
+TEST(Fuzzing, DamageToAQuantisedWeightOrItsSettingsGivesAnErrorOrValues) {
+  for (const auto& [name, seed] : inputs_in("seeds/schemes")) {
+    std::size_t refused = 0;
+    for (std::size_t i = 0; i < seed.size(); ++i) {
+      // Other bytes are codes and scales, of which any value is valid, or break only the JSON.
+      if (std::isdigit(static_cast<unsigned char>(seed[i])) == 0) continue;
+      std::string damaged = seed;
+      damaged[i] = seed[i] == '0' ? '9' : '0';
+      refused += target_named("schemes").run(damaged) ? 0 : 1;
+    }
+    EXPECT_GT(refused, 0U) << name;
   }
 }
 

@@ -117,6 +117,40 @@ bool model_config(std::string_view input) {
   });
 }
 
+/// A quantised weight's portion stands for that portion of its values, bit for bit.
+void check_cuts(const Checkpoint& model, const std::string& name, const Tensor& values) {
+  for (int axis = 0; axis < static_cast<int>(values.rank()); ++axis) {
+    TensorMap cut;
+    if (!is_granted([&] {
+          cut = model.shard(0, 2, {{name, axis}}).select({name}).dequantize().load(kSmallLoad);
+        })) {
+      continue;
+    }
+    Slices first_half(axis + 1);
+    first_half.back().stop = (values.shape()[axis] + 1) / 2;
+    promise(have_same_values(cut.begin()->second, values.slice(first_half)),
+            "a cut weight has the values of the whole");
+  }
+}
+
+bool schemes(std::string_view input) {
+  const Folder folder(input);
+  const std::optional<Checkpoint> model = opened(folder.path() / "model.safetensors");
+  if (!model) return false;
+  for (const TensorInfo& info : model->infos()) {
+    TensorMap values;
+    if (info.name.find_first_of("*?[") == std::string::npos && is_granted([&] {
+          if (model->scaling(info.name))
+            values = model->select({info.name}).dequantize().load(kSmallLoad);
+        }) &&
+        !values.empty()) {
+      check_cuts(*model, info.name, values.begin()->second);
+    }
+  }
+  is_granted([&] { model->quantize("nvfp4").load(kSmallLoad); });
+  return is_granted([&] { model->dequantize().load(kSmallLoad); });
+}
+
 bool tokenizer(std::string_view input) {
   const Folder folder(input);
   const std::optional<Checkpoint> model = opened(folder.path() / "model.safetensors");
@@ -163,6 +197,7 @@ constexpr std::array kTargets{
     Target{"onnx", onnx},
     Target{"shard_index", shard_index},
     Target{"model_config", model_config},
+    Target{"schemes", schemes},
     Target{"adapter_config", adapter_config},
     Target{"tokenizer", tokenizer},
     Target{"imatrix", imatrix},

@@ -125,8 +125,8 @@ class LOADSTONE_API Checkpoint {
   /// Decodes the quantised weights alone. Throws, naming the scheme, for one that is not decoded.
   Checkpoint dequantize(const DequantizeOptions& options = {}) const;
   /// Encodes the weight matrices. `type` is one of llama-quantize's names, such as `Q8_0`, `Q4_K_M`
-  /// or `IQ3_XS`; `mlx-` and a number of bits; or empty, with `options.size`. docs/quantization.md
-  /// lists them. NaN or Inf is an error at delivery.
+  /// or `IQ3_XS`; `mlx-` and a number of bits; `fp8`, `fp8-block`, `nvfp4` or `w4a16`; or empty,
+  /// with `options.size`. docs/quantization.md lists them. NaN or Inf is an error at delivery.
   Checkpoint quantize(std::string_view type, const QuantizeOptions& options = {}) const;
   /// Adds the adapter to the weights that it changes, in F32, and rounds once to `dtype`. That is
   /// by default the weight's own, or F32 for a quantised one, which is decoded.

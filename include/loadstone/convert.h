@@ -32,7 +32,7 @@ struct ConvertOptions {
   bool dequantize = false;
   std::optional<DType> dtype{};
   std::optional<std::string> quantize{};  ///< A type that `Checkpoint::quantize` takes.
-  std::int64_t group_size = 0;            ///< For MLX's weights: 32, 64 or 128.
+  std::int64_t group_size = 0;            ///< For MLX's weights and `w4a16`: 32, 64 or 128.
   std::vector<std::string> keep{};  ///< Globs that `dequantize`, `dtype` and `quantize` pass over.
   std::vector<RenameRule> rename{};
   /// Set after `drop_metadata` is applied. In GGUF, a key that llama.cpp knows gets the type that

@@ -14,8 +14,8 @@ namespace loadstone {
 /// How a weight with scales beside it stands for its values. ggml's blocks hold their own scales,
 /// and need only their dtype.
 struct Scaling {
-  /// MLX's `affine`, `mxfp4`, `nvfp4` or `mxfp8`, whose codes are packed into U32; `fp8`; or
-  /// `gptq` or `gptq_v2`, whose `g_idx` says which inputs make up each block.
+  /// The layout of the codes and their parts, such as `affine`, `fp8` or `awq`. docs/schemes.md
+  /// describes each.
   std::string mode{};
   int bits = 0;
   Shape shape{};  ///< Of the values.
@@ -26,7 +26,7 @@ struct Scaling {
 
   std::string scales{};
   std::string biases{};  ///< Empty unless the mode is `affine`.
-  /// nvfp4's `global_scale`, GPTQ's `g_idx` and `qzeros`, and the scales of activations.
+  /// Zero points, a global scale, `g_idx`, the scales of activations, and the like.
   std::vector<std::string> others{};
 
   bool operator==(const Scaling&) const = default;
@@ -47,7 +47,7 @@ struct TensorTypeRule {
 
 struct QuantizeOptions {
   Selector keep{};              ///< Weights that stay as they are.
-  std::int64_t group_size = 0;  ///< For MLX: 32, 64 or 128. If 0, 64.
+  std::int64_t group_size = 0;  ///< For MLX and `w4a16`: 32, 64 or 128. If 0, 64 and 128.
 
   // For ggml's types.
 

@@ -31,7 +31,7 @@ class Scaling:
     __module__ = "loadstone"
 
     mode: str
-    """MLX's `affine`, `mxfp4`, `nvfp4` or `mxfp8`, whose codes are packed into U32; or `fp8`."""
+    """The layout of the codes and their parts, such as `affine`, `fp8` or `awq`."""
     bits: int
     shape: tuple[int, ...]
     """Of the values."""
@@ -41,7 +41,7 @@ class Scaling:
     """The name of that tensor."""
     biases: str | None
     others: tuple[str, ...]
-    """nvfp4's `global_scale`, and the scales of activations."""
+    """Zero points, a global scale, `g_idx`, the scales of activations, and the like."""
 
 
 Selector: TypeAlias = str | Iterable[str] | Callable[[TensorInfo], object]

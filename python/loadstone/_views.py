@@ -201,8 +201,9 @@ class Views:
     ) -> Self:
         """A view in which the weight matrices, but for `keep`, are quantised.
 
-        `type` is one of llama-quantize's names, such as `Q8_0`, `Q4_K_M` or `IQ3_XS`, or `mlx-` and
-        a number of bits. MLX's `group_size` is 32, 128 or by default 64.
+        `type` is one of llama-quantize's names, such as `Q8_0`, `Q4_K_M` or `IQ3_XS`; `mlx-` and
+        a number of bits; or `fp8`, `fp8-block`, `nvfp4` or `w4a16`. `group_size` is 32, 64 or 128:
+        by default 64 for MLX, and 128 for `w4a16`.
 
         The rest is for ggml's types. `imatrix` is the path or URL of a GGUF model's importance
         matrix. `tensor_type` maps globs to dtypes, and the first that matches a matrix wins. `size`

@@ -6,6 +6,7 @@
 #include "core/messages.h"
 #include "device/accelerator.h"
 #include "loadstone/text.h"
+#include "schemes/scaled_weight.h"
 
 namespace loadstone::binding {
 namespace {
@@ -19,8 +20,25 @@ bool fits(const Lengths& shape, const Shape& expected) {
 
 }  // namespace
 
+namespace {
+
+/// Decoding a weight edits the metadata that describes it, which for each tensor of a large model
+/// would take quadratic time.
+Checkpoint without_metadata(const Checkpoint& checkpoint) {
+  const engine::Catalog& catalog = engine::Catalog::of(checkpoint);
+  if (checkpoint.metadata().empty() ||
+      std::ranges::none_of(catalog.entries().steps, schemes::ScaledWeight::of))
+    return checkpoint;
+  formats::Description description = catalog.origin().description;
+  description.metadata.clear();
+  return catalog.view(std::move(description), catalog.entries());
+}
+
+}  // namespace
+
 Supplier::Supplier(const Checkpoint& checkpoint, LoadOptions options, std::shared_ptr<Usage> usage)
     : checkpoint_(engine::without_dtype_rules(checkpoint)),
+      for_loads_(without_metadata(checkpoint_)),
       options_(std::move(options)),
       used_(usage ? std::move(usage) : std::make_shared<Usage>(checkpoint_.size())) {
   // So that a wrong option fails here, and not at each tensor.
@@ -62,7 +80,7 @@ void Supplier::ignore(const std::string& prefix, const Selector& which) {
 
 PlannedLoad Supplier::plan_load(std::size_t index, const TensorRequest& request) const {
   catalog().require_known(index);
-  PlannedLoad planned{index, checkpoint_.select({request.name}),
+  PlannedLoad planned{index, for_loads_.select({request.name}),
                       request.options.device.value_or(options_.device)};
   device::require_supported(planned.device);
   if (request.options.dtype) {

@@ -73,6 +73,7 @@ class Supplier {
 
  private:
   Checkpoint checkpoint_;
+  Checkpoint for_loads_;  // The same tensors.
   LoadOptions options_;
   std::shared_ptr<Usage> used_;
 };

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <vector>
 
 #include "core/strings.h"
@@ -11,6 +12,12 @@ namespace loadstone {
 
 void fail_at(std::string_view place, const Error& error) {
   throw Error(error.code(), fmt::format("{}: {}", place, error.what()), error.system_code());
+}
+
+bool is_about_the_input(ErrorCode code) {
+  using enum ErrorCode;
+  return std::ranges::count(
+             std::array{Cancelled, Io, OutOfMemory, FileChanged, Network, AccessDenied}, code) == 0;
 }
 
 void check_limit(std::string_view place, std::string_view what, std::uint64_t value,

@@ -20,6 +20,9 @@ template <class... Args>
 /// Rethrows `error` with `place` in front of its text.
 [[noreturn]] void fail_at(std::string_view place, const Error& error);
 
+/// False for a failure of the machine or the network, after which the same call may well succeed.
+bool is_about_the_input(ErrorCode code);
+
 /// Throws `LimitExceeded` if `value` is above `limit`. `option` is the field of `Limits`.
 void check_limit(std::string_view place, std::string_view what, std::uint64_t value,
                  std::uint64_t limit, std::string_view option);

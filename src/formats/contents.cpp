@@ -138,6 +138,7 @@ void append(Contents& whole, Contents part, const Limits& limits) {
   move_to_end(part.parts, whole.parts);
   all.file_versions.merge(added.file_versions);
   all.unknown_classes.merge(added.unknown_classes);
+  all.parts_elsewhere.merge(added.parts_elsewhere);
   move_to_end(added.sources, all.sources);
   move_to_end(added.warnings, all.warnings);
   merge_metadata(all, added);

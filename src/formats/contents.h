@@ -54,6 +54,8 @@ struct Description {
   io::Place model_folder;  ///< Absolute. Empty unless it is a model folder's weights.
   std::string set_name{};  ///< The file's name, or the name that its shards share.
   std::set<std::string> unknown_classes{};
+  /// Tensors of other shards, without which some of this checkpoint's have no meaning.
+  std::set<std::string> parts_elsewhere{};
   Limits limits{};
   /// By name, the side files that a view made. Each stands in for any in `model_folder`.
   MadeFiles made_files{};

@@ -83,6 +83,8 @@ schemes::WeightTraits guess_traits(const std::string& name) {
   static const RE2 layer(R"((?:^|\.)(?:blk|layers)\.(\d{1,6})\.)", RE2::Latin1);
   schemes::WeightTraits traits{.kind = guess_class(name)};
   if (int number = 0; RE2::PartialMatch(name, layer, &number)) traits.layer = number;
+  const std::string_view own = schemes::module_of(name);
+  traits.is_linear = !is_embedding_module(own) && !is_named_as_conv1d(own);
   traits.is_vision = std::ranges::any_of(kVisionModules, [&](std::string_view module) {
     return name.find(module) != std::string::npos;
   });

@@ -70,6 +70,30 @@ bool has_conv1d(const Family& family) {
   return std::ranges::any_of(family.tensors, &TensorRow::is_conv1d);
 }
 
+bool is_stored_as_linear(const TensorInfo& info) {
+  const schemes::Scheme* scheme = schemes::find_scheme(info.quantization);
+  return scheme != nullptr && scheme->transposes_conv1d;
+}
+
+/// Decodes and transposes those `Conv1D` weights that `which` picks.
+Checkpoint transposing_conv1d(const Model& model, DType decoded_dtype, const Selector& which) {
+  if (model.family() == nullptr || !has_conv1d(*model.family())) return model.checkpoint();
+  const auto is_picked = [&](const TensorInfo& info) {
+    const std::string name = schemes::decoded_name(info);
+    const std::optional<Slot> slot = model.slot_of(name);
+    return slot && slot->row->is_conv1d && info.shape.size() == 2 && name.ends_with(".weight") &&
+           which(info);
+  };
+  std::set<std::string> names;
+  for (const TensorInfo& info : model.checkpoint().infos()) {
+    if (is_picked(info)) names.insert(schemes::decoded_name(info));
+  }
+  if (names.empty()) return model.checkpoint();
+  return model.checkpoint()
+      .dequantize({.dtype = decoded_dtype, .keep = !Selector(is_picked)})
+      .transpose([&](const TensorInfo& info) { return names.contains(info.name); }, 0, 1);
+}
+
 StepPtr expert_step(const Model& standard, const Slot& slot, bool is_bias) {
   const Catalog& catalog = standard.catalog();
   const std::size_t index =
@@ -124,41 +148,42 @@ std::string with_newer_suffix(const Family& family, std::string name) {
 }
 
 Checkpoint with_conv1d_transposed(const Model& model) {
-  if (!has_conv1d(*model.family())) return model.checkpoint();
-  const auto is_conv1d = [&](const TensorInfo& info) {
-    const std::optional<Slot> slot = model.slot_of(info.name);
-    return slot && slot->row->is_conv1d && info.shape.size() == 2;
-  };
-  return model.checkpoint()
-      .dequantize({.dtype = DType::F32, .keep = !Selector(is_conv1d)})
-      .transpose(is_conv1d, 0, 1);
+  return transposing_conv1d(model, DType::F32, !Selector(is_stored_as_linear));
+}
+
+Checkpoint with_conv1d_restored(const Model& model, DType dtype, const Selector& keep) {
+  return transposing_conv1d(model, dtype, [&](const TensorInfo& info) {
+    return is_stored_as_linear(info) && !keep(info);
+  });
 }
 
 Checkpoint with_experts_apart(const Model& model) {
   if (model.family() == nullptr || model.family()->stacks.empty()) return model.checkpoint();
   const auto is_stack = [&](const TensorInfo& info) {
-    return stored_stack(model, std::string(schemes::without_mxfp4_suffix(info.name))).has_value();
+    return stored_stack(model, schemes::decoded_name(info)).has_value();
   };
   if (std::ranges::none_of(model.checkpoint().infos(), is_stack)) return model.checkpoint();
   const Checkpoint decoded = model.checkpoint().dequantize(
       {.dtype = engine::main_float_dtype(model.checkpoint().infos()).value_or(DType::F32),
        .keep = [&](const TensorInfo& info) {
-         return info.quantization.empty() || !stored_stack(model, info.name);
+         return info.quantization.empty() || info.quantization == schemes::kMxfp4 ||
+                !is_stack(info);
        }});
   const Catalog& catalog = Catalog::of(decoded);
   engine::Entries entries;
   for (std::size_t i = 0; i < catalog.size(); ++i) {
-    const std::string& name = catalog.info(i).name;
-    const std::string stem(schemes::without_mxfp4_suffix(name));
-    const std::optional<FoundStack> stack = stored_stack(model, stem);
+    const TensorInfo& info = catalog.info(i);
+    const std::optional<FoundStack> stack = stored_stack(model, schemes::decoded_name(info));
     if (!stack) {
-      entries.add(catalog.info(i), catalog.step(i));
-    } else if (stem == name) {
+      if (info.quantization != schemes::kMxfp4 || !catalog.is_part(i))
+        entries.add(info, catalog.step(i));
+    } else if (info.quantization == schemes::kMxfp4) {
+      add_experts(model, *stack, schemes::mxfp4_in_ggml_blocks(catalog, i), false,
+                  catalog.describe(i), entries);
+    } else {
       catalog.require_known(i);
       add_experts(model, *stack, catalog.step(i), stack->row->is_transposed && !stack->holds_biases,
                   catalog.describe(i), entries);
-    } else if (const StepPtr blocks = schemes::mxfp4_in_ggml_blocks(catalog, i)) {
-      add_experts(model, *stack, blocks, false, catalog.describe(i), entries);
     }
   }
   return catalog.view(std::move(entries));

@@ -24,6 +24,9 @@ std::string with_newer_suffix(const Family& family, std::string name);
 /// Transposes GPT-2's matrices, to or from the standard layout. A weight with scales is decoded,
 /// since they run along its rows.
 Checkpoint with_conv1d_transposed(const Model& model);
+/// Some schemes store those weights as a linear layer's, and the function above passes over them.
+/// This decodes those that `keep` does not pick, and gives them the Hub's shapes again.
+Checkpoint with_conv1d_restored(const Model& model, DType dtype, const Selector& keep);
 
 /// From any layout that the family's files, transformers' memory or mlx-lm's folders have. Nothing
 /// in the result says that GPT-2's matrices have been transposed, so it is no input for this

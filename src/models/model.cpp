@@ -12,7 +12,7 @@
 #include "models/gguf/config_maker.h"
 #include "models/guesses.h"
 #include "schemes/ggml/ggml.h"
-#include "schemes/scheme.h"
+#include "schemes/marks.h"
 
 namespace loadstone::models {
 namespace {
@@ -58,7 +58,10 @@ bool has_class(const Family& family, std::string_view name) {
 schemes::WeightTraits traits_for(const std::optional<Slot>& slot, const std::string& name) {
   if (!slot) return guess_traits(name);
   // A row that GGUF splits has one class for three tensors, and llama-quantize tells them apart.
-  return {slot->row->split ? guess_traits(name).kind : slot->row->kind, slot->layer};
+  return {.kind = slot->row->split ? guess_traits(name).kind : slot->row->kind,
+          .layer = slot->layer,
+          .is_linear = !slot->row->is_conv1d && !is_embedding_module(schemes::module_of(name)),
+          .is_head = slot->row->is_head};
 }
 
 }  // namespace
@@ -208,6 +211,8 @@ schemes::ModelTraits Model::traits() const {
 std::vector<Extras> Model::extras() const {
   std::vector<Extras> all = family_ != nullptr ? family_->extras : std::vector<Extras>();
   all.push_back(vision_tower());
+  if (std::ranges::any_of(checkpoint_.infos(), schemes::is_quantized) && !is_gguf_)
+    all.push_back({schemes::cache_scale_globs(), "the scales of a quantised KV cache"});
   return all;
 }
 

@@ -84,6 +84,8 @@ struct StackRow {
   bool alternates = false;     ///< The outputs of the two roles take turns instead.
   bool is_transposed = false;  ///< Each matrix has a row for each input.
   bool is_on_hub = false;      ///< transformers saves it. Otherwise it saves experts one by one.
+  /// It is on the Hub, but runtimes want the experts one by one once they are quantised.
+  bool is_apart_when_quantized = false;
   /// Its module tells PEFT that it is transposed. PEFT takes any other stack's rows for outputs.
   bool is_transposed_for_peft = false;
   bool is_in_memory = true;  ///< A loaded model of transformers 5 has it.

@@ -15,7 +15,7 @@
 #include "io/wait_notices.h"
 #include "ops/open_places.h"
 #include "remote/locate.h"
-#include "schemes/scaled_weight.h"
+#include "schemes/matching.h"
 
 namespace loadstone {
 namespace {
@@ -24,7 +24,8 @@ using engine::Catalog;
 using engine::Entries;
 
 Checkpoint make_checkpoint(formats::Description description, Entries entries) {
-  return schemes::with_schemes_matched(Catalog::make(std::move(description), std::move(entries)));
+  return schemes::with_schemes_recognized(
+      Catalog::make(std::move(description), std::move(entries)));
 }
 
 Checkpoint from_memory(const TensorMap& tensors) {
@@ -110,7 +111,8 @@ class Assembler {
       }
     }
     part.layouts.clear();
-    schemes::mark_weights_of_shard(part.tensors, std::exchange(part.names_in_whole_set, {}));
+    part.description.parts_elsewhere =
+        schemes::mark_weights_of_shard(part.tensors, std::exchange(part.names_in_whole_set, {}));
     join(std::move(part));
   }
 

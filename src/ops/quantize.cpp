@@ -3,6 +3,7 @@
 #include "ops/quantize.h"
 
 #include <algorithm>
+#include <set>
 
 #include "core/messages.h"
 #include "core/strings.h"
@@ -12,7 +13,8 @@
 #include "models/model.h"
 #include "schemes/config_entries.h"
 #include "schemes/ggml/ggml.h"
-#include "schemes/scheme.h"
+#include "schemes/repacked.h"
+#include "schemes/scaled_weight.h"
 
 namespace loadstone {
 namespace {
@@ -39,23 +41,21 @@ void warn_of_unmatched_rules(const Checkpoint& checkpoint, const QuantizeOptions
 
 class Quantizer {
  public:
-  Quantizer(const models::Model& model, schemes::Encoder& encoder, const QuantizeOptions& options,
-            const ops::QuantizeContext& context)
+  Quantizer(const models::Model& model, schemes::Encoder& encoder,
+            const schemes::EncoderRequest& request)
       : model_(model),
-        context_(context),
+        request_(request),
         stored_(model.catalog()),
         encoder_(encoder),
-        options_(options),
-        decoded_(model.checkpoint().dequantize({.keep =
-                                                    [&](const TensorInfo& info) {
-                                                      return options.keep(info) ||
-                                                             is_encoded(info.name);
-                                                    }})),
+        options_(request.options),
+        decoded_(schemes::decoded_for_encoding(
+            model.checkpoint(),
+            [&](const TensorInfo& info) { return options_.keep(info) || is_encoded(info.name); })),
         description_(Catalog::of(decoded_).origin().description) {}
 
   ops::QuantizedView run(std::string_view type) && {
     const Catalog& decoded = Catalog::of(decoded_);
-    if (context_.prefix.empty()) warn_of_unmatched_rules(decoded_, options_);
+    if (request_.prefix.empty()) warn_of_unmatched_rules(decoded_, options_);
     std::vector<Fate> fates;
     std::uint64_t other_bytes = 0;
     for (std::size_t i = 0; i < decoded.size(); ++i) {
@@ -96,13 +96,15 @@ class Quantizer {
   /// A tensor that is taken is added to `taken_`.
   Fate decide(const TensorInfo& info, const engine::StepPtr& step) {
     const std::optional<std::size_t> before = stored_.find(info.name);  // Decoding may rename it.
-    if (options_.keep(before ? stored_.info(*before) : info)) return Fate::Stays;
+    if (options_.keep(before ? stored_.info(*before) : info)) {
+      if (schemes::ScaledWeight::of(step) && !is_encoded(info.name)) kept_quantized_ = info.name;
+      return Fate::Stays;
+    }
     if (is_encoded(info.name)) {
       has_encoded_weights_ = true;
       return Fate::Stays;
     }
-    const schemes::WeightTraits traits =
-        context_.traits_of ? context_.traits_of(info.name) : model_.traits_of(info.name);
+    const schemes::WeightTraits traits = request_.traits_of(info.name);
     if (!info.quantization.empty() || !encoder_.takes(info, traits)) return Fate::Stays;
     if (traits.kind == models::WeightClass::Head && omits_tied_head(info.name))
       return Fate::LeftOut;
@@ -116,9 +118,11 @@ class Quantizer {
   }
 
   void encode(const schemes::TakenWeight& weight) {
+    const std::size_t first = entries_.steps.size();
     encoder_.encode(weight, entries_);
-    const bool is_copied = entries_.steps.back() == weight.stored_step;
-    if (weight.was_decoded && !is_copied && schemes::is_quantized(entries_.infos.back())) {
+    const engine::StepPtr& made = entries_.steps[first];
+    const bool keeps_values = made == weight.stored_step || schemes::Repacked::behind(*made);
+    if (weight.was_decoded && !keeps_values && schemes::is_quantized(entries_.infos[first])) {
       ++requantized_;
     }
   }
@@ -144,7 +148,42 @@ class Quantizer {
     return head == models::StoredHead::Copy;
   }
 
+  /// The modules of the matrices that stay, where a runtime may have them under another prefix, as
+  /// it has those of a multimodal model. A vision tower is named as a whole.
+  std::vector<std::string> plain_modules() const {
+    std::set<std::string> in_tower;
+    std::set<std::string> others;
+    std::set<std::string> modules{"lm_head"};
+    for (const TensorInfo& info : entries_.infos) {
+      if (info.shape.size() < 2 || !info.quantization.empty()) continue;
+      const std::string bare = model_.bare(info.name);
+      if (request_.traits_of(info.name).is_vision) {
+        in_tower.insert(bare.substr(0, bare.find('.')));
+      } else {
+        (info.shape.size() == 2 ? others : modules).emplace(schemes::module_of(bare));
+      }
+    }
+    if (!in_tower.empty()) modules.merge(others);
+    modules.merge(in_tower);
+    return {modules.begin(), modules.end()};
+  }
+
+  /// A config describes one way to quantise, so a weight that was kept in another is an error.
+  void describe_in_config() {
+    const std::optional<SideFile> config = decoded_.side_file(formats::kConfigFile);
+    if (!config || !encoder_.makes_scales()) return;
+    std::optional<std::string> described = encoder_.described_config(*config, plain_modules());
+    if (!described) return;
+    if (!kept_quantized_.empty()) {
+      fail(ErrorCode::Unsupported,
+           "{}: tensor {} is kept, but is quantised in another way, and no config describes both",
+           stored_.place(), in_quotes(kept_quantized_));
+    }
+    description_.made_files[std::string(formats::kConfigFile)] = std::move(*described);
+  }
+
   void name_the_type() {
+    describe_in_config();
     encoder_.describe(description_.metadata);
     if (!description_.gguf_metadata) return;
     const auto kept = std::make_shared<Metadata>(*description_.gguf_metadata);
@@ -155,7 +194,7 @@ class Quantizer {
   void warn(const std::string& text) const { warn_about(stored_, text); }
 
   const models::Model& model_;
-  const ops::QuantizeContext& context_;
+  const schemes::EncoderRequest& request_;
   const Catalog& stored_;
   schemes::Encoder& encoder_;
   const QuantizeOptions& options_;
@@ -163,6 +202,7 @@ class Quantizer {
   formats::Description description_;
   engine::Entries entries_;
   std::vector<schemes::TakenWeight> taken_;
+  std::string kept_quantized_;  // One of the weights that are kept with scales of another kind.
   bool has_encoded_weights_ = false;
   std::size_t requantized_ = 0;
 };
@@ -220,10 +260,13 @@ ops::QuantizedView ops::quantized(const Checkpoint& checkpoint, std::string_view
     fail(ErrorCode::InvalidArgument, "--imatrix needs a file");
   }
   const models::Model model(checkpoint);
-  const schemes::EncoderRequest request{options, model.traits(), context.prefix,
-                                        context.file_overhead, context.threads};
+  const auto traits_of = [&](const std::string& name) {
+    return context.traits_of ? context.traits_of(name) : model.traits_of(name);
+  };
+  const schemes::EncoderRequest request{
+      options, model.traits(), context.prefix, context.file_overhead, context.threads, traits_of};
   const std::unique_ptr<schemes::Encoder> encoder = chosen.make(request);
-  return Quantizer(model, *encoder, options, context).run(chosen.name);
+  return Quantizer(model, *encoder, request).run(chosen.name);
 }
 
 void ops::check_quantizing_of_components(const Checkpoint& whole, const QuantizeOptions& options) {

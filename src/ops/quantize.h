@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -12,13 +11,11 @@
 
 namespace loadstone::ops {
 
-using TraitsByName = std::function<schemes::WeightTraits(const std::string& name)>;
-
 /// What a job knows and `QuantizeOptions` does not say. The last three are as in `EncoderRequest`.
 struct QuantizeContext {
   /// If it is set, it says what each tensor is in place of the model, whose table may not have
   /// these names.
-  TraitsByName traits_of{};
+  schemes::TraitsByName traits_of{};
   std::string prefix{};
   std::uint64_t file_overhead = 0;
   unsigned threads = 0;

@@ -71,6 +71,20 @@ class RuleMaker {
     if (is_stored(glob)) rules_.push_back({std::move(glob), axis, segments});
   }
 
+  /// A scheme may store a weight under another name, and a `Conv1D` as a linear layer's.
+  void add_weight(const std::string& glob, int axis, const std::vector<Segment>& segments,
+                  bool is_conv1d = false) {
+    std::vector<std::string> globs{glob};
+    if (has_scaled_weights_) std::ranges::copy(schemes::stored_names(glob), back_inserter(globs));
+    for (const std::string& each : globs) {
+      const auto found = std::ranges::find_if(model_.checkpoint().infos(), Selector(each));
+      if (found == model_.checkpoint().infos().end()) continue;
+      const schemes::Scheme* scheme = schemes::find_scheme(found->quantization);
+      const bool is_transposed = is_conv1d && (scheme == nullptr || !scheme->transposes_conv1d);
+      rules_.push_back({each, is_transposed ? 1 - axis : axis, segments});
+    }
+  }
+
   void add_row(const TensorRow& row, int layer) {
     const Cut& cut = row.cut;
     const std::string module = model_.names().glob(row, layer);
@@ -86,7 +100,7 @@ class RuleMaker {
       segments.push_back({sizes_.shape_of({&row, layer})[cut.axis], whole_parts(cut.heads, layer)});
     }
     const int stack = model_.is_gguf() && row.is_per_expert() ? 1 : 0;
-    add(weight, row.is_conv1d && !model_.is_gguf() ? 1 - cut.axis : cut.axis + stack, segments);
+    add_weight(weight, cut.axis + stack, segments, row.is_conv1d && !model_.is_gguf());
     if (cut.axis == 0) add(module + ".bias", stack, segments);
   }
 
@@ -95,8 +109,8 @@ class RuleMaker {
     const std::int64_t length = sizes_.shape_of({&row})[row.cut.axis];
     std::vector<Segment> segments(stack.roles.size(), Segment{length});
     if (stack.alternates) segments = {{length * std::ssize(stack.roles), length}};
-    add(model_.names().in_body(stack.name, -1),
-        stack.is_transposed ? 2 - row.cut.axis : 1 + row.cut.axis, segments);
+    add_weight(model_.names().in_body(stack.name, -1),
+               stack.is_transposed ? 2 - row.cut.axis : 1 + row.cut.axis, segments);
     if (row.cut.axis == 0 && !stack.bias.empty())
       add(model_.names().in_body(stack.bias, -1), 1, segments);
   }
@@ -115,6 +129,9 @@ class RuleMaker {
   const Model& model_;
   const Hyperparameters& sizes_;
   int world_size_;
+  bool has_scaled_weights_ =
+      std::ranges::any_of(model_.checkpoint().infos(),
+                          [](const TensorInfo& info) { return !info.quantization.empty(); });
   std::vector<ShardRule> rules_;
 };
 
@@ -140,7 +157,7 @@ void require_covered(const Model& model, const std::vector<ShardRule>& rules) {
            "{}: tensor {} is part of a quantised weight ({}), which this version cannot shard",
            layers.name(), in_quotes(info.name), scheme->name);
     }
-    const bool follows_its_weight = scheme != nullptr && !info.name.ends_with(".weight");
+    const bool follows_its_weight = model.catalog().is_part(model.catalog().index_of(info.name));
     if (info.shape.size() < 2 || follows_its_weight || is_cut(info)) continue;
     const std::optional<Slot> slot = model.slot_of(info.name);
     const bool stays_whole = slot ? slot->row->cut.axis < 0 || info.name.ends_with(".bias")

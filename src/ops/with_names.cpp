@@ -55,7 +55,11 @@ class BareNames {
                                       family->model_types.back());
     }
     for (std::size_t i = 0; i < model.catalog().size(); ++i) {
-      stored_.emplace(of_stored(model.catalog().info(i).name), i);
+      const TensorInfo& info = model.catalog().info(i);
+      stored_.emplace(of_stored(info.name), i);
+      // A quantised weight is decoded when it is delivered in the destination's dtype.
+      const std::string decoded = schemes::decoded_name(info);
+      if (decoded != info.name) stored_.emplace(of_stored(decoded), i);
     }
   }
 
@@ -116,9 +120,9 @@ Model with_experts_decoded(const Model& model) {
   const auto is_scaled_expert = [&](const TensorInfo& info) {
     if (schemes::ScaledWeight::of(catalog.step(catalog.index_of(info.name))) == nullptr)
       return false;
-    const std::optional<Slot> slot = model.slot_of(info.name);
-    return slot ? slot->expert >= 0
-                : stack_named(*model.family(), model.bare(info.name)).has_value();
+    const std::string name = schemes::decoded_name(info);
+    const std::optional<Slot> slot = model.slot_of(name);
+    return slot ? slot->expert >= 0 : stack_named(*model.family(), model.bare(name)).has_value();
   };
   return Model(model.checkpoint().dequantize({.keep = !Selector(is_scaled_expert)}));
 }
@@ -229,9 +233,25 @@ class NameFinder {
   engine::Entries made_;
 };
 
+/// Restores GPT-2's quantised `Conv1D` weights, unless the destination takes their scales too.
+Checkpoint with_values_as_in_memory(const Checkpoint& model,
+                                    const std::vector<std::string>& names) {
+  const Catalog& catalog = Catalog::of(model);
+  const auto is_part = [&](const std::string& name) {
+    const std::optional<std::size_t> index = catalog.find(name);
+    return index && catalog.is_part(*index);
+  };
+  if (std::ranges::none_of(catalog.entries().steps, schemes::ScaledWeight::of) ||
+      std::ranges::any_of(names, is_part)) {
+    return model;
+  }
+  return with_conv1d_restored(Model(model), DType::F32, {});
+}
+
 }  // namespace
 
-Checkpoint with_names(const Checkpoint& model, const std::vector<std::string>& names) {
+Checkpoint with_names(const Checkpoint& opened, const std::vector<std::string>& names) {
+  const Checkpoint model = with_values_as_in_memory(opened, names);
   const auto is_stored = [&](const std::string& name) { return model.contains(name); };
   if (std::ranges::all_of(names, is_stored)) return model;
   const Model stored(model);

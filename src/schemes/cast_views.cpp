@@ -6,6 +6,9 @@
 #include "core/messages.h"
 #include "engine/replace_each.h"
 #include "engine/steps/steps.h"
+#include "schemes/comfy.h"
+#include "schemes/marks.h"
+#include "schemes/matching.h"
 #include "schemes/scaled_weight.h"
 
 namespace loadstone {
@@ -22,10 +25,13 @@ using schemes::ScaledWeight;
 [[noreturn]] void fail_undecodable(const TensorInfo& info) {
   const schemes::Scheme* scheme = schemes::find_scheme(info.quantization);
   if (scheme == nullptr || scheme->decode == nullptr) {
-    fail(ErrorCode::Unsupported,
-         "it is part of a quantised weight ({}), which this version cannot decode, and a cast "
-         "without the scales would give wrong values; leave it in its stored dtype",
-         info.quantization);
+    const bool has_reason = scheme != nullptr && !scheme->why_not_decoded.empty();
+    fail(
+        ErrorCode::Unsupported,
+        "it is part of a quantised weight ({}), {}, and a cast without the scales would give wrong "
+        "values; leave it in its stored dtype",
+        info.quantization,
+        has_reason ? scheme->why_not_decoded : "which this version cannot decode");
   }
   fail(ErrorCode::Unsupported,
        "it is part of a quantised weight ({}) whose other parts are not there or no longer fit it; "
@@ -34,15 +40,28 @@ using schemes::ScaledWeight;
        info.quantization);
 }
 
-engine::NewTensor converted(const TensorInfo& info, const StepPtr& step, DType dtype,
-                            std::int64_t group_size) {
+struct CastRequest {
+  DType dtype;
+  std::int64_t group_size = 0;  ///< As in `DequantizeOptions`.
+  /// The caller has named the tensors, and asks for them under those names.
+  bool keeps_names = false;
+  bool keeps_plain_dtypes = false;  ///< A plain tensor that is picked only gets its true shape.
+  bool keeps_stored_shapes = false;
+};
+
+engine::NewTensor converted(const TensorInfo& info, const StepPtr& step,
+                            const CastRequest& request) {
   if (const ScaledWeight* weight = ScaledWeight::of(step)) {
-    const Scaling layout = weight->layout(group_size);
-    return {engine::cast_step(weight->scheme().decode(step, layout), dtype), layout.shape};
+    const Scaling layout = weight->layout(request.group_size);
+    return {engine::cast_step(schemes::decoded_values(step, layout), request.dtype), layout.shape};
   }
   if (!info.quantization.empty()) fail_undecodable(info);
-  if (dtype == info.dtype) return {step, info.shape};
-  return {engine::reshape_step(engine::cast_step(step, dtype), info.shape), info.shape};
+  const DType dtype =
+      request.keeps_plain_dtypes && !is_quantized(info) ? info.dtype : request.dtype;
+  const Shape shape =
+      request.keeps_stored_shapes ? info.shape : schemes::true_shape_of(step).value_or(info.shape);
+  if (dtype == info.dtype && shape == info.shape) return {step, info.shape};
+  return {engine::reshape_step(engine::cast_step(step, dtype), shape), shape};
 }
 
 /// The steps of quantised weights' parts, which stay or go with their weight, whatever was chosen.
@@ -82,40 +101,55 @@ Entries without_spent_parts(const Catalog& catalog, Entries cast, const PartUses
       continue;
     }
     if (!info.quantization.empty() && cast.steps[i].get() != step) {
-      if (!keeps_names)
-        info.name = decoded_name(*schemes::find_scheme(info.quantization), info.name);
+      if (!keeps_names) info.name = schemes::decoded_name(info);
       info.quantization = {};
       entries.scales_changed = true;
     }
     entries.add(std::move(info), std::move(cast.steps[i]));
   }
+  if (!keeps_names) schemes::remove_markers(catalog, entries, dropped);
   if (!dropped.empty()) {
     catalog.origin().warn(
         {WarningCode::Ignored,
-         fmt::format("{}: decoded weights need no scales for their activations, so these are left "
-                     "out: {}",
+         fmt::format("{}: decoded weights need no markers, and no scales for their activations, so "
+                     "these are left out: {}",
                      catalog.place(), listed(dropped, 3))});
   }
   return entries;
 }
 
-Checkpoint cast_view(const Catalog& catalog, const Selector& which, DType dtype,
-                     std::int64_t group_size = 0, bool keeps_names = false) {
+Checkpoint cast_view(const Catalog& catalog, const Selector& which, const CastRequest& request) {
   const PartUses parts = part_uses(catalog, which);
   const auto changes = [&](const TensorInfo& info) {
     const bool follows = !info.quantization.empty() && catalog.is_part(catalog.index_of(info.name));
     return !follows && which(info);
   };
   Entries entries = replace_each(catalog, changes, [&](const auto& info, const auto& step) {
-    return converted(info, step, dtype, group_size);
+    return converted(info, step, request);
   });
-  if (parts.any) entries = without_spent_parts(catalog, std::move(entries), parts, keeps_names);
+  const std::vector<std::string> decoded = schemes::decoded_names(catalog, entries);
+  if (parts.any)
+    entries = without_spent_parts(catalog, std::move(entries), parts, request.keeps_names);
   entries.was_cast = true;
-  const Checkpoint view = catalog.view(std::move(entries));
+  const Checkpoint view = request.keeps_names
+                              ? catalog.view(std::move(entries))
+                              : schemes::view_without_marks(catalog, std::move(entries), decoded);
   // Beside a tensor that is named as its scale, what is cast to FP8 or an integer is quantised.
-  const bool makes_codes =
-      schemes::is_fp8(dtype_info(dtype)) || schemes::is_integer(dtype_info(dtype));
+  const DTypeInfo& type = dtype_info(request.dtype);
+  const bool makes_codes = schemes::is_fp8(type) || schemes::is_integer(type);
   return makes_codes ? schemes::with_schemes_matched(view) : view;
+}
+
+Checkpoint dequantized(const Checkpoint& checkpoint, const Selector& keep, CastRequest request) {
+  const Catalog& catalog = Catalog::of(checkpoint);
+  const auto changes = [&](const TensorInfo& info) {
+    const bool is_reshaped = !request.keeps_stored_shapes && info.location &&
+                             schemes::has_true_shape(catalog.step(catalog.index_of(info.name)));
+    return (is_quantized(info) || is_reshaped) && !keep(info);
+  };
+  if (std::ranges::none_of(checkpoint.infos(), changes)) return checkpoint;
+  request.keeps_plain_dtypes = true;
+  return cast_view(catalog, changes, request);
 }
 
 void require_float(DType dtype) {
@@ -135,7 +169,11 @@ void require_float(DType dtype) {
 /// For a tensor that is cast by name. Throws if it is missing, or is a part of another.
 bool needs_cast(const Catalog& catalog, std::string_view name, DType dtype) {
   const std::size_t index = catalog.index_of(name);
-  if (catalog.info(index).dtype == dtype) return false;
+  if (catalog.info(index).dtype == dtype) {
+    // Codes may be stored under a float's dtype, and the caller then means the values.
+    return ScaledWeight::of(catalog.step(index)) != nullptr &&
+           !schemes::is_narrow(dtype_info(dtype));
+  }
   if (catalog.info(index).quantization.empty() || !catalog.is_part(index)) return true;
   fail(ErrorCode::Unsupported,
        "{}: it is part of a quantised weight ({}), and is not cast alone; cast the weight",
@@ -173,13 +211,13 @@ Checkpoint Checkpoint::cast(DType dtype, const Selector& which) const {
     return (dtype_info(info.dtype).kind == DTypeKind::Float || is_quantized(info)) && which(info) &&
            (dtype == DType::F32 || !needs_f32 || !needs_f32(info));
   };
-  return cast_view(*catalog_, changes, dtype);
+  return cast_view(*catalog_, changes, {dtype});
 }
 
 Checkpoint Checkpoint::cast_tensor(std::string_view name, DType dtype) const {
   if (!needs_cast(*catalog_, name, dtype)) return *this;
-  return cast_view(
-      *catalog_, [&](const TensorInfo& info) { return info.name == name; }, dtype, 0, true);
+  return cast_view(*catalog_, [&](const TensorInfo& info) { return info.name == name; },
+                   {.dtype = dtype, .keeps_names = true});
 }
 
 Checkpoint Checkpoint::cast_tensors(const std::map<std::string, DType>& dtypes) const {
@@ -190,18 +228,26 @@ Checkpoint Checkpoint::cast_tensors(const std::map<std::string, DType>& dtypes) 
   Checkpoint view = *this;
   for (const auto& group : names_by_dtype) {
     const auto is_named = [&](const TensorInfo& info) { return group.second.contains(info.name); };
-    view = cast_view(*view.catalog_, is_named, group.first, 0, true);
+    view = cast_view(*view.catalog_, is_named, {.dtype = group.first, .keeps_names = true});
   }
   return view;
 }
 
 Checkpoint Checkpoint::dequantize(const DequantizeOptions& options) const {
   require_float(options.dtype);
-  const auto changes = [&](const TensorInfo& info) {
-    return is_quantized(info) && !options.keep(info);
-  };
-  if (std::ranges::none_of(infos(), changes)) return *this;
-  return cast_view(*catalog_, changes, options.dtype, options.group_size);
+  return dequantized(*this, options.keep, {options.dtype, options.group_size});
+}
+
+Checkpoint schemes::decoded_for_encoding(const Checkpoint& checkpoint, const Selector& keep) {
+  return dequantized(checkpoint, keep, {.dtype = DType::F32, .keeps_stored_shapes = true});
+}
+
+void schemes::require_decodable(const Catalog& catalog) {
+  const auto has_scales = [](const TensorInfo& info) { return !info.quantization.empty(); };
+  replace_each(catalog, has_scales, [&](const TensorInfo& info, const StepPtr& step) {
+    if (!catalog.is_part(catalog.index_of(info.name))) converted(info, step, {DType::F32});
+    return engine::NewTensor{step, info.shape};
+  });
 }
 
 std::optional<Scaling> schemes::scaling_of(const Catalog& catalog, std::size_t index) {

@@ -4,7 +4,7 @@
 #include "engine/catalog.h"
 #include "engine/steps/steps.h"
 #include "loadstone/text.h"
-#include "schemes/scaled_weight.h"
+#include "schemes/matching.h"
 
 namespace loadstone {
 namespace {

@@ -26,6 +26,8 @@ void remove_quantization(formats::Json& config);
 bool has_outdated_quantization(const engine::Catalog& catalog);
 /// Makes the config describe the checkpoint's weights as they are now. Throws if none can.
 void describe_quantization(formats::Json& config, const engine::Catalog& catalog);
+/// The scheme's own file of settings with the same edit, if it has one that needs it.
+std::optional<SideFile> edited_settings_file(const engine::Catalog& catalog);
 /// The side files of the schemes that views have left with no weight.
 std::vector<std::string> outdated_side_files(const engine::Catalog& catalog);
 

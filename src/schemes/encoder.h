@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -35,8 +37,12 @@ struct WeightTraits {
   WeightClass kind = WeightClass::Matrix;
   int layer = -1;  ///< If it is in none, -1.
   bool is_vision = false;
+  bool is_linear = true;  ///< False for a table of any kind, and for GPT-2's `Conv1D`.
+  bool is_head = false;   ///< It stands on the model's body, as a classifier does too.
   bool is_stack = false;  ///< It has a matrix for each expert or head, along its first axis.
 };
+
+using TraitsByName = std::function<WeightTraits(const std::string& name)>;
 
 struct ModelTraits {
   int layers = 0;
@@ -60,6 +66,7 @@ struct EncoderRequest {
   std::string prefix{};
   std::uint64_t file_overhead = 0;  ///< The part of `options.size` that no tensor may take.
   unsigned threads = 0;             ///< As in `LoadOptions`.
+  TraitsByName traits_of{};
 };
 
 /// A tensor that an encoder takes.
@@ -119,6 +126,12 @@ class Encoder {
   virtual bool makes_scales() const { return false; }
   /// Whether its runtime refuses a quantised head that the config ties to the embedding.
   virtual bool omits_tied_head() const { return false; }
+  /// The config for the result, if saving does not make that. `plain_modules` are left alone, with
+  /// all that is in them, under whatever prefix a runtime has them.
+  virtual std::optional<std::string> described_config(
+      const SideFile& /*config*/, std::span<const std::string> /*plain_modules*/) const {
+    return std::nullopt;
+  }
   /// Names the result in a model's metadata.
   virtual void describe(Metadata& /*metadata*/) const {}
 };

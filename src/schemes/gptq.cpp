@@ -1,19 +1,20 @@
 // GPTQ's weights: `(code - zero point) * scale`, with a zero point and a scale for each output and
-// group of inputs. `g_idx` gives each input's group. Codes and zero points are streams of bits in
-// I32 words, the lowest bit first.
+// group of inputs. `g_idx`, if it is there, gives each input's group. Codes and zero points are
+// streams of bits in I32 words, the lowest bit first.
 //
 //   qweight [inputs * bits / 32, outputs]    scales [groups, outputs]
 //   qzeros  [groups, outputs * bits / 32]    g_idx  [inputs]
 
 #include <algorithm>
 #include <array>
-#include <cstring>
+#include <numeric>
 
 #include "core/messages.h"
 #include "engine/steps/steps.h"
 #include "engine/steps/tiling.h"
-#include "kernels/scaled/scaled.h"
 #include "schemes/block_scales.h"
+#include "schemes/packed_codes.h"
+#include "schemes/weight_cut.h"
 
 namespace loadstone::schemes {
 namespace {
@@ -21,30 +22,26 @@ namespace {
 using namespace engine;
 using formats::Settings;
 
+constexpr std::string_view kGptq = "GPTQ";
 constexpr std::string_view kVersion1 = "gptq";  // It stores each zero point less one.
 constexpr std::string_view kVersion2 = "gptq_v2";
 constexpr std::string_view kGptqFile = "quantize_config.json";
 constexpr std::array kGptqBits{2, 3, 4, 8};
-constexpr std::int64_t kI32Bits = 32;
-/// This many codes fill whole words, whatever their bits.
-constexpr std::int64_t kRun = 32;
 
 // The layout.
 
 /// The config's `quantization_config` and then AutoGPTQ's own file, whichever are there. The
 /// tensors of the two versions look alike, so this throws if neither is.
-std::vector<Settings> gptq_settings(const ScaledWeight& weight) {
-  std::vector<Settings> found;
-  if (std::optional<Settings> in_config = weight.settings()) found.push_back(*in_config);
-  const bool is_named = found.empty() || found.front()["quant_method"].text() == "gptq";
-  if (const auto file = weight.parts().origin->side_file(kGptqFile)) {
-    found.push_back(Settings::parse(file->content, file->name));
-  }
-  if (found.empty() || !is_named) {
+std::vector<Settings> gptq_settings(const Declarations& model) {
+  if (model.scheme() != find_scheme(kGptq)) {
     fail(ErrorCode::Unsupported,
          "it is GPTQ, whose two versions differ in their zero points, and it needs a config.json "
          "whose quantization_config has the quant_method \"gptq\", or a {}",
          kGptqFile);
+  }
+  std::vector<Settings> found;
+  for (const std::optional<Settings>& each : {model.settings(), model.side_file(kGptqFile)}) {
+    if (each) found.push_back(*each);
   }
   return found;
 }
@@ -67,182 +64,139 @@ std::string configured_version(const std::vector<Settings>& all) {
   return version.value_or(std::string(kVersion1));
 }
 
-/// The last group may be cut short, and then only the config knows the size of the others.
-std::int64_t group_size(const Settings& settings, std::int64_t inputs, std::int64_t groups) {
-  const std::int64_t configured =
-      settings["group_size"].integer(-1, std::int64_t{1} << 30).value_or(-1);
-  const bool fits = configured > 0 && (inputs + configured - 1) / configured == groups;
-  return fits && groups > 1 ? configured : (inputs + groups - 1) / groups;
+/// Holds the layout against the config, which alone knows the size of the groups if the last is cut
+/// short. GPTQModel's `dynamic` gives layers settings of their own, and then the shapes decide.
+void settle_groups(const Settings& settings, std::int64_t groups, bool has_indices,
+                   Scaling& layout) {
+  const std::int64_t inputs = layout.shape.back();
+  const bool is_uniform = settings["dynamic"].is_off();
+  if (is_uniform && settings["bits"].integer(1, 64).value_or(layout.bits) != layout.bits)
+    settings["bits"].refuse(fmt::format("and this GPTQ weight has {}", layout.bits));
+  if (!has_indices && !settings["desc_act"].is_off())
+    settings["desc_act"].refuse("and this GPTQ weight has no g_idx");
+  const std::int64_t size = settings["group_size"].integer(-1, std::int64_t{1} << 30).value_or(0);
+  const bool fits = size > 0 ? (inputs + size - 1) / size == groups : groups == 1;
+  if (!fits && !has_indices && ((is_uniform && size != 0) || inputs % groups != 0)) {
+    settings["group_size"].refuse(
+        fmt::format("and this GPTQ weight has {} groups of its {} inputs", groups, inputs));
+  }
+  layout.block = {1, fits && groups > 1 ? size : (inputs + groups - 1) / groups};
 }
 
 Scaling gptq_layout(const ScaledWeight& weight, std::int64_t /*group_size*/) {
-  const std::vector<Settings> settings = gptq_settings(weight);
+  const std::vector<Settings> settings = gptq_settings(weight.declarations());
   Scaling layout{.mode = configured_version(settings)};
   const StepPtr scales = weight.part(PartRole::Scales);
   const StepPtr zeros = weight.part(PartRole::ZeroPoints);
-  const Step& indices = *weight.part(PartRole::GroupIndices);
+  const StepPtr indices = weight.part(PartRole::GroupIndices);
   if (!scales || !zeros) {
     fail(ErrorCode::Malformed, "it is GPTQ, and has no {}", scales ? "qzeros" : "scales");
   }
   const Shape& words = weight.shape();
-  if (weight.dtype() != DType::I32 || words.size() != 2 || !is_integer(indices.type()) ||
-      indices.shape().size() != 1) {
-    weight.refuse_part("group indices", indices);
-  }
-  const std::int64_t inputs = indices.shape()[0];
-  const std::int64_t outputs = words[1];
-  const auto* bits = std::ranges::find_if(
-      kGptqBits, [&](int each) { return inputs * each == words[0] * kI32Bits; });
-  if (bits == kGptqBits.end() || inputs == 0) weight.refuse_part("group indices", indices);
-  if (inputs % kRun != 0 || outputs % kRun != 0) {
-    fail(ErrorCode::Unsupported,
-         "it is GPTQ of {} outputs and {} inputs, and only multiples of {} are decoded", outputs,
-         inputs, kRun);
-  }
-  if (scales->type().kind != DTypeKind::Float || scales->shape().size() != 2 ||
-      scales->shape()[0] == 0 || scales->shape()[1] != outputs) {
+  if (weight.dtype() != DType::I32 || words.size() != 2 || element_count(words) == 0 ||
+      scales->type().kind != DTypeKind::Float || scales->shape().size() != 2 ||
+      scales->shape()[0] == 0 || scales->shape()[1] != words[1]) {
     weight.refuse_part("scales", *scales);
   }
+  const std::int64_t outputs = words[1];
   const std::int64_t groups = scales->shape()[0];
-  if (zeros->dtype() != DType::I32 || zeros->shape() != Shape{groups, outputs * *bits / kI32Bits}) {
+  const auto* bits = std::ranges::find_if(kGptqBits, [&](int each) {
+    return outputs % codes_in_whole_words(each) == 0 && words[0] * kWordBits % each == 0 &&
+           zeros->shape() == Shape{groups, words_for_codes(outputs, each)};
+  });
+  if (zeros->dtype() != DType::I32 || bits == kGptqBits.end())
     weight.refuse_part("zero points", *zeros);
-  }
   layout.bits = *bits;
-  layout.shape = {outputs, inputs};
-  layout.block = {1, group_size(settings.front(), inputs, groups)};
+  layout.shape = {outputs, words[0] * kWordBits / *bits};
+  if (indices && (!is_integer(indices->type()) || indices->shape() != Shape{layout.shape[1]}))
+    weight.refuse_part("group indices", *indices);
+  settle_groups(settings.back()["group_size"].is_set() ? settings.back() : settings.front(), groups,
+                indices != nullptr, layout);
   return layout;
 }
 
-// Decoding.
+// Decoding and cutting.
 
-/// The numbers in the rows of bits, as F32. Takes boxes of whole runs only.
-class BitFields final : public DerivedStep {
+/// Version 1's zero points with their one given back. That of 0 has wrapped to the largest code.
+class ZerosOfVersion1 final : public DerivedStep {
  public:
-  BitFields(const StepPtr& words, int bits)
-      : DerivedStep(DType::F32, {words->shape()[0], words->shape()[1] * kI32Bits / bits}, words),
-        bits_(bits) {}
+  ZerosOfVersion1(const StepPtr& stored, int bits)
+      : DerivedStep(DType::F32, stored->shape(), stored),
+        largest_code_(static_cast<float>((1 << bits) - 1)) {}
 
   void produce(const Box& box, std::byte* out, Worker& worker) const override {
-    constexpr std::size_t kRuns = 256;
-    std::array<float, kRuns> ones{};
-    ones.fill(1);
-    const std::array<float, kRuns> zeros{};
     Scratch scratch(worker);
-    const std::byte* words = fetch(input(), words_for(box), worker, scratch);
-    const auto count = static_cast<std::size_t>(volume(box));
-    for (std::size_t done = 0; done < count; done += kRuns * kRun) {
-      kernels::scaled::kernels().decode_affine({bits_, kRun}, words + done * bits_ / 8, ones.data(),
-                                               zeros.data(), out + done * sizeof(float),
-                                               std::min<std::size_t>(kRuns * kRun, count - done));
-    }
-  }
-
-  std::optional<Extent> extent(const Box& box) const override {
-    return changed(input().extent(words_for(box)));
+    const std::span zeros(produce_floats(input(), box, worker, scratch), volume(box));
+    for (float& zero : zeros) zero = zero == largest_code_ ? 0 : zero + 1;
+    std::ranges::copy(std::as_bytes(zeros), out);
   }
 
  private:
-  Box words_for(const Box& box) const { return with_last_axis_scaled(box, bits_, kI32Bits); }
-
-  int bits_;
-};
-
-/// The values, as [outputs, inputs]. `zeros` and `scales` are F32, as [outputs, groups].
-class GptqValues final : public DerivedStep {
- public:
-  GptqValues(const StepPtr& codes, const StepPtr& zeros, const StepPtr& scales,
-             const StepPtr& indices, const Scaling& layout)
-      : DerivedStep(DType::F32, layout.shape, {codes, zeros, scales, indices}),
-        stored_less_one_(layout.mode == kVersion1),
-        largest_code_(static_cast<float>((1 << layout.bits) - 1)) {}
-
-  void produce(const Box& box, std::byte* out, Worker& worker) const override {
-    Scratch for_indices(worker);
-    Scratch for_zeros(worker);
-    Scratch for_scales(worker);
-    const std::span<const std::int64_t> group_of = groups_of(box[1], worker, for_indices);
-    const auto [first, last] = std::ranges::minmax(group_of);
-    const Box cover{box[0], {first, last - first + 1}};
-    float* zeros = produce_floats(input(1), cover, worker, for_zeros);
-    const float* scales = produce_floats(input(2), cover, worker, for_scales);
-    if (stored_less_one_) {
-      // A zero point of 0 has wrapped around to the largest code.
-      std::for_each_n(zeros, volume(cover),
-                      [&](float& zero) { zero = zero == largest_code_ ? 0 : zero + 1; });
-    }
-    input().produce(box, out, worker);
-    for (std::int64_t row = 0; row < box[0].count; ++row) {
-      for (const std::int64_t group : group_of) {
-        float value = 0;
-        std::memcpy(&value, out, sizeof value);  // `out` may have any alignment.
-        value = (value - zeros[group - first]) * scales[group - first];
-        std::memcpy(out, &value, sizeof value);
-        out += sizeof value;
-      }
-      zeros += cover[1].count;
-      scales += cover[1].count;
-    }
-  }
-
-  std::optional<Extent> extent(const Box& box) const override {
-    return changed(input().extent(box));
-  }
-
- private:
-  /// The group of each of these inputs. Throws for one that has no scales.
-  std::span<const std::int64_t> groups_of(Range inputs, Worker& worker, Scratch& scratch) const {
-    std::byte* bytes = scratch.take(input(3).bytes({inputs}));
-    input(3).produce({inputs}, bytes, worker);
-    const std::span groups(reinterpret_cast<const std::int64_t*>(bytes), inputs.count);
-    const std::int64_t count = input(2).shape()[1];
-    for (const std::int64_t group : groups) {
-      if (group >= 0 && group < count) continue;
-      fail(ErrorCode::ValueOutOfRange, "it is GPTQ with {} groups, and its g_idx names group {}",
-           count, group);
-    }
-    return groups;
-  }
-
-  bool stored_less_one_;
   float largest_code_;
 };
 
 StepPtr decode_gptq(const StepPtr& weight, const Scaling& layout) {
   const ScaledWeight& parts = *ScaledWeight::of(weight);
-  const auto unpacked = [&](const StepPtr& words) {
-    return from_whole_blocks_step(std::make_shared<BitFields>(words, layout.bits), kRun);
-  };
-  return std::make_shared<GptqValues>(
-      unpacked(transpose_step(weight, 0, 1)),
-      transpose_step(unpacked(parts.part(PartRole::ZeroPoints)), 0, 1),
-      transpose_step(scales_in_f32(parts.part(PartRole::Scales)), 0, 1),
-      cast_step(parts.part(PartRole::GroupIndices), DType::I64), layout);
+  StepPtr zeros =
+      integer_codes_step(parts.part(PartRole::ZeroPoints), layout.bits, layout.shape[0]);
+  if (layout.mode == kVersion1) zeros = std::make_shared<ZerosOfVersion1>(zeros, layout.bits);
+  zeros = transpose_step(zeros, 0, 1);
+  const StepPtr scales = transpose_step(parts.part(PartRole::Scales), 0, 1);
+  const StepPtr codes =
+      integer_codes_step(transpose_step(weight, 0, 1), layout.bits, layout.shape[1]);
+  const StepPtr indices = parts.part(PartRole::GroupIndices);
+  return indices ? scaled_by_index_step(codes, scales, zeros, indices)
+                 : scaled_step(codes, {scales, layout.block, zeros});
 }
 
-// The config.
+std::int64_t gptq_cut_unit(const ScaledWeight& weight, const Scaling& layout, std::size_t axis) {
+  return std::lcm(codes_in_whole_words(layout.bits),
+                  weight.part(PartRole::GroupIndices) ? 1 : scale_unit(layout, axis));
+}
 
-/// Runtimes take every linear layer of a GPTQ model's blocks to be quantised.
-void refuse_mixture(formats::Json& /*config*/, const Catalog& catalog) {
-  fail(ErrorCode::Unsupported,
-       "{}: only some of its GPTQ weights are decoded, which no config describes; dequantize them "
-       "all, as --dequantize does with no --keep",
-       catalog.place());
+/// The inputs of a portion may belong to any group that `g_idx` names, so it keeps them all.
+StepPtr cut_gptq(const StepPtr& weight, const Scaling& layout, std::size_t axis,
+                 const Portion& portion) {
+  WeightCut cut(weight, layout, axis, portion);
+  if (axis == 0) {
+    cut.cut(PartRole::Scales, {1});
+    cut.cut(PartRole::ZeroPoints, {1, layout.bits, kWordBits});
+    return std::move(cut).with_codes(StoredAxis{1});
+  }
+  if (ScaledWeight::of(weight)->part(PartRole::GroupIndices)) {
+    cut.cut(PartRole::GroupIndices, {0});
+  } else {
+    cut.cut_blocks(PartRole::Scales, 0);
+    cut.cut_blocks(PartRole::ZeroPoints, 0);
+  }
+  return std::move(cut).with_codes(StoredAxis{0, layout.bits, kWordBits});
 }
 
 }  // namespace
 
+// Runtimes take every linear layer of a GPTQ model's blocks to be quantised, so there is no
+// `plain_modules_key`.
 Scheme gptq_scheme() {
   using enum PartRole;
-  return {.name = "GPTQ",
+  return {.name = kGptq,
           .namings = {{.weight = "qweight",
                        .holds_codes = is_integer,
                        .telltales = {{"g_idx", GroupIndices}},
                        .others = {{"scales", Scales}, {"qzeros", ZeroPoints}},
-                       .decoded = "weight"}},
+                       .decoded = "weight"},
+                      {.weight = "qweight",
+                       .holds_codes = is_integer,
+                       .telltales = {{"scales", Scales}},
+                       .others = {{"qzeros", ZeroPoints}},
+                       .decoded = "weight",
+                       .needs_declaration = true}},
           .layout = gptq_layout,
           .decode = decode_gptq,
           .modes = {kVersion1, kVersion2},
-          .describe = refuse_mixture,
+          .transposes_conv1d = true,
+          .cut_unit = gptq_cut_unit,
+          .cut = cut_gptq,
+          .methods = {"gptq"},
           .side_file = kGptqFile};
 }
 

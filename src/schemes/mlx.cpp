@@ -12,9 +12,13 @@
 #include "engine/steps/steps.h"
 #include "engine/steps/tiling.h"
 #include "kernels/cast.h"
+#include "kernels/codes/codes.h"
 #include "kernels/scaled/scaled.h"
 #include "schemes/block_scales.h"
 #include "schemes/config_entries.h"
+#include "schemes/mlx_repack.h"
+#include "schemes/packed_codes.h"
+#include "schemes/weight_cut.h"
 
 namespace loadstone::schemes {
 namespace {
@@ -25,7 +29,6 @@ using formats::member;
 using formats::Settings;
 
 constexpr std::int64_t kLargestSetting = std::int64_t{1} << 30;
-constexpr std::int64_t kWordBits = 32;
 
 constexpr std::array kAffineBits{2, 3, 4, 5, 6, 8};
 constexpr std::array<std::int64_t, 3> kAffineGroups{32, 64, 128};
@@ -58,7 +61,7 @@ struct Packing {
 
 /// What a layer's own settings leave out is MLX's default, and not the model's setting.
 std::optional<Packing> configured_packing(const ScaledWeight& weight) {
-  std::optional<Settings> settings = weight.settings();
+  std::optional<Settings> settings = weight.declarations().settings();
   if (!settings) return std::nullopt;
   if (Settings own = (*settings)[module_of(weight.parts().name)]; own.is_object()) settings = own;
   return Packing{(*settings)["bits"].integer(1, kLargestSetting).value_or(kDefaultBits),
@@ -162,7 +165,7 @@ class Unpacked final : public DerivedStep {
         kernels.decode_fp4(group, codes, scales, to, volume(piece));
       } else {
         kernels::find_cast(DType::F8_E4M3, DType::F32)(codes, to, volume(piece));
-        kernels.multiply(group, scales, to, volume(piece));
+        kernels::codes::kernels().multiply(group, scales, to, volume(piece));
       }
     });
   }
@@ -186,9 +189,9 @@ class Unpacked final : public DerivedStep {
 
 StepPtr with_global_scale(const StepPtr& scales, const StepPtr& global) {
   if (!global) return scales;
-  Shape block = scales->shape();
-  if (element_count(global->shape()) != 1) std::fill_n(block.begin(), global->shape().size(), 1);
-  return multiplied_step(scales, global, block, kGlobalScaleUnit);
+  const StepPtr in_units = scaled_per_matrix_step(scales_in_f32(global),
+                                                  constant_step(kGlobalScaleUnit), Scale::Divides);
+  return scaled_per_matrix_step(scales, in_units, Scale::Multiplies);
 }
 
 StepPtr decode_mlx(const StepPtr& weight, const Scaling& layout) {
@@ -207,13 +210,14 @@ StepPtr decode_mlx(const StepPtr& weight, const Scaling& layout) {
                                 layout.block.back());
 }
 
-std::int64_t mlx_cut_unit(const Scaling& layout, std::size_t axis) { return layout.block[axis]; }
-
 StepPtr cut_mlx(const StepPtr& weight, const Scaling& layout, std::size_t axis,
                 const Portion& portion) {
+  WeightCut cut(weight, layout, axis, portion);
+  cut.cut(PartRole::Scales, {axis, 1, layout.block[axis]});
+  cut.cut(PartRole::Biases, {axis, 1, layout.block[axis]});
   const bool is_packed = axis + 1 == layout.shape.size();
-  return cut_with_scales(weight, layout, axis, portion,
-                         is_packed ? in_units(portion, layout.bits, kWordBits) : portion, false);
+  return std::move(cut).with_codes(is_packed ? StoredAxis{axis, layout.bits, kWordBits}
+                                             : StoredAxis{axis});
 }
 
 // Encoding.
@@ -283,8 +287,12 @@ class EncodedAffine final : public DerivedStep {
 
 class AffineEncoder final : public Encoder {
  public:
-  AffineEncoder(int bits, std::int64_t group, DType usual_dtype)
-      : bits_(bits), group_(group), usual_dtype_(usual_dtype) {}
+  /// `chosen_group` is 0 if the caller has left the choice.
+  AffineEncoder(int bits, std::int64_t chosen_group, DType usual_dtype)
+      : bits_(bits),
+        group_(chosen_group == 0 ? kDefaultGroup : chosen_group),
+        repacks_(chosen_group == 0 || chosen_group == kRepackedGroup),
+        usual_dtype_(usual_dtype) {}
 
   bool is_encoded(const Catalog& stored, std::size_t index) const override {
     const TensorInfo& info = stored.info(index);
@@ -308,6 +316,8 @@ class AffineEncoder final : public Encoder {
   void encode(const TakenWeight& taken, Entries& out) override {
     const TensorInfo& info = *taken.info;
     StepPtr& weight = encoded_[taken.step];
+    if (!weight && repacks_ && taken.stored_step && affine_bits_of(taken.stored->dtype) == bits_)
+      weight = mlx_weight_of_blocks(taken.stored_step, info.name);
     if (!weight) weight = encoded(info, taken.step, taken.was_decoded ? usual_dtype_ : info.dtype);
     add_mlx_weight(out, info.name, weight);
   }
@@ -338,6 +348,7 @@ class AffineEncoder final : public Encoder {
 
   int bits_;
   std::int64_t group_;
+  bool repacks_;
   DType usual_dtype_;
   std::map<StepPtr, StepPtr> encoded_;
 };
@@ -348,8 +359,8 @@ std::unique_ptr<Encoder> make_affine_encoder(std::size_t type, const EncoderRequ
     fail(ErrorCode::InvalidArgument, "{} is for ggml's types, and not for MLX's",
          options.imatrix ? "--imatrix" : "--tensor-type");
   }
-  const std::int64_t group = options.group_size == 0 ? kDefaultGroup : options.group_size;
-  if (std::ranges::count(kAffineGroups, group) == 0) {
+  const std::int64_t group = options.group_size;
+  if (group != 0 && std::ranges::count(kAffineGroups, group) == 0) {
     fail(ErrorCode::InvalidArgument, "MLX's group size is 32, 64 or 128, not {}", group);
   }
   return std::make_unique<AffineEncoder>(kAffineBits.at(type), group, request.model.dtype);
@@ -388,8 +399,7 @@ std::vector<std::pair<std::string, Json>> layer_settings(const Catalog& catalog)
     if (info.quantization.empty()) continue;
     try {
       if (info.quantization != kMlx) {
-        fail(ErrorCode::Unsupported,
-             "it is {}, and no config describes that beside MLX's weights; dequantize it first",
+        fail(ErrorCode::Unsupported, "it is {}, and no config describes that beside MLX's weights",
              info.quantization);
       }
       const ScaledWeight* weight = ScaledWeight::of(catalog.step(i));
@@ -434,7 +444,7 @@ Scheme mlx_scheme() {
       .layout = mlx_layout,
       .decode = decode_mlx,
       .modes = {"affine"},
-      .cut_unit = mlx_cut_unit,
+      .cut_unit = whole_blocks,
       .cut = cut_mlx,
       .group_sizes = {kAffineGroups.begin(), kAffineGroups.end()},
       .make_encoder = make_affine_encoder,

@@ -20,8 +20,6 @@ bool is_mlx_weight(const StepPtr& step);
 StepPtr stacked_mlx_weights(const std::vector<StepPtr>& weights);
 /// The weight at this index of the first axis.
 StepPtr unstacked_mlx_weight(const StepPtr& stack, std::int64_t index);
-/// The same numbers as these blocks of ggml's MXFP4, in MLX's mode of that name.
-StepPtr mlx_weight_of_mxfp4(const StepPtr& blocks);
 
 /// Adds the weight under `name`, which ends in `weight`, and its parts beside it.
 void add_mlx_weight(engine::Entries& entries, const std::string& name, const StepPtr& weight);

@@ -4,58 +4,11 @@
 
 #include "core/strings.h"
 #include "engine/steps/steps.h"
-#include "engine/steps/tiling.h"
 #include "schemes/mlx.h"
 #include "schemes/scaled_weight.h"
 
 namespace loadstone::schemes {
 namespace {
-
-constexpr std::int64_t kValuesInFp4Block = 32;
-constexpr std::int64_t kWordsInFp4Block = 4;
-
-/// The codes of ggml's MXFP4 as U32, or its exponents as U8. ggml has the exponent, and then value
-/// `i` in the low half of byte `i` and value `i + 16` in the high half. MLX has neighbouring values
-/// in one byte. It takes boxes of whole blocks only, whose last axis has a step of 1.
-class PartOfMxfp4 final : public engine::DerivedStep {
- public:
-  PartOfMxfp4(const StepPtr& blocks, DType dtype, std::int64_t per_block)
-      : DerivedStep(dtype, part_shape(blocks->shape(), per_block), blocks), per_block_(per_block) {}
-
-  void produce(const Box& box, std::byte* out, engine::Worker& worker) const override {
-    constexpr std::byte kLow{0x0F};
-    constexpr std::int64_t kCodeBytes = kValuesInFp4Block / 2;
-    const Box values = with_last_axis_scaled(box, kValuesInFp4Block, per_block_);
-    engine::Scratch scratch(worker);
-    const std::byte* block = fetch(input(), values, worker, scratch);
-    for (const std::byte* end = block + input().bytes(values); block != end;
-         block += 1 + kCodeBytes) {
-      if (dtype() == DType::U8) {
-        *out++ = block[0];
-        continue;
-      }
-      for (std::int64_t i = 0; i < kCodeBytes / 2; ++i) {
-        const std::byte even = block[1 + 2 * i];
-        const std::byte odd = block[2 + 2 * i];
-        out[i] = (even & kLow) | (odd << 4);
-        out[i + kCodeBytes / 2] = (even >> 4) | (odd & ~kLow);
-      }
-      out += kCodeBytes;
-    }
-  }
-
-  std::size_t widest_value() const override {
-    return input().widest_value() * kValuesInFp4Block / per_block_;
-  }
-
- private:
-  static Shape part_shape(Shape shape, std::int64_t per_block) {
-    shape.back() = shape.back() / kValuesInFp4Block * per_block;
-    return shape;
-  }
-
-  std::int64_t per_block_;
-};
 
 StepPtr as_stack_of_one(const StepPtr& step) {
   Shape shape = step->shape();
@@ -124,29 +77,8 @@ StepPtr unstacked_mlx_weight(const StepPtr& stack, std::int64_t index) {
   return std::make_shared<ScaledWeight>(at_first_index(stack, index), std::move(parts));
 }
 
-StepPtr mlx_weight_of_mxfp4(const StepPtr& blocks) {
-  Scaling layout{"mxfp4", 4, blocks->shape(), Shape(blocks->shape().size(), 1)};
-  layout.block.back() = kValuesInFp4Block;
-  const auto part = [&](DType dtype, std::int64_t per_block) {
-    // Two blocks at a time, since a block of one element would let strided boxes through.
-    return engine::from_whole_blocks_step(std::make_shared<PartOfMxfp4>(blocks, dtype, per_block),
-                                          2 * per_block);
-  };
-  ScaledWeight::Parts parts{.scheme = find_scheme(kMlx), .layout = layout};
-  parts.add(PartRole::Scales, part(DType::U8, 1));
-  return std::make_shared<ScaledWeight>(part(DType::U32, kWordsInFp4Block), std::move(parts));
-}
-
 void add_mlx_weight(engine::Entries& entries, const std::string& name, const StepPtr& weight) {
-  const Naming& naming = find_scheme(kMlx)->namings.front();
-  const std::string stem = name.substr(0, name.size() - naming.weight.size());
-  entries.add(name, weight, kMlx);
-  for (const auto* suffixes : {&naming.telltales, &naming.others}) {
-    for (const auto& [suffix, role] : *suffixes) {
-      if (const StepPtr part = ScaledWeight::of(weight)->part(role))
-        entries.add(stem + std::string(suffix), part, kMlx);
-    }
-  }
+  add_with_parts(entries, name, weight, find_scheme(kMlx)->namings.front());
 }
 
 }  // namespace loadstone::schemes

@@ -6,7 +6,7 @@
 
 #include "core/messages.h"
 #include "core/stop.h"
-#include "schemes/scaled_weight.h"
+#include "schemes/matching.h"
 
 namespace loadstone {
 

@@ -4,7 +4,7 @@
 
 #include "core/messages.h"
 #include "loadstone/text.h"
-#include "schemes/config_entries.h"
+#include "schemes/block_scales.h"
 
 namespace loadstone::schemes {
 
@@ -17,9 +17,26 @@ Scaling ScaledWeight::layout(std::int64_t group_size) const {
   return parts_.layout ? *parts_.layout : scheme().layout(*this, group_size);
 }
 
-std::optional<formats::Settings> ScaledWeight::settings() const {
-  const std::optional<formats::Settings> config = parts_.origin->config();
-  return config ? quantization_in(*config) : std::nullopt;
+std::string ScaledWeight::descriptor() const {
+  const StepPtr bytes = part(PartRole::Descriptor);
+  if (byte_count(bytes->dtype(), bytes->shape()) > kMostDescriptorBytes)
+    refuse_part("settings", *bytes);
+  if (parts_.declarations) return parts_.declarations->descriptor(*bytes);
+  Declarations alone(std::make_shared<engine::Origin>(formats::Description()));
+  alone.add_descriptor(parts_.name, bytes);
+  return alone.descriptor(*bytes);
+}
+
+void ScaledWeight::require_only(std::initializer_list<PartRole> roles) const {
+  for (const PartRole role : parts_.roles) {
+    if (role == PartRole::Activations || role == PartRole::InputFactors) continue;
+    if (std::ranges::count(roles, role) != 0 && std::ranges::count(parts_.roles, role) == 1)
+      continue;
+    fail(ErrorCode::Unsupported,
+         "it is {} with a further part, such as a second scale or a codebook, which this version "
+         "does not decode; leave it in its stored dtype",
+         scheme().name);
+  }
 }
 
 void ScaledWeight::refuse_part(std::string_view what, const Step& part) const {
@@ -27,12 +44,30 @@ void ScaledWeight::refuse_part(std::string_view what, const Step& part) const {
        to_string(shape()), scheme().name, what, part.type().name, to_string(part.shape()));
 }
 
-std::string decoded_name(const Scheme& scheme, const std::string& name) {
-  for (const Naming& naming : scheme.namings) {
-    if (naming.decoded.empty() || !name.ends_with(naming.weight)) continue;
-    return name.substr(0, name.size() - naming.weight.size()).append(naming.decoded);
+void add_with_parts(engine::Entries& entries, const std::string& name, const StepPtr& weight,
+                    const Naming& naming) {
+  const ScaledWeight& parts = *ScaledWeight::of(weight);
+  const std::string stem =
+      name.substr(0, name.size() - naming.decoded.value_or(naming.weight).size());
+  entries.add(stem + std::string(naming.weight), weight, parts.scheme().name);
+  for (const auto* suffixes : {&naming.telltales, &naming.others}) {
+    for (const auto& [suffix, role] : *suffixes) {
+      if (const StepPtr part = parts.part(role))
+        entries.add(stem + std::string(suffix), part, parts.scheme().name);
+    }
   }
-  return name;
+}
+
+StepPtr decoded_values(const StepPtr& weight, const Scaling& layout) {
+  const ScaledWeight& parts = *ScaledWeight::of(weight);
+  StepPtr values = parts.scheme().decode(weight, layout);
+  const StepPtr factors = parts.part(PartRole::InputFactors);
+  if (!factors) return values;
+  if (layout.shape.size() != 2 || factors->type().kind != DTypeKind::Float ||
+      factors->shape() != Shape{layout.shape.back()}) {
+    parts.refuse_part("input factors", *factors);
+  }
+  return scaled_step(values, {factors, {std::max<std::int64_t>(layout.shape.front(), 1), 1}});
 }
 
 }  // namespace loadstone::schemes

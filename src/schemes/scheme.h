@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -30,8 +31,14 @@ enum class PartRole : std::uint8_t {
   ZeroPoints,
   GroupIndices,
   GlobalScale,
+  InputFactors,  ///< The layer multiplies each input by one, so decoding folds them into the
+                 ///< weight.
+  Descriptor,    ///< A few bytes that tell the layout, such as the weight's true shape.
+  Codebook,      ///< The number that each code stands for.
+  ScalesOfScales,
+  CodebookOfScales,
   Activations,  ///< It describes the layer's input or output, and not the weight.
-  Other,
+  Other,        ///< No decoder knows it, so the weight is not decoded.
 };
 
 /// One way in which a scheme names a weight and its parts. Each name is the same stem and a suffix.
@@ -46,7 +53,11 @@ struct Naming {
   std::vector<Suffix> telltales;  ///< At least one of these must be there.
   std::vector<Suffix> others{};
   /// What takes the place of `weight` in the name once it is decoded, if anything does.
-  std::string_view decoded{};
+  std::optional<std::string_view> decoded{};
+  /// What the stored name has after its last dot, and the decoded one has not.
+  std::string_view lead{};
+  /// Other layouts have these names too, so they count only in a model that declares the scheme.
+  bool needs_declaration = false;
 };
 
 /// A function that is null is something that the scheme cannot do. One that has only a name and
@@ -54,6 +65,8 @@ struct Naming {
 struct Scheme {
   std::string_view name;  ///< As `TensorInfo::quantization` gives it.
   std::vector<Naming> namings{};
+  /// Why it is not decoded, if more can be said than that this version cannot.
+  std::string_view why_not_decoded{};
 
   /// Which values each scale covers, from the shapes and the config. Throws if they leave any
   /// doubt. `group_size` is as in `DequantizeOptions`.
@@ -62,9 +75,12 @@ struct Scheme {
   StepPtr (*decode)(const StepPtr& weight, const Scaling& layout) = nullptr;
   /// The modes of the layouts that it gives.
   std::vector<std::string_view> modes{};
+  /// Its tools turn every layer into a linear one, so GPT-2's `Conv1D` weights are transposed.
+  bool transposes_conv1d = false;
 
   /// How many values along the axis must stay together when the weight is cut.
-  std::int64_t (*cut_unit)(const Scaling& layout, std::size_t axis) = nullptr;
+  std::int64_t (*cut_unit)(const ScaledWeight& weight, const Scaling& layout,
+                           std::size_t axis) = nullptr;
   /// The `ScaledWeight` of a portion of the values along the axis, which holds whole units.
   StepPtr (*cut)(const StepPtr& weight, const Scaling& layout, std::size_t axis,
                  const engine::Portion& portion) = nullptr;
@@ -77,13 +93,27 @@ struct Scheme {
   /// The same, for options that give a size and no type. One scheme has it.
   std::unique_ptr<Encoder> (*make_encoder_for_size)(const EncoderRequest& request) = nullptr;
 
-  /// Makes a model's config describe the checkpoint's weights, after views have changed which are
-  /// quantised. If null, the config's list of modules that are not quantised is extended.
-  void (*describe)(formats::Json& config, const Catalog& catalog) = nullptr;
-  /// A file of its own settings beside the config, which is not copied once no weight needs it.
+  // How a model declares the scheme. Decoding its last weight removes all of these.
+
+  std::vector<std::string_view> methods{};  ///< The config's `quant_method`, in lower case.
+  /// A file of its own settings beside the config, which declares it if the config does not.
   std::string_view side_file{};
+  /// Globs of the tensors that only mark a model as quantised.
+  std::vector<std::string> markers{};
+  /// Takes these weights, by their decoded names, out of the metadata's account of the model.
+  void (*unmark)(Metadata& metadata, std::span<const std::string> decoded, bool are_all) = nullptr;
+
+  /// The key of the config's list of modules that are not quantised. If empty, no config describes
+  /// a model that is decoded in part.
+  std::string_view plain_modules_key{};
+  std::string_view plain_modules_in_side_file{};  ///< A JSON pointer to another such list.
+  /// Makes the config describe the checkpoint's weights, in place of an edit to that list.
+  void (*describe)(formats::Json& config, const Catalog& catalog) = nullptr;
   bool config_names_weights = false;  ///< Then renaming a weight outdates the config too.
 };
+
+/// The name for what may be quantised in a model that declares a method which no scheme has.
+inline constexpr std::string_view kUnknownScheme = "unknown scheme";
 
 /// A weight belongs to the first of these whose naming fits it.
 std::span<const Scheme> all_schemes();
@@ -107,8 +137,25 @@ inline bool is_fp8(const DTypeInfo& type) {
   return type.kind == DTypeKind::Float && type.block_elements == 1 && type.block_bytes == 1;
 }
 
+inline bool is_int8(const DTypeInfo& type) { return type.dtype == DType::I8; }
+inline bool is_bytes(const DTypeInfo& type) { return type.dtype == DType::U8; }
+/// Whether the dtype is too narrow for a weight that needs no scales.
+inline bool is_narrow(const DTypeInfo& type) {
+  return is_fp8(type) || is_integer(type) ||
+         (type.kind == DTypeKind::Float && type.block_elements > 1);
+}
+
 /// The two namings that most tools give a weight of plain codes: `fc.weight` beside
 /// `fc.weight_scale` or the like, and `w` beside `w_scale`.
 std::vector<Naming> usual_namings(bool (*holds_codes)(const DTypeInfo&));
+/// The first of them, for a scheme that the model has to declare.
+Naming declared_naming(bool (*holds_codes)(const DTypeInfo&));
+
+/// The name of a weight of this scheme once it is decoded: `fc.weight` for GPTQ's `fc.qweight`.
+std::string decoded_name(const Scheme& scheme, const std::string& name);
+/// The same for a tensor of any scheme, or of none.
+std::string decoded_name(const TensorInfo& info);
+/// The other names under which a scheme may store the weight that decodes to this one.
+std::vector<std::string> stored_names(const std::string& decoded);
 
 }  // namespace loadstone::schemes

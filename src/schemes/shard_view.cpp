@@ -78,7 +78,11 @@ class Sharder {
         }
       }
     }
-    return catalog_.view(std::move(entries_));
+    engine::Entries kept;
+    for (std::size_t i = 0; i < catalog_.size(); ++i) {
+      if (entries_.steps[i]) kept.add(std::move(entries_.infos[i]), std::move(entries_.steps[i]));
+    }
+    return catalog_.view(std::move(kept));
   }
 
  private:
@@ -115,18 +119,21 @@ class Sharder {
     const Scaling layout = weight.layout();
     const std::size_t axis = resolve_axis(rule.axis, layout.shape.size());
     const Portion portion =
-        portion_of(layout.shape, axis, rule, scheme.cut_unit(layout, axis), scheme.name);
+        portion_of(layout.shape, axis, rule, scheme.cut_unit(weight, layout, axis), scheme.name);
     StepPtr& made = tied_[{step.get(), axis, portion}];
     if (!made) made = scheme.cut(step, layout, axis, portion);
     return made;
   }
 
-  /// Gives the entries of a weight's parts the steps that the weight now has.
+  /// Gives the entries of a weight's parts the steps that the weight now has, or null for a part
+  /// that it no longer needs.
   void bring_parts(std::size_t index) {
-    const std::span<const StepPtr> before = catalog_.step(index)->companions();
-    const std::span<const StepPtr> after = entries_.steps[index]->companions();
-    for (std::size_t i = 0; i < before.size(); ++i) {
-      const std::optional<std::size_t> part = catalog_.find_part(index, *before[i]);
+    const ScaledWeight::Parts& before = ScaledWeight::of(catalog_.step(index))->parts();
+    const ScaledWeight::Parts& after = ScaledWeight::of(entries_.steps[index])->parts();
+    for (std::size_t i = 0, next = 0; i < before.steps.size(); ++i) {
+      const bool stays = next < after.roles.size() && after.roles[next] == before.roles[i];
+      const StepPtr step = stays ? after.steps[next++] : nullptr;
+      const std::optional<std::size_t> part = catalog_.find_part(index, *before.steps[i]);
       if (!part) continue;
       // Tied weights share their scales. If only one entry of those is left, both weights find it,
       // and it follows the weight with which its name has the longer start in common.
@@ -136,14 +143,15 @@ class Sharder {
       const auto [claim, is_first] = parts_.try_emplace(*part, nearness);
       if (!is_first && claim->second >= nearness) continue;
       claim->second = nearness;
-      replace(*part, after[i]);
+      replace(*part, step);
     }
   }
 
   void replace(std::size_t index, const StepPtr& step) {
     TensorInfo& info = entries_.infos[index] = catalog_.info(index);
     entries_.steps[index] = step;
-    if (step == catalog_.step(index)) return;
+    if (!step || step == catalog_.step(index)) return;
+    info.dtype = step->dtype();
     info.shape = step->shape();
     info.bytes = byte_count(info.dtype, info.shape);
     info.location.reset();

@@ -145,11 +145,11 @@ TEST_F(Scopes, AWeightWithScalesIsGivenRawOrDecoded) {
 
 TEST_F(Scopes, AWeightOfAnotherSchemeIsGivenRawOrNotAtAll) {
   const Scope scaled(open(to_bytes(file_of({{"l.weight", DType::I8, {1, 2}, "ab"},
-                                            {"l.SCB", DType::F32, {}, raw<float>({2})}}))),
+                                            {"l.scale", DType::F32, {}, raw<float>({2})}}))),
                      {.dtype = DType::F32});
   EXPECT_EQ(bytes_in(scaled.get_raw("l.weight", {1, 2})), "ab");
-  expect_error(Unsupported, {"l.weight", "bitsandbytes"}, [&] { scaled.get("l.weight"); });
-  expect_error(Unsupported, {"2 unloadable", "bitsandbytes"}, [&] { scaled.plan(ask_for_all); });
+  expect_error(Unsupported, {"l.weight", "scaled integers"}, [&] { scaled.get("l.weight"); });
+  expect_error(Unsupported, {"2 unloadable", "scaled integers"}, [&] { scaled.plan(ask_for_all); });
 }
 
 TEST_F(Scopes, APlanReportsEveryFaultAtOnceAndReadsNothing) {

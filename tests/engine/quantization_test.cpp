@@ -34,16 +34,14 @@ TEST(WeightsWithScales, OfOtherSchemesLoadRawAndAreNeverCast) {
       {"scaled FP4", {{"l.weight", F4}, {"l.weight_scale", F8_E8M0}}},
       {"scaled", {{"l.weight", U8}, {"l.weight_scale", F8_E4M3}, {"l.weight_scale_2", F32}}},
       {"scaled", {{"l.weight", I8}, {"l.weight_scale", F16}, {"l.weight_zero_point", I8}}},
-      {"compressed-tensors", {{"l.weight_packed", I32}, {"l.weight_scale", F16}}},
+      {"compressed-tensors", {{"l.compressed", F16}, {"l.bitmask", U8}}},
+      {"Marlin", {{"l.B", I32}, {"l.s", F16}}},
       {"GPTQ", {{"l.qweight", I32}, {"l.qzeros", I32}, {"l.scales", F16}, {"l.g_idx", I32}}},
       {"AWQ", {{"l.qweight", I32}, {"l.qzeros", I32}, {"l.scales", F16}}},
-      {"bitsandbytes", {{"l.weight", I8}, {"l.SCB", F32}}},
       {"bitsandbytes", {{"l.weight", U8}, {"l.weight.absmax", F32}, {"l.weight.quant_map", F32}}},
-      {"bitsandbytes", {{"l.weight", BF16}, {"l.weight.absmax", U8}}},
       {"HQQ", {{"l.W_q", U8}, {"l.scale", F16}, {"l.zero", F16}}},
       {"quanto", {{"l.weight._data", I8}, {"l.weight._scale", F16}}},
-      {"MXFP4", {{"experts.down_proj_blocks", U8}, {"experts.down_proj_scales", U8}}},
-      {"MXFP4", {{"mlp1_weight.blocks", U8}, {"mlp1_weight.scales", U8}}},
+      {"torchao", {{"l._weight_qdata", U8}, {"l._weight_scale", F16}}},
   };
   for (const auto& scheme : schemes) {
     const std::string& said = scheme.first;

@@ -115,19 +115,5 @@ TEST(Fp4, EveryByteDecodesLowNibbleFirst) {
   }
 }
 
-TEST(Multiply, GroupsHaveAnySizeAndTheLastMayBeShort) {
-  const Values values = normal_values(301);
-  for (const std::size_t group : {1, 7, 16, 50, 128, 1000}) {
-    const Values scales = normal_values((values.size() + group - 1) / group, 3);
-    Values expected = values;
-    for (std::size_t i = 0; i < values.size(); ++i) expected[i] *= scales[i / group];
-    on_every_target([&] {
-      Unaligned out(values);
-      kernels().multiply(group, scales.data(), out.data(), values.size());
-      EXPECT_EQ(out.as<float>(), expected) << group;
-    });
-  }
-}
-
 }  // namespace scaled_test
 }  // namespace loadstone::kernels::scaled

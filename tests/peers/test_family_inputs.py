@@ -81,7 +81,8 @@ def test_mxfp4_experts_keep_their_bits(cli, folder, file, tmp_path):
     save_file(weights, folder / "model.safetensors")
     scheme = {"quant_method": "mxfp4"}
     edit_json(folder / "config.json", lambda config: config.update(quantization_config=scheme))
-    assert cli("convert", folder, file).stderr == ""
+    said = cli("convert", folder, file)
+    assert said.stderr == "" and "Repacked without loss from MXFP4: 36 tensors." in said.stdout
     assert dtypes_of(cli, file)["blk.11.ffn_up_exps.weight"] == "MXFP4"
     both = decoded["model.layers.11.mlp.experts.gate_up_proj"].transpose(1, 2)
     assert np.array_equal(arrays_of(file)["blk.11.ffn_up_exps.weight"], both[:, 1::2])

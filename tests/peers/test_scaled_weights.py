@@ -56,6 +56,17 @@ def test_mlx_weights_decode_as_in_mlx(tmp_path, mode, bits, group, dtype):
     assert list(assert_decodes(tmp_path, "l.weight", found)) == ["l.weight"]
 
 
+def test_the_global_scale_of_nvfp4_is_applied_as_in_mlx(tmp_path):
+    values = mx.array(weights(9, 384))
+    settings = {"mode": "nvfp4", "global_scale": abs(values).max()}
+    words, scales = mx.quantize(values, **settings)
+    tensors = {"l.weight": words, "l.scales": scales, "l.global_scale": settings["global_scale"]}
+    mx.save_safetensors(str(tmp_path / "model.safetensors"), tensors)
+    expected = np.array(mx.dequantize(words, scales, **settings, dtype=mx.float32))
+    assert abs(expected - np.array(values)).max() < 0.2 * abs(expected).max()
+    assert_decodes(tmp_path, "l.weight", expected, rtol=2**-22)
+
+
 @pytest.mark.parametrize("dtype", [mx.float32, mx.bfloat16, mx.float16])
 @pytest.mark.parametrize(("mode", "bits", "group"), AFFINE)
 def test_affine_weights_encode_to_mlx_bytes(mode, bits, group, dtype):

@@ -93,11 +93,13 @@ Contents open_indexed(const std::filesystem::path& path, const ShardIndex& index
 std::vector<std::string> names_in_whole_set(const io::Place& shard,
                                             std::span<const TensorInfo> tensors,
                                             const Limits& limits) {
-  const auto is_narrow_float = [](const TensorInfo& tensor) {
+  const auto may_need_scales = [](const TensorInfo& tensor) {
     const DTypeInfo& type = dtype_info(tensor.dtype);
-    return type.kind == DTypeKind::Float && type.block_bytes <= type.block_elements;
+    if (type.kind == DTypeKind::Float) return type.block_bytes <= type.block_elements;
+    const bool is_integer = type.kind == DTypeKind::Signed || type.kind == DTypeKind::Unsigned;
+    return is_integer && type.block_bytes <= 4 && tensor.shape.size() >= 2;
   };
-  if (std::ranges::none_of(tensors, is_narrow_float)) return {};
+  if (std::ranges::none_of(tensors, may_need_scales)) return {};
   const std::optional<ShardNumber> number = number_of_shard(shard.path.filename());
   if (!number) return {};
   const io::Place index = shard.parent() / index_name(number->set);

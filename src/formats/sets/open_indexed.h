@@ -15,7 +15,8 @@ Contents open_indexed(const std::filesystem::path& path, const ShardIndex& index
                       const Limits& limits);
 
 /// For a shard that is opened alone: the names in the index beside it, if it has any. A float of 8
-/// bits or fewer may need scales that another shard holds, so only then is the index read.
+/// bits or fewer, or a matrix of integers, may need scales that another shard holds, so only then
+/// is the index read.
 std::vector<std::string> names_in_whole_set(const io::Place& shard,
                                             std::span<const TensorInfo> tensors,
                                             const Limits& limits);

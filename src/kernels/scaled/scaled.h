@@ -4,8 +4,8 @@
 
 #include "kernels/encoded.h"
 
-// Codecs for weights whose scales are tensors of their own. Values are F32. No pointer to bytes
-// need be aligned. Each `group` consecutive values share one scale.
+// MLX's codecs. Values are F32. No pointer to bytes need be aligned. Each `group` consecutive
+// values share one scale.
 
 namespace loadstone::kernels::scaled {
 
@@ -15,8 +15,8 @@ inline constexpr float kSmallestStep = 1e-7F;
 
 /// MLX's affine codes: a little-endian stream of bits.
 struct Affine {
-  int bits;           ///< 2, 3, 4, 5, 6 or 8.
-  std::size_t group;  ///< 32, 64 or 128.
+  int bits;           ///< 2, 3, 4, 5, 6 or 8. The decoder takes 1 and 7 too.
+  std::size_t group;  ///< 32, 64 or 128. The decoder takes any multiple of 32.
 };
 
 struct Kernels {
@@ -30,8 +30,6 @@ struct Kernels {
   /// FP4 codes times their scales, for whole groups of 16 or 32.
   void (*decode_fp4)(std::size_t group, const std::byte* codes, const float* scales,
                      std::byte* values, std::size_t count);
-  /// Multiplies the values in place. `group` is any size, and the last one may be cut short.
-  void (*multiply)(std::size_t group, const float* scales, std::byte* values, std::size_t count);
 };
 
 /// The fastest for this CPU. Cheap to call.

@@ -6,16 +6,11 @@
 #include <cstring>
 #include <span>
 
+#include "kernels/codes/codes.h"
 #include "kernels/scaled/scaled.h"
 
 namespace loadstone::kernels::scaled {
 namespace {
-
-float load(const std::byte* values, std::size_t i) {
-  float value = 0;
-  std::memcpy(&value, values + i * sizeof value, sizeof value);
-  return value;
-}
 
 void store(float value, std::byte* values, std::size_t i) {
   std::memcpy(values + i * sizeof value, &value, sizeof value);
@@ -88,21 +83,14 @@ Encoded encode_affine(Affine format, const std::byte* values, std::byte* codes, 
 
 void decode_fp4(std::size_t group, const std::byte* codes, const float* scales, std::byte* values,
                 std::size_t count) {
-  constexpr std::array<float, 8> kMagnitudes{0, 0.5, 1, 1.5, 2, 3, 4, 6};
-  for (std::size_t i = 0; i < count; ++i) {
-    const unsigned code = code_at(codes, i, 4);
-    store((code < 8 ? kMagnitudes[code] : -kMagnitudes[code - 8]) * scales[i / group], values, i);
-  }
-}
-
-void multiply(std::size_t group, const float* scales, std::byte* values, std::size_t count) {
-  for (std::size_t i = 0; i < count; ++i) store(load(values, i) * scales[i / group], values, i);
+  for (std::size_t i = 0; i < count; ++i)
+    store(codes::kFp4[code_at(codes, i, 4)] * scales[i / group], values, i);
 }
 
 }  // namespace
 
 const Kernels& reference_kernels() {
-  static constexpr Kernels kKernels{decode_affine, encode_affine, decode_fp4, multiply};
+  static constexpr Kernels kKernels{decode_affine, encode_affine, decode_fp4};
   return kKernels;
 }
 

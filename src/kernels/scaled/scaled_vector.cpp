@@ -106,22 +106,6 @@ void decode_fp4(std::size_t group, const std::byte* codes, const float* scales, 
   }
 }
 
-void multiply(std::size_t group, const float* scales, std::byte* values, std::size_t count) {
-  for (; count != 0; ++scales) {
-    std::size_t left = std::min(group, count);
-    count -= left;
-    const float scale = *scales;
-    for (; left >= kLanes; left -= kLanes, values += sizeof(Floats)) {
-      store_lanes(FloatsTag(), load_lanes(FloatsTag(), values) * floats(scale), values);
-    }
-    for (float value = 0; left != 0; --left, values += sizeof value) {
-      std::memcpy(&value, values, sizeof value);
-      value *= scale;
-      std::memcpy(values, &value, sizeof value);
-    }
-  }
-}
-
 // The encoder has one group in each lane, and follows the reference step for step.
 
 struct Line {
@@ -189,7 +173,7 @@ Encoded encode_affine(Affine format, const std::byte* values, std::byte* codes, 
 }
 
 const Kernels* vector_kernels() {
-  static constexpr Kernels kKernels{decode_affine, encode_affine, decode_fp4, multiply};
+  static constexpr Kernels kKernels{decode_affine, encode_affine, decode_fp4};
   return &kKernels;
 }
 

@@ -113,7 +113,7 @@ class MlxLmReader {
     const schemes::ScaledWeight* weight = schemes::ScaledWeight::of(step);
     if (weight == nullptr) return step;
     return engine::cast_step(
-        weight->scheme().decode(step, weight->layout()),
+        schemes::decoded_values(step, weight->layout()),
         engine::main_float_dtype(catalog_.entries().infos).value_or(DType::F32));
   }
 

@@ -16,6 +16,8 @@
 #include "models/mlx_lm/names.h"
 #include "models/pieces.h"
 #include "schemes/mlx.h"
+#include "schemes/mlx_repack.h"
+#include "schemes/plain_codes.h"
 #include "schemes/scaled_weight.h"
 
 namespace loadstone::models {
@@ -68,10 +70,14 @@ class MlxLmWriter {
   }
 
  private:
-  /// A weight that is split is decoded, and so is an expert with scales that MLX cannot stack.
+  /// A weight that is split is decoded, and so is an expert with scales that MLX cannot stack. So
+  /// is any whose parts have names that no row could account for.
   bool keeps_codes(const TensorInfo& info) const {
+    if (info.quantization.empty()) return true;
+    if (info.quantization != schemes::kMlx && info.quantization != schemes::kScaledFp8)
+      return false;
     const std::optional<Slot> slot = text_.slot_of(info.name);
-    if (!slot || info.quantization.empty()) return true;
+    if (!slot) return true;
     return slot->expert >= 0 ? info.quantization == schemes::kMlx
                              : slot->row->role != family_.mlx_lm.split.role;
   }
@@ -109,11 +115,11 @@ class MlxLmWriter {
       return schemes::add_mlx_weight(entries_, name, packed);
     for (StepPtr& expert : experts) {
       if (const schemes::ScaledWeight* weight = schemes::ScaledWeight::of(expert))
-        expert = engine::cast_step(weight->scheme().decode(expert, weight->layout()), dtype_);
+        expert = engine::cast_step(schemes::decoded_values(expert, weight->layout()), dtype_);
     }
     const StepPtr stack = stacked(std::move(experts));
     if (stack->dtype() != DType::MXFP4) return entries_.add(name, stack);
-    schemes::add_mlx_weight(entries_, name, schemes::mlx_weight_of_mxfp4(stack));
+    schemes::add_mlx_weight(entries_, name, schemes::mlx_weight_of_blocks(stack, name));
     entries_.scales_changed = true;
   }
 

@@ -16,6 +16,7 @@
 #include "ops/convert/mmproj.h"
 #include "ops/convert/names.h"
 #include "ops/convert/outputs.h"
+#include "ops/convert/quantization_report.h"
 #include "ops/convert/steps.h"
 #include "ops/convert/target.h"
 #include "ops/tokenizer/with_tokenizer.h"
@@ -134,7 +135,9 @@ ConvertResult convert(const Input& source, const std::filesystem::path& destinat
   ops::TextAndTower views = ops::plan_conversion(source, destination, options, warnings);
   ConvertResult result =
       ops::write_converted(views, destination, ops::for_saving_adapter(options), warnings);
-  result.note = std::move(views.text.note);
+  result.note = ops::note_of_repacking(views.text.view);
+  if (!result.note.empty() && !views.text.note.empty()) result.note += ' ';
+  result.note += views.text.note;
   std::ranges::copy(views.text.view.infos(), std::back_inserter(result.tensors));
   if (views.tower) std::ranges::copy(views.tower->infos(), std::back_inserter(result.tensors));
   for (TensorInfo& info : result.tensors) info.location.reset();

@@ -6,8 +6,12 @@
 #include <cmath>
 #include <functional>
 #include <map>
+#include <set>
 
+#include "core/messages.h"
+#include "schemes/compressed_tensors.h"
 #include "schemes/ggml/sampled_loss.h"
+#include "schemes/repacked.h"
 #include "schemes/scaled_weight.h"
 
 namespace loadstone::ops {
@@ -17,6 +21,12 @@ namespace {
 constexpr schemes::Sampling kReportSampling{
     .share = 1.0 / 100, .least_values = 8192, .most_values = 131072, .runs = 16};
 
+/// As `--quantize` names it, if that makes it.
+std::string type_name(const Scaling& scaling) {
+  if (scaling.mode == "affine") return fmt::format("mlx-{}", scaling.bits);
+  return std::string(schemes::compressed_tensors_type_of(scaling).value_or(scaling.mode));
+}
+
 /// One tensor's type and number of weights, which for packed codes are not its dtype and shape.
 QuantizationReport::Share share_of_tensor(const engine::Catalog& catalog, std::size_t index) {
   const TensorInfo& info = catalog.info(index);
@@ -24,7 +34,7 @@ QuantizationReport::Share share_of_tensor(const engine::Catalog& catalog, std::s
                                   static_cast<std::uint64_t>(element_count(info.shape))};
   try {
     if (const std::optional<Scaling> scaling = schemes::scaling_of(catalog, index)) {
-      share.type = scaling->mode == "affine" ? fmt::format("mlx-{}", scaling->bits) : scaling->mode;
+      share.type = type_name(*scaling);
       share.weights = element_count(scaling->shape);
     }
   } catch (const Error& error) {
@@ -88,6 +98,20 @@ QuantizationReport report_quantization(const Checkpoint& view,
   std::ranges::stable_sort(report.losses, std::greater(),
                            &QuantizationReport::Loss::relative_error);
   return report;
+}
+
+std::string note_of_repacking(const Checkpoint& view) {
+  std::size_t count = 0;
+  std::set<std::string_view> types;
+  for (const engine::StepPtr& step : engine::Catalog::of(view).entries().steps) {
+    const schemes::Repacked* repacked = schemes::Repacked::behind(*step);
+    if (repacked == nullptr) continue;
+    ++count;
+    types.insert(repacked->former_type());
+  }
+  if (count == 0) return {};
+  return fmt::format("Repacked without loss from {}: {} tensor{}.", fmt::join(types, " and "),
+                     grouped(count), count == 1 ? "" : "s");
 }
 
 }  // namespace loadstone::ops

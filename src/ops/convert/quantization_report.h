@@ -13,4 +13,8 @@ QuantizationReport report_quantization(const Checkpoint& view,
                                        std::span<const schemes::PlannedTensor> plan,
                                        const ConvertOptions& options);
 
+/// A sentence on the weights whose codes were moved into another layout, or empty if there are
+/// none.
+std::string note_of_repacking(const Checkpoint& view);
+
 }  // namespace loadstone::ops

@@ -14,6 +14,7 @@
 #include "models/tokenizer/tokenizer.h"
 #include "ops/convert/file_overhead.h"
 #include "ops/convert/for_mlx_lm.h"
+#include "ops/convert/for_servers.h"
 #include "ops/convert/names.h"
 #include "ops/convert/quantized_tensors.h"
 #include "ops/convert/side_weights.h"
@@ -21,6 +22,7 @@
 #include "ops/quantize.h"
 #include "ops/tokenizer/with_tokenizer.h"
 #include "remote/locate.h"
+#include "schemes/compressed_tensors.h"
 #include "schemes/mlx.h"
 
 namespace loadstone::ops {
@@ -65,20 +67,13 @@ struct Untranslatable : Error {
   explicit Untranslatable(const Error& cause) : Error(cause) {}
 };
 
-/// False for a failure of the machine or the network, after which the same call may well succeed.
-bool is_about_the_model(ErrorCode code) {
-  using enum ErrorCode;
-  return std::ranges::count(
-             std::array{Cancelled, Io, OutOfMemory, FileChanged, Network, AccessDenied}, code) == 0;
-}
-
 /// Calls `to_gguf` or `from_gguf`, and adds the way out to its errors.
 Checkpoint translate_model(const std::function<Checkpoint(const Checkpoint&)>& translate,
                            const Checkpoint& view) {
   try {
     return translate(view);
   } catch (const Error& error) {
-    if (!is_about_the_model(error.code())) throw;
+    if (!is_about_the_input(error.code())) throw;
     const Family* family = family_of(view);
     if (family != nullptr &&
         family->llama_cpp.on_failure == models::OnFailure::WritesPlainTensors) {
@@ -102,9 +97,15 @@ Checkpoint decode_scaled_weights(const Checkpoint& view, const ConvertOptions& o
                           .group_size = options.group_size});
 }
 
+/// Whether weights with scales are decoded, unless they are kept. An adapter decodes those that it
+/// changes, and a GGUF file could not hold the rest beside them.
+bool changes_values(const ConvertOptions& options) {
+  return options.dequantize || options.dtype || quantizes(options) || !options.lora.empty();
+}
+
 Checkpoint translate_to_gguf(Checkpoint view, const ConvertTarget& target,
                              const ConvertOptions& options) {
-  if (options.dequantize || options.dtype || quantizes(options)) {
+  if (changes_values(options)) {
     view = decode_scaled_weights(view, options);
   }
   // `to_gguf` decodes FP8 by itself.
@@ -132,7 +133,7 @@ Checkpoint quantize_for_mlx_lm(const Checkpoint& view, std::string_view type,
   try {
     return quantized_for_mlx_lm(models::Model(view), type, options);
   } catch (const Error& error) {
-    if (!is_about_the_model(error.code())) throw;
+    if (!is_about_the_input(error.code())) throw;
     Checkpoint as_stored = view.quantize(type, options);
     warnings.warn("{}\n  so its tensors are quantised as they are, and mlx-lm will not load them",
                   error.what());
@@ -166,6 +167,10 @@ Checkpoint change_dtypes(Checkpoint view, const Selector& keep, const ConvertOpt
   return view;
 }
 
+bool is_for_servers(const ConvertOptions& options) {
+  return options.quantize && schemes::is_compressed_tensors_type(*options.quantize);
+}
+
 /// Applies `quantize` or `size`.
 QuantizedView quantize_for_target(const Checkpoint& view, const ConvertTarget& target,
                                   const Selector& keep, const std::string& prefix,
@@ -173,7 +178,10 @@ QuantizedView quantize_for_target(const Checkpoint& view, const ConvertTarget& t
                                   JobWarnings& warnings) {
   const QuantizeOptions chosen = quantize_options(options, keep);
   if (is_for_mlx_lm) return {quantize_for_mlx_lm(view, *options.quantize, chosen, warnings)};
-  return quantized(view, options.quantize.value_or(""), chosen,
+  return quantized(is_for_servers(options) && !options.plain
+                       ? laid_out_for_servers(view, *options.quantize, warnings)
+                       : view,
+                   options.quantize.value_or(""), chosen,
                    {.prefix = prefix,
                     .file_overhead = options.size ? gguf_file_overhead(view, target, options) : 0,
                     .threads = options.threads});
@@ -250,6 +258,11 @@ ConvertedView try_steps(const ModelAndAdapters& inputs, const ConvertTarget& tar
     view = translate_model(
         [](const Checkpoint& model) { return with_experts_apart(models::Model(model)); }, view);
   }
+  if (changes_values(options) && !options.plain && std::ranges::any_of(view.infos(), has_scales)) {
+    view = with_conv1d_restored(models::Model(view),
+                                dtype_before_keep(view, options).value_or(DType::F32),
+                                engine::under_prefix(prefix, options.keep));
+  }
   view = merged_model({view, inputs.adapters}, options);
   if (options.tokenizer) view = replace_tokenizer(view, target, options, why_plain);
   if (enters_gguf && translates) view = translate_to_gguf(view, target, options);
@@ -277,6 +290,10 @@ ConvertedView try_steps(const ModelAndAdapters& inputs, const ConvertTarget& tar
       is_whole_decoder(view, options)) {
     view = out_of_mlx_lm_layout(view);
   }
+  if (writes_folder && was_quantized && !has_quantized_weights(view) &&
+      is_whole_decoder(view, options)) {
+    view = out_of_servers_layout(view);
+  }
   for (const RenameRule& rule : options.rename) view = rename_tensors(view, rule, warnings);
 
   if (options.plain || (writes_gguf && was_gguf_file)) return {view};
@@ -287,6 +304,7 @@ ConvertedView try_steps(const ModelAndAdapters& inputs, const ConvertTarget& tar
     return {view,
             plain_tensors_note("transformers", "only a folder gets its names and order of rows")};
   }
+  if (is_for_servers(options)) return {view, note_for_servers(view, writes_folder)};
   if (!writes_folder || !options.quantize || is_for_mlx_lm) return {view};
   const Family* family = family_of(view);
   if (family != nullptr && family->is_causal) {

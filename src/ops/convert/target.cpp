@@ -9,6 +9,7 @@
 #include "formats/sets/side_files.h"
 #include "io/folder.h"
 #include "ops/convert/quantized_tensors.h"
+#include "schemes/scaled_weight.h"
 
 namespace loadstone::ops {
 
@@ -28,12 +29,13 @@ void require_target_holds(const ConvertTarget& target, const Checkpoint& view,
   if (found == view.infos().end()) return;
   if (options.quantize && options.keep.empty()) {
     fail(ErrorCode::InvalidArgument,
-         "{} cannot hold {}: MLX's types, such as mlx-4, go to a folder, and the others to a .gguf "
-         "file",
+         "{} cannot hold {}: ggml's types, such as Q4_K_M, go to a .gguf file, and the others to a "
+         "folder",
          target.path.string(), *options.quantize);
   }
   // As plain tensors, a weight's codes and scales may well be of dtypes that GGUF has.
   if (is_gguf && options.plain) return;
+  schemes::require_decodable(engine::Catalog::of(view));
   fail(ErrorCode::Unsupported, "{} cannot hold tensor \"{}\", which is quantised ({}); {}",
        target.path.string(), found->name, is_gguf ? found->quantization : found->dtype_name(),
        options.keep.empty() ? "give --dequantize" : "it must not be kept");

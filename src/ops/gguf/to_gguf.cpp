@@ -18,6 +18,7 @@
 #include "ops/gguf/sentence_modules.h"
 #include "schemes/ggml/ggml.h"
 #include "schemes/ggml/model_metadata.h"
+#include "schemes/scaled_weight.h"
 
 namespace loadstone::models {
 namespace {
@@ -50,6 +51,7 @@ Checkpoint without_scales(const Checkpoint& model) {
   const Catalog& catalog = Catalog::of(decoded);
   for (std::size_t i = 0; i < catalog.size(); ++i) {
     if (catalog.info(i).quantization.empty()) continue;
+    schemes::require_decodable(catalog);
     fail(ErrorCode::Unsupported,
          "{}: it is part of a quantised weight ({}), which GGUF cannot hold; dequantize it first",
          catalog.describe(i), catalog.info(i).quantization);

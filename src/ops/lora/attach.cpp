@@ -8,6 +8,7 @@
 #include "models/blocks/decoder.h"
 #include "models/decoder_rows.h"
 #include "ops/lora/fitting.h"
+#include "schemes/matching.h"
 #include "schemes/scaled_weight.h"
 
 namespace loadstone::models {
@@ -54,29 +55,15 @@ struct Places {
 
 /// The values that the matrix stands for.
 StepPtr values_of(const Matrix& matrix) {
-  using schemes::PartRole;
   StepPtr stored = engine::memory_step(matrix.weight);
   if (!matrix.scaling) return stored;
-  const auto scheme =
-      std::ranges::find_if(schemes::all_schemes(), [&](const schemes::Scheme& each) {
-        return std::ranges::count(each.modes, matrix.scaling->mode) != 0;
-      });
-  if (scheme == schemes::all_schemes().end()) {
-    fail(ErrorCode::Unsupported, "a matrix has the unknown scaling {}",
-         in_quotes(matrix.scaling->mode));
-  }
-  schemes::ScaledWeight::Parts parts{.scheme = &*scheme, .layout = matrix.scaling};
-  parts.add(PartRole::Scales, engine::memory_step(matrix.scales.value()));
-  if (matrix.biases) parts.add(PartRole::Biases, engine::memory_step(*matrix.biases));
-  const schemes::Naming& naming = scheme->namings.front();
-  for (const auto* suffixes : {&naming.telltales, &naming.others}) {
-    for (const auto& [suffix, role] : *suffixes) {
-      const auto held = matrix.other_scales.find(suffix);
-      if (held != matrix.other_scales.end()) parts.add(role, engine::memory_step(held->second));
-    }
-  }
-  return scheme->decode(std::make_shared<schemes::ScaledWeight>(stored, std::move(parts)),
-                        *matrix.scaling);
+  const Scaling& layout = *matrix.scaling;
+  std::map<std::string, StepPtr> parts{{layout.scales, engine::memory_step(matrix.scales.value())}};
+  if (matrix.biases) parts.emplace(layout.biases, engine::memory_step(*matrix.biases));
+  for (const auto& [name, part] : matrix.other_scales)
+    parts.emplace(name, engine::memory_step(part));
+  return schemes::decoded_values(
+      schemes::weight_of_parts(matrix.weight_name, stored, layout, parts), layout);
 }
 
 Checkpoint checkpoint_of(const Places& places, const Config& config, bool is_tied) {

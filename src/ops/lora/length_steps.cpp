@@ -6,8 +6,8 @@
 #include "engine/steps/first_pass.h"
 #include "engine/steps/steps.h"
 #include "engine/steps/tiling.h"
+#include "kernels/codes/codes.h"
 #include "kernels/low_rank/low_rank.h"
-#include "kernels/scaled/scaled.h"
 #include "ops/lora/update_steps.h"
 
 namespace loadstone::lora {
@@ -131,7 +131,7 @@ class WithRowLengths final : public DerivedStep {
                 input().produce(piece, to, worker);
                 float* factors = produce_floats(*lengths_, {piece[0]}, worker, scratch);
                 find_row_factors(to, piece, factors);
-                kernels::scaled::kernels().multiply(piece[1].count, factors, to, volume(piece));
+                kernels::codes::kernels().multiply(piece[1].count, factors, to, volume(piece));
               });
   }
 
@@ -152,7 +152,7 @@ class WithRowFactors final : public DerivedStep {
     Scratch scratch(worker);
     input().produce(box, out, worker);
     const float* factors = produce_floats(input(1), {box[0]}, worker, scratch);
-    kernels::scaled::kernels().multiply(box[1].count, factors, out, volume(box));
+    kernels::codes::kernels().multiply(box[1].count, factors, out, volume(box));
   }
 };
 
@@ -169,7 +169,7 @@ class WithColumnFactors final : public DerivedStep {
               [&](const Box& piece, std::byte* to) {
                 input().produce(piece, to, worker);
                 for (std::int64_t i = 0; i < piece[0].count; ++i, to += columns * sizeof(float)) {
-                  kernels::scaled::kernels().multiply(1, factors, to, columns);
+                  kernels::codes::kernels().multiply(1, factors, to, columns);
                 }
               });
   }

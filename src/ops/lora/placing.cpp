@@ -9,7 +9,6 @@
 #include "models/pieces.h"
 #include "models/renames.h"
 #include "ops/lora/factors.h"
-#include "schemes/mxfp4.h"
 #include "schemes/scaled_weight.h"
 
 namespace loadstone::lora {
@@ -50,13 +49,10 @@ std::optional<std::string> Placer::find_as_named(const std::string& name) const 
       if (!tied.empty() && model_.bare(tied) == model_.bare(name)) return tied;
     }
   }
-  if (!name.ends_with(".weight")) return std::nullopt;
   // Some schemes rename the weight. If one cannot be decoded, that is an error that names it.
-  const std::string module = std::string(schemes::module_of(name)) + '.';
-  for (const schemes::Scheme& scheme : schemes::all_schemes()) {
-    for (const schemes::Naming& naming : scheme.namings) {
-      if (auto stored = model_.find(module + std::string(naming.weight))) return stored;
-    }
+  for (const std::string& other : schemes::stored_names(name)) {
+    std::optional<std::string> stored = model_.find(other);
+    if (stored && !model_.checkpoint().info(*stored).quantization.empty()) return stored;
   }
   return std::nullopt;
 }
@@ -139,7 +135,7 @@ bool Placer::place_expert(const ExpertMatrix& matrix, const Update& update,
         stack.roles == matrix.roles && (roles == 1 || stack.alternates == matrix.alternates);
     const auto role = std::ranges::find(stack.roles, matrix.roles.front());
     if (!is_whole && (roles > 1 || role == stack.roles.end())) continue;
-    const auto tensor = model_.find(bare_names().in_body(stack.name, matrix.layer));
+    const auto tensor = find_as_named(bare_names().in_body(stack.name, matrix.layer));
     if (!tensor) continue;
     std::vector<Update> parts(is_whole ? 1 : stack.roles.size());
     parts[role - stack.roles.begin()] = update;
@@ -245,11 +241,6 @@ std::vector<PlacedUpdate> Placer::place(const ParameterUpdate& parameter) const 
 std::string Placer::hint_for(const std::string& name) const {
   if (model_.is_gguf() && adapter_.gguf_architecture.empty())
     return "; it has llama.cpp's names, so merge into its from_gguf view";
-  const auto is_mxfp4 = [](const TensorInfo& info) {
-    return schemes::without_mxfp4_suffix(info.name) != info.name;
-  };
-  if (family_ != nullptr && std::ranges::any_of(model_.checkpoint().infos(), is_mxfp4))
-    return "; its experts are in MXFP4, which takes an adapter only on the way to a .gguf file";
   std::vector<std::string_view> names;
   for (const TensorInfo& info : model_.checkpoint().infos()) names.emplace_back(info.name);
   return did_you_mean(name, names) + (diffusion_names_ ? diffusion_names_->hint_for(name) : "");

@@ -28,6 +28,8 @@ formats::MadeFiles edited_side_files(const Catalog& catalog, const WarningCallba
     if (files.contains(name)) continue;
     files.emplace(name, formats::read_side_file(*(folder / name).open(), description.limits));
   }
+  if (std::optional<SideFile> settings = schemes::edited_settings_file(catalog))
+    files.insert_or_assign(settings->name, std::move(settings->content));
   const std::optional<SideFile> stored = catalog.origin().side_file(formats::kConfigFile);
   if (!stored) return files;
   SideFile config{stored->name, std::string(without_byte_order_mark(stored->content))};
