@@ -165,7 +165,10 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--programs", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--llama", type=Path, required=True, help="where llama.cpp is installed")
     parser.add_argument(
-        "--evaluators", type=Path, required=True, help="where llama-imatrix and llama-perplexity are"
+        "--evaluators",
+        type=Path,
+        required=True,
+        help="where llama-imatrix and llama-perplexity are",
     )
     arguments = parser.parse_args()
     arguments.json = arguments.json or arguments.data / "quality.json"
@@ -187,7 +190,9 @@ def main() -> int:
     if arguments.publish:
         quality_publish.update(json.loads(arguments.json.read_text()))
         return 0
-    programs = steps.Programs(arguments.programs / "loadstone", arguments.llama, arguments.evaluators)
+    programs = steps.Programs(
+        arguments.programs / "loadstone", arguments.llama, arguments.evaluators
+    )
     data = arguments.data / "quality"
     data.mkdir(parents=True, exist_ok=True)
     setting = {

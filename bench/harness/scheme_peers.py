@@ -63,7 +63,7 @@ def modelopt_nvfp4() -> Codec:
 
     def encode(weight: Any) -> Parts:
         codes, scales, global_scale = NVFP4QTensor.quantize(weight, 16)
-        stored = codes._quantized_data  # noqa: SLF001
+        stored = codes._quantized_data
         return {"weight": stored, "weight_scale": scales, "weight_scale_2": global_scale}
 
     def decode(parts: Parts) -> Any:
@@ -90,7 +90,9 @@ def gptq(reorders: bool) -> Codec:
     def encode(weight: Any) -> Parts:
         outputs, inputs = weight.shape
         order = torch.randperm(inputs) if reorders else torch.arange(inputs)
-        return random_groups(outputs, inputs, inputs // 8, outputs) | {"g_idx": order.int() // GROUP}
+        return random_groups(outputs, inputs, inputs // 8, outputs) | {
+            "g_idx": order.int() // GROUP
+        }
 
     def decode(parts: Parts) -> Any:
         """The layer decodes only in its forward pass, which takes no more outputs than inputs."""
@@ -120,7 +122,9 @@ def awq() -> Codec:
 
     return Codec(
         encode,
-        lambda parts: dequantize_gemm(parts["qweight"], parts["qzeros"], parts["scales"], 4, GROUP).T,
+        lambda parts: (
+            dequantize_gemm(parts["qweight"], parts["qzeros"], parts["scales"], 4, GROUP).T
+        ),
         {"quant_method": "awq", "bits": 4, "group_size": GROUP},
     )
 

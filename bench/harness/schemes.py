@@ -16,7 +16,7 @@ from harness import system
 from harness.commands import Converter
 from harness.markdown import mebibytes, table
 from harness.models import pretrained_folder
-from harness.scheme_peers import CODECS, SECONDS_FILE, convert
+from harness.scheme_peers import CODECS, SECONDS_FILE, Parts, convert
 from harness.trial import TrialError
 
 ENCODED = ["fp8", "fp8-block", "nvfp4", "w4a16"]
@@ -50,17 +50,20 @@ class Race:
         ]
 
 
-def require_alike(race: Race) -> None:
+def checked_layer(folder: Path) -> Parts:
+    stored = load_file(folder / "model.safetensors").items()
+    return {name.partition(CHECKED)[2]: each for name, each in stored if CHECKED in name}
+
+
+def is_right(race: Race, source: Path) -> bool:
     """The libraries round their products to 16 bits on the way, and Loadstone rounds once."""
-    values = []
-    for folder in (race.ours.outputs[0], race.peer.outputs[0]):
-        stored = load_file(folder / "model.safetensors").items()
-        parts = {name.partition(CHECKED)[2]: each for name, each in stored if CHECKED in name}
-        is_decoded = race.direction == "decode"
-        values.append(parts.popitem()[1] if is_decoded else CODECS[race.scheme]().decode(parts))
-    ours, theirs = (each.float() for each in values)
-    if not (ours - theirs).norm() <= (0.005 if is_decoded else 0.05) * theirs.norm():
-        raise TrialError(f"{race.direction} {race.scheme}: the results differ")
+    layers = [checked_layer(each.outputs[0]) for each in (race.ours, race.peer)]
+    if race.direction == "decode":
+        ours, theirs = (layer.popitem()[1].float() for layer in layers)
+        return bool((ours - theirs).norm() <= 0.005 * theirs.norm())
+    weight = checked_layer(source)["weight"].float()
+    ours, theirs = (CODECS[race.scheme]().decode(layer).float() - weight for layer in layers)
+    return bool(ours.norm() <= theirs.norm())
 
 
 def run(program: Path, direction: str, scheme: str, source: Path, scratch: Path, runs: int) -> Race:
@@ -74,7 +77,8 @@ def run(program: Path, direction: str, scheme: str, source: Path, scratch: Path,
         own.run(source)
     peer.run(source)
     race = Race(direction, scheme, own, peer, float((theirs / SECONDS_FILE).read_text()))
-    require_alike(race)
+    if not is_right(race, source):
+        raise TrialError(f"{direction} {scheme}: wrong result")
     return race
 
 

@@ -83,8 +83,13 @@ schemes::WeightTraits guess_traits(const std::string& name) {
   static const RE2 layer(R"((?:^|\.)(?:blk|layers)\.(\d{1,6})\.)", RE2::Latin1);
   schemes::WeightTraits traits{.kind = guess_class(name)};
   if (int number = 0; RE2::PartialMatch(name, layer, &number)) traits.layer = number;
-  const std::string_view own = schemes::module_of(name);
-  traits.is_linear = !is_embedding_module(own) && !is_named_as_conv1d(own);
+  static const RE2 tower(
+      R"((^|\.)(visual|vision_\w+|audio_\w+|embed_(vision|audio)|mlp1|\w+_projector)\.)",
+      RE2::Latin1);
+  static const RE2 router(R"(\.(router|shared_expert_gate)\.)", RE2::Latin1);
+  traits.is_tower = RE2::PartialMatch(name, tower);
+  traits.is_linear_of_body =
+      !is_embedding_module(schemes::module_of(name)) && !RE2::PartialMatch(name, router);
   traits.is_vision = std::ranges::any_of(kVisionModules, [&](std::string_view module) {
     return name.find(module) != std::string::npos;
   });
@@ -115,6 +120,12 @@ bool is_embedding_module(std::string_view module) {
   return std::ranges::count(token_embedding_modules(), name) != 0 || name == "wpe" ||
          name == "embed_positions" || name == "embed_tokens_per_layer" ||
          name.ends_with("embedding") || name.ends_with("embeddings");
+}
+
+bool has_conv1d_layers(std::string_view model_type) {
+  return std::ranges::count(
+             std::array{"", "openai-gpt", "imagegpt", "decision_transformer", "clvp"},
+             model_type) != 0;
 }
 
 bool is_named_as_conv1d(std::string_view module) {

@@ -31,6 +31,8 @@ std::span<const std::string_view> token_embedding_modules();
 bool is_embedding_module(std::string_view module);
 /// Whether a module is named as the `Conv1D` layers of GPT-2's family are, which are transposed.
 bool is_named_as_conv1d(std::string_view module);
+/// Whether a model of no known family may have those. Others have linear layers of the same names.
+bool has_conv1d_layers(std::string_view model_type);
 /// The one of those that is three times as wide as long.
 inline constexpr std::string_view kConv1dAttentionWeight = "c_attn.weight";
 

@@ -60,8 +60,8 @@ schemes::WeightTraits traits_for(const std::optional<Slot>& slot, const std::str
   // A row that GGUF splits has one class for three tensors, and llama-quantize tells them apart.
   return {.kind = slot->row->split ? guess_traits(name).kind : slot->row->kind,
           .layer = slot->layer,
-          .is_linear = !slot->row->is_conv1d && !is_embedding_module(schemes::module_of(name)),
-          .is_head = slot->row->is_head};
+          .is_linear_of_body = !slot->row->is_conv1d && !slot->row->is_head &&
+                               !is_embedding_module(schemes::module_of(name))};
 }
 
 }  // namespace
@@ -180,6 +180,9 @@ schemes::WeightTraits Model::traits_of(const std::string& name) const {
     traits.is_vision |=
         extras.what == kVisionTower && Selector(extras.globs)(TensorInfo{.name = name});
   }
+  traits.is_tower |= traits.is_vision;
+  if (!slot && has_conv1d_layers(model_type_) && is_named_as_conv1d(schemes::module_of(name)))
+    traits.is_linear_of_body = false;
   return traits;
 }
 

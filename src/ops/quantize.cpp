@@ -8,6 +8,7 @@
 #include "core/messages.h"
 #include "core/strings.h"
 #include "engine/components.h"
+#include "engine/steps/steps.h"
 #include "formats/sets/side_files.h"
 #include "models/config_edits.h"
 #include "models/model.h"
@@ -65,7 +66,7 @@ class Quantizer {
     encoder_.prepare(decoded, taken_, other_bytes);
     auto weight = taken_.begin();
     for (std::size_t i = 0; i < decoded.size(); ++i) {
-      if (fates[i] == Fate::Stays) entries_.add(decoded.info(i), decoded.step(i));
+      if (fates[i] == Fate::Stays) leave(decoded.info(i), decoded.step(i));
       if (fates[i] == Fate::Taken) encode(*weight++);
     }
     if (taken_.empty() && !has_encoded_weights_) {
@@ -117,6 +118,15 @@ class Quantizer {
     return Fate::Taken;
   }
 
+  /// Adds a tensor that is not encoded. If it was decoded, it gets the encoder's dtype for those.
+  void leave(const TensorInfo& info, const engine::StepPtr& step) {
+    const std::optional<std::size_t> before = stored_.find(info.name);
+    const bool was_decoded =
+        !schemes::is_quantized(info) && (!before || schemes::is_quantized(stored_.info(*before)));
+    if (!was_decoded || encoder_.dtype_of_rest() == info.dtype) return entries_.add(info, step);
+    entries_.add(info.name, engine::cast_step(step, encoder_.dtype_of_rest()));
+  }
+
   void encode(const schemes::TakenWeight& weight) {
     const std::size_t first = entries_.steps.size();
     encoder_.encode(weight, entries_);
@@ -157,7 +167,7 @@ class Quantizer {
     for (const TensorInfo& info : entries_.infos) {
       if (info.shape.size() < 2 || !info.quantization.empty()) continue;
       const std::string bare = model_.bare(info.name);
-      if (request_.traits_of(info.name).is_vision) {
+      if (request_.traits_of(info.name).is_tower) {
         in_tower.insert(bare.substr(0, bare.find('.')));
       } else {
         (info.shape.size() == 2 ? others : modules).emplace(schemes::module_of(bare));
@@ -165,6 +175,14 @@ class Quantizer {
     }
     if (!in_tower.empty()) modules.merge(others);
     modules.merge(in_tower);
+    // A module with a plain tensor of its own, such as a mask, may have quantised layers in it.
+    for (const TensorInfo& info : entries_.infos) {
+      if (info.quantization.empty()) continue;
+      for (std::string name = model_.bare(info.name); name.find('.') != std::string::npos;) {
+        name.resize(name.rfind('.'));
+        modules.erase(name);
+      }
+    }
     return {modules.begin(), modules.end()};
   }
 

@@ -136,13 +136,29 @@ StepPtr cut_awq(const StepPtr& weight, const Scaling& layout, std::size_t axis,
 }  // namespace
 
 Scheme awq_scheme() {
+  const auto naming = [](std::string_view codes, std::string_view scales, std::string_view zeros,
+                         std::string_view decoded) {
+    return Naming{.weight = codes,
+                  .holds_codes = is_integer,
+                  .telltales = {{scales, PartRole::Scales}},
+                  .others = {{zeros, PartRole::ZeroPoints}},
+                  .decoded = decoded,
+                  .needs_declaration = true};
+  };
+  // In an MLP with no gate, AutoAWQ divides the activation's output, which is these layers' input.
+  std::vector namings{
+      naming(".dense_4h_to_h.qweight", ".dense_4h_to_h.scales", ".dense_4h_to_h.qzeros",
+             ".dense_4h_to_h.weight"),
+      naming(".down_proj.qweight", ".down_proj.scales", ".down_proj.qzeros", ".down_proj.weight"),
+      naming(".fc_out.qweight", ".fc_out.scales", ".fc_out.qzeros", ".fc_out.weight"),
+      naming(".c_proj.qweight", ".c_proj.scales", ".c_proj.qzeros", ".c_proj.weight")};
+  for (Naming& each : namings) {
+    for (const std::string_view activation : {".act.scales", ".gelu_impl.scales"})
+      each.others.push_back({activation, PartRole::InputDivisors});
+  }
+  namings.push_back(naming("qweight", "scales", "qzeros", "weight"));
   return {.name = "AWQ",
-          .namings = {{.weight = "qweight",
-                       .holds_codes = is_integer,
-                       .telltales = {{"scales", PartRole::Scales}},
-                       .others = {{"qzeros", PartRole::ZeroPoints}},
-                       .decoded = "weight",
-                       .needs_declaration = true}},
+          .namings = namings,
           .layout = awq_layout,
           .decode = decode_awq,
           .modes = {kAwqMode},

@@ -16,6 +16,7 @@
 #include "schemes/config_entries.h"
 #include "schemes/config_groups.h"
 #include "schemes/fp4_codes.h"
+#include "schemes/marks.h"
 #include "schemes/plain_codes.h"
 #include "schemes/rounding.h"
 
@@ -56,6 +57,10 @@ std::pair<std::string, std::int64_t> input_of(const std::string& name, std::int6
   return {std::string(gives_output ? name : has_parent ? module_of(module) : ""), columns};
 }
 
+DType half_or_f32(DType dtype) {
+  return dtype == DType::F16 || dtype == DType::BF16 ? dtype : DType::F32;
+}
+
 bool is_fused_by_servers(WeightClass kind) {
   using enum WeightClass;
   return kind == Queries || kind == Keys || kind == Values || kind == Gate || kind == Up;
@@ -89,14 +94,15 @@ class CompressedTensorsEncoder final : public Encoder {
     const bool is_other =
         std::ranges::count(std::array{Embedding, Head, Router, Norm, Table}, traits.kind) != 0;
     return dtype_info(info.dtype).kind == DTypeKind::Float && info.name.ends_with(".weight") &&
-           info.shape.size() == 2 && info.bytes != 0 && !is_other && !traits.is_vision &&
-           !traits.is_head && traits.is_linear &&
+           info.shape.size() == 2 && info.bytes != 0 && !is_other && !traits.is_tower &&
+           traits.is_linear_of_body &&
            (!preset_.has_groups() || info.shape[1] % preset_.columns == 0);
   }
 
   void prepare(const Catalog& model, std::span<const TakenWeight> weights,
                std::uint64_t /*other_bytes*/) override {
     std::map<std::pair<std::string, std::int64_t>, std::vector<StepPtr>> by_input;
+    has_cache_scales_ = std::ranges::any_of(model.entries().infos, Selector(cache_scale_globs()));
     std::vector<std::string> ragged;
     std::set<const TensorInfo*> taken;
     for (const TakenWeight& weight : weights) {
@@ -146,6 +152,7 @@ class CompressedTensorsEncoder final : public Encoder {
   }
 
   bool makes_scales() const override { return true; }
+  DType dtype_of_rest() const override { return half_or_f32(usual_dtype_); }
 
   std::optional<std::string> described_config(
       const SideFile& config, std::span<const std::string> plain_modules) const override {
@@ -159,13 +166,15 @@ class CompressedTensorsEncoder final : public Encoder {
                      {"input_activations", activations_entry()},
                      {"output_activations", nullptr}};
     return formats::edited_json(config, [&](Json& members) {
+      const Json cache =
+          formats::member(formats::member(members, "quantization_config"), "kv_cache_scheme");
       remove_quantization(members);
       members["quantization_config"] = {{"quant_method", kCompressedTensors},
                                         {"quantization_status", "compressed"},
                                         {"format", preset_.format},
                                         {"config_groups", {{"group_0", group}}},
                                         {"ignore", ignored},
-                                        {"kv_cache_scheme", nullptr}};
+                                        {"kv_cache_scheme", has_cache_scales_ ? cache : Json()}};
     });
   }
 
@@ -185,10 +194,9 @@ class CompressedTensorsEncoder final : public Encoder {
 
   StepPtr encoded(const TakenWeight& taken) const {
     const TensorInfo& info = *taken.info;
-    Rounding how{preset_.codes, block_for(info.shape),
-                 taken.was_decoded ? usual_dtype_ : info.dtype};
     // transformers rounds the scales to the model's dtype, so the codes are chosen for that.
-    if (how.scales != DType::F16 && how.scales != DType::BF16) how.scales = DType::F32;
+    Rounding how{preset_.codes, block_for(info.shape),
+                 half_or_f32(taken.was_decoded ? usual_dtype_ : info.dtype)};
     if (preset_.codes == CodeType::Fp4) {
       how.scales = DType::F8_E4M3;
       how.global_scale = global_scales_.at(taken.step);
@@ -232,6 +240,7 @@ class CompressedTensorsEncoder final : public Encoder {
 
   Preset preset_;
   DType usual_dtype_;
+  bool has_cache_scales_ = false;  // They stay if some weights are copied.
   const TraitsByName& traits_of_;
   std::map<StepPtr, StepPtr> global_scales_;
   std::map<StepPtr, StepPtr> encoded_;

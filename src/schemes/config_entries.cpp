@@ -14,7 +14,18 @@ namespace {
 using formats::Json;
 using formats::member;
 
+/// Where InternVL and DeepSeek-VL have their text model's config, which may declare the scheme.
+constexpr std::array kInnerConfigs{"llm_config", "language_config"};
 constexpr std::array kQuantizationKeys{"quantization", "quantization_config", "compression_config"};
+
+/// The objects in the config that may describe the quantisation.
+std::vector<Json*> holders_in(Json& config) {
+  std::vector<Json*> holders = models_in(config);
+  for (const char* key : kInnerConfigs) {
+    if (member(config, key).is_object()) holders.push_back(&config[key]);
+  }
+  return holders;
+}
 
 /// Adds the modules of the plain matrices to a list of those that are not quantised.
 void list_plain_modules(Json& list, const Catalog& catalog) {
@@ -69,7 +80,9 @@ std::vector<Json*> models_in(Json& config) {
 }
 
 std::optional<formats::Settings> quantization_in(const formats::Settings& config) {
-  for (const formats::Settings& model : {config, config[kTextConfig]}) {
+  for (const formats::Settings& model :
+       {config, config[kTextConfig], config[kInnerConfigs[0]], config[kInnerConfigs[1]]}) {
+    if (!model.is_object()) continue;
     for (const char* key : kQuantizationKeys) {
       if (model[key].is_object()) return model[key];
     }
@@ -78,7 +91,7 @@ std::optional<formats::Settings> quantization_in(const formats::Settings& config
 }
 
 void remove_quantization(Json& config) {
-  for (Json* model : models_in(config)) {
+  for (Json* model : holders_in(config)) {
     for (const char* key : kQuantizationKeys) {
       model->erase(key);
     }
@@ -104,7 +117,7 @@ void describe_quantization(Json& config, const Catalog& catalog) {
     return weight->scheme().describe(config, catalog);
   const std::string key(
       plain_modules_key(catalog, member(*models_in(config).back(), "quantization_config")));
-  for (Json* model : models_in(config)) {
+  for (Json* model : holders_in(config)) {
     if (member(*model, "quantization_config").is_object())
       list_plain_modules((*model)["quantization_config"][key], catalog);
   }

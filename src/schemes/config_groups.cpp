@@ -1,5 +1,7 @@
 #include "schemes/config_groups.h"
 
+#include <re2/re2.h>
+
 #include <algorithm>
 
 #include "core/messages.h"
@@ -37,6 +39,12 @@ std::vector<Settings> weight_groups(const Settings& settings) {
 
 Shape lengths_in(const Settings& list) {
   Shape lengths;
+  if (list.is_text()) {  // The older spelling, `128x128`.
+    lengths.resize(2);
+    static const RE2 two_lengths("([1-9][0-9]{0,8})x([1-9][0-9]{0,8})");
+    if (RE2::FullMatch(list.text().value_or(""), two_lengths, lengths.data(), &lengths[1]))
+      return lengths;
+  }
   for (const Settings& length : list.items())
     lengths.push_back(length.integer(1, kLongestBlock).value_or(1));
   return lengths;

@@ -39,7 +39,7 @@ bool Declarations::declares(std::string_view name) const {
 }
 
 std::optional<Settings> Declarations::settings() const {
-  return remembered(side_files_, "", [&] {
+  return remembered(config_, "quantization", [&] {
     const std::optional<Settings> config = origin_->config();
     return config ? quantization_in(*config) : std::nullopt;
   });

@@ -59,6 +59,7 @@ class Declarations {
 
   mutable std::mutex mutex_;
   mutable std::optional<const Scheme*> declared_;
+  mutable Documents config_;
   mutable Documents side_files_;
   mutable Documents metadata_;
   mutable std::map<const engine::Step*, std::string> descriptors_;

@@ -37,8 +37,9 @@ struct WeightTraits {
   WeightClass kind = WeightClass::Matrix;
   int layer = -1;  ///< If it is in none, -1.
   bool is_vision = false;
-  bool is_linear = true;  ///< False for a table of any kind, and for GPT-2's `Conv1D`.
-  bool is_head = false;   ///< It stands on the model's body, as a classifier does too.
+  bool is_tower = false;  ///< Of vision or of sound, by a broader guess than `is_vision`.
+  /// False for what `kind` does not always tell: tables, routers, heads and GPT-2's `Conv1D`.
+  bool is_linear_of_body = true;
   bool is_stack = false;  ///< It has a matrix for each expert or head, along its first axis.
 };
 
@@ -118,6 +119,8 @@ class Encoder {
   /// Adds the encoded weight and its parts. It is called for each of those weights in turn.
   virtual void encode(const TakenWeight& weight, engine::Entries& out) = 0;
 
+  /// Of the weights that were quantised in another way, and that it does not take.
+  virtual DType dtype_of_rest() const { return DType::F32; }
   /// Empty unless it chooses a dtype for each weight.
   virtual std::vector<PlannedTensor> plan() const { return {}; }
   /// Those beside the model's own on which the result depends.

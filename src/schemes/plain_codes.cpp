@@ -36,10 +36,16 @@ std::optional<Shape> block_of(const Shape& shape, const Shape& counts, const Sha
   return std::ranges::count(block, 0) == 0 ? std::optional(block) : std::nullopt;
 }
 
+/// ModelOpt leaves an axis of length 1 after each of a matrix's two.
+bool has_spacer_axes(const Shape& scales, const Shape& values) {
+  return values.size() == 2 && scales.size() == 4 && scales[1] == 1 && scales[3] == 1;
+}
+
 /// How many scales there are along each axis.
 Shape scale_counts(const ScaledWeight& weight, const Shape& shape) {
   const engine::Step& scales = *weight.part(PartRole::Scales);
   Shape counts = element_count(scales.shape()) == 1 ? Shape{} : scales.shape();
+  if (has_spacer_axes(counts, shape)) counts = {counts[0], counts[2]};
   // Scales of a lower rank go with the first axes. ONNX names the axis in its graph.
   const bool has_axes =
       counts.size() == shape.size() || counts.empty() ||
@@ -61,7 +67,10 @@ Shape block_of_scales(const ScaledWeight& weight, const Shape& shape,
     if (const auto block = block_of(shape, counts, each)) blocks.insert(*block);
   }
   if (blocks.size() == 1) return *blocks.begin();
-  if (const auto block = block_of(shape, counts, {}); block && blocks.empty()) return *block;
+  // A model may mix groups within rows with the blocks that it declares, but not other blocks.
+  const std::optional<Shape> guess = block_of(shape, counts, {});
+  const bool spans_rows = guess && guess->size() > 1 && guess->end()[-2] > 1;
+  if (guess && blocks.empty() && (declared.empty() || !spans_rows)) return *guess;
   fail(ErrorCode::Unsupported,
        "it is {} ({}), and its scales {} do not tell the size of a block; it needs a "
        "config.json with a quantization_config.weight_block_size that fits",
@@ -95,8 +104,9 @@ std::int64_t plain_cut_unit(const ScaledWeight& /*weight*/, const Scaling& layou
 StepPtr cut_plain(const StepPtr& weight, const Scaling& layout, std::size_t axis,
                   const engine::Portion& portion) {
   WeightCut cut(weight, layout, axis, portion);
-  cut.cut_blocks(PartRole::Scales, axis);
-  cut.cut_blocks(PartRole::ZeroPoints, axis);
+  const Shape& scales = ScaledWeight::of(weight)->part(PartRole::Scales)->shape();
+  for (const PartRole role : {PartRole::Scales, PartRole::ZeroPoints})
+    cut.cut_blocks(role, has_spacer_axes(scales, layout.shape) ? 2 * axis : axis);
   return std::move(cut).with_codes(StoredAxis{axis});
 }
 

@@ -61,13 +61,18 @@ void add_with_parts(engine::Entries& entries, const std::string& name, const Ste
 StepPtr decoded_values(const StepPtr& weight, const Scaling& layout) {
   const ScaledWeight& parts = *ScaledWeight::of(weight);
   StepPtr values = parts.scheme().decode(weight, layout);
-  const StepPtr factors = parts.part(PartRole::InputFactors);
-  if (!factors) return values;
-  if (layout.shape.size() != 2 || factors->type().kind != DTypeKind::Float ||
-      factors->shape() != Shape{layout.shape.back()}) {
-    parts.refuse_part("input factors", *factors);
+  for (const auto& [role, how] : {std::pair(PartRole::InputFactors, Scale::Multiplies),
+                                  std::pair(PartRole::InputDivisors, Scale::Divides)}) {
+    const StepPtr factors = parts.part(role);
+    if (!factors) continue;
+    if (layout.shape.size() != 2 || factors->type().kind != DTypeKind::Float ||
+        factors->shape() != Shape{layout.shape.back()}) {
+      parts.refuse_part("input factors", *factors);
+    }
+    const Shape column{std::max<std::int64_t>(layout.shape.front(), 1), 1};
+    values = scaled_step(values, {.scales = factors, .block = column, .how = how});
   }
-  return scaled_step(values, {factors, {std::max<std::int64_t>(layout.shape.front(), 1), 1}});
+  return values;
 }
 
 }  // namespace loadstone::schemes

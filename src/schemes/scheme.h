@@ -15,7 +15,8 @@
 #include "schemes/encoder.h"
 
 // A scheme is one way to quantise weights. Each has a file or a folder here that fills in a
-// `Scheme`, and a row in schemes.cpp. No other code tests for a particular scheme.
+// `Scheme`, and a row in schemes.cpp. Other code names a scheme only to serve a runtime that has
+// its own, as mlx-lm does.
 
 namespace loadstone::schemes {
 
@@ -31,10 +32,11 @@ enum class PartRole : std::uint8_t {
   ZeroPoints,
   GroupIndices,
   GlobalScale,
-  InputFactors,  ///< The layer multiplies each input by one, so decoding folds them into the
-                 ///< weight.
-  Descriptor,    ///< A few bytes that tell the layout, such as the weight's true shape.
-  Codebook,      ///< The number that each code stands for.
+  InputFactors,   ///< The layer multiplies each input by one, so decoding folds them into the
+                  ///< weight.
+  InputDivisors,  ///< The same, but it divides by them.
+  Descriptor,     ///< A few bytes that tell the layout, such as the weight's true shape.
+  Codebook,       ///< The number that each code stands for.
   ScalesOfScales,
   CodebookOfScales,
   Activations,  ///< It describes the layer's input or output, and not the weight.

@@ -16,7 +16,8 @@ std::vector<Scheme> undecoded_schemes() {
   return {
       {"AWQ or GPTQ",
        {{"qweight", is_integer, {{"scales"}}, {{"qzeros"}}, "weight"}},
-       "which is decoded only beside a config.json whose quant_method is \"awq\" or \"gptq\""},
+       "whose zero points differ from tool to tool, so that it is decoded only beside its own "
+       "config.json, if that has the quant_method \"awq\" or \"gptq\""},
       {"Marlin",
        {{".B", is_integer, {{".s"}}, {{".workspace"}}, ".weight"},
         {".B_24", is_integer, {{".s"}}, {{".B_meta"}}, ".weight"},

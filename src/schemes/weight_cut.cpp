@@ -18,7 +18,13 @@ WeightCut::WeightCut(const StepPtr& weight, const Scaling& layout, std::size_t a
       parts_(ScaledWeight::of(weight)->parts()) {
   layout_.shape[axis] = 0;
   for (const auto& [start, end] : portion) layout_.shape[axis] += end - start;
-  if (axis + 1 == layout.shape.size()) cut(PartRole::InputFactors, {0});
+  for (const PartRole role : {PartRole::InputFactors, PartRole::InputDivisors}) {
+    const StepPtr factors = ScaledWeight::of(weight)->part(role);
+    if (!factors || axis + 1 != layout.shape.size()) continue;
+    if (factors->shape() != Shape{layout.shape.back()})
+      ScaledWeight::of(weight)->refuse_part("input factors", *factors);
+    cut(role, {0});
+  }
   for (std::size_t i = 0; i < parts_.steps.size(); ++i) {
     if (parts_.roles[i] != PartRole::GlobalScale && parts_.roles[i] != PartRole::Activations)
       continue;

@@ -220,8 +220,9 @@ def by_modelopt(folder, model, name, quantizes_cache=False):
                 scale=scales, double_scale=stored[f"{module}.weight_scale_2"], block_sizes={-1: 16}
             )
         else:
+            blocks = {-1: 128, -2: 128} if scales.dim() == 4 else None
             values[f"{module}.weight"] = FP8QTensor(shape, torch.float32, codes).dequantize(
-                scale=scales
+                scale=scales[:, 0, :, 0] if blocks else scales, block_sizes=blocks
             )
     return values
 
@@ -307,6 +308,7 @@ WRITERS = {
         {"targets": ["re:.*down_proj"], "weights": FP8_TENSOR},
     ),
     "modelopt-fp8": partial(by_modelopt, name="FP8_DEFAULT_CFG", quantizes_cache=True),
+    "modelopt-fp8-block": partial(by_modelopt, name="FP8_2D_BLOCKWISE_WEIGHT_ONLY_CFG"),
     "modelopt-nvfp4": partial(by_modelopt, name="NVFP4_DEFAULT_CFG"),
     "gptq": by_gptq,
     "gptq-3-reordered": partial(by_gptq, bits=3, group=32, has_indices=True),

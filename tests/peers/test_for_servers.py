@@ -5,12 +5,23 @@ import json
 import pytest
 import torch
 import transformers
-from safetensors.torch import load_file
+from compressed_tensors.utils.match import is_match
+from safetensors.torch import load_file, save_file
 
 import loadstone
 from family_models import MODELS, assert_within, results_of, save_random
 from llama_cpp_support import save_model
-from scheme_support import MODEL, by_compressed_tensors, edit_tensors, fused_with, projections
+from scheme_support import (
+    FP8_TENSOR,
+    MODEL,
+    WRITERS,
+    by_compressed_tensors,
+    edit_tensors,
+    fused_with,
+    preset,
+    projections,
+    save_quantized,
+)
 from small_family_models import small
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -144,4 +155,50 @@ def test_a_weight_that_has_the_type_is_copied_and_one_of_another_is_not_kept(cli
     assert cli("convert", tmp_path / "a", tmp_path / "b", "--quantize", "w4a16").stderr == ""
     cli("diff", tmp_path / "a", tmp_path / "b")
     flags = ["--quantize", "fp8", "--keep", "*.mlp.*"]
-    assert "no config describes" in cli("convert", tmp_path / "a", tmp_path / "c", *flags, status=1).stderr
+    assert (
+        "no config describes"
+        in cli("convert", tmp_path / "a", tmp_path / "c", *flags, status=1).stderr
+    )
+
+
+def test_what_is_ignored_is_what_is_plain_in_any_model(cli, tmp_path):
+    linear = ["h.0.attn.qkv", "h.0.mlp.c_fc"]
+    plain = ["visual.blocks.0.qkv", "h.0.mlp.shared_expert_gate", "h.0.mlp.router.classifier"]
+    tensors = {f"{module}.weight": torch.ones(4, 4) for module in linear + plain}
+    save_file(tensors | {"h.0.attn.bias": torch.ones(1, 1, 4, 4)}, tmp_path / "model.safetensors")
+    (tmp_path / "config.json").write_text('{"model_type": "unheard_of"}')
+    cli("convert", tmp_path, tmp_path / "out", "--quantize", "fp8")
+    stored = load_file(tmp_path / "out/model.safetensors")
+    config = json.loads((tmp_path / "out/config.json").read_text())["quantization_config"]
+    for module in linear + plain:
+        for name in (module, f"model.{module}"):
+            assert is_match(name, torch.nn.Linear(1, 1), config["ignore"]) == (module in plain), (
+                name
+            )
+        assert (f"{module}.weight_scale" in stored) == (module in linear)
+
+
+def test_a_gptq_model_leaves_nothing_of_gptq_behind(cli, tmp_path):
+    def as_autogptq_has_it(tensors):
+        for name, tensor in list(tensors.items()):
+            tensors[name] = tensor.half() if tensor.is_floating_point() else tensor
+            if name.endswith(".qweight"):
+                tensors[name.replace("qweight", "bias")] = torch.zeros(tensor.shape[1]).half()
+
+    saved = save_quantized(tmp_path / "gptq", WRITERS["gptq"])
+    edit_tensors(saved.folder, as_autogptq_has_it)
+    flags = ["--quantize", "fp8", "--keep", "*down_proj.weight"]
+    said = cli("convert", saved.folder, tmp_path / "out", *flags).stderr
+    assert "14 biases" in said and "matches no tensor" not in said
+    stored = load_file(tmp_path / "out/model.safetensors")
+    assert stored["model.layers.0.mlp.down_proj.weight"].dtype == torch.float16
+    assert not [name for name in stored if name.endswith("bias")]
+
+
+def test_a_quantised_cache_stays_with_weights_that_are_copied(cli, tmp_path):
+    saved = save_quantized(tmp_path / "source", preset("FP8_DYNAMIC", kv_cache_scheme=FP8_TENSOR))
+    for kind, stays in (("fp8", True), ("w4a16", False)):
+        cli("convert", saved.folder, tmp_path / kind, "--quantize", kind)
+        config = json.loads((tmp_path / kind / "config.json").read_text())["quantization_config"]
+        assert bool(config["kv_cache_scheme"]) == stays
+        assert ("model.layers.0.self_attn.k_scale" in loadstone.open(tmp_path / kind)) == stays

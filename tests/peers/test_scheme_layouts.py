@@ -108,7 +108,9 @@ def test_activation_order_is_that_of_gptq(tmp_path):
     assert_refused_as(opened(tmp_path, parts | {"weight_g_idx": None}), "without group indices")
 
 
-HADAMARD = {"config_groups": {"u": {"apply": [{"location": "weight_input"}, {"location": "input"}]}}}
+HADAMARD = {
+    "config_groups": {"u": {"apply": [{"location": "weight_input"}, {"location": "input"}]}}
+}
 
 
 @pytest.mark.parametrize(
@@ -255,7 +257,11 @@ def awq_parts(outputs=24, inputs=96):
     def words(rows):
         return torch.randint(-(2**31), 2**31, (rows, outputs // 8)).int()
 
-    return {"qweight": words(inputs), "qzeros": words(inputs // 32), "scales": noise(inputs // 32, outputs)}
+    return {
+        "qweight": words(inputs),
+        "qzeros": words(inputs // 32),
+        "scales": noise(inputs // 32, outputs),
+    }
 
 
 @pytest.mark.parametrize("shape", [(24, 96), (1096, 1056)])
@@ -269,10 +275,23 @@ def test_awq_agrees_with_a_second_reader(tmp_path, shape):
     assert torch.equal(decoded(opened(tmp_path, parts))["l.weight"], expected.T)
 
 
+def test_awqs_scaled_activation_is_folded_into_the_next_layer(tmp_path):
+    """The config is nested as InternVL's is."""
+    (tmp_path / "config.json").write_text(json.dumps({"llm_config": {"quantization_config": AWQ}}))
+    parts = {f"dense_4h_to_h.{name}": each for name, each in awq_parts().items()}
+    (unfolded,) = decoded(opened(tmp_path, parts)).values()
+    divisors = noise(96).abs() + 0.5
+    model = opened(tmp_path, parts | {"act.scales": divisors})
+    (folded,) = decoded(model).values()
+    assert torch.equal(folded, unfolded / divisors)  # AutoAWQ computes act(x) / scales.
+    loadstone.save(tmp_path / "plain", model.dequantize())
+    assert "quant" not in (tmp_path / "plain/config.json").read_text()
+
+
 @pytest.mark.parametrize(
     ("changed", "settings", "said"),
     [
-        ({}, None, 'quant_method is "awq" or "gptq"'),
+        ({}, None, 'quant_method "awq" or "gptq"'),
         ({}, AWQ | {"version": "gemv"}, "gemv.*one GPU kernel"),
         ({}, AWQ | {"version": "marlin"}, "marlin.*one GPU kernel"),
         ({}, AWQ | {"group_size": 128}, "group_size is 128"),
@@ -385,7 +404,10 @@ def test_torchao_in_safetensors_and_in_a_pickle(tmp_path, config):
     expected = state["fc.weight"].dequantize()
     parts, metadata = ao_files.flatten_tensor_state_dict(state)
     torch.save(state, tmp_path / "model.pt")
-    for model in (loadstone.open(tmp_path / "model.pt"), opened(tmp_path, parts, None, metadata, "")):
+    for model in (
+        loadstone.open(tmp_path / "model.pt"),
+        opened(tmp_path, parts, None, metadata, ""),
+    ):
         assert list(decoded(model)) == ["fc.weight"]
         assert torch.equal(decoded(model)["fc.weight"], expected)
 
@@ -398,6 +420,15 @@ def test_torchaos_other_classes_are_refused_by_name(tmp_path):
 
 
 FP8_PAIR = torch.tensor([[256.0, -384.0]]).to(torch.float8_e4m3fn)
+
+
+def test_fp8_blocks_are_held_against_the_config(tmp_path):
+    codes = noise(192, 512).to(torch.float8_e4m3fn)
+    older = {"config_groups": {"a": {"weights": {"block_structure": "128x128"}}}}
+    model = opened(tmp_path, {"weight": codes, "weight_scale": torch.ones(2, 4)}, older)
+    assert model.scaling("l.weight").block == (128, 128)
+    transposed = {"weight": codes, "weight_scale_inv": torch.ones(4, 2)}
+    assert_refused_as(opened(tmp_path, transposed, {"weight_block_size": [128, 128]}), "block")
 
 
 def test_torchaos_fp8_needs_no_metadata(cli, tmp_path):

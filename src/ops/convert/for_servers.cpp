@@ -19,12 +19,18 @@ Checkpoint laid_out_for_servers(const Checkpoint& view, std::string_view type,
   const bool stacks_experts = std::ranges::any_of(family.stacks, [](const models::StackRow& row) {
     return row.is_on_hub && !row.is_apart_when_quantized;
   });
+  const auto is_scaled_stack = [](const TensorInfo& info) {
+    return has_scales(info) && info.shape.size() > 2;
+  };
   if (family.has_experts() && stored.hyperparameters().expert_count() > 0) {
     if (stacks_experts) {
       warnings.warn(
           "{}: {} holds its experts in stacks, which compressed-tensors has no layout for, so they "
-          "are not quantised",
-          view.name(), family.title);
+          "are not quantised{}",
+          view.name(), family.title,
+          std::ranges::any_of(view.infos(), is_scaled_stack)
+              ? ": they are decoded, and the folder grows"
+              : "");
     } else if (to_lower(type) == "nvfp4" || to_lower(type) == "fp8-block") {
       warnings.warn(
           "{}: experts in {} are for vLLM and SGLang; transformers 5 fuses experts as it loads "

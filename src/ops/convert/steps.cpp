@@ -8,6 +8,7 @@
 #include "core/messages.h"
 #include "engine/components.h"
 #include "loadstone/model_gguf.h"
+#include "models/binder.h"
 #include "models/layouts.h"
 #include "models/mlx_lm/layout.h"
 #include "models/model.h"
@@ -148,6 +149,11 @@ Selector kept_tensors(const Checkpoint& view, const SideWeights& side_weights,
                       JobWarnings& warnings) {
   if (!prefix.empty()) return engine::under_prefix(prefix, options.keep);
   for (const std::string& glob : options.keep) {
+    // Quantising decodes a weight first, and then asks for it under its new name.
+    const auto picks_decoded = [picks = Selector(glob)](const TensorInfo& info) {
+      return has_scales(info) && picks(TensorInfo{.name = schemes::decoded_name(info)});
+    };
+    if (quantizes(options) && std::ranges::any_of(view.infos(), picks_decoded)) continue;
     if (!picks_side_weight(glob, side_weights)) checked_globs("--keep", {glob}, view, warnings);
   }
   return options.keep;
@@ -191,6 +197,19 @@ QuantizedView quantize_for_target(const Checkpoint& view, const ConvertTarget& t
 bool is_whole_decoder(const Checkpoint& view, const ConvertOptions& options) {
   return !options.plain && !models::is_gguf_model(view) &&
          obstacle_to_translation(view, options).why.empty() && family_of(view)->is_causal;
+}
+
+/// Without the biases of zeros that AutoGPTQ gives each layer, which no other runtime expects.
+Checkpoint without_gptq_biases(const Checkpoint& view, const ConvertOptions& options,
+                               JobWarnings& warnings) {
+  const auto is_renamed = [](const TensorInfo& info) {
+    return schemes::decoded_name(info) != info.name;
+  };
+  if (std::ranges::none_of(view.infos(), is_renamed) || !is_whole_decoder(view, options))
+    return view;
+  return without_zero_biases(
+      models::Model(view),
+      {.stop = options.stop, .on_warning = [&](const Warning& each) { warnings.report(each); }});
 }
 
 /// A decoded folder is for transformers, which knows neither mlx-lm's stacks nor its norms.
@@ -263,6 +282,7 @@ ConvertedView try_steps(const ModelAndAdapters& inputs, const ConvertTarget& tar
                                 dtype_before_keep(view, options).value_or(DType::F32),
                                 engine::under_prefix(prefix, options.keep));
   }
+  if (writes_folder && changes_values(options)) view = without_gptq_biases(view, options, warnings);
   view = merged_model({view, inputs.adapters}, options);
   if (options.tokenizer) view = replace_tokenizer(view, target, options, why_plain);
   if (enters_gguf && translates) view = translate_to_gguf(view, target, options);
