@@ -223,7 +223,8 @@ class CompressedTensorsEncoder final : public Encoder {
                {"strategy", preset_.strategy}};
     if (preset_.has_groups()) entry["group_size"] = preset_.columns;
     if (preset_.rows > 1) entry["block_structure"] = {preset_.rows, preset_.columns};
-    if (preset_.codes == CodeType::Fp4) entry["scale_dtype"] = "torch.float8_e4m3fn";
+    if (preset_.codes == CodeType::Fp4)
+      entry["scale_dtype"] = fmt::format("torch.{}", dtype_info(DType::F8_E4M3).long_name);
     return entry;
   }
 

@@ -1,4 +1,4 @@
-"""Small models that each scheme's own library quantises and saves, with the values it gives them."""
+"""Small models that each scheme's own library quantises and saves, with their values."""
 
 import copy
 import json

@@ -1,4 +1,4 @@
-"""The compressed-tensors folders that Loadstone writes, as that library and transformers read them."""
+"""The compressed-tensors folders that we write, as that library and transformers read them."""
 
 import json
 

@@ -95,7 +95,7 @@ def test_packed_integers_of_any_width_and_shape(tmp_path, bits, shape, weights, 
 
 
 def test_activation_order_is_that_of_gptq(tmp_path):
-    """Older versions stored `weight_g_idx`. The library's own decodes the inputs in sorted order."""
+    """Older versions stored `weight_g_idx`. The library decodes the inputs in sorted order."""
     parts, settings, in_order = packed_integers((16, 128), 8, group_size=32)
     order = torch.randperm(128)
     codes = parts["weight_packed"].view(torch.uint8)[:, order].contiguous().view(torch.int32)

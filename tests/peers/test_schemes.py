@@ -1,4 +1,4 @@
-"""A model in each scheme, as its own library saved it, works with everything that a plain one does."""
+"""A model in each scheme, as its own library saved it, works wherever a plain one does."""
 
 import json
 import shutil
