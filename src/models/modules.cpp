@@ -1,5 +1,6 @@
 #include "loadstone/models.h"
 #include "models/decoder_rows.h"
+#include "schemes/scheme.h"
 
 namespace loadstone::models {
 namespace {
@@ -38,7 +39,10 @@ void visit_if_held(const std::string& name, Tensor& tensor, const Visitor& visit
 std::string weight_name_in(const Scope& module) {
   if (!module.contains("weight")) {
     for (const std::string& name : module.names()) {
-      if (module.scaling(name)) return name;
+      // A weight that is to be decoded may have parts outside its module, which `scaling` refuses.
+      const TensorInfo info = module.info(name);
+      if ((module.dtype() && schemes::decoded_name(info) != info.name) || module.scaling(name))
+        return name;
     }
   }
   return "weight";

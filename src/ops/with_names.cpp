@@ -251,7 +251,7 @@ Checkpoint with_values_as_in_memory(const Checkpoint& model,
 }  // namespace
 
 Checkpoint with_names(const Checkpoint& opened, const std::vector<std::string>& names) {
-  const Checkpoint model = with_values_as_in_memory(opened, names);
+  Checkpoint model = with_values_as_in_memory(opened, names);
   const auto is_stored = [&](const std::string& name) { return model.contains(name); };
   if (std::ranges::all_of(names, is_stored)) return model;
   const Model stored(model);

@@ -29,8 +29,8 @@ void require_target_holds(const ConvertTarget& target, const Checkpoint& view,
   if (found == view.infos().end()) return;
   if (options.quantize && options.keep.empty()) {
     fail(ErrorCode::InvalidArgument,
-         "{} cannot hold {}: ggml's types, such as Q4_K_M, go to a .gguf file, and the others to a "
-         "folder",
+         "{} cannot hold {}: MLX's types and those for servers, such as mlx-4 and fp8, go to a "
+         "folder, and the others to a .gguf file",
          target.path.string(), *options.quantize);
   }
   // As plain tensors, a weight's codes and scales may well be of dtypes that GGUF has.
