@@ -22,10 +22,12 @@ using schemes::PartRole;
 using schemes::ScaledWeight;
 
 /// For a part of a quantised weight that is no `ScaledWeight`, and does not go with one.
-[[noreturn]] void fail_undecodable(const TensorInfo& info) {
+[[noreturn]] void fail_undecodable(const Catalog& catalog, const TensorInfo& info) {
   const schemes::Scheme* scheme = schemes::find_scheme(info.quantization);
   if (scheme == nullptr || scheme->decode == nullptr) {
     const bool has_reason = scheme != nullptr && !scheme->why_not_decoded.empty();
+    // The true reason may be that the file which declares the scheme is broken.
+    if (has_reason) schemes::Declarations(catalog.shared_origin()).scheme();
     fail(
         ErrorCode::Unsupported,
         "it is part of a quantised weight ({}), {}, and a cast without the scales would give wrong "
@@ -49,13 +51,13 @@ struct CastRequest {
   bool keeps_stored_shapes = false;
 };
 
-engine::NewTensor converted(const TensorInfo& info, const StepPtr& step,
+engine::NewTensor converted(const Catalog& catalog, const TensorInfo& info, const StepPtr& step,
                             const CastRequest& request) {
   if (const ScaledWeight* weight = ScaledWeight::of(step)) {
     const Scaling layout = weight->layout(request.group_size);
     return {engine::cast_step(schemes::decoded_values(step, layout), request.dtype), layout.shape};
   }
-  if (!info.quantization.empty()) fail_undecodable(info);
+  if (!info.quantization.empty()) fail_undecodable(catalog, info);
   const DType dtype =
       request.keeps_plain_dtypes && !is_quantized(info) ? info.dtype : request.dtype;
   const Shape shape =
@@ -125,7 +127,7 @@ Checkpoint cast_view(const Catalog& catalog, const Selector& which, const CastRe
     return !follows && which(info);
   };
   Entries entries = replace_each(catalog, changes, [&](const auto& info, const auto& step) {
-    return converted(info, step, request);
+    return converted(catalog, info, step, request);
   });
   const std::vector<std::string> decoded = schemes::decoded_names(catalog, entries);
   if (parts.any)
@@ -186,7 +188,7 @@ Scaling with_part_names(const Catalog& catalog, std::size_t index, const ScaledW
     const PartRole role = weight.parts().roles[i];
     const std::optional<std::size_t> part = catalog.find_part(index, *weight.companions()[i]);
     if (!part && role == PartRole::Activations) continue;
-    if (!part) fail_undecodable(catalog.info(index));
+    if (!part) fail_undecodable(catalog, catalog.info(index));
     std::string name = catalog.info(*part).name;
     if (role == PartRole::Scales || role == PartRole::Biases) {
       (role == PartRole::Scales ? scaling.scales : scaling.biases) = std::move(name);
@@ -245,7 +247,7 @@ Checkpoint schemes::decoded_for_encoding(const Checkpoint& checkpoint, const Sel
 void schemes::require_decodable(const Catalog& catalog) {
   const auto has_scales = [](const TensorInfo& info) { return !info.quantization.empty(); };
   replace_each(catalog, has_scales, [&](const TensorInfo& info, const StepPtr& step) {
-    if (!catalog.is_part(catalog.index_of(info.name))) converted(info, step, {DType::F32});
+    if (!catalog.is_part(catalog.index_of(info.name))) converted(catalog, info, step, {DType::F32});
     return engine::NewTensor{step, info.shape};
   });
 }
@@ -255,7 +257,7 @@ std::optional<Scaling> schemes::scaling_of(const Catalog& catalog, std::size_t i
   const ScaledWeight* weight = ScaledWeight::of(catalog.step(index));
   if (weight == nullptr && catalog.is_part(index)) return std::nullopt;
   try {
-    if (weight == nullptr) fail_undecodable(catalog.info(index));
+    if (weight == nullptr) fail_undecodable(catalog, catalog.info(index));
     return with_part_names(catalog, index, *weight);
   } catch (const Error& error) {
     fail_at(catalog.describe(index), error);

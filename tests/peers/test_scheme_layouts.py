@@ -275,6 +275,11 @@ def test_awq_agrees_with_a_second_reader(tmp_path, shape):
     assert torch.equal(decoded(opened(tmp_path, parts))["l.weight"], expected.T)
 
 
+def test_a_broken_file_of_settings_is_named(tmp_path):
+    (tmp_path / "quant_config.json").write_text('{"w_bit": 4,}')
+    assert_refused_as(opened(tmp_path, awq_parts()), r"quant_config\.json")
+
+
 def test_awqs_scaled_activation_is_folded_into_the_next_layer(tmp_path):
     """The config is nested as InternVL's is."""
     (tmp_path / "config.json").write_text(json.dumps({"llm_config": {"quantization_config": AWQ}}))
