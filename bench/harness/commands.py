@@ -17,13 +17,18 @@ from harness.trial import SPARE_BYTES, Sample, TrialError
 Command = Sequence[str | Path]
 
 
-def time_commands(commands: Sequence[Command], source: Path, outputs: Sequence[Path]) -> Sample:
-    """Runs them in turn, on a cached source. The peak is that of the hungriest."""
+def time_commands(
+    commands: Sequence[Command], source: Path, outputs: Sequence[Path], room: int = 0
+) -> Sample:
+    """Runs them in turn, on a cached source. The peak is that of the hungriest.
+
+    `room` is the memory that they touch, if that is more than the source's size.
+    """
     for output in outputs:
         shutil.rmtree(output) if output.is_dir() else output.unlink(missing_ok=True)
     os.sync()  # Or the last run's output would be written back during this one.
     system.bring_into_cache(source)
-    system.touch_and_free(system.size_of(source) + SPARE_BYTES)
+    system.touch_and_free(max(room, system.size_of(source)) + SPARE_BYTES)
     seconds, peak_bytes = 0.0, 0
     for command in commands:
         with tempfile.NamedTemporaryFile("r") as usage:
@@ -50,8 +55,8 @@ class Converter:
     seconds: list[float] = field(default_factory=list)
     peak_bytes: int = 0
 
-    def run(self, source: Path) -> None:
-        sample = time_commands(self.commands, source, self.outputs)
+    def run(self, source: Path, room: int = 0) -> None:
+        sample = time_commands(self.commands, source, self.outputs, room)
         self.seconds.append(sample.seconds)
         self.peak_bytes = max(self.peak_bytes, sample.peak_bytes)
 

@@ -18,10 +18,14 @@ from unittest import mock
 import torch
 from safetensors.torch import load_file, save_file
 
+from harness import system
+
 Parts = dict[str, Any]
 """A layer's tensors, by their names within it."""
 GROUP = 128
 SECONDS_FILE = "seconds.txt"
+ROOM = 4 << 30
+"""For the tensors in memory and the new file in the page cache."""
 
 
 @dataclass
@@ -229,6 +233,7 @@ if __name__ == "__main__":
     direction, scheme, source_folder, destination_folder = sys.argv[1:]
     loaded = CODECS[scheme]()
     loaded.decode(loaded.encode(torch.randn(GROUP, GROUP).bfloat16()))  # Some import lazily.
+    system.touch_and_free(ROOM)  # Importing takes long enough for free pages to be taken back.
     began = time.perf_counter()
     with torch.no_grad():
         convert(loaded, direction == "encode", Path(source_folder), Path(destination_folder))

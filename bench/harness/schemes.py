@@ -16,14 +16,14 @@ from harness import system
 from harness.commands import Converter
 from harness.markdown import mebibytes, table
 from harness.models import pretrained_folder
-from harness.scheme_peers import CODECS, SECONDS_FILE, Parts, convert
+from harness.scheme_peers import CODECS, ROOM, SECONDS_FILE, Parts, convert
 from harness.trial import TrialError
 
 ENCODED = ["fp8", "fp8-block", "nvfp4", "w4a16"]
 LEAST_SPEED = {"decode": 5, "encode": 3}
 MEMORY_BOUND = 256 << 20
 CHECKED = ".layers.3.mlp.down_proj."
-HEADINGS = ["Job", "Loadstone", "Peak MiB", "Library", "With its imports", "Peak MiB"]
+HEADINGS = ["Job", "Loadstone", "Peak MiB", "Library"]
 
 
 @dataclass
@@ -44,7 +44,7 @@ class Race:
         return [
             f"{self.direction} {self.scheme}",
             *(f"{self.ours.median:.2f}", mebibytes(self.ours.peak_bytes)),
-            *(f"{self.peers_work:.2f}", f"{self.peer.median:.2f}", mebibytes(self.peer.peak_bytes)),
+            f"{self.peers_work:.2f}",
             f"{self.peers_work / self.ours.median:.1f}",
             "yes" if self.met else "**no**",
         ]
@@ -74,7 +74,7 @@ def run(program: Path, direction: str, scheme: str, source: Path, scratch: Path,
     script = [sys.executable, "-m", "harness.scheme_peers", direction, scheme]
     peer = Converter(scheme, [[*script, source, theirs]], [theirs])
     for _ in range(runs):
-        own.run(source)
+        own.run(source, ROOM)
     peer.run(source)
     race = Race(direction, scheme, own, peer, float((theirs / SECONDS_FILE).read_text()))
     if not is_right(race, source):

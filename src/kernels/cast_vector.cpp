@@ -78,6 +78,18 @@ bool cast(const std::byte* in, std::byte* out, std::size_t count) {
   return overflowed;
 }
 
+/// Quantised weights have codes of I8.
+bool cast_i8_to_f32(const std::byte* in, std::byte* out, std::size_t count) {
+  constexpr std::size_t kLanes = hn::MaxLanes(BitsTag());
+  const hn::RebindToFloat<BitsTag> tag;
+  for (; count >= kLanes; count -= kLanes, in += kLanes, out += kLanes * sizeof(float)) {
+    const Bits numbers =
+        hn::PromoteTo(BitsTag(), load_lanes(hn::Rebind<std::int8_t, BitsTag>(), in));
+    store_lanes(tag, hn::ConvertTo(tag, numbers), out);
+  }
+  return count != 0 && find_reference_cast(DType::I8, DType::F32)(in, out, count);
+}
+
 template <DType from, DType... targets>
 CastKernel find_among(DType to) {
   CastKernel kernel = nullptr;
@@ -95,6 +107,7 @@ CastKernel find_vector_cast(DType from, DType to) {
     case BF16:    return find_among<BF16, F32, F16, F8_E4M3, F8_E5M2>(to);
     case F8_E4M3: return find_among<F8_E4M3, F32, F16, BF16>(to);
     case F8_E5M2: return find_among<F8_E5M2, F32, F16, BF16>(to);
+    case I8:      return to == F32 ? cast_i8_to_f32 : nullptr;
     default:      return nullptr;
   }
   // clang-format on

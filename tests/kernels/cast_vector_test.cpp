@@ -37,10 +37,11 @@ struct Pair {
 };
 
 constexpr Pair kPairs[] = {
-    {F64, F32},     {F32, F64},      {F32, F16},      {F32, BF16},     {F16, F32},
-    {F16, BF16},    {BF16, F32},     {BF16, F16},     {F32, F8_E4M3},  {F32, F8_E5M2},
-    {F16, F8_E4M3}, {F16, F8_E5M2},  {BF16, F8_E4M3}, {BF16, F8_E5M2}, {F8_E4M3, F32},
-    {F8_E4M3, F16}, {F8_E4M3, BF16}, {F8_E5M2, F32},  {F8_E5M2, F16},  {F8_E5M2, BF16},
+    {I8, F32},       {F64, F32},     {F32, F64},      {F32, F16},      {F32, BF16},
+    {F16, F32},      {F16, BF16},    {BF16, F32},     {BF16, F16},     {F32, F8_E4M3},
+    {F32, F8_E5M2},  {F16, F8_E4M3}, {F16, F8_E5M2},  {BF16, F8_E4M3}, {BF16, F8_E5M2},
+    {F8_E4M3, F32},  {F8_E4M3, F16}, {F8_E4M3, BF16}, {F8_E5M2, F32},  {F8_E5M2, F16},
+    {F8_E5M2, BF16},
 };
 
 /// The kernel that `find_cast` gives on each vector target, by the target's name.
