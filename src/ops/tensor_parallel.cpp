@@ -129,9 +129,7 @@ class RuleMaker {
   const Model& model_;
   const Hyperparameters& sizes_;
   int world_size_;
-  bool has_scaled_weights_ =
-      std::ranges::any_of(model_.checkpoint().infos(),
-                          [](const TensorInfo& info) { return !info.quantization.empty(); });
+  bool has_scaled_weights_ = std::ranges::any_of(model_.checkpoint().infos(), schemes::has_scales);
   std::vector<ShardRule> rules_;
 };
 

@@ -245,7 +245,6 @@ Checkpoint schemes::decoded_for_encoding(const Checkpoint& checkpoint, const Sel
 }
 
 void schemes::require_decodable(const Catalog& catalog) {
-  const auto has_scales = [](const TensorInfo& info) { return !info.quantization.empty(); };
   replace_each(catalog, has_scales, [&](const TensorInfo& info, const StepPtr& step) {
     if (!catalog.is_part(catalog.index_of(info.name))) converted(catalog, info, step, {DType::F32});
     return engine::NewTensor{step, info.shape};

@@ -51,8 +51,7 @@ const ScaledWeight* self_describing_weight(const Catalog& catalog) {
 }
 
 bool has_scaled_weights(const Catalog& catalog) {
-  return std::ranges::any_of(catalog.entries().infos,
-                             [](const TensorInfo& info) { return !info.quantization.empty(); });
+  return std::ranges::any_of(catalog.entries().infos, has_scales);
 }
 
 /// The scheme that the model declares, if it still has weights of that declaration.

@@ -8,7 +8,7 @@ namespace loadstone::schemes {
 namespace {
 
 bool are_all_decoded(const engine::Entries& entries) {
-  return std::ranges::all_of(entries.infos, &std::string_view::empty, &TensorInfo::quantization);
+  return std::ranges::none_of(entries.infos, has_scales);
 }
 
 /// Whether the config or ModelOpt's file says that the cache is quantised.

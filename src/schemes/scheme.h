@@ -122,9 +122,12 @@ std::span<const Scheme> all_schemes();
 /// Null if no scheme has this name.
 const Scheme* find_scheme(std::string_view name);
 
+/// Whether this is a weight with scales beside it, as in MLX and FP8, or one of those scales.
+inline bool has_scales(const TensorInfo& info) { return !info.quantization.empty(); }
+
 /// Whether the tensor is in ggml's blocks, or is a weight with scales or one of its parts.
 inline bool is_quantized(const TensorInfo& info) {
-  return !info.quantization.empty() || dtype_info(info.dtype).kind == DTypeKind::Quantized;
+  return has_scales(info) || dtype_info(info.dtype).kind == DTypeKind::Quantized;
 }
 
 /// `model.norm` for `model.norm.weight`.

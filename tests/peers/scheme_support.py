@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import pytest
 import torch
 import transformers
 from safetensors.torch import load_file, save_file
 
+import loadstone
 from llama_cpp_support import LLAMA, save_byte_level, save_model
 
 # Rows of 384 have an odd number of groups of 128, and 64 outputs are half a block.
@@ -58,6 +60,35 @@ def edit_tensors(folder, change):
     tensors = {name: each.clone() for name, each in load_file(file).items()}
     change(tensors)
     save_file({name: each.contiguous() for name, each in tensors.items()}, file)
+
+
+# Single weights.
+
+
+def noise(*shape):
+    return torch.randn(*shape, generator=torch.Generator().manual_seed(sum(shape)))
+
+
+def as_bytes(settings):
+    return torch.tensor(list(json.dumps(settings).encode()), dtype=torch.uint8)
+
+
+def opened(folder, parts, settings=None, metadata=None, prefix="l."):
+    tensors = {prefix + name: each.contiguous() for name, each in parts.items() if each is not None}
+    save_file(tensors, folder / "model.safetensors", metadata)
+    if settings:
+        (folder / "config.json").write_text(json.dumps({"quantization_config": settings}))
+    return loadstone.open(folder)
+
+
+def decoded(model):
+    return model.dequantize().load(framework="torch")
+
+
+def assert_refused_as(model, said):
+    with pytest.raises(ValueError, match=said) as caught:
+        decoded(model)
+    assert "model.safetensors" in str(caught.value) or model.name in str(caught.value)
 
 
 # compressed-tensors.

@@ -34,8 +34,7 @@ Checkpoint laid_out_for_servers(const Checkpoint& view, std::string_view type,
     } else if (to_lower(type) == "nvfp4" || to_lower(type) == "fp8-block") {
       warnings.warn(
           "{}: experts in {} are for vLLM and SGLang; transformers 5 fuses experts as it loads "
-          "them, "
-          "and gets their scales right only in fp8 and w4a16",
+          "them, and gets their scales right only in fp8 and w4a16",
           view.name(), type);
     }
   }

@@ -10,8 +10,7 @@
 
 namespace loadstone::ops {
 
-/// Whether this is a weight with scales beside it, as in MLX and FP8, or one of those scales.
-inline bool has_scales(const TensorInfo& info) { return !info.quantization.empty(); }
+using schemes::has_scales;
 
 /// Whether the dtype is one of ggml's blocks, which hold their own scales.
 inline bool is_in_blocks(const TensorInfo& info) {

@@ -306,12 +306,9 @@ ConvertedView try_steps(const ModelAndAdapters& inputs, const ConvertTarget& tar
   }
   if (options.dtype)
     view = with_side_weights_cast(view, side_weights, *options.dtype, keep, options, warnings);
-  if (writes_folder && options.dequantize && was_quantized && !has_quantized_weights(view) &&
-      is_whole_decoder(view, options)) {
-    view = out_of_mlx_lm_layout(view);
-  }
   if (writes_folder && was_quantized && !has_quantized_weights(view) &&
       is_whole_decoder(view, options)) {
+    if (options.dequantize) view = out_of_mlx_lm_layout(view);
     view = out_of_servers_layout(view);
   }
   for (const RenameRule& rule : options.rename) view = rename_tensors(view, rule, warnings);
