@@ -89,6 +89,9 @@ struct PlannedTensor {
   /// Null, or the mean square of the input that each column is multiplied by: F32 of [matrices,
   /// columns] for a stack, or of [1, columns]. It is finite and not negative.
   engine::StepPtr importance{};
+  /// Null, or the means of those inputs, in the same shape. They are finite, and a row of them is
+  /// no longer than a box may be.
+  engine::StepPtr input_means{};
   /// The dtype in which the matrix is copied and not encoded. `Unknown` if there is none.
   DType stored = DType::Unknown;
   DType wanted = DType::Unknown;

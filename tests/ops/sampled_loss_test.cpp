@@ -73,6 +73,25 @@ TEST_F(SampledLosses, EachExpertWeighsAsItsImportanceSays) {
   EXPECT_NEAR(sample_losses({&question, 1}, kAll, 1)[0].errors[0], expected, 1e-6 * expected);
 }
 
+TEST_F(SampledLosses, RoundedInputsLoseWhatGgmlsRoundingDoes) {
+  constexpr float kHugeInput = 100;
+  Tensor importance = Tensor::empty(DType::F32, {1, kColumns});
+  std::ranges::fill(floats(importance), 1.0F);
+  floats(importance)[0] = kHugeInput * kHugeInput;
+  std::vector<LossQuestion> questions(2, {engine::memory_step(values),
+                                          engine::memory_step(importance),
+                                          {DType::Q6_K, DType::Q8_0, DType::F16}});
+  questions[1].rounds_inputs = true;
+  const auto losses = sample_losses(questions, kAll, 1);
+  const auto added = [&](std::size_t i) { return losses[1].errors[i] - losses[0].errors[i]; };
+
+  // Rounding errors are uniform over a step, and the weights have a mean square of 1.
+  const double for_each_weight = std::pow(kHugeInput / 127, 2) / 12;
+  EXPECT_NEAR(added(0) / (kExperts * kRows * 256), for_each_weight, 0.05 * for_each_weight);
+  EXPECT_NEAR(added(1) / (kExperts * kRows * 32), for_each_weight, 0.1 * for_each_weight);
+  EXPECT_EQ(added(2), 0);
+}
+
 TEST_F(SampledLosses, ADTypeThatCannotHoldTheValuesLosesEverything) {
   floats(values)[7] = 1e12F;
   const LossQuestion question{engine::memory_step(values), nullptr, {DType::Q8_0, DType::F32}};

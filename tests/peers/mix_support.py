@@ -37,8 +37,9 @@ def write_gguf(path, architecture, keys, tensors):
     return path
 
 
-def write_imatrix(path, means, counts=None):
-    """`means` has [experts or 1, columns] for each name. The suffix of `path` picks the format."""
+def write_imatrix(path, means, counts=None, centres=None):
+    """`means` has the inputs' mean squares, as [experts or 1, columns] for each name, and `centres`
+    their plain means. The suffix of `path` picks the format."""
     if path.suffix == ".dat":
         parts = [struct.pack("<i", len(means))]
         for name, values in means.items():
@@ -56,6 +57,8 @@ def write_imatrix(path, means, counts=None):
         own = own.reshape(-1, 1)
         writer.add_tensor(f"{name}.in_sum2", np.float32(values * own))
         writer.add_tensor(f"{name}.counts", own)
+        if centres:
+            writer.add_tensor(f"{name}.in_sum", np.float32(centres[name] * own))
     finish(writer)
     return path
 

@@ -121,6 +121,20 @@ def test_a_matrix_with_large_inputs_gets_more_bits(model):
     assert bits(types[down(2)]) > 1 + max(bits(types[down(1)]), bits(types[down(3)]))
 
 
+def test_a_huge_input_keeps_a_matrix_in_blocks_of_32(model):
+    """ggml rounds the inputs of a block by the largest of them."""
+
+    def block_length():
+        return gguf.GGML_QUANT_SIZES[
+            convert(model, size=470_000, imatrix=imatrix_of(model))[down(2)]
+        ][0]
+
+    model.tensors[down(2)][:, ::256] = 0
+    assert block_length() == 256
+    model.means[down(2)][:, ::256] = 1e5
+    assert block_length() in (1, 32)
+
+
 def test_a_head_with_large_logits_gets_more_bits(model):
     quiet = convert(model, size=330_000)[HEAD]
     model.tensors[NORM] *= 8

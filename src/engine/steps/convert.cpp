@@ -47,7 +47,9 @@ class FromWholeBlocks final : public DerivedStep {
     Scratch scratch(worker);
     const auto in_cache = static_cast<std::int64_t>(kCacheTileBytes / type().block_bytes);
     const std::int64_t widening = widened(box).back().count / box.back().count + 1;
-    in_pieces(*this, box, out, in_cache / widening + 1, 1, [&](const Box& piece, std::byte* to) {
+    const std::int64_t packed = type().block_elements;
+    const std::int64_t most = (in_cache / widening + 1) * packed;
+    in_pieces(*this, box, out, most, packed, [&](const Box& piece, std::byte* to) {
       const Box wide = widened(piece);
       Strides strides = row_major_strides(shape_of(wide));
       strides.back() = piece.back().step;

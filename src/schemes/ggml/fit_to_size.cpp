@@ -18,14 +18,15 @@ namespace {
 constexpr Sampling kSamplingForSize{
     .share = 1.0 / 128, .least_values = 32 << 10, .most_values = 256 << 10, .runs = 32};
 
-/// Those to measure. Blocks of 32 lose more than blocks of 256 of their size, so they are only for
-/// rows that the larger ones do not divide.
+/// Those to measure. Blocks of 32 hold the weights less well than blocks of 256 of their size, but
+/// ggml rounds their inputs more finely, so the best of them are tried for every matrix.
 std::vector<DType> candidates_for(const PlannedTensor& row) {
   using enum DType;
   const Shape& shape = row.values->shape();
   std::vector<DType> dtypes;
   if (has_whole_rows(Q4_K, shape)) {
-    dtypes = {IQ2_XXS, IQ2_XS, IQ2_S, Q2_K, IQ3_XXS, IQ3_S, Q3_K, IQ4_XS, Q4_K, Q5_K, Q6_K, Q8_0};
+    dtypes = {IQ2_XXS, IQ2_XS, IQ2_S, Q2_K, IQ3_XXS, IQ3_S, Q3_K, IQ4_XS, Q4_K, Q5_K, Q6_K};
+    dtypes.insert(dtypes.end(), {IQ4_NL, Q5_0, Q5_1, Q8_0});
   } else if (has_whole_rows(Q8_0, shape)) {
     dtypes = {IQ4_NL, Q4_0, Q4_1, Q5_0, Q5_1, Q8_0};
   }
@@ -80,8 +81,10 @@ double fit_to_size(std::span<PlannedTensor> plan, const SizeBudget& budget,
   // Fixed rows are sampled too, since their energies say what is usual for their roles.
   std::vector<LossQuestion> questions;
   for (const PlannedTensor& row : plan) {
-    questions.push_back(
-        {row.values, row.importance, row.is_fixed ? std::vector<DType>() : candidates_for(row)});
+    questions.push_back({.values = row.values,
+                         .importance = row.importance,
+                         .dtypes = row.is_fixed ? std::vector<DType>() : candidates_for(row),
+                         .rounds_inputs = true});
   }
   const std::vector<SampledLoss> losses = sample_losses(questions, kSamplingForSize, threads);
   const std::vector<double> rates = divergence_per_error(plan, losses, model);

@@ -52,7 +52,7 @@ class BlockEncoder final : public Encoder {
       return;
     }
     StepPtr& blocks = encoded_[{weight.step, row.importance, row.dtype}];
-    if (!blocks) blocks = encoded_step(row.values, row.importance, row.dtype);
+    if (!blocks) blocks = encoded_step(row);
     row.result = blocks;
     out.add(row.name, blocks);
   }

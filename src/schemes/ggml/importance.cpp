@@ -23,34 +23,47 @@ struct ImportanceTotals {
   std::vector<float> counts{};
 };
 
-/// Each matrix's sums over its count. An expert that was never routed has the mean of the others in
-/// every column, so that its errors weigh about as much as theirs.
-class MeanSquares final : public DerivedStep {
+/// Each matrix's sums over its divisor, or `fallback` where that is 0.
+class InputAverages final : public DerivedStep {
  public:
-  MeanSquares(const StepPtr& sums, ImportanceTotals totals)
-      : DerivedStep(DType::F32, sums->shape(), sums), counts_(std::move(totals.counts)) {
-    counts_.resize(shape().front(), counts_.front());
-    const double inputs = std::accumulate(counts_.begin(), counts_.end(), 0.0);
-    usual_ = static_cast<float>(
-        std::min<double>(totals.sum / inputs / static_cast<double>(shape().back()), FLT_MAX));
-  }
+  InputAverages(const StepPtr& sums, std::vector<float> divisors, float fallback)
+      : DerivedStep(DType::F32, sums->shape(), sums),
+        divisors_(std::move(divisors)),
+        fallback_(fallback) {}
 
   void produce(const Box& box, std::byte* out, Worker& worker) const override {
     Scratch scratch(worker);
     float* values = produce_floats(input(), box, worker, scratch);
     for (std::int64_t row = 0; row < box[0].count; ++row) {
-      const float count = counts_[box[0].start + row * box[0].step];
+      const float divisor = divisors_[box[0].start + row * box[0].step];
       for (float& value : std::span(values + row * box[1].count, box[1].count)) {
-        value = count > 0 ? std::min(value / count, FLT_MAX) : usual_;
+        value = divisor > 0 ? std::min(value / divisor, FLT_MAX) : fallback_;
       }
     }
     std::memcpy(out, values, bytes(box));
   }
 
  private:
-  std::vector<float> counts_;
-  float usual_ = 0;
+  std::vector<float> divisors_;
+  float fallback_;
 };
+
+/// An expert that was never routed has the mean of the others in every column, so that its errors
+/// weigh about as much as theirs.
+StepPtr mean_squares_step(const StepPtr& sums, const ImportanceTotals& totals) {
+  const double inputs = std::accumulate(totals.counts.begin(), totals.counts.end(), 0.0);
+  const double usual = totals.sum / inputs / static_cast<double>(sums->shape().back());
+  return std::make_shared<InputAverages>(sums, totals.counts,
+                                         static_cast<float>(std::min<double>(usual, FLT_MAX)));
+}
+
+/// The mean of a few inputs is mostly chance, as for an expert that was seldom routed. Each mean is
+/// therefore drawn towards 0, as if some inputs of 0 had been counted too.
+StepPtr means_step(const StepPtr& signed_sums, std::vector<float> counts) {
+  constexpr float kPriorInputs = 16;
+  for (float& count : counts) count = count > 0 ? count + kPriorInputs : 0;
+  return std::make_shared<InputAverages>(signed_sums, std::move(counts), 0);
+}
 
 /// Null if the model has no tensor for this entry.
 const TensorInfo* tensor_measured_as(const std::string& entry, const Catalog& model) {
@@ -110,6 +123,7 @@ std::map<std::string, ImportanceTotals> checked_totals(const ImportanceFile& fil
     if (tensor_measured_as(name, model) == nullptr) continue;
     entries.add(name + ".sums", entry.sums);
     entries.add(name + ".counts", entry.counts);
+    if (entry.signed_sums) entries.add(name + ".signed", entry.signed_sums);
   }
   formats::Description description;
   description.place = file.place;
@@ -119,8 +133,9 @@ std::map<std::string, ImportanceTotals> checked_totals(const ImportanceFile& fil
     const std::string name = chunk.info->name.substr(0, chunk.info->name.rfind('.'));
     const std::span numbers(reinterpret_cast<const float*>(chunk.bytes.data()),
                             chunk.bytes.size() / sizeof(float));
-    const auto wrong =
-        std::ranges::find_if_not(numbers, [](float each) { return each >= 0 && each <= FLT_MAX; });
+    const float least = chunk.info->name.ends_with(".signed") ? -FLT_MAX : 0;
+    const auto wrong = std::ranges::find_if_not(
+        numbers, [&](float each) { return each >= least && each <= FLT_MAX; });
     if (wrong != numbers.end()) {
       fail(ErrorCode::Malformed,
            "{}: the entry for {} holds {}, and importance is finite and not negative; make the "
@@ -130,7 +145,7 @@ std::map<std::string, ImportanceTotals> checked_totals(const ImportanceFile& fil
     ImportanceTotals& own = totals[name];
     if (chunk.info->name.ends_with(".counts")) {
       own.counts.insert(own.counts.end(), numbers.begin(), numbers.end());
-    } else {
+    } else if (chunk.info->name.ends_with(".sums")) {
       own.sum = std::accumulate(numbers.begin(), numbers.end(), own.sum);
     }
   }
@@ -146,14 +161,28 @@ ImportanceMatrix::ImportanceMatrix(const std::filesystem::path& path_or_url, con
   for (auto& [name, totals] : checked_totals(file_, model, threads)) {
     if (totals.sum == 0 || std::ranges::max(totals.counts) == 0) continue;
     const TensorInfo& tensor = *tensor_measured_as(name, model);
-    const StepPtr sums = reshape_step(file_.entries.at(name).sums, importance_shape(tensor));
-    by_tensor_.emplace(tensor.name, std::make_shared<MeanSquares>(sums, std::move(totals)));
+    const ImportanceFile::Entry& entry = file_.entries.at(name);
+    const Shape shape = importance_shape(tensor);
+    totals.counts.resize(shape.front(), totals.counts.front());
+    squares_by_tensor_[tensor.name] = mean_squares_step(reshape_step(entry.sums, shape), totals);
+    // Attention reads mostly the values of its sink token, whose input is unlike the mean, so
+    // correcting those for the mean does harm. Fused with queries and keys, they gain on the whole.
+    const bool is_values_alone = name.find(".attn_v") != std::string::npos;
+    if (entry.signed_sums && !is_values_alone && shape.back() <= kCacheTileFloats) {
+      means_by_tensor_[tensor.name] =
+          means_step(reshape_step(entry.signed_sums, shape), std::move(totals.counts));
+    }
   }
 }
 
 StepPtr ImportanceMatrix::of(const std::string& name) const {
-  const auto found = by_tensor_.find(name);
-  return found == by_tensor_.end() ? nullptr : found->second;
+  const auto found = squares_by_tensor_.find(name);
+  return found == squares_by_tensor_.end() ? nullptr : found->second;
+}
+
+StepPtr ImportanceMatrix::means_of(const std::string& name) const {
+  const auto found = means_by_tensor_.find(name);
+  return found == means_by_tensor_.end() ? nullptr : found->second;
 }
 
 }  // namespace loadstone::schemes

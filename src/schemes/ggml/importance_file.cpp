@@ -17,6 +17,7 @@ namespace {
 
 constexpr std::string_view kImportanceSums = ".in_sum2";
 constexpr std::string_view kImportanceCounts = ".counts";
+constexpr std::string_view kImportanceSignedSums = ".in_sum";
 
 void add_dat_entries(const std::shared_ptr<const Source>& source, const Limits& limits,
                      ImportanceFile& file) {
@@ -64,10 +65,14 @@ void read_importance_keys(const Metadata& metadata, ImportanceFile& file) {
 
 void add_gguf_entries(const formats::Contents& contents, ImportanceFile& file) {
   for (const TensorInfo& tensor : contents.tensors) {
-    const bool is_sums = tensor.name.ends_with(kImportanceSums);
-    if (!is_sums && !tensor.name.ends_with(kImportanceCounts)) continue;
-    ImportanceFile::Entry& entry = file.entries[tensor.name.substr(0, tensor.name.rfind('.'))];
-    (is_sums ? entry.sums : entry.counts) = flat_importance_step(contents, tensor);
+    const auto take = [&](std::string_view suffix, engine::StepPtr ImportanceFile::Entry::* part) {
+      if (!tensor.name.ends_with(suffix)) return;
+      file.entries[tensor.name.substr(0, tensor.name.size() - suffix.size())].*part =
+          flat_importance_step(contents, tensor);
+    };
+    take(kImportanceSums, &ImportanceFile::Entry::sums);
+    take(kImportanceCounts, &ImportanceFile::Entry::counts);
+    take(kImportanceSignedSums, &ImportanceFile::Entry::signed_sums);
   }
   if (file.entries.empty()) {
     fail(ErrorCode::UnknownFormat,
@@ -75,9 +80,14 @@ void add_gguf_entries(const formats::Contents& contents, ImportanceFile& file) {
          kImportanceSums);
   }
   for (const auto& [name, entry] : file.entries) {
-    if (entry.sums && entry.counts) continue;
-    fail(ErrorCode::Malformed, "{}: damaged: it lacks the tensor {}", file.place,
-         in_quotes(name + std::string(entry.sums ? kImportanceCounts : kImportanceSums)));
+    if (!entry.sums || !entry.counts) {
+      fail(ErrorCode::Malformed, "{}: damaged: it lacks the tensor {}", file.place,
+           in_quotes(name + std::string(entry.sums ? kImportanceCounts : kImportanceSums)));
+    }
+    if (entry.signed_sums && entry.signed_sums->shape() != entry.sums->shape()) {
+      fail(ErrorCode::Malformed, "{}: damaged: the {} and the {} of {} differ in size", file.place,
+           kImportanceSignedSums, kImportanceSums, in_quotes(name));
+    }
   }
   read_importance_keys(contents.description.metadata, file);
 }

@@ -13,10 +13,11 @@ namespace loadstone::schemes {
 
 /// What a file from llama-imatrix claims, in either of its formats. No value has been read.
 struct ImportanceFile {
-  /// Both steps are F32, with one axis that is not empty.
+  /// The steps are F32, with one axis that is not empty.
   struct Entry {
     engine::StepPtr sums;    ///< Of the squares of each column's inputs, matrix after matrix.
     engine::StepPtr counts;  ///< How many inputs are in those sums: of each matrix, or of all.
+    engine::StepPtr signed_sums{};  ///< Of the inputs themselves. Null in older files.
   };
 
   std::string place;                                    ///< Its path or URL, for messages.

@@ -45,11 +45,13 @@ class DTypePlanner {
 
   PlannedTensor open_row(const TakenWeight& weight) const {
     const TensorInfo& info = *weight.info;
-    return {.name = info.name,
-            .values = engine::reshape_step(engine::cast_step(weight.step, DType::F32), info.shape),
-            .traits = weight.traits,
-            .importance = importance_of(weight),
-            .stored = weight.stored_step ? weight.stored->dtype : DType::Unknown};
+    return {
+        .name = info.name,
+        .values = engine::reshape_step(engine::cast_step(weight.step, DType::F32), info.shape),
+        .traits = weight.traits,
+        .importance = importance_of(weight),
+        .input_means = in_.importance != nullptr ? in_.importance->means_of(info.name) : nullptr,
+        .stored = weight.stored_step ? weight.stored->dtype : DType::Unknown};
   }
 
   /// Fixes the dtype of the rows that the rule picks, unless an earlier rule has.

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <cstring>
+#include <numeric>
 
 #include "core/stop.h"
 #include "engine/catalog.h"
@@ -11,7 +12,7 @@
 #include "io/remote_source.h"
 #include "kernels/cast.h"
 #include "kernels/ggml/encode.h"
-#include "schemes/ggml/encoded_blocks.h"
+#include "schemes/ggml/weighted_rows.h"
 
 namespace loadstone::schemes {
 namespace {
@@ -101,6 +102,40 @@ double weighted_distance(const float* a, const float* b, std::int64_t count,
   return total;
 }
 
+/// The sum of each column's squares.
+std::vector<double> column_energies(const float* rows, std::int64_t count, std::int64_t columns) {
+  std::vector<double> energies(columns);
+  for (const float* end = rows + count; rows != end; rows += columns) {
+    for (std::int64_t i = 0; i < columns; ++i) energies[i] += double{rows[i]} * rows[i];
+  }
+  return energies;
+}
+
+/// The squared error that rounding the inputs adds to the outputs. On a CPU, ggml rounds the inputs
+/// of a quantised matrix to 8 bits, in blocks as long as the matrix's own. One huge input makes the
+/// steps of its whole block coarse, and so costs more in a block of 256 than in one of 32.
+double input_rounding_error(DType dtype, std::span<const double> energies,
+                            std::span<const float> importance) {
+  constexpr double kLargestCode = 127;
+  if (dtype_info(dtype).kind != DTypeKind::Quantized) return 0;
+  const std::size_t length = dtype_info(dtype).block_elements;
+  // The largest square among that many normal inputs is about this many times their mean square.
+  const double peak_over_mean = 2 * std::log(length);
+  double error = 0;
+  for (std::size_t start = 0; start < importance.size(); start += length) {
+    const std::span<const float> block = importance.subspan(start, length);
+    const double mean =
+        std::accumulate(block.begin(), block.end(), 0.0) / static_cast<double>(length);
+    const double peak = std::max<double>(std::ranges::max(block), peak_over_mean * mean);
+    const double variance = peak / (12 * kLargestCode * kLargestCode);
+    // An input that is below half a step becomes 0, which is no further off than its own size.
+    for (std::size_t i = 0; i < length; ++i) {
+      error += energies[start + i] * std::min<double>(variance, block[i]);
+    }
+  }
+  return error;
+}
+
 /// Writes what the rows become in `dtype` to `out`. False if the dtype cannot hold them. An empty
 /// `importance` is none.
 bool round_trip(DType dtype, const float* rows, std::int64_t count,
@@ -184,13 +219,17 @@ class RunLosses final : public Step {
       return std::vector<double>(shape().back(), HUGE_VAL);
     }
     auto* decoded = reinterpret_cast<float*>(for_decoded.take(count * sizeof(float)));
-    std::fill_n(decoded, count, 0.0F);
-    std::vector<double> sums{weighted_distance(rows, decoded, count, weights)};
+    const std::vector<double> energies = column_energies(rows, count, columns);
+    std::vector<double> sums{
+        std::inner_product(energies.begin(), energies.end(), weights.begin(), 0.0)};
     for (const DType dtype : question.dtypes) {
       check_stop();
       const bool holds = std::isfinite(sums.front()) &&
                          round_trip(dtype, rows, count, importance, decoded, worker);
       sums.push_back(holds ? weighted_distance(rows, decoded, count, weights) : HUGE_VAL);
+      if (holds && question.rounds_inputs) {
+        sums.back() += input_rounding_error(dtype, energies, importance);
+      }
     }
     sums.resize(shape().back());
     return sums;

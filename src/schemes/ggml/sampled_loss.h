@@ -7,6 +7,7 @@
 #include "engine/steps/step.h"
 
 // Estimates what tensors would lose in several dtypes, by encoding and decoding some of their rows.
+// The estimate leaves out bias correction, which gains about as much in one dtype as in another.
 
 namespace loadstone::schemes {
 
@@ -14,6 +15,9 @@ struct LossQuestion {
   engine::StepPtr values;      ///< F32, with two or more axes, none of them empty.
   engine::StepPtr importance;  ///< Null, or as in `PlannedTensor`.
   std::vector<DType> dtypes;   ///< Each is one that `encoded_step` takes for these values.
+  /// Whether the errors include what ggml loses by rounding the matrix's inputs, which depends on
+  /// the matrix's dtype. That is known only with `importance`.
+  bool rounds_inputs = false;
 };
 
 /// Sums over the sample, scaled up to the whole tensor. Each term is weighted by the importance of
