@@ -6,6 +6,7 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 #include <functional>
+#include <sstream>
 #include <utility>
 
 #include "completion.h"
@@ -116,10 +117,7 @@ void define(CLI::App& app, Diff& command) {
       [&command](Text value) { command.options.rtol = parse_number(value, "a tolerance", 0); });
 }
 
-void define(CLI::App& app, Convert& command) {
-  ConvertOptions& options = command.options;
-  add_source(app, command.source);
-  add_operand(app, "DEST", command.destination, "The file or model folder to write");
+void add_convert_flags(CLI::App& app, ConvertOptions& options) {
   add_value(app, "--root", "KEY", "Take only the tensors under KEY, and drop that prefix",
             [&options](Text value) { options.root = value; });
   add_repeatable(app, "--include", "GLOB", "Take only these tensors", append_to(options.include));
@@ -131,8 +129,6 @@ void define(CLI::App& app, Convert& command) {
       [&options](Text value) { options.lora_scale.push_back(parse_number(value, "a strength")); });
   add_value(app, "--tokenizer", "DIR", "Take the tokenizer and the chat template from here",
             [&options](Text value) { options.tokenizer = value; });
-  add_value(app, "--base", "MODEL", "SOURCE is an adapter of this model; change its layout",
-            [&options](Text value) { options.base = value; });
   app.add_flag("--plain", options.plain, "Keep a model's names and values, to or from GGUF");
   add_value(app, "--architecture", "NAME", "Treat the model as this family",
             [&options](Text value) { options.architecture = value; });
@@ -188,6 +184,32 @@ void define(CLI::App& app, Convert& command) {
   add_threads(app, options.threads);
 }
 
+void define(CLI::App& app, Convert& command) {
+  ConvertOptions& options = command.options;
+  add_source(app, command.source);
+  add_operand(app, "DEST", command.destination, "The file or model folder to write");
+  add_value(app, "--base", "MODEL", "SOURCE is an adapter of this model; change its layout",
+            [&options](Text value) { options.base = value; });
+  add_convert_flags(app, options);
+}
+
+void define(CLI::App& app, Average& command) {
+  app.add_option("SOURCE", command.sources, "The checkpoints, in any formats: paths or URLs")
+      ->type_name("")
+      ->required();
+  app.add_option("--output", command.destination, "The file or model folder to write")
+      ->type_name("DEST")
+      ->required();
+  add_value(app, "--weights", "X,X,...",
+            "One for each SOURCE, and any may be negative (default: the mean)",
+            [&command](Text value) {
+              std::istringstream list(value + ',');
+              for (std::string each; std::getline(list, each, ',');)
+                command.weights.push_back(parse_number(each, "a weight"));
+            });
+  add_convert_flags(app, command.options);
+}
+
 void define(CLI::App& app, Pull& command) {
   add_operand(app, "SOURCE", command.source,
               "hf://owner/name[@revision][/path], or the address of its page");
@@ -227,7 +249,8 @@ Usage usage_of(const CLI::App& app) {
   for (const CLI::Option* option : app.get_options()) {
     FlagUsage::Value value = FlagUsage::Value::Text;
     if (option->get_items_expected_max() == 0) value = FlagUsage::Value::None;
-    if (Text type = option->get_type_name(); type == "ADAPTER ..." || type == "FILE") {
+    if (Text type = option->get_type_name();
+        type == "ADAPTER ..." || type == "FILE" || type == "DEST") {
       value = FlagUsage::Value::Path;
     }
     for (Text name : option->get_lnames()) {
@@ -273,7 +296,10 @@ Command parse_arguments(int argc, const char* const* argv) {
                        "Change the format; cast, quantise, merge, filter or reshard",
                        help::kConvert);
   add_command<Pull>(program, chosen, "pull", "Download from the Hugging Face Hub", help::kPull);
-  // A release's tests pin the help's list of commands, so the footer names this one instead.
+  // A release's tests pin the help's list of commands, so the footer names these instead.
+  add_command<Average>(program, chosen, "average", "Write a weighted sum of checkpoints",
+                       help::kAverage)
+      .group("");
   add_command<Architectures>(program, chosen, "architectures",
                              "List the families of models, and what can be done with each",
                              help::kArchitectures)

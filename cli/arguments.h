@@ -12,8 +12,8 @@ struct ShowText {
   std::string text;
 };
 
-using Command =
-    std::variant<ShowText, Inspect, Load, Print, Verify, Diff, Convert, Pull, Architectures>;
+using Command = std::variant<ShowText, Inspect, Load, Print, Verify, Diff, Convert, Average, Pull,
+                             Architectures>;
 
 /// Throws `ErrorCode::InvalidArgument` for wrong usage.
 Command parse_arguments(int argc, const char* const* argv);

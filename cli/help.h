@@ -5,11 +5,13 @@
 namespace loadstone::cli::help {
 
 inline constexpr const char* kProgram =
-    R"(`loadstone architectures` lists the families of models, and what can be done with each.
+    R"(`loadstone average` writes the mean or a weighted sum of checkpoints.
+`loadstone architectures` lists the families of models, and what can be done with each.
 
-A SOURCE is a file, a model folder or a shard index. Its content decides its format:
-safetensors, GGUF, PyTorch, npy, npz or ONNX. It is a path, or hf://owner/name[@revision][/file],
-http(s)://... or s3://bucket/key, of which only what is needed is fetched.
+A SOURCE is a file, a model folder, a shard index, or the folder of a checkpoint that FSDP or
+DeepSpeed has saved. Its content decides its format: safetensors, GGUF, PyTorch, npy, npz or ONNX.
+It is a path, or hf://owner/name[@revision][/file], http(s)://... or s3://bucket/key, of which only
+what is needed is fetched.
 
 Exit status: 0 for success, 1 for a failure, 2 for wrong usage.
 
@@ -121,6 +123,17 @@ Examples:
   loadstone pull hf://openai-community/gpt2
   loadstone pull https://huggingface.co/openai-community/gpt2 gpt2
   loadstone pull hf://openai-community/gpt2 --include '*.json')";
+
+inline constexpr const char* kAverage =
+    R"(Each value is summed in F32 and rounded once, to its dtype in the first SOURCE or to --dtype. The
+result has the first's names, config and tokenizer. Quantised weights are decoded. Integers and
+booleans are the first's, with a warning if the others' differ. --root, --include and --exclude
+apply to each SOURCE, and the other flags to the result, as in convert.
+
+Examples:
+  loadstone average step-800 step-900 step-1000 --output mean
+  loadstone average tuned base --weights 1,-1 --dtype F32 --output change.safetensors
+  loadstone average base maths code --weights 0,0.5,0.5 --quantize Q4_K_M --output both.gguf)";
 
 inline constexpr const char* kArchitectures =
     R"(A model belongs to the family that has the model_type of its config.json, or the architecture of

@@ -27,6 +27,7 @@ std::string remedy(ErrorCode code) {
 std::string subject_of(const ShowText& /*command*/) { return "the help"; }
 std::string subject_of(const Architectures& /*command*/) { return "the architectures"; }
 std::string subject_of(const Diff& command) { return command.a + " and " + command.b; }
+std::string subject_of(const Average& command) { return command.destination; }
 std::string subject_of(const auto& command) { return command.source; }
 
 int run_program(int argc, const char* const* argv) {

@@ -8,6 +8,7 @@ import file_seeds
 import model_seeds
 import remote_seeds
 import scheme_seeds
+import training_seeds
 
 MAKERS = {
     "safetensors": file_seeds.safetensors_seeds,
@@ -18,6 +19,7 @@ MAKERS = {
     "imatrix": file_seeds.imatrix_seeds,
     "onnx": file_seeds.onnx_seeds,
     "shard_index": file_seeds.shard_index_seeds,
+    "training": training_seeds.training_seeds,
     "model_config": model_seeds.model_config_seeds,
     "schemes": scheme_seeds.scheme_seeds,
     "adapter_config": model_seeds.adapter_config_seeds,

@@ -93,5 +93,25 @@ TEST(Fuzzing, AnIndexThatIsCutOrAlteredAtAnyByteGivesAnErrorOrACheckpoint) {
   }
 }
 
+TEST(Fuzzing, DamageToTheFirstRanksFilesGivesAnErrorOrACheckpoint) {
+  const Target& target = target_named("training");
+  for (const auto& [name, seed] : inputs_in("seeds/training")) {
+    std::vector<File> files = unbundle(seed);
+    for (File& file : std::span(files).first(2)) {
+      const std::string whole = file.content;
+      file.content.pop_back();
+      EXPECT_FALSE(target.run(bundle(files))) << name << ": " << file.name << " is cut";
+      for (std::size_t at = 0; at < whole.size(); ++at) {
+        // Letters are mostly names and padding, of which a few stand for all.
+        if (std::isalpha(static_cast<unsigned char>(whole[at])) != 0 && at % 8 != 0) continue;
+        file.content = whole;
+        file.content[at] = static_cast<char>(whole[at] ^ (at % 2 == 0 ? 0x01 : 0x82));
+        EXPECT_NO_THROW(target.run(bundle(files))) << name << ": " << file.name << ", byte " << at;
+      }
+      file.content = whole;
+    }
+  }
+}
+
 }  // namespace replay_test
 }  // namespace loadstone::fuzz

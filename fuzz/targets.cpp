@@ -103,6 +103,18 @@ bool shard_index(std::string_view input) {
   return true;
 }
 
+bool training(std::string_view input) {
+  const Folder folder(input);
+  std::optional<Checkpoint> checkpoint;
+  if (!is_granted([&] { checkpoint = open(folder.path()); })) return false;
+  read_every_tensor(*checkpoint);
+  for (const TensorInfo& info : checkpoint->infos()) checkpoint->parts(info.name);
+  // A few bytes of pickle may repeat one value for ever, and verifying would read them all.
+  const auto is_small = [](const TensorInfo& info) { return info.bytes < 1U << 20U; };
+  if (std::ranges::all_of(checkpoint->infos(), is_small)) succeeds([&] { verify(*checkpoint); });
+  return true;
+}
+
 bool model_config(std::string_view input) {
   const Folder folder(input);
   const std::optional<Checkpoint> model = opened(folder.path() / "model.safetensors");
@@ -196,6 +208,7 @@ constexpr std::array kTargets{
     Target{"gguf", gguf},
     Target{"onnx", onnx},
     Target{"shard_index", shard_index},
+    Target{"training", training},
     Target{"model_config", model_config},
     Target{"schemes", schemes},
     Target{"adapter_config", adapter_config},

@@ -60,6 +60,13 @@ struct Convert {
   ConvertOptions options;
 };
 
+struct Average {
+  std::vector<std::string> sources;
+  std::vector<double> weights;
+  std::string destination;
+  ConvertOptions options;
+};
+
 struct Pull {
   std::string source;
   std::string directory;
@@ -77,6 +84,7 @@ int run(const Print& command);
 int run(const Verify& command);
 int run(const Diff& command);
 int run(const Convert& command);
+int run(const Average& command);
 int run(const Pull& command);
 int run(const Architectures& command);
 

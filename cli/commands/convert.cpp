@@ -1,6 +1,7 @@
 #include "loadstone/convert.h"
 
 #include "commands/commands.h"
+#include "loadstone/average.h"
 #include "terminal/console.h"
 #include "terminal/interrupt.h"
 #include "terminal/listing.h"
@@ -13,23 +14,19 @@ namespace {
 
 /// Until the first report of progress there is no file to clean up, so a signal may kill the
 /// program at once, whatever it waits for. From then on a signal stops the conversion first.
-ConvertResult convert_interruptibly(const Convert& command) {
+ConvertResult run_interruptibly(ConvertOptions options,
+                                const std::function<ConvertResult(const ConvertOptions&)>& job) {
   SignalWatch watch;
-  ConvertOptions options = command.options;
   options.on_warning = show_warning;
   options.progress = [&, bar = progress_bar("converting")](const Progress& progress) {
     watch.defer_signals();
     SignalWatch::check();
     if (bar) bar(progress);
   };
-  return convert(command.source, command.destination, options);
+  return job(options);
 }
 
-}  // namespace
-
-int run(const Convert& command) {
-  const ConvertResult result = convert_interruptibly(command);
-  const bool dry_run = command.options.dry_run;
+int report(const ConvertResult& result, bool dry_run) {
   if (dry_run && !result.tensors.empty()) {
     folded_table(result.tensors).write();
     write("\n");
@@ -42,6 +39,23 @@ int run(const Convert& command) {
   if (result.quantization) write_summary(*result.quantization);
   if (!result.note.empty()) write_line("{}", result.note);
   return kSuccess;
+}
+
+}  // namespace
+
+int run(const Convert& command) {
+  const auto job = [&](const ConvertOptions& options) {
+    return convert(command.source, command.destination, options);
+  };
+  return report(run_interruptibly(command.options, job), command.options.dry_run);
+}
+
+int run(const Average& command) {
+  const auto job = [&](const ConvertOptions& options) {
+    return convert_average({command.sources.begin(), command.sources.end()}, command.weights,
+                           command.destination, options);
+  };
+  return report(run_interruptibly(command.options, job), command.options.dry_run);
 }
 
 }  // namespace loadstone::cli

@@ -11,6 +11,7 @@
 #include "commands/open_source.h"
 #include "loadstone/model_config.h"
 #include "terminal/console.h"
+#include "terminal/cuts.h"
 #include "terminal/listing.h"
 #include "terminal/table.h"
 #include "terminal/text.h"
@@ -32,9 +33,24 @@ void append_cells(const Statistics& statistics, std::vector<std::string>& cells)
   cells.push_back(grouped(statistics.inf));
 }
 
+/// For each tensor, or none unless the checkpoint was joined from the files of ranks.
+std::vector<std::string> cuts_of(const Checkpoint& checkpoint) {
+  std::vector<std::string> cuts;
+  for (std::size_t i = 0; i < checkpoint.size(); ++i) {
+    const TensorInfo& info = checkpoint.infos()[i];
+    if (info.location) continue;
+    const std::vector<StoredPart> parts = checkpoint.parts(info.name);
+    if (parts.empty()) continue;
+    cuts.resize(checkpoint.size());
+    cuts[i] = cut_text(info, parts);
+  }
+  return cuts;
+}
+
 Table full_table(const Inspect& command, std::span<const TensorInfo> infos,
-                 const Findings& findings) {
+                 std::span<const std::string> cuts, const Findings& findings) {
   std::vector<Table::Column> columns = tensor_columns();
+  if (!cuts.empty()) columns.push_back({"parts"});
   if (command.stats) {
     for (const char* heading : {"min", "max", "mean", "std", "NaN", "Inf"}) {
       columns.push_back({heading, true});
@@ -45,6 +61,7 @@ Table full_table(const Inspect& command, std::span<const TensorInfo> infos,
   Table table(columns);
   for (std::size_t i = 0; i < infos.size(); ++i) {
     std::vector<std::string> cells = tensor_cells(infos[i]);
+    if (!cuts.empty()) cells.push_back(cuts[i]);
     if (command.stats && findings.statistics[i]) append_cells(*findings.statistics[i], cells);
     if (command.hash && findings.sha256[i]) {
       cells.resize(columns.size() - 1, "-");
@@ -165,9 +182,10 @@ int run(const Inspect& command) {
     write_json(command, checkpoint, findings);
     return kSuccess;
   }
+  const std::vector<std::string> cuts = cuts_of(checkpoint);
   const Table table = command.all || reads_values
-                          ? full_table(command, checkpoint.infos(), findings)
-                          : folded_table(checkpoint.infos());
+                          ? full_table(command, checkpoint.infos(), cuts, findings)
+                          : folded_table(checkpoint.infos(), cuts);
   table.write();
   if (!table.empty()) write("\n");
   write_summary(checkpoint, command.all);

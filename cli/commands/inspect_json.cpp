@@ -77,6 +77,11 @@ void write_json(const Inspect& command, const Checkpoint& checkpoint, const Find
     tensor["dtype"] = info.dtype_name();
     tensor["shape"] = info.shape;
     tensor["bytes"] = info.bytes;
+    for (const StoredPart& part :
+         info.location ? std::vector<StoredPart>() : checkpoint.parts(info.name)) {
+      tensor["parts"].push_back(
+          {{"file", part.source}, {"offsets", part.offsets}, {"shape", part.shape}});
+    }
     if (command.hash) tensor["sha256"] = findings.sha256[i] ? Json(*findings.sha256[i]) : Json();
     if (command.stats) {
       tensor["stats"] = findings.statistics[i] ? json_of(*findings.statistics[i]) : Json();

@@ -21,6 +21,7 @@ struct Row {
   const TensorInfo* first = nullptr;
   std::string_view head;  ///< The start of the name, which has not been folded yet.
   std::string tail;       ///< The rest.
+  std::string_view cut;
   std::uint64_t count = 1;
 };
 
@@ -67,8 +68,8 @@ std::vector<Row> fold_last_number(std::vector<Row> rows) {
     std::size_t place = merged.size();
     if (number) {
       std::string key =
-          fmt::format("{} {} {} {}{}", row.first->dtype_name(), fmt::join(row.first->shape, ","),
-                      row.head.size(), row.head, row.tail);
+          fmt::format("{} {} {} {} {}{}", row.cut, row.first->dtype_name(),
+                      fmt::join(row.first->shape, ","), row.head.size(), row.head, row.tail);
       place = places.try_emplace(std::move(key), place).first->second;
     }
     if (place < merged.size()) {
@@ -105,18 +106,22 @@ std::vector<std::string> tensor_cells(const TensorInfo& info) {
   return {info.name, std::string(info.dtype_name()), to_string(info.shape), size_text(info.bytes)};
 }
 
-Table folded_table(std::span<const TensorInfo> infos) {
+Table folded_table(std::span<const TensorInfo> infos, std::span<const std::string> cuts) {
   std::vector<Row> rows;
   rows.reserve(infos.size());
-  for (const TensorInfo& info : infos) rows.push_back({&info, info.name, ""});
+  for (std::size_t i = 0; i < infos.size(); ++i) {
+    rows.push_back({&infos[i], infos[i].name, "", cuts.empty() ? std::string_view() : cuts[i]});
+  }
   for (int i = 0; i < kMostFoldedNumbers; ++i) rows = fold_last_number(std::move(rows));
 
   std::vector<Table::Column> columns = tensor_columns();
+  if (!cuts.empty()) columns.push_back({"parts"});
   if (rows.size() < infos.size()) columns.push_back({"count", true});
   Table table(std::move(columns));
   for (const Row& row : rows) {
     std::vector<std::string> cells = tensor_cells(*row.first);
     cells.front() = std::string(row.head) + row.tail;
+    if (!cuts.empty()) cells.emplace_back(row.cut);
     if (row.count > 1) cells.push_back("x " + grouped(row.count));
     table.add(std::move(cells));
   }

@@ -21,6 +21,7 @@ std::vector<std::string> tensor_cells(const TensorInfo& info);
 
 /// A table in which tensors of one dtype and shape whose names differ only in numbers between dots
 /// share a row: `layers.{0..27}.weight`. Expanding the braces gives exactly the names.
-Table folded_table(std::span<const TensorInfo> infos);
+/// `cuts` is empty, or has a text for each tensor, which gets a column and must agree too.
+Table folded_table(std::span<const TensorInfo> infos, std::span<const std::string> cuts = {});
 
 }  // namespace loadstone::cli

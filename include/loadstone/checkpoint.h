@@ -70,6 +70,9 @@ class LOADSTONE_API Checkpoint {
   /// Nothing unless this is a weight with scales beside it. Reads the config if it must. Throws,
   /// naming the scheme, for a weight that cannot be decoded.
   std::optional<Scaling> scaling(std::string_view name) const;
+  /// For a checkpoint of distributed training: the parts that the tensor is joined from, replicas
+  /// included. None for any other, or once a view has changed the tensor's values.
+  std::vector<StoredPart> parts(std::string_view name) const;
   const Metadata& metadata() const& noexcept;
   Metadata metadata() const&&;
   /// As `OpenOptions::format`; `memory` for a `TensorMap`; `mixed` for a list of different kinds.

@@ -8,6 +8,7 @@
 
 #include "loadstone/adapter.h"
 #include "loadstone/architectures.h"
+#include "loadstone/average.h"
 #include "loadstone/checkpoint.h"
 #include "loadstone/convert.h"
 #include "loadstone/device.h"
@@ -27,6 +28,7 @@
 #include "loadstone/pull.h"
 #include "loadstone/quantization.h"
 #include "loadstone/save.h"
+#include "loadstone/save_from_ranks.h"
 #include "loadstone/scope.h"
 #include "loadstone/selector.h"
 #include "loadstone/sharding.h"

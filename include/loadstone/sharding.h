@@ -21,4 +21,12 @@ struct ShardRule {
   std::vector<Segment> segments{};  ///< If none, the whole axis is one.
 };
 
+/// One dimension of a mesh cuts an axis as `torch.chunk` does, like a DTensor's `Shard`.
+struct MeshCut {
+  int axis = 0;
+  int rank = 0;  ///< Along that dimension.
+  int ranks = 1;
+  int split_factor = 1;  ///< As in a DTensor's `_StridedShard`.
+};
+
 }  // namespace loadstone

@@ -35,4 +35,12 @@ struct TensorInfo {
   }
 };
 
+/// A box of a tensor that one rank of a training run has saved. DeepSpeed cuts a tensor's values
+/// laid end to end, so its boxes have one axis.
+struct StoredPart {
+  std::string source{};  ///< The file's name.
+  Shape offsets{};
+  Shape shape{};
+};
+
 }  // namespace loadstone

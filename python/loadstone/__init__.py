@@ -9,6 +9,7 @@
 
 from loadstone import _native
 from loadstone._architectures import Architecture, architectures
+from loadstone._average import average
 from loadstone._checkpoint import Checkpoint
 from loadstone._errors import CheckpointWarning, Error
 from loadstone._info import Scaling, TensorInfo
@@ -58,6 +59,7 @@ __all__ = [
     "VerifyResult",
     "Writer",
     "architectures",
+    "average",
     "convert",
     "diff",
     "load",

@@ -38,11 +38,13 @@ def _chunk(length: int, rank: int, ranks: int) -> range:
     return range(length)[rank * size : (rank + 1) * size]
 
 
-def _cuts(name: str, tensor: DTensor, coordinate: Iterable[int]) -> tuple[Cut, ...]:
-    # For each axis, the (rank, ranks, stride) of its cuts, in the order in which they apply.
-    orders: dict[int, list[tuple[int, int, int]]] = defaultdict(list)
+def mesh_cuts(
+    name: str, tensor: DTensor, coordinate: Iterable[int]
+) -> list[tuple[int, int, int, int]]:
+    """The axis, the rank, the ranks and the split factor of each dimension of the mesh that cuts."""
+    cuts = []
     dimensions = zip(tensor.placements, coordinate, tensor.device_mesh.shape, strict=True)
-    for placement, rank, ranks in reversed(list(dimensions)):
+    for placement, rank, ranks in dimensions:
         if placement.is_replicate():
             continue
         kind: Any = placement
@@ -52,8 +54,15 @@ def _cuts(name: str, tensor: DTensor, coordinate: Iterable[int]) -> tuple[Cut, .
                 f"tensor {name!r}: its placement {placement!r} is no part of the stored values; "
                 "redistribute it to Shard or Replicate",
             )
-        order = orders[kind.dim % tensor.dim()]
-        stride = int(getattr(kind, "split_factor", 1))
+        cuts.append((kind.dim % tensor.dim(), rank, ranks, int(getattr(kind, "split_factor", 1))))
+    return cuts
+
+
+def _cuts(name: str, tensor: DTensor, coordinate: Iterable[int]) -> tuple[Cut, ...]:
+    # For each axis, the (rank, ranks, stride) of its cuts, in the order in which they apply.
+    orders: dict[int, list[tuple[int, int, int]]] = defaultdict(list)
+    for axis, rank, ranks, stride in reversed(mesh_cuts(name, tensor, coordinate)):
+        order = orders[axis]
         # A stride that later dimensions make up says that those cut first, as in FSDP2 over TP.
         made_up = [math.prod(cut[1] * cut[2] for cut in order[:n]) for n in range(len(order) + 1)]
         after = made_up.index(stride) if stride in made_up else 0

@@ -150,6 +150,16 @@ def load_model(
     checkpoint: Checkpoint, options: _options.Load, paired_fp4: bool, /
 ) -> tuple[ModelWeights, list[tuple[str, _Array]], dict[str, int], list[tuple[Any, ...]]]: ...
 def save(destination: _Output, checkpoint: Checkpoint, options: _options.Save, /) -> None: ...
+def save_from_ranks(
+    path: bytes,
+    get_tensors: Callable[[], tuple[Checkpoint, dict[str, Any]]],
+    ranks: tuple[int, int, Callable[[int, bytes], None], Callable[[int], bytes]],
+    options: _options.Save,
+    /,
+) -> None: ...
+def average(
+    checkpoints: Sequence[Checkpoint], weights: Sequence[float], dtype: str | None, /
+) -> Checkpoint: ...
 def to_dlpack(array: _Array, type_code: int, /) -> object: ...
 def pull(
     url: str, directory: bytes, include: Sequence[str], options: _options.Load, /

@@ -4,7 +4,7 @@ import contextlib
 import json
 import signal
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import torch
@@ -29,16 +29,24 @@ def _groups(destinations: Mapping[str, Any]) -> dict[dist.ProcessGroup, str]:
 
 
 @contextlib.contextmanager
-def _interrupts_deferred() -> Iterator[None]:
-    """A rank that left between two collectives would leave the others in the second."""
+def interrupts_deferred() -> Iterator[Callable[[], None]]:
+    """A rank that left between two collectives would leave the others in the second.
+
+    It gives a function that raises `cancelled` once an interrupt has arrived.
+    """
+    arrived: list[Any] = []
+
+    def check() -> None:
+        if arrived:
+            raise _errors.error("cancelled", "KeyboardInterrupt")
+
     handler = signal.getsignal(signal.SIGINT)
     if not callable(handler) or threading.current_thread() is not threading.main_thread():
-        yield
+        yield check
         return
-    arrived = []
     signal.signal(signal.SIGINT, lambda *arguments: arrived.append(arguments))
     try:
-        yield
+        yield check
     finally:
         signal.signal(signal.SIGINT, handler)
         if arrived:
@@ -56,7 +64,7 @@ def _report_of(failure: BaseException) -> bytes:
 
 def _first_report(groups: Mapping[dist.ProcessGroup, str], report: bytes) -> bytes:
     """The lowest rank's, or nothing. It spreads over a mesh one dimension at a time."""
-    with _interrupts_deferred():
+    with interrupts_deferred():
         for group, device in groups.items():
             padded = list(report.ljust(_REPORT_BYTES, b"\0"))
             own = torch.tensor(padded, dtype=torch.uint8, device=device)

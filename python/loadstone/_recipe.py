@@ -7,10 +7,17 @@ from typing import Any, NamedTuple
 from loadstone import _errors, _native
 
 
+class Average(NamedTuple):
+    weights: tuple[float, ...]
+    dtype: str | None
+
+
 class Opening(NamedTuple):
     sources: tuple["bytes | Recipe | Unshareable", ...]
     format: str
     limits: dict[str, int]
+    average: Average | None = None
+    """If set, the sources are recipes whose results are summed, and not joined."""
 
 
 class Path(bytes):
@@ -90,11 +97,14 @@ class Recipe:
 
     def follow(self, versions: Mapping[bytes, bytes]) -> _native.Checkpoint:
         """Opens and views again. Raises if a file is not at the version that it had before."""
-        sources, format, limits = self._opening
+        sources, format, limits, average = self._opening
         inputs: list[Any] = [
             each.follow(versions) if isinstance(each, Recipe) else each for each in sources
         ]
-        opened = _native.open(inputs, format, limits, False, lambda: None)
+        if average is None:
+            opened = _native.open(inputs, format, limits, False, lambda: None)
+        else:
+            opened = _native.average(inputs, *average)
         _require_unchanged(opened, versions)
         for method, arguments in self._all_views():
             opened = getattr(opened, method)(*arguments)

@@ -1,4 +1,6 @@
+import contextlib
 import os
+import sys
 import threading
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -41,6 +43,14 @@ def _checkpoint_of(tensors: Mapping[str, Any]) -> _native.Checkpoint:
             f"expected an array or a mapping from names to arrays, not {type(tensors).__name__}"
         )
     return _frameworks.open_arrays(tensors)
+
+
+def _has_dtensors(tensors: Any) -> bool:
+    # A checkpoint's values are never DTensors, and looking would load them.
+    if isinstance(tensors, Checkpoint) or not isinstance(tensors, Mapping):
+        return False
+    module = sys.modules.get("torch.distributed.tensor")
+    return module is not None and any(isinstance(each, module.DTensor) for each in tensors.values())
 
 
 def _either(names: str, ours: Any, in_mlx: Any) -> Any:
@@ -92,6 +102,9 @@ def save(
 
     A path is replaced atomically: after an error or Ctrl-C, what was there is still there.
 
+    With DTensors it is a collective: every rank of torch.distributed calls it with the same path,
+    and writes its own bytes into one ordinary checkpoint. If one rank fails, it raises on all.
+
     Args:
         destination: A file's path; any other path, for a model folder; or a binary file object,
             which need not seek.
@@ -117,14 +130,22 @@ def save(
         tensors, format = {"arr_0": tensors}, format or "npy"
         if format == "npy":
             target = with_extension(target, ".npy")
-    checkpoint = _checkpoint_of(tensors)
     defaults = tensors._options if isinstance(tensors, Checkpoint) else _options.Load()
     reading = defaults.updated(io=io, threads=threads)
-    with Watcher("Saving", progress, stop) as watcher:
+    with contextlib.closing(Watcher("Saving", progress, stop)) as watcher:
         options = _file_options(
             metadata, format, max_shard_size, sync, overwrite, compress, watcher
         )._replace(write_tied_once=bool(write_tied_once), io=reading.io, threads=reading.threads)
-        _native.save(_output(target), checkpoint, options)
+        if not _has_dtensors(tensors):
+            checkpoint = _checkpoint_of(tensors)
+            watcher.check_stop()
+            _native.save(_output(target), checkpoint, options)
+        elif isinstance(path := _output(target), bytes):
+            from loadstone import _save_from_ranks
+
+            _save_from_ranks.save(path, tensors, options, watcher.check_stop)
+        else:
+            raise _errors.type_error("DTensors are saved to a path that all ranks share")
 
 
 class Writer:

@@ -79,6 +79,7 @@ void bind_streams(nb::class_<Checkpoint>& checkpoint, nb::module_& module);
 void bind_model_views(nb::class_<Checkpoint>& checkpoint);
 void bind_model_weights(nb::module_& module);
 void bind_jobs(nb::module_& module);
+void bind_ranks(nb::module_& module);
 void bind_scope(nb::module_& module);
 void bind_writer(nb::module_& module);
 

@@ -205,6 +205,15 @@ void bind_checkpoint(nb::module_& module) {
   bind_model_views(type);
   bind_streams(type, module);
   module.def("open", open_sources);
+  module.def(
+      "average",
+      [](const std::vector<Checkpoint>& checkpoints, const std::vector<double>& weights,
+         const std::optional<std::string>& dtype) {
+        const AverageOptions options{weights,
+                                     dtype ? std::optional(parse_dtype(*dtype)) : std::nullopt};
+        return without_gil([&] { return average(checkpoints, options); });
+      },
+      nb::arg(), nb::arg(), nb::arg().none());
   module.def("open_tensors", [](const Names& names, nb::handle tensors) {
     return open(to_tensor_map(names, tensors)).select(names);
   });

@@ -61,6 +61,7 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param): na
   bind_checkpoint(module);
   bind_jobs(module);
   bind_model_weights(module);
+  bind_ranks(module);
   bind_scope(module);
   bind_writer(module);
 }

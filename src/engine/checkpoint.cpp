@@ -3,6 +3,7 @@
 #include "loadstone/checkpoint.h"
 
 #include "engine/catalog.h"
+#include "engine/steps/partitioned.h"
 
 namespace loadstone {
 
@@ -33,6 +34,17 @@ const TensorInfo& Checkpoint::info(std::string_view name) const& {
 }
 
 TensorInfo Checkpoint::info(std::string_view name) const&& { return info(name); }
+
+std::vector<StoredPart> Checkpoint::parts(std::string_view name) const {
+  std::vector<StoredPart> parts;
+  const auto* step = engine::Partitioned::behind(*catalog_->step(catalog_->index_of(name)));
+  if (step == nullptr) return parts;
+  for (const formats::Fragment& fragment : step->partition().fragments) {
+    parts.push_back({fragment.layout.source->name(), {}, shape_of(fragment.box)});
+    for (const Range& range : fragment.box) parts.back().offsets.push_back(range.start);
+  }
+  return parts;
+}
 
 const Metadata& Checkpoint::metadata() const& noexcept {
   return catalog_->origin().description.metadata;

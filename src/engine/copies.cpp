@@ -23,4 +23,14 @@ bool is_copy_of(const Checkpoint& checkpoint, const TensorInfo& copy, const Tens
   return true;
 }
 
+bool have_same_values(const Catalog& catalog, const StepPtr& a, const StepPtr& b,
+                      const LoadOptions& options) {
+  if (a == b) return true;
+  Entries entries;
+  entries.add("a", a);
+  entries.add("b", b);
+  const Checkpoint both = catalog.view(std::move(entries));
+  return is_copy_of(both, both.info("a"), both.info("b"), options);
+}
+
 }  // namespace loadstone::engine

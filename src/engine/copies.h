@@ -1,6 +1,6 @@
 #pragma once
 
-#include "loadstone/checkpoint.h"
+#include "engine/catalog.h"
 
 namespace loadstone::engine {
 
@@ -8,5 +8,9 @@ namespace loadstone::engine {
 /// bounded memory.
 bool is_copy_of(const Checkpoint& checkpoint, const TensorInfo& copy, const TensorInfo& original,
                 const LoadOptions& options);
+
+/// The same for two steps, which need not be among the catalog's.
+bool have_same_values(const Catalog& catalog, const StepPtr& a, const StepPtr& b,
+                      const LoadOptions& options);
 
 }  // namespace loadstone::engine

@@ -33,6 +33,12 @@ Budget::Budget(std::string file, std::uint64_t file_size, std::string_view what,
       ceiling_(ceiling_for(file_size, limit)),
       allowed_(std::min(limit, ceiling_)) {}
 
+void Budget::allow_for_file(std::uint64_t size) noexcept {
+  file_size_ = saturated(size, 1, file_size_);
+  ceiling_ = ceiling_for(file_size_, limit_);
+  allowed_ = std::max(allowed_, std::min(limit_, ceiling_));
+}
+
 void Budget::refuse(std::uint64_t count, std::uint64_t each) const {
   check_limit(file_, fmt::format("the memory for {}, in bytes,", what_),
               saturated(count, each, spent_), limit_, "metadata_bytes");

@@ -35,6 +35,9 @@ class Budget {
   void allow_for_tensor(std::uint64_t bytes) noexcept {
     allowed_ += std::min(bytes, ceiling_ - allowed_);
   }
+  /// For what is decoded from several files: raises the allowance as if the file were that much
+  /// larger.
+  void allow_for_file(std::uint64_t size) noexcept;
 
  private:
   [[noreturn]] void refuse(std::uint64_t count, std::uint64_t each) const;

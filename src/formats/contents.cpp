@@ -29,29 +29,11 @@ void merge_metadata(Description& whole, Description& part) {
                    listed(differing))});
 }
 
-void report_skipped(const Source& source, Header& header) {
-  constexpr std::size_t kMostListed = 30;
-  if (header.skipped.empty()) return;
-  std::string list;
-  for (std::size_t i = 0; i < std::min(header.skipped.size(), kMostListed); ++i) {
-    list.append(i == 0 ? "" : "; ").append(header.skipped[i]);
-  }
-  if (header.skipped.size() > kMostListed) {
-    list += fmt::format("; and {} more", grouped(header.skipped.size() - kMostListed));
-  }
-  if (header.tensors.empty()) {
-    fail(ErrorCode::Unsupported, "{}: it holds no numeric tensor, only: {}", source.name(), list);
-  }
-  header.warnings.push_back(
-      {WarningCode::Ignored,
-       fmt::format("{}: skipped what is no numeric tensor: {}", source.name(), list)});
-}
-
 Contents parse_and_validate(const ParseInput& input, std::string_view head) {
   const Source& source = *input.source;
   const Format& format = choose_format(source, head, input.options.format);
   Header header = format.parse(input);
-  report_skipped(source, header);
+  report_skipped(source.name(), header.skipped, !header.tensors.empty(), header.warnings);
 
   Contents contents;
   Description& description = contents.description;
@@ -72,6 +54,31 @@ Contents parse_and_validate(const ParseInput& input, std::string_view head) {
 
 Contents open_source(const ParseInput& input, std::string_view head) {
   return within_memory(input.source->name(), [&] { return parse_and_validate(input, head); });
+}
+
+Layout layout_of(const Contents& contents, const TensorInfo& tensor) {
+  const auto special = contents.layouts.find(tensor.name);
+  if (special != contents.layouts.end()) return special->second;
+  const Location location = tensor.location.value_or(Location{});
+  return {contents.description.sources[location.source], location.offset, tensor.bytes};
+}
+
+void report_skipped(const std::string& place, const std::deque<std::string>& skipped,
+                    bool has_tensors, std::vector<Warning>& warnings) {
+  constexpr std::size_t kMostListed = 30;
+  if (skipped.empty()) return;
+  std::string list;
+  for (std::size_t i = 0; i < std::min(skipped.size(), kMostListed); ++i) {
+    list.append(i == 0 ? "" : "; ").append(skipped[i]);
+  }
+  if (skipped.size() > kMostListed) {
+    list += fmt::format("; and {} more", grouped(skipped.size() - kMostListed));
+  }
+  if (!has_tensors) {
+    fail(ErrorCode::Unsupported, "{}: it holds no numeric tensor, only: {}", place, list);
+  }
+  warnings.push_back({WarningCode::Ignored,
+                      fmt::format("{}: skipped what is no numeric tensor: {}", place, list)});
 }
 
 MadeFiles DeferredFiles::make_named(const WarningCallback& on_warning) const {

@@ -74,6 +74,7 @@ struct Description {
   std::string family{};  ///< If not empty, the family of models that the caller says it is of.
   std::vector<Component> components{};  ///< Sorted by name. Empty for a single model.
   StreamedFiles streamed_files{};       ///< Saving writes each in place of any namesake.
+  bool is_from_ranks = false;  ///< Its tensors were joined from the files of distributed training.
 
   /// For a view that has no side files, or others than its source's.
   void forget_side_files();
@@ -90,6 +91,13 @@ struct Contents {
 
 /// `head` is the source's `read_head`.
 Contents open_source(const ParseInput& input, std::string_view head);
+
+/// Where one of the tensors is stored.
+Layout layout_of(const Contents& contents, const TensorInfo& tensor);
+
+/// Adds a warning that lists `Header::skipped`. Throws instead if no tensor is left.
+void report_skipped(const std::string& place, const std::deque<std::string>& skipped,
+                    bool has_tensors, std::vector<Warning>& warnings);
 
 /// Warns of parts that are missing, and throws for parts that do not belong together.
 void check_parts(Contents& contents);

@@ -99,6 +99,13 @@ void require_utf8_name(const TensorInfo& tensor) {
        in_quotes(tensor.name));
 }
 
+Warning one_rank_warning(std::string_view file) {
+  return {WarningCode::Ignored,
+          fmt::format("{}: it holds only one rank's part of its tensors; open the folder that has "
+                      "all the ranks' files",
+                      file)};
+}
+
 void fail_dtype_not_held(std::string_view format, const TensorInfo& tensor) {
   fail(ErrorCode::Unsupported, "tensor {}: {} cannot hold dtype {}; cast it first",
        in_quotes(tensor.name), format, tensor.dtype_name());

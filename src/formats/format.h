@@ -121,6 +121,8 @@ bool is_weights_extension(std::string_view extension);
 std::vector<std::size_t> given_order(std::size_t count);
 /// Opening refuses any other name, and a save must not make what cannot be opened.
 void require_utf8_name(const TensorInfo& tensor);
+/// For a file of distributed training that is opened by itself.
+Warning one_rank_warning(std::string_view file);
 [[noreturn]] void fail_dtype_not_held(std::string_view format, const TensorInfo& tensor);
 
 }  // namespace loadstone::formats

@@ -11,6 +11,8 @@
 
 namespace loadstone::formats {
 
+struct Partition;
+
 /// Where and how one tensor is stored.
 struct Layout {
   std::shared_ptr<const Source> source{};
@@ -24,6 +26,8 @@ struct Layout {
   /// The source is quick only when it is read from start to end.
   bool sequential = false;
   std::shared_ptr<io::Checksum> checksum{};
+  /// If set, the tensor is stored in fragments, and nothing else here applies.
+  std::shared_ptr<const Partition> partition{};
 
   /// Whether its bytes are those that a load delivers.
   bool is_verbatim() const {

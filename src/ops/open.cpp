@@ -104,8 +104,7 @@ class Assembler {
     engine::StoredSteps plain(part.tensors.size());
     for (const TensorInfo& tensor : part.tensors) {
       if (const auto special = part.layouts.find(tensor.name); special != part.layouts.end()) {
-        entries_.steps.push_back(
-            engine::laid_out_step(special->second, tensor.dtype, tensor.shape));
+        entries_.steps.push_back(special_step(special->second, tensor));
       } else {
         entries_.steps.push_back(plain_step(part.description, tensor, plain));
       }
@@ -114,6 +113,14 @@ class Assembler {
     part.description.parts_elsewhere =
         schemes::mark_weights_of_shard(part.tensors, std::exchange(part.names_in_whole_set, {}));
     join(std::move(part));
+  }
+
+  /// Tensors that share a partition are tied.
+  engine::StepPtr special_step(const formats::Layout& layout, const TensorInfo& tensor) {
+    if (!layout.partition) return engine::laid_out_step(layout, tensor.dtype, tensor.shape);
+    engine::StepPtr& step = partitioned_steps_[layout.partition.get()];
+    if (!step) step = engine::laid_out_step(layout, tensor.dtype, tensor.shape);
+    return step;
   }
 
   /// Tensors that are tied in a PyTorch file get one step, by which saving knows them.
@@ -142,6 +149,7 @@ class Assembler {
   formats::Contents whole_;
   Entries entries_;
   std::map<std::tuple<const Source*, std::uint64_t, DType, Shape>, engine::StepPtr> shared_steps_;
+  std::map<const formats::Partition*, engine::StepPtr> partitioned_steps_;
   std::size_t parts_ = 0;
 };
 

@@ -8,6 +8,8 @@
 #include "core/messages.h"
 #include "core/stop.h"
 #include "engine/components.h"
+#include "engine/copies.h"
+#include "engine/steps/partitioned.h"
 #include "io/wait_notices.h"
 #include "loadstone/model_config.h"
 #include "ops/job_warnings.h"
@@ -56,6 +58,29 @@ void verify_tensor(const TensorInfo& info, PieceReader& reader, VerifyResult& re
   result.inf += found.inf;
 }
 
+/// Loading reads only the first of the ranks that hold a part, so the others' are compared here.
+void verify_replicas(const engine::Catalog& catalog, const LoadOptions& options,
+                     VerifyResult& result) {
+  for (std::size_t i = 0; i < catalog.size(); ++i) {
+    const auto* step = engine::Partitioned::behind(*catalog.step(i));
+    if (step == nullptr) continue;
+    const formats::Partition& partition = step->partition();
+    for (std::size_t replica = 0; replica < partition.fragments.size(); ++replica) {
+      const std::size_t original = partition.arrangement.originals[replica];
+      if (original == replica || engine::have_same_values(catalog, step->fragment_step(original),
+                                                          step->fragment_step(replica), options)) {
+        continue;
+      }
+      result.problems.push_back(fmt::format(
+          "tensor {} has replicas that differ: {} in {} and in {}", in_quotes(catalog.info(i).name),
+          formats::box_text(partition.fragments[replica].box),
+          partition.fragments[original].layout.source->name(),
+          partition.fragments[replica].layout.source->name()));
+      break;
+    }
+  }
+}
+
 }  // namespace
 }  // namespace ops
 
@@ -90,6 +115,8 @@ VerifyResult verify(const Input& source, const VerifyOptions& options) {
     result.bytes += info.bytes;
   }
   reader.finish();
+  ops::verify_replicas(engine::Catalog::of(checkpoint),
+                       {.threads = options.threads, .stop = options.stop}, result);
   result.ok = result.problems.empty();
   return result;
 }

@@ -3,11 +3,13 @@
 import json
 import shutil
 import sys
+import warnings
 
 import numpy as np
 import onnx
 import tokenizers
 import torch
+import torch.distributed.checkpoint as dcp
 from safetensors.numpy import save_file
 
 import loadstone
@@ -37,10 +39,18 @@ def write_adapter(folder):
     (folder / "adapter_config.json").write_text(json.dumps(config))
 
 
+def write_training_steps(folder):
+    weights = dict(loadstone.load(folder / "Qwen3-0.6B", framework="torch"))
+    with warnings.catch_warnings(action="ignore"):  # It says that there is only one process.
+        for step in ("step-900", "step-1000"):
+            dcp.save({"model": weights}, checkpoint_id=folder / step, no_dist=True)
+
+
 def write_files(folder):
     for name in ("Qwen3-0.6B", "SmolLM2-135M-Instruct"):
         write_qwen(folder / name)
     write_adapter(folder / "adapter")
+    write_training_steps(folder)
     infos = loadstone.open(folder / "Qwen3-0.6B").to_gguf().infos()
     means = {info.name: ones(1, info.shape[1]) for info in infos if len(info.shape) == 2}
     write_imatrix(folder / "imatrix.gguf", means)

@@ -17,10 +17,11 @@ from safetensors.torch import load_file
 from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
 from torch.distributed.fsdp import fully_shard
 from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distribute_tensor
-from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
+from torch.distributed.tensor.parallel import ColwiseParallel, parallelize_module
 from torch.distributed.tensor.placement_types import _StridedShard
 
 import loadstone
+from rank_support import parallelized
 from tensor_parallel_support import TOKENS, megatron_logits
 
 FOLDER = Path(sys.argv[1])
@@ -58,15 +59,7 @@ def assert_right(logits):
 
 def parallel_model(tensor_mesh=None, data_mesh=None):
     model = transformers.AutoModelForCausalLM.from_config(CONFIG).eval()
-    plan = {f"self_attn.{kind}_proj": ColwiseParallel() for kind in "qkv"}
-    plan |= {f"mlp.{kind}_proj": ColwiseParallel() for kind in ("gate", "up")}
-    plan |= {name: RowwiseParallel() for name in ("self_attn.o_proj", "mlp.down_proj")}
-    for layer in model.model.layers:
-        if tensor_mesh is not None:
-            parallelize_module(layer, tensor_mesh, plan)
-        if data_mesh is not None:
-            fully_shard(layer, mesh=data_mesh)
-    return model if data_mesh is None else fully_shard(model, mesh=data_mesh)
+    return parallelized(model, tensor_mesh, data_mesh)
 
 
 def load_and_run(model):

@@ -1,14 +1,11 @@
 """Ranks under torchrun, with gloo on loopback. The scenarios are in distributed_ranks.py."""
 
 import json
-import os
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 from safetensors.torch import save_file
 
+from rank_support import run_ranks
 from tensor_parallel_support import TOKENS, tiny_model
 
 
@@ -24,11 +21,7 @@ def results(request, model, tmp_path_factory):
     folder = tmp_path_factory.mktemp("ranks")
     model.save_pretrained(folder / "model")
     save_file({"logits": model(TOKENS).logits.detach()}, folder / "logits.safetensors")
-    here = Path(__file__).parent
-    command = [sys.executable, here / "loopback_torchrun.py", f"--nproc-per-node={request.param}"]
-    command += ["--start-method=fork", "--run-path", here / "distributed_ranks.py", folder]
-    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
-    subprocess.run(command, env=environment, check=True, timeout=300)
+    run_ranks(request.param, "distributed_ranks.py", folder)
     return [json.loads((folder / f"{rank}.json").read_text()) for rank in range(request.param)]
 
 

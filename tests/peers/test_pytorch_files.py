@@ -698,16 +698,10 @@ def test_torch_reads_the_shards_that_we_write(cli, path, tmp_path):
     assert summaries(loaded) == summaries(tensors)
 
 
-@pytest.mark.parametrize("second", [torch.full((3,), 2.0), torch.ones(500), "text"])
-def test_a_distributed_checkpoint_is_never_read_as_one_tensor(cli, tmp_path, second):
-    dcp.save({"a": torch.ones(2), "b": second}, checkpoint_id=tmp_path, no_dist=True)
-    for source in (tmp_path, tmp_path / "__0_0.distcp"):
-        assert "torch.distributed.checkpoint" in cli("verify", source, status=1).stderr
-
-
-def test_a_distributed_checkpoint_of_one_tensor_warns(cli, tmp_path):
+def test_a_distcp_of_one_tensor_without_its_metadata_warns(cli, tmp_path):
     dcp.save({"a": torch.ones(2)}, checkpoint_id=tmp_path, no_dist=True)
-    assert "may be only a part" in cli("inspect", tmp_path).stderr
+    (tmp_path / ".metadata").unlink()
+    assert "may be only a part" in cli("inspect", tmp_path / "__0_0.distcp").stderr
 
 
 def test_a_million_tensors_open(cli, tmp_path):

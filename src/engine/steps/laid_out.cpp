@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/steps/partitioned.h"
 #include "engine/steps/steps.h"
 
 namespace loadstone::engine {
@@ -105,6 +106,7 @@ AxisOrder stored_axes(DType dtype, const Shape& shape, const Strides& strides) {
 }  // namespace
 
 StepPtr laid_out_step(const formats::Layout& layout, DType dtype, const Shape& shape) {
+  if (layout.partition) return std::make_shared<Partitioned>(layout.partition, dtype, shape);
   const bool is_strided = !layout.strides.empty();
   const AxisOrder axes = is_strided ? stored_axes(dtype, shape, layout.strides) : AxisOrder();
   Shape stored_shape = is_strided ? Shape() : shape;

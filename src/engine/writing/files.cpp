@@ -1,7 +1,9 @@
 #include "engine/writing/files.h"
 
 #include <algorithm>
+#include <array>
 #include <iterator>
+#include <ranges>
 #include <utility>
 
 #include "core/messages.h"
@@ -323,7 +325,45 @@ void OutputFiles::end_tensor(std::size_t tensor) {
   if (++shard.ended == shard.count && shards_.size() > 1) close(shard_of_[tensor]);
 }
 
+std::vector<OutputFiles::Reservation> OutputFiles::reserve(const Declaration& declaration) {
+  std::vector<Reservation> places(shard_of_.size());
+  for (std::size_t index = 0; index < shards_.size(); ++index) {
+    const Shard& shard = shards_[index];
+    for (std::size_t i = 0; i < shard.count; ++i) {
+      const std::optional<std::uint64_t> position = shard.encoder->position_of(i);
+      if (!position) {
+        fail(ErrorCode::Unsupported, "{}: many ranks cannot write one {} file; save as safetensors",
+             shard.saver->files().front().native(), format_name_);
+      }
+      places[shard.first + i].offset = *position;
+    }
+    shard.saver->always_stage();
+    open(index);
+    // Not every file system can reserve room, but a last byte gives any file its size.
+    for (const std::size_t i : shard.encoder->order() | std::views::reverse) {
+      const std::uint64_t bytes = declaration.tensors[shard.first + i].bytes;
+      if (bytes == 0) continue;
+      write(shard.first + i, bytes - 1, std::array{std::byte{0}});
+      break;
+    }
+    close(index);
+    const fs::path file = shard.saver->staged_path(shard.number);
+    for (Reservation& place : std::span(places).subspan(shard.first, shard.count))
+      place.file = file;
+    // A file takes the mode of the one that it replaces.
+    std::error_code no_modes;
+    if ((fs::status(file, no_modes).permissions() & fs::perms::owner_write) == fs::perms::none) {
+      fs::permissions(file, fs::perms::owner_write, fs::perm_options::add, no_modes);
+      read_only_files_.push_back(file);
+    }
+  }
+  return places;
+}
+
 void OutputFiles::commit() {
+  for (std::error_code no_modes; const fs::path& file : read_only_files_) {
+    fs::permissions(file, fs::perms::owner_write, fs::perm_options::remove, no_modes);
+  }
   for (std::size_t i = 0; i < shards_.size(); ++i) {
     if (!shards_[i].is_closed) close(i);
   }

@@ -44,6 +44,14 @@ class OutputFiles {
   /// the file system refuses, and the tensor must then be written.
   bool share(std::size_t tensor, const Step& step);
   void end_tensor(std::size_t tensor);
+
+  struct Reservation {
+    std::filesystem::path file;
+    std::uint64_t offset = 0;
+  };
+  /// In place of all writing, for a path: makes each file in the staging folder, with its header
+  /// and its full size, and says where each tensor's bytes go. Others write them before `commit`.
+  std::vector<Reservation> reserve(const Declaration& declaration);
   void commit();
 
  private:
@@ -84,6 +92,7 @@ class OutputFiles {
   std::deque<formats::SetSaver> savers_;
   std::vector<Shard> shards_;
   std::vector<std::size_t> shard_of_;
+  std::vector<std::filesystem::path> read_only_files_;  // Reserved, and writable until the commit.
 };
 
 /// What messages call the target.

@@ -6,6 +6,7 @@
 #include "core/messages.h"
 #include "formats/numpy/array_header.h"
 #include "formats/pytorch/children.h"
+#include "formats/pytorch/objects.h"
 #include "formats/pytorch/pickle_text.h"
 #include "formats/pytorch/pytorch.h"
 
@@ -17,14 +18,6 @@ using pickle::kCallee;
 using pickle::Kind;
 using pickle::kState;
 using pickle::Value;
-
-std::string_view last_part(std::string_view dotted) { return dotted.substr(dotted.rfind('.') + 1); }
-
-/// From `torch.bfloat16` or `ml_dtypes.bfloat16`.
-DType dtype_named(std::string_view global) {
-  const auto found = std::ranges::find(dtypes(), last_part(global), &DTypeInfo::long_name);
-  return found == dtypes().end() || found->block_elements > 1 ? DType::Unknown : found->dtype;
-}
 
 bool is_set_in(const Value& flags, std::string_view key) {
   constexpr std::size_t kMostItems = 16;  // Any number of tensors may share one dict.
@@ -221,18 +214,9 @@ Layout ArrayFinder::place_of_bytes(const Value& value) const {
 }
 
 Shape ArrayFinder::sizes(const Value& tuple) const {
-  constexpr std::int64_t kLargest = std::int64_t{1} << 58;
-  const Value& items = tuple.callee() == "torch.Size" ? tuple[kArguments][0] : tuple;
-  if (items.kind != Kind::Sequence) refuse("an array's sizes are no tuple");
-  budget_.spend(items.items.size(), sizeof(std::int64_t));
-  Shape numbers;
-  for (const Value* item : items.items) {
-    if (item->kind != Kind::Integer || item->number < 0 || item->number > kLargest) {
-      refuse("an array's sizes are not numbers from 0 to 2^58");
-    }
-    numbers.push_back(item->number);
-  }
-  return numbers;
+  std::optional<Shape> numbers = sizes_in(tuple, budget_);
+  if (!numbers) refuse("an array's sizes are no tuple of numbers from 0 to 2^58");
+  return std::move(*numbers);
 }
 
 void ArrayFinder::refuse(std::string_view fault) const {

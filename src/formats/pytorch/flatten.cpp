@@ -48,13 +48,15 @@ bool is_known(std::string_view callee) {
 /// shared beyond reason is refused before any name is made.
 class Flattener {
  public:
-  Flattener(const Document& document, const ParseInput& input, Budget& budget, Header& header)
+  Flattener(const Document& document, const ParseInput& input, Budget& budget, Header& header,
+            std::map<std::size_t, PlaceInWhole>* places)
       : source_(*input.source),
         file_(source_.name()),
         limits_(input.options.limits),
         finder_(document, file_, budget),
         budget_(budget),
-        header_(header) {}
+        header_(header),
+        places_(places) {}
 
   void run(const Value& root, std::string prefix) {
     Node& node = *visit(root, 0);
@@ -65,11 +67,14 @@ class Flattener {
     // In a dict, an empty name is a key like any other.
     if (root.kind == Kind::Dict || root.callee() == "collections.OrderedDict") unnamed_.clear();
     if (node.arrays != 0) emit(node, prefix, 0);
+    if (has_distributed_tensors_ && places_ == nullptr)
+      header_.warnings.push_back(one_rank_warning(file_));
   }
 
  private:
   struct Node {
     std::unique_ptr<Array> array;
+    const Value* distributed = nullptr;  ///< Set for a tensor whose shards get places.
     /// Those that may lead to arrays. One that leads back counts for nothing, but is kept: another
     /// path may come here without passing its target.
     std::vector<std::pair<std::string, Node*>> branches;
@@ -105,6 +110,14 @@ class Flattener {
     if (!is_new) return &node;
 
     budget_.spend(sizeof(Node));
+    const bool is_distributed = is_distributed_tensor(value);
+    has_distributed_tensors_ |= is_distributed;
+    if (is_distributed && places_ != nullptr) {
+      node.distributed = &value;
+      node.arrays = 1;
+      node.is_open = false;
+      return &node;
+    }
     if (std::optional<Array> array = finder_.find(value)) {
       check_stop();
       budget_.spend(sizeof(Array));
@@ -146,6 +159,7 @@ class Flattener {
       budget_.spend(name.size() + sizeof(std::string));
     };
     if (node.array) add(*node.array, name.empty() ? unnamed_ : name);
+    if (node.distributed != nullptr) add_shards(*node.distributed, name.empty() ? unnamed_ : name);
     node.is_open = true;
     for (const auto& [key, branch] : node.branches) {
       descend(key);
@@ -172,12 +186,30 @@ class Flattener {
     header_.tensors.back().name = name;
   }
 
+  void add_shards(const Value& tensor, const std::string& name) {
+    std::vector<LocalShard> shards;
+    try {
+      shards = local_shards(tensor, finder_, budget_);
+    } catch (const Error& error) {
+      if (std::string_view(error.what()).starts_with(file_)) throw;
+      fail(error.code() == ErrorCode::InvalidArgument ? ErrorCode::Malformed : error.code(),
+           "{}: tensor {}: {}", file_, in_quotes(name), error.what());
+    }
+    for (LocalShard& shard : shards) {
+      budget_.spend(name.size());
+      places_->emplace(header_.tensors.size(), std::move(shard.place));
+      add(shard.array, name);
+    }
+  }
+
   const Source& source_;
   const std::string file_;
   const Limits& limits_;
   const ArrayFinder finder_;
   Budget& budget_;
   Header& header_;
+  std::map<std::size_t, PlaceInWhole>* places_;
+  bool has_distributed_tensors_ = false;
   std::string unnamed_{kUnnamedArray};
   std::unordered_map<const Value*, Node> nodes_;
 };
@@ -185,9 +217,9 @@ class Flattener {
 }  // namespace
 
 void flatten(const Document& document, const std::string& prefix, const ParseInput& input,
-             Budget& budget, Header& header) {
+             Budget& budget, Header& header, std::map<std::size_t, PlaceInWhole>* places) {
   try {
-    Flattener(document, input, budget, header).run(*document.root, prefix);
+    Flattener(document, input, budget, header, places).run(*document.root, prefix);
   } catch (const Error& error) {
     if (error.code() != ErrorCode::InvalidArgument) throw;
     fail(ErrorCode::Malformed, "{}: {}", input.source->name(), error.what());  // A size overflows.

@@ -23,10 +23,11 @@ std::optional<std::string> archive_folder(const std::vector<zip::Member>& member
 
 class ArchiveParser {
  public:
-  ArchiveParser(const ParseInput& input, Budget& budget)
+  ArchiveParser(const ParseInput& input, Budget& budget, Header& header, const DocumentUser& use)
       : input_(input),
         budget_(budget),
-        members_(zip::read_directory(*input.source, input.options.limits, header_.warnings)) {
+        use_(use),
+        members_(zip::read_directory(*input.source, input.options.limits, header.warnings)) {
     const std::optional<std::string> folder = archive_folder(members_);
     if (!folder) {
       fail(ErrorCode::Malformed, "{}: the archive has no data.pkl, so torch did not write it",
@@ -40,13 +41,12 @@ class ArchiveParser {
     }
   }
 
-  Header parse() {
+  void parse() {
     if (const std::optional<Layout> order = locate("byteorder")) {
       big_endian_ = order->room == 3 && reader_of(*order).bytes(3) == "big";
     }
     add_pickle("data", "");
     add_pickle("constants", "CONSTANTS");  // As TorchScript's code calls them.
-    return std::move(header_);
   }
 
  private:
@@ -73,13 +73,13 @@ class ArchiveParser {
       if (is_new) entry->second = locate(name + '/' + key);
       return entry->second;
     };
-    flatten({&unpickler.read(reader), member->source, member->sequential, find_storage}, prefix,
-            input_, budget_, header_);
+    use_({&unpickler.read(reader), member->source, member->sequential, find_storage}, prefix,
+         budget_);
   }
 
   const ParseInput& input_;
   Budget& budget_;
-  Header header_;
+  const DocumentUser& use_;
   const std::vector<zip::Member> members_;
   std::map<std::string_view, const zip::Member*> by_name_;
   bool big_endian_ = false;
@@ -103,11 +103,11 @@ bool recognizes(const Source& source, std::string_view head) {
   return zip::has_member(source, is_main_pickle);
 }
 
-Header parse(const ParseInput& input) {
+void read_documents(const ParseInput& input, Header& header, const DocumentUser& use) {
   const Source& source = *input.source;
   Budget budget(source, "the pickle", input.options.limits.metadata_bytes);
   const std::string head = read_head(source);
-  if (zip::starts_as_zip(head)) return ArchiveParser(input, budget).parse();
+  if (zip::starts_as_zip(head)) return ArchiveParser(input, budget, header, use).parse();
 
   pickle::Unpickler unpickler(budget);
   ByteReader reader(source, 0, source.size(), "the pickle with its storages");
@@ -115,13 +115,20 @@ Header parse(const ParseInput& input) {
                                 ? read_legacy(input.source, reader, unpickler)
                                 : Document{&unpickler.read(reader), input.source, false,
                                            [](const std::string&) { return std::nullopt; }};
-  Header header;
-  flatten(document, "", input, budget, header);
+  use(document, "", budget);
   if (reader.remaining() != 0) {
     header.warnings.push_back(
         {WarningCode::Nonstandard, fmt::format("{}: {} extra bytes after the checkpoint",
                                                source.name(), grouped(reader.remaining()))});
   }
+}
+
+Header parse(const ParseInput& input) {
+  Header header;
+  read_documents(input, header,
+                 [&](const Document& document, const std::string& prefix, Budget& budget) {
+                   flatten(document, prefix, input, budget, header);
+                 });
   return header;
 }
 

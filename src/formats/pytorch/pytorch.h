@@ -3,6 +3,7 @@
 #include <array>
 
 #include "formats/format.h"
+#include "formats/pytorch/document.h"
 
 // What `torch.save` writes: a pickle in which tensors are calls, and their storages outside it.
 // Those are members of a zip archive, or in the legacy form follow the pickle. A bare pickle of
@@ -42,6 +43,10 @@ inline constexpr auto kStorageTypes = std::to_array<StorageType>({
 inline constexpr std::string_view kFp4Pairs = "float4_e2m1fn_x2";
 
 bool recognizes(const Source& source, std::string_view head);
+/// Gets a pickle, what the names of its tensors begin with, and the budget that it was read under.
+using DocumentUser = std::function<void(const Document&, const std::string& prefix, Budget&)>;
+/// Calls `use` for each of the file's pickles. The header gets only the file's own warnings.
+void read_documents(const ParseInput& input, Header& header, const DocumentUser& use);
 Header parse(const ParseInput& input);
 std::unique_ptr<Encoder> make_encoder(const EncodeInput& input);
 

@@ -10,6 +10,7 @@
 #include "formats/sets/open_indexed.h"
 #include "formats/sets/replaced_files.h"
 #include "formats/sets/trainer_runs.h"
+#include "formats/training/training.h"
 #include "io/file.h"
 
 namespace loadstone::formats {
@@ -126,6 +127,19 @@ Contents PathOpener::open_once(const fs::path& path) {
     const fs::path folder = path.has_parent_path() ? path.parent_path() : ".";
     if (auto pipeline = open_subfolders(folder, store_->list(folder))) return std::move(*pipeline);
   }
+  if (training::stands_for_its_folder(path.filename()) && store_->exists(path)) {
+    const fs::path folder = path.has_parent_path() ? path.parent_path() : ".";
+    if (sets_opened_.contains(store_->absolute(folder))) return {};
+    io::FolderListing listing = store_->list_with_set(folder, "");
+    std::erase_if(listing.files, std::not_fn(training::stands_for_its_folder));
+    // A file of one archive still opens without its metadata, with a warning.
+    const bool has_metadata = std::ranges::any_of(
+        listing.files, [](const std::string& name) { return !name.ends_with(".distcp"); });
+    if (auto whole = has_metadata ? open_ranks(folder, listing) : std::nullopt) {
+      set_being_opened_ = store_->absolute(folder);
+      return std::move(*whole);
+    }
+  }
   // A save to this name that needed shards has left them, or their index, in its place.
   const fs::path index = index_name(path.native());
   const auto choose = [&] {
@@ -143,6 +157,7 @@ Contents PathOpener::open_once(const fs::path& path) {
 
 Contents PathOpener::open_folder(const fs::path& folder) {
   const io::FolderListing listing = store_->list_with_set(folder, "");
+  if (auto whole = open_ranks(folder, listing)) return std::move(*whole);
   if (may_mean_components(place_of(folder), listing, has_known_content)) {
     if (auto whole = open_subfolders(folder, listing)) return std::move(*whole);
   }
@@ -169,6 +184,15 @@ Contents PathOpener::open_folder(const fs::path& folder) {
   contents.description.model_folder = place_of(store_->absolute(folder));
   warn_of_unopened_pipeline(listing, contents.description);
   return contents;
+}
+
+std::optional<Contents> PathOpener::open_ranks(const fs::path& folder,
+                                               const io::FolderListing& listing) {
+  return training::open_folder(place_of(folder), listing, options_, [this](const fs::path& path) {
+    const std::shared_ptr<Source> file = open_file(path);
+    count_as_open(*file);
+    return file;
+  });
 }
 
 std::optional<Contents> PathOpener::open_subfolders(const fs::path& folder,
@@ -301,13 +325,7 @@ Contents PathOpener::open_weights(const fs::path& path, const std::shared_ptr<So
   };
   Contents contents = open_source({file, options_, open_sibling}, head);
   count_as_open(*file);
-  if (path.extension() == ".distcp") {
-    contents.description.warnings.push_back(
-        {WarningCode::Nonstandard,
-         fmt::format("{}: it is one rank's file of torch.distributed.checkpoint, so its tensor has "
-                     "no name and may be only a part",
-                     path.native())});
-  }
+  training::warn_if_one_rank(contents.description);
   return contents;
 }
 

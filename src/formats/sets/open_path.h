@@ -28,6 +28,9 @@ class PathOpener {
  private:
   Contents open_once(const std::filesystem::path& path);
   Contents open_folder(const std::filesystem::path& folder);
+  /// Nothing if the folder is no checkpoint of distributed training.
+  std::optional<Contents> open_ranks(const std::filesystem::path& folder,
+                                     const io::FolderListing& listing);
   /// Nothing if the folder has no models in its subfolders.
   std::optional<Contents> open_subfolders(const std::filesystem::path& folder,
                                           const io::FolderListing& listing);

@@ -45,6 +45,12 @@ class SetSaver {
   std::vector<std::filesystem::path> deleted_files() const;
   /// Committing the sink of a set's only file may publish it; committing one of several never does.
   std::shared_ptr<io::FileSink> open_shard(std::size_t shard);
+  /// Makes even a single file pass through the staging folder. Call it before `open_shard`.
+  void always_stage() { is_staged_ = true; }
+  /// Where a staged shard is, once its sink has been committed.
+  std::filesystem::path staged_path(std::size_t shard) const {
+    return staging_ / plan_.index.shards[shard];
+  }
   /// Makes the folder and the staging folder, if they have not been made. Writing does so too.
   void make_staging();
   /// Writes all else that takes space on the disk. Call it after every shard's sink has been

@@ -34,9 +34,10 @@ bool is_trainer_state(const std::string& name) {
   // Only with an extension of weights: a model may well need its scaler.json.
   static const RE2 like_weights(
       R"((training_args|(rank\d+-of-\d+-)?optimizer|scheduler|scaler|rng_state)(_\d+)?\.\w+)");
-  // Those of accelerate, FSDP and DeepSpeed.
+  // Those of accelerate, FSDP, DeepSpeed, torch.distributed.checkpoint and verl.
   static const RE2 others(
-      R"(random_states_\d+\.pkl|optimizer_\d+|global_step\d+|latest|zero_to_fp32\.py)");
+      R"(random_states_\d+\.pkl|optimizer_\d+|global_step\d+|latest|zero_to_(fp32|torch)\.py)"
+      R"(|pytorch_model_fsdp_\d+|__\d+(_\d+\.distcp|\.metadata)|fsdp_config\.json)");
   return name == kTrainerStateFile || step_of_checkpoint(name) || RE2::FullMatch(name, others) ||
          (RE2::FullMatch(name, like_weights) && has_weights_extension(name));
 }

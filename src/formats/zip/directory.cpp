@@ -43,11 +43,11 @@ std::uint64_t find_end(const Source& source) {
 // Archives that follow one another each count offsets from their own start. So the last one's
 // directory seems to describe the first, and would pass for the whole file's.
 [[noreturn]] void fail_as_several(const Source& source) {
-  fail(
-      ErrorCode::Unsupported,
-      "{}: its zip directory describes only a part of it, as when several archives follow one "
-      "another in a .distcp file of torch.distributed.checkpoint, which this version does not read",
-      source.name());
+  fail(ErrorCode::Unsupported,
+       "{}: its zip directory describes only a part of it, as when several archives follow one "
+       "another in a .distcp file of torch.distributed.checkpoint; open such a file by its path, "
+       "beside its .metadata",
+       source.name());
 }
 
 /// The bytes after the end record and its comment.

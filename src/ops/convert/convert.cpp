@@ -8,7 +8,9 @@
 #include "core/messages.h"
 #include "core/stop.h"
 #include "engine/components.h"
+#include "formats/sets/side_files.h"
 #include "io/wait_notices.h"
+#include "loadstone/average.h"
 #include "models/model.h"
 #include "ops/convert/adapter_layouts.h"
 #include "ops/convert/components.h"
@@ -19,6 +21,7 @@
 #include "ops/convert/quantization_report.h"
 #include "ops/convert/steps.h"
 #include "ops/convert/target.h"
+#include "ops/convert/training_runs.h"
 #include "ops/tokenizer/with_tokenizer.h"
 #include "schemes/ggml/ggml.h"
 #include "schemes/scheme.h"
@@ -97,10 +100,12 @@ TextAndTower apply_steps_to_source(const ModelAndAdapters& inputs, const Convert
   return {apply_steps_to_components(inputs, target, options, warnings)};
 }
 
-TextAndTower plan_conversion(const Input& source, const std::filesystem::path& destination,
+Checkpoint open_for_convert(const Input& source, const ConvertOptions& options) {
+  return open(source, {.format = options.format, .limits = options.limits, .stop = options.stop});
+}
+
+TextAndTower plan_conversion(Checkpoint opened, const std::filesystem::path& destination,
                              ConvertOptions options, JobWarnings& warnings) {
-  Checkpoint opened =
-      open(source, {.format = options.format, .limits = options.limits, .stop = options.stop});
   if (options.base) {
     const ConvertTarget target = resolve_target(destination, for_saving_adapter(options));
     const Checkpoint adapter = converted_adapter(opened, target, options, warnings);
@@ -108,7 +113,8 @@ TextAndTower plan_conversion(const Input& source, const std::filesystem::path& d
     return {{adapter}};
   }
   warnings.report_all_of(opened);
-  opened = enter_root_component(opened, options);
+  opened = enter_root_of_run(enter_root_component(opened, options), options);
+  if (options.tokenizer) opened = with_config_for_run(opened, *options.tokenizer);
   Checkpoint picked =
       pick_tensors(options.architecture ? models::as_family(opened, *options.architecture) : opened,
                    options, warnings);
@@ -123,6 +129,42 @@ TextAndTower plan_conversion(const Input& source, const std::filesystem::path& d
   return views;
 }
 
+ConvertResult convert_opened(const Checkpoint& opened, const std::filesystem::path& destination,
+                             const ConvertOptions& options, JobWarnings& warnings) {
+  TextAndTower views = plan_conversion(opened, destination, options, warnings);
+  ConvertResult result = write_converted(views, destination, for_saving_adapter(options), warnings);
+  result.note = note_of_repacking(views.text.view);
+  if (!result.note.empty() && !views.text.note.empty()) result.note += ' ';
+  result.note += views.text.note;
+  std::ranges::copy(views.text.view.infos(), std::back_inserter(result.tensors));
+  if (views.tower) std::ranges::copy(views.tower->infos(), std::back_inserter(result.tensors));
+  for (TensorInfo& info : result.tensors) info.location.reset();
+  return result;
+}
+
+/// Applies `root`, `include` and `exclude`. If some source needs the root, the others are taken
+/// whole: those with nothing under it, and finished models, whose own names often begin with
+/// `model`.
+std::vector<Checkpoint> picked_terms(const std::vector<Input>& sources,
+                                     const ConvertOptions& options, JobWarnings& warnings) {
+  std::vector<Checkpoint> terms;
+  for (const Input& source : sources) terms.push_back(open_for_convert(source, options));
+  const auto has_root = [&](const Checkpoint& term) {
+    return options.root && has_tensors_under(term, *options.root) &&
+           (engine::Catalog::of(term).origin().description.is_from_ranks ||
+            !term.side_file(formats::kConfigFile));
+  };
+  const bool any_has_root = std::ranges::any_of(terms, has_root);
+  for (Checkpoint& term : terms) {
+    ConvertOptions own = options;
+    if (any_has_root && !has_root(term)) own.root.reset();
+    term = enter_root_component(term, own);
+    if (options.tokenizer) term = with_config_for_run(term, *options.tokenizer);
+    term = pick_tensors(term, own, warnings);
+  }
+  return terms;
+}
+
 }  // namespace
 }  // namespace ops
 
@@ -132,16 +174,30 @@ ConvertResult convert(const Input& source, const std::filesystem::path& destinat
   const StopScope scope(options.stop);  // The config and the tokenizer may come from a server.
   const io::WaitScope waits(options.on_warning);
   ops::JobWarnings warnings(options.on_warning);
-  ops::TextAndTower views = ops::plan_conversion(source, destination, options, warnings);
-  ConvertResult result =
-      ops::write_converted(views, destination, ops::for_saving_adapter(options), warnings);
-  result.note = ops::note_of_repacking(views.text.view);
-  if (!result.note.empty() && !views.text.note.empty()) result.note += ' ';
-  result.note += views.text.note;
-  std::ranges::copy(views.text.view.infos(), std::back_inserter(result.tensors));
-  if (views.tower) std::ranges::copy(views.tower->infos(), std::back_inserter(result.tensors));
-  for (TensorInfo& info : result.tensors) info.location.reset();
-  return result;
+  return ops::convert_opened(ops::open_for_convert(source, options), destination, options,
+                             warnings);
+}
+
+ConvertResult convert_average(const std::vector<Input>& sources, const std::vector<double>& weights,
+                              const std::filesystem::path& destination,
+                              const ConvertOptions& options) {
+  ops::check_convert_usage(destination, options);
+  if (options.base)
+    fail(ErrorCode::InvalidArgument, "--base is for one adapter, and not for an average");
+  const StopScope scope(options.stop);
+  const io::WaitScope waits(options.on_warning);
+  ops::JobWarnings warnings(options.on_warning);
+  // The sums stay in F32 where a later step rounds them all, so that they are rounded only once.
+  const bool is_quantized_gguf =
+      ops::quantizes(options) &&
+      ops::resolve_target(destination, options).kind == ops::ConvertTarget::Kind::Gguf;
+  AverageOptions summing{weights};
+  if (options.keep.empty() && (options.dtype || is_quantized_gguf)) summing.dtype = DType::F32;
+  const Checkpoint sum = average(ops::picked_terms(sources, options, warnings), summing);
+  ConvertOptions rest = options;
+  rest.root.reset();
+  rest.exclude.clear();
+  return ops::convert_opened(sum, destination, rest, warnings);
 }
 
 }  // namespace loadstone

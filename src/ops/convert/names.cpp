@@ -21,8 +21,21 @@ std::string top_level_keys(const Checkpoint& checkpoint) {
   return start == all ? all : fmt::format("{}... ({} in all)", start, grouped(keys.size()));
 }
 
+std::string prefix_of_root(const std::string& root) {
+  return root.ends_with('.') ? root : root + '.';
+}
+
+}  // namespace
+
+bool has_tensors_under(const Checkpoint& checkpoint, const std::string& root) {
+  return std::ranges::any_of(checkpoint.infos(),
+                             [prefix = prefix_of_root(root)](const TensorInfo& info) {
+                               return info.name.starts_with(prefix);
+                             });
+}
+
 Checkpoint tensors_under(const Checkpoint& checkpoint, const std::string& root) {
-  const std::string prefix = root.ends_with('.') ? root : root + '.';
+  const std::string prefix = prefix_of_root(root);
   Checkpoint inside = checkpoint.rename([prefix](const std::string& name) {
     return name.starts_with(prefix) ? std::optional(name.substr(prefix.size())) : std::nullopt;
   });
@@ -32,8 +45,6 @@ Checkpoint tensors_under(const Checkpoint& checkpoint, const std::string& root) 
   }
   return inside;
 }
-
-}  // namespace
 
 Selector checked_globs(std::string_view flag, const std::vector<std::string>& globs,
                        const Checkpoint& checkpoint, JobWarnings& warnings) {

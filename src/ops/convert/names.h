@@ -9,6 +9,10 @@
 
 namespace loadstone::ops {
 
+bool has_tensors_under(const Checkpoint& checkpoint, const std::string& root);
+/// Applies `--root`. Throws if that leaves nothing.
+Checkpoint tensors_under(const Checkpoint& checkpoint, const std::string& root);
+
 /// Warns of each glob that matches nothing, since that is usually a typing mistake.
 Selector checked_globs(std::string_view flag, const std::vector<std::string>& globs,
                        const Checkpoint& checkpoint, JobWarnings& warnings);

@@ -54,6 +54,9 @@ Obstacle obstacle_to_translation(const Checkpoint& view, const ConvertOptions& o
   if (!model.is_gguf() && !model.config()) {
     if (view.side_file("adapter_config.json"))
       return {"the source is an adapter; give its model as --base, or merge it with --lora", true};
+    if (model.catalog().origin().description.is_from_ranks) {
+      return {"the source has no config.json; give the model's folder as --tokenizer", true};
+    }
     return {"the source has no config.json", model.family() != nullptr};
   }
   if (model.family() != nullptr) return {};

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include "core/messages.h"
 #include "formats/sets/choose.h"
 #include "formats/sets/names.h"
+#include "formats/training/training.h"
 #include "loadstone/options.h"
 #include "remote/http/signed_link.h"
 #include "remote/http/url.h"
@@ -80,7 +82,11 @@ class WebStore final : public RemoteStore {
   io::FolderListing list_with_set(const fs::path& folder,
                                   const std::string& /*set*/) const override {
     io::FolderListing listing = list(folder);
-    if (folder == given() && std::ranges::none_of(listing.files, names_weights)) {
+    if (std::ranges::any_of(listing.files, names_weights)) return listing;
+    const std::vector<std::string> of_ranks = find_files_of_ranks(folder);
+    std::ranges::copy(of_ranks, std::back_inserter(listing.files));
+    std::ranges::sort(listing.files);
+    if (folder == given() && of_ranks.empty()) {
       fail(ErrorCode::FileNotFound,
            "{}: it has no weights by a usual name, such as model.safetensors, and a web server's "
            "folder cannot be listed; name the file to open",
@@ -90,6 +96,24 @@ class WebStore final : public RemoteStore {
   }
 
  private:
+  std::vector<std::string> find_files_of_ranks(const fs::path& folder) const {
+    std::set<std::string> found;
+    for (std::size_t before = SIZE_MAX; before != found.size();) {
+      before = found.size();
+      std::vector<fs::path> candidates;
+      for (const std::string& name :
+           formats::training::names_to_probe({found.begin(), found.end()})) {
+        candidates.push_back(folder / name);
+      }
+      expect(candidates);
+      for (const fs::path& path : candidates) {
+        if (exists(path)) found.insert(path.filename());
+      }
+      check_limit(folder.native(), "the number of files", found.size(), Limits{}.files, "files");
+    }
+    return {found.begin(), found.end()};
+  }
+
   void require_access(const fs::path& path) const {
     try {
       open(path);

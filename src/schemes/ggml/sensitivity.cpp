@@ -41,6 +41,9 @@ constexpr auto kRoleSensitivities = std::to_array<RoleSensitivity>({
     {WeightClass::Matrix, 2.0, 0.5, Feeds::Residual},  // The last row is for every other class too.
 });
 
+/// Of a matrix's divergence. In the three models, it was from 0.75 to 0.93.
+constexpr double kLeftByBiasCorrection = 0.85;
+
 // For each unit of relative error.
 constexpr double kEmbeddingRate = 1;
 constexpr double kRateOfHeadWithoutImportance = 20;
@@ -124,6 +127,7 @@ std::vector<double> divergence_per_error(std::span<const PlannedTensor> plan,
       const PlannedTensor& row = plan[rows[place]];
       double rate = role.rate * share;
       if (role.feeds == Feeds::Mlp) rate *= mlp_rate_at_depth(row.traits.layer, model.layers);
+      if (row.input_means) rate *= kLeftByBiasCorrection;
       if (row.importance) {
         rate *= std::pow(energies[place] / usual_energy(role, energies, place), role.exponent);
       }
