@@ -12,7 +12,7 @@ CPUS = len(os.sched_getaffinity(0))
 
 
 def files_of(path: Path) -> list[Path]:
-    return sorted(path.iterdir()) if path.is_dir() else [path]
+    return sorted(filter(Path.is_file, path.rglob("*"))) if path.is_dir() else [path]
 
 
 def size_of(path: Path) -> int:

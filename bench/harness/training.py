@@ -173,7 +173,10 @@ def main() -> int:
     with tempfile.TemporaryDirectory(dir=arguments.data) as scratch:
         model = pretrained_folder(arguments.data)
         bench = Bench(arguments.programs / "loadstone", model, Path(scratch), arguments.runs)
-        rows = list(measure(bench, arguments.parts))
+        rows = []
+        for row in measure(bench, arguments.parts):
+            print(f"Timed: {row}", file=sys.stderr)
+            rows.append(row)
     print(f"Median seconds, on {system.describe(arguments.data)['CPU']}. Only the saves sync.\n")
     headings = ["Job", "Loadstone", "Peak MiB", "Beside", "Speed", "Target", "Met"]
     print(table(headings, (row.cells() for row in rows)))

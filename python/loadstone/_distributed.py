@@ -41,7 +41,7 @@ def _chunk(length: int, rank: int, ranks: int) -> range:
 def mesh_cuts(
     name: str, tensor: DTensor, coordinate: Iterable[int]
 ) -> list[tuple[int, int, int, int]]:
-    """The axis, the rank, the ranks and the split factor of each dimension of the mesh that cuts."""
+    """The axis, rank, ranks and split factor of each dimension of the mesh that cuts."""
     cuts = []
     dimensions = zip(tensor.placements, coordinate, tensor.device_mesh.shape, strict=True)
     for placement, rank, ranks in dimensions:
@@ -55,6 +55,13 @@ def mesh_cuts(
                 "redistribute it to Shard or Replicate",
             )
         cuts.append((kind.dim % tensor.dim(), rank, ranks, int(getattr(kind, "split_factor", 1))))
+    # Strided shards spell out any other order than the mesh's. A bare `shard_order` does not.
+    orders = [list(entry.mesh_dims) for entry in getattr(tensor._spec, "shard_order", None) or ()]
+    if all(cut[3] == 1 for cut in cuts) and any(order != sorted(order) for order in orders):
+        raise _errors.error(
+            "unsupported",
+            f"tensor {name!r}: its mesh cuts it in another order than its placements give",
+        )
     return cuts
 
 

@@ -38,7 +38,7 @@ def interrupts_deferred() -> Iterator[Callable[[], None]]:
 
     def check() -> None:
         if arrived:
-            raise _errors.error("cancelled", "KeyboardInterrupt")
+            raise _errors.error("cancelled", "cancelled")
 
     handler = signal.getsignal(signal.SIGINT)
     if not callable(handler) or threading.current_thread() is not threading.main_thread():

@@ -1,4 +1,3 @@
-import contextlib
 import os
 import sys
 import threading
@@ -130,22 +129,24 @@ def save(
         tensors, format = {"arr_0": tensors}, format or "npy"
         if format == "npy":
             target = with_extension(target, ".npy")
-    defaults = tensors._options if isinstance(tensors, Checkpoint) else _options.Load()
-    reading = defaults.updated(io=io, threads=threads)
-    with contextlib.closing(Watcher("Saving", progress, stop)) as watcher:
-        options = _file_options(
+
+    def prepare() -> tuple[Watcher, _options.Save]:
+        defaults = tensors._options if isinstance(tensors, Checkpoint) else _options.Load()
+        reading = defaults.updated(io=io, threads=threads)
+        watcher = Watcher("Saving", progress, stop)
+        return watcher, _file_options(
             metadata, format, max_shard_size, sync, overwrite, compress, watcher
         )._replace(write_tied_once=bool(write_tied_once), io=reading.io, threads=reading.threads)
-        if not _has_dtensors(tensors):
-            checkpoint = _checkpoint_of(tensors)
-            watcher.check_stop()
-            _native.save(_output(target), checkpoint, options)
-        elif isinstance(path := _output(target), bytes):
-            from loadstone import _save_from_ranks
 
-            _save_from_ranks.save(path, tensors, options, watcher.check_stop)
-        else:
-            raise _errors.type_error("DTensors are saved to a path that all ranks share")
+    if _has_dtensors(tensors):
+        from loadstone import _save_from_ranks
+
+        _save_from_ranks.save(target, tensors, prepare)
+        return
+    checkpoint = _checkpoint_of(tensors)
+    watcher, options = prepare()
+    with watcher:
+        _native.save(_output(target), checkpoint, options)
 
 
 class Writer:

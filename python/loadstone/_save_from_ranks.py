@@ -1,5 +1,7 @@
 """`save` for DTensors: it lends the library the ranks' connections. It imports torch."""
 
+import contextlib
+import os
 import weakref
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -8,7 +10,8 @@ import torch
 import torch.distributed as dist
 from torch.distributed.tensor import DTensor
 
-from loadstone import _distributed, _frameworks, _native, _options, _ranks
+from loadstone import _distributed, _errors, _files, _frameworks, _native, _options, _ranks
+from loadstone._progress import Watcher
 
 # Keeps these messages apart from any that the caller's own sends have under way.
 _TAG = 0x4C53
@@ -45,8 +48,19 @@ def _local_tensors(tensors: Mapping[str, Any]) -> tuple[_native.Checkpoint, dict
 
 
 def save(
-    path: bytes, tensors: Mapping[str, Any], options: _options.Save, check_stop: Callable[[], None]
+    destination: Any,
+    tensors: Mapping[str, Any],
+    prepare: Callable[[], tuple[Watcher, _options.Save]],
 ) -> None:
+    """`prepare` checks the caller's options. If it raises, that too is shared with the ranks."""
+    refusal = None
+    try:
+        if not isinstance(destination, str | os.PathLike):
+            raise _errors.type_error("DTensors are saved to a path that all ranks share")
+        path, (watcher, options) = _files.encoded_path(destination), prepare()
+    except Exception as error:
+        path, watcher, options = b"", Watcher("Saving", False, None), _options.Save()
+        refusal = error
     group = _gloo_group()
 
     def send(rank: int, message: bytes) -> None:
@@ -60,13 +74,15 @@ def save(
         dist.recv(torch.frombuffer(message, dtype=torch.uint8), rank, group, _TAG)
         return bytes(message)
 
-    with _ranks.interrupts_deferred() as check_interrupt:
+    with _ranks.interrupts_deferred() as check_interrupt, contextlib.closing(watcher):
 
         def check() -> None:
-            check_stop()
+            watcher.check_stop()
             check_interrupt()
 
         def get_tensors() -> tuple[_native.Checkpoint, dict[str, Any]]:
+            if refusal is not None:
+                raise refusal
             check()
             return _local_tensors(tensors)
 

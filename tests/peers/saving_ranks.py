@@ -104,6 +104,7 @@ def failures():
         "path": lambda: loadstone.save(path / "other" if IS_LAST else path, state()),
         "exists": lambda: loadstone.save(path, state(), overwrite=False),
         "format": lambda: loadstone.save(path / "model.pt", state()),
+        "option": lambda: loadstone.save(path, state(), max_shard_size="zz" if IS_LAST else None),
         "stop": lambda: loadstone.save(path, state(), stop=stop),
         "interrupt": lambda: loadstone.save(path, state(), progress=interrupt),
         "callback": lambda: loadstone.save(path, state(), progress=complain),

@@ -72,6 +72,13 @@ def test_any_formats_weights_and_dtype(cli, states, files, tmp_path, weights, dt
     assert_same(load_file(tmp_path / "out.safetensors"), expected)
 
 
+def test_keeping_one_tensor_does_not_round_the_others_twice(cli, states, files, tmp_path):
+    out = tmp_path / "out.safetensors"
+    for kept, dtype in (("scalar", torch.float32), ("large", None)):
+        cli("average", *files, "--output", out, "--dtype", "F32", "--keep", kept, "--force")
+        assert_same(load_file(out), expected_sum(states, [1 / 3] * 3, dtype))
+
+
 def test_the_view_is_lazy(states):
     view = loadstone.average(states[:2], framework="torch")
     states[1]["large"] += 1

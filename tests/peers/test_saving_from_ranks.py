@@ -60,14 +60,16 @@ def test_the_file_is_the_one_that_safetensors_writes_from_the_whole_tensors(fold
         ("exists", "FileExistsError"),
         ("format", "save as safetensors"),
         ("stop", "cancelled"),
-        ("interrupt", "KeyboardInterrupt"),
+        ("interrupt", "cancelled|KeyboardInterrupt"),
+        ("option", "zz"),
         ("callback", "from the callback"),
         ("room", "File too large"),
     ],
 )
 def test_a_failure_on_one_rank_raises_on_all_and_the_old_model_stays(folder, ranks, fault, cause):
     for rank in range(ranks):
-        assert cause in json.loads((folder / f"{rank}.json").read_text())[fault], rank
+        said = json.loads((folder / f"{rank}.json").read_text())[fault]
+        assert any(each in said for each in cause.split("|")) and "Traceback" not in said, rank
     assert os.listdir(folder / "kept") == ["model.safetensors"]
     assert (load_file(folder / "kept/model.safetensors")["w"] == 1).all()
 

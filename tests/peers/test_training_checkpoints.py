@@ -78,7 +78,7 @@ def test_the_tensors_are_those_that_the_ranks_gather(cli, runs, ranks, name, way
     folder = runs(ranks) / f"{name}-{way}"
     assert_equal(folder, torch.load(runs(ranks) / f"{name}.pt"))
     said = cli("verify", folder).stderr
-    assert said == "" or (way == "hf" and f"the {ranks} here are taken to be all" in said)
+    assert f"the {ranks} here are taken to be all" in said if way == "hf" else said == ""
 
 
 @pytest.mark.parametrize("ranks", [2, 3, 4])
@@ -186,6 +186,30 @@ def test_finished_weights_beside_the_ranks_files_win(copy_of, runs):
         assert_equal(folder, load_file(folder / "model.safetensors"))
 
 
+@pytest.mark.parametrize("name", ["zero3", "fsdp-dcp", "fsdp-ranks"])
+def test_a_trainers_other_files_do_not_hide_the_checkpoint(cli, copy_of, runs, name):
+    folder = copy_of(name)
+    for stray in ("meta.pt", "sampler.bin", "dataloader_rank_0.pt", "train_state_rank_0.pt"):
+        torch.save({"seed": torch.ones(1)}, folder / stray)
+    assert 'ignored "meta.pt", "sampler.bin"' in cli("inspect", folder).stderr
+    cli("diff", folder, runs(3) / name)
+
+
+def test_a_folder_above_finds_the_latest_step_or_the_subfolder(cli, runs, tmp_path):
+    shutil.copytree(runs(3) / "model", tmp_path / "run/checkpoint-50")
+    shutil.copytree(runs(3) / "fsdp-dcp", tmp_path / "run/checkpoint-100")
+    cli("diff", tmp_path / "run", runs(3) / "fsdp-dcp")
+    shutil.copytree(runs(3) / "fsdp-ranks", tmp_path / "step/actor")
+    cli("convert", tmp_path / "step", tmp_path / "m.safetensors", "--root", "actor")
+    cli("diff", tmp_path / "m.safetensors", runs(3) / "fsdp-dcp")
+
+
+def test_a_root_that_cuts_into_the_model_is_warned_of(cli, runs, tmp_path):
+    flags = tmp_path / "m.safetensors", "--root", "model", "--dry-run"
+    assert 'the model: "lm_head.weight"' in cli("convert", runs(3) / "fsdp-dcp", *flags).stderr
+    assert "--root" not in cli("convert", runs(3) / "nested", *flags).stderr
+
+
 @pytest.mark.parametrize("name", ["2d-dcp", "2d-hf", "2d-ranks"])
 @pytest.mark.parametrize("world_size", [1, 3, 5])
 def test_it_is_cut_again_for_any_number_of_ranks(runs, name, world_size):
@@ -271,7 +295,6 @@ def test_a_missing_or_truncated_file_is_named(cli, copy_of, name, file, said):
 
 def test_a_missing_last_rank_that_nothing_records_is_warned_of(cli, copy_of):
     folder = copy_of("fsdp-hf")
-    assert cli("inspect", folder).stderr == ""  # Its last parts are shorter, so they are the last.
     (folder / "shard-00003-model-00001-of-00001.safetensors").unlink()
     assert "the 2 here are taken to be all" in cli("inspect", folder).stderr
 

@@ -21,11 +21,10 @@ std::span<Value* const> items_of(const Value& sequence) {
   return sequence.kind == Kind::Sequence ? sequence.items : std::span<Value*>();
 }
 
-const Value& entry(const Value& dict, std::string_view key) {
-  constexpr std::size_t kMostKeys = 64;
+const Value& entry(const Value& dict, std::string_view key, std::size_t most_keys) {
   static const Value none;
   const std::span<Value* const> items = keys_and_values(dict);
-  for (std::size_t i = 0; i + 1 < std::min(items.size(), 2 * kMostKeys); i += 2) {
+  for (std::size_t i = 0; i + 1 < items.size() && i / 2 < most_keys; i += 2) {
     if (items[i]->is_string() && items[i]->text == key) return *items[i + 1];
   }
   return none;

@@ -25,8 +25,9 @@ std::span<pickle::Value* const> keys_and_values(const pickle::Value& dict);
 /// Of a list or a tuple. Nothing for any other value.
 std::span<pickle::Value* const> items_of(const pickle::Value& sequence);
 
-/// Looks at the first few dozen keys only, since any number of values may share one long dict.
-const pickle::Value& entry(const pickle::Value& dict, std::string_view key);
+/// By default it looks at the first keys only, since any number of values may share one long dict.
+const pickle::Value& entry(const pickle::Value& dict, std::string_view key,
+                           std::size_t most_keys = 64);
 /// The same in an object's state, with or without slots.
 const pickle::Value& state_entry(const pickle::Value& state, std::string_view key);
 inline const pickle::Value& attribute(const pickle::Value& object, std::string_view key) {

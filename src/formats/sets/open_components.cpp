@@ -13,6 +13,7 @@
 #include "formats/sets/names.h"
 #include "formats/sets/side_files.h"
 #include "formats/settings.h"
+#include "formats/training/training.h"
 
 namespace loadstone::formats {
 namespace {
@@ -114,7 +115,9 @@ Contents open_components(const io::Place& folder, const io::FolderListing& listi
   for (const std::string& name : names) {
     description.components.push_back({name});
     const io::Place subfolder = folder / name;
-    if (const auto set = choose_set(subfolder.path.native(), subfolder.list().files)) {
+    const io::FolderListing inside = subfolder.list();
+    if (training::may_have_ranks(inside)) continue;
+    if (const auto set = choose_set(subfolder.path.native(), inside.files)) {
       first_files.push_back(subfolder.path / set->files.front());
     }
   }

@@ -9,6 +9,7 @@
 #include "formats/format.h"
 #include "formats/sets/choose.h"
 #include "formats/sets/names.h"
+#include "formats/training/training.h"
 
 namespace loadstone::formats {
 namespace {
@@ -53,7 +54,8 @@ std::optional<io::Place> latest_checkpoint(const io::Place& folder,
   if (latest == names.end()) {  // Other trainers write no such file.
     lacking = "weights";
     latest = std::ranges::find_if(names, [&](const std::string& name) {
-      return !find_sets((folder / name).list().files).empty();
+      const io::FolderListing inside = (folder / name).list();
+      return !find_sets(inside.files).empty() || training::may_have_ranks(inside);
     });
   }
   if (latest == names.end()) return std::nullopt;

@@ -2,6 +2,7 @@
 #include <re2/re2.h>
 
 #include <algorithm>
+#include <array>
 #include <map>
 
 #include "core/messages.h"
@@ -54,14 +55,14 @@ std::vector<RankSeries> model_series(std::span<const std::string> files) {
     RankSeries& series = by_name.try_emplace({name.before, name.after}, name).first->second;
     series.ranks = std::max<std::uint64_t>(series.ranks, std::stoull(name.digits) + 1);
   }
-  static const RE2 trainer_state("optim|extra_state|sched|rng");
-  std::vector<RankSeries> all;
-  std::vector<RankSeries> of_model;
+  static const RE2 trainer_state("optim|extra|train_state|sched|rng|loader|sampler");
+  std::array<std::vector<RankSeries>, 3> likeliest_first;
   for (const auto& [name, series] : by_name) {
-    all.push_back(series);
-    if (!RE2::PartialMatch(series.first_name(), trainer_state)) of_model.push_back(series);
+    const bool is_state = RE2::PartialMatch(series.first_name(), trainer_state);
+    const bool says_model = series.first_name().find("model") != std::string::npos;
+    likeliest_first.at(is_state ? 2 : says_model ? 0 : 1).push_back(series);
   }
-  return of_model.empty() ? all : of_model;
+  return *std::ranges::find_if(likeliest_first, [](const auto& each) { return !each.empty(); });
 }
 
 struct RankFile {
@@ -78,7 +79,8 @@ RankFile read_rank_file(Joiner& joiner, const std::shared_ptr<const Source>& fil
       [&](const pytorch::Document& document, const std::string& prefix, Budget& budget) {
         pytorch::flatten(document, prefix, input, budget, read.header, &read.places);
         for (const char* counter : {"step", "global_step", "iteration", "epoch"}) {
-          if (const auto value = pytorch::size_in(pytorch::entry(*document.root, counter))) {
+          if (const auto value =
+                  pytorch::size_in(pytorch::entry(*document.root, counter, SIZE_MAX))) {
             joiner.require_same(in_quotes(counter), *file, std::to_string(*value));
           }
         }

@@ -54,23 +54,14 @@ struct RanksTensor {
     }
     parts.emplace_back(part.dtype, Fragment{std::move(box), std::move(layout)});
   }
-
-  /// Only the last ranks get shorter parts than the first.
-  bool has_uneven_parts() const {
-    return std::ranges::any_of(parts, [&](const auto& part) {
-      return shape_of(part.second.box) != shape_of(parts.front().second.box) &&
-             std::ranges::count(part.second.box, 0, &Range::count) == 0;
-    });
-  }
 };
 
-void warn_of_unconfirmed_ranks(Joiner& joiner, const std::set<std::uint64_t>& ranks,
-                               bool is_last_rank_certain) {
+void warn_of_unconfirmed_ranks(Joiner& joiner, const std::set<std::uint64_t>& ranks) {
   if (*ranks.rbegin() != ranks.size()) {
     joiner.warn({WarningCode::Nonstandard,
                  fmt::format("{}: only {} of {} ranks have a file, so tensors may be missing",
                              joiner.place(), ranks.size(), *ranks.rbegin())});
-  } else if (!is_last_rank_certain) {
+  } else {
     joiner.warn({WarningCode::Ignored,
                  fmt::format("{}: its files record neither the whole shapes nor the number of "
                              "ranks, so the {} here are taken to be all",
@@ -109,8 +100,7 @@ std::optional<Contents> read_safetensors_of_ranks(Joiner joiner,
     for (Warning& warning : part.description.warnings) joiner.warn(std::move(warning));
     metadata.merge(part.description.metadata);
   }
-  warn_of_unconfirmed_ranks(joiner, ranks,
-                            std::ranges::any_of(tensors, &RanksTensor::has_uneven_parts));
+  warn_of_unconfirmed_ranks(joiner, ranks);
   for (RanksTensor& tensor : tensors) {
     for (auto& [dtype, fragment] : tensor.parts) {
       tensor.whole.dtype = dtype;

@@ -36,15 +36,21 @@ constexpr const char* kAccelerateFolder = "pytorch_model_fsdp_0";
 /// Where verl saves the config and the tokenizer.
 constexpr const char* kVerlConfigFolder = "huggingface";
 
-bool means_other_weights(const io::Place& folder, const io::FolderListing& listing,
-                         const TrainingLayout& layout) {
-  try {
-    const std::optional<WeightSet> set = choose_set(folder.path.native(), listing.files);
-    return set && !layout.owns(set->files.front());
-  } catch (const Error& error) {
-    if (error.code() != ErrorCode::UnknownFormat) throw;
-    return false;  // The ranks' files tie.
-  }
+bool is_file_of_rank(const std::string& name) {
+  return std::ranges::any_of(kTrainingLayouts, [&](const auto& each) { return each.owns(name); });
+}
+
+/// The sets of weights that are no rank's.
+std::vector<WeightSet> other_sets(const io::FolderListing& listing) {
+  std::vector<WeightSet> sets = find_sets(listing.files);
+  std::erase_if(sets, [](const WeightSet& set) { return is_file_of_rank(set.files.front()); });
+  return sets;
+}
+
+/// Trainers leave many small pickles beside their checkpoints, so a pickle must say what it is.
+bool is_finished_model(const WeightSet& set) {
+  static const RE2 pattern(R"((?i)model|weights|consolidated|\.(safetensors|gguf|onnx|npz)$)");
+  return RE2::PartialMatch(set.name, pattern);
 }
 
 std::optional<Contents> open_own_files(const io::Place& folder, const io::FolderListing& listing,
@@ -52,7 +58,7 @@ std::optional<Contents> open_own_files(const io::Place& folder, const io::Folder
   for (const TrainingLayout& layout : kTrainingLayouts) {
     std::vector<std::string> files;
     std::ranges::copy_if(listing.files, std::back_inserter(files), layout.owns);
-    if (files.empty() || means_other_weights(folder, listing, layout)) continue;
+    if (files.empty()) continue;
     if (auto contents = layout.read(Joiner(folder, options, open_file), files)) return contents;
   }
   return std::nullopt;
@@ -98,16 +104,34 @@ io::Place model_folder_of(const io::Place& given) {
 
 std::optional<Contents> open_folder(const io::Place& folder, const io::FolderListing& listing,
                                     const OpenOptions& options, const FileOpener& open_file) {
+  if (!may_have_ranks(listing)) return std::nullopt;
+  const std::vector<WeightSet> others = other_sets(listing);
+  if (std::ranges::any_of(others, is_finished_model)) return std::nullopt;
   std::optional<Contents> contents = open_own_files(folder, listing, options, open_file);
-  if (!contents && find_sets(listing.files).empty()) {
+  if (!contents) {
     const std::string name = subfolder_of_weights(folder, listing, open_file);
     if (name.empty()) return std::nullopt;
     const io::Place subfolder = folder / name;
     contents = open_own_files(subfolder, folder.store->list_with_set(subfolder.path, ""), options,
                               open_file);
   }
-  if (contents) contents->description.model_folder = model_folder_of(folder);
+  if (!contents) return std::nullopt;
+  contents->description.model_folder = model_folder_of(folder);
+  std::vector<std::string> ignored(others.size());
+  std::ranges::transform(others, ignored.begin(),
+                         [](const auto& set) { return set.files.front(); });
+  if (!ignored.empty()) {
+    contents->description.warnings.push_back(
+        {WarningCode::Ignored, fmt::format("{}: opened the ranks' files and ignored {}",
+                                           folder.path.native(), listed(ignored))});
+  }
   return contents;
+}
+
+bool may_have_ranks(const io::FolderListing& listing) {
+  return std::ranges::any_of(listing.files, is_file_of_rank) ||
+         std::ranges::count(listing.files, kLatestFile) != 0 ||
+         std::ranges::count(listing.folders, kAccelerateFolder) != 0;
 }
 
 bool stands_for_its_folder(const std::string& name) {

@@ -13,9 +13,12 @@
 namespace loadstone::formats::training {
 
 /// The whole tensors of the checkpoint in this folder, or in the subfolder that a trainer keeps it
-/// in. Nothing if there is none, or if opening the folder means other weights beside it.
+/// in. Nothing if there is none, or if a finished model lies beside it.
 std::optional<Contents> open_folder(const io::Place& folder, const io::FolderListing& listing,
                                     const OpenOptions& options, const FileOpener& open_file);
+
+/// Whether the names alone suggest such a checkpoint.
+bool may_have_ranks(const io::FolderListing& listing);
 
 /// Whether a file of this name means nothing alone, so that its path stands for its folder.
 bool stands_for_its_folder(const std::string& name);

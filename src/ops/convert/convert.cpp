@@ -8,11 +8,11 @@
 #include "core/messages.h"
 #include "core/stop.h"
 #include "engine/components.h"
-#include "formats/sets/side_files.h"
 #include "io/wait_notices.h"
 #include "loadstone/average.h"
 #include "models/model.h"
 #include "ops/convert/adapter_layouts.h"
+#include "ops/convert/averaged_sources.h"
 #include "ops/convert/components.h"
 #include "ops/convert/metadata_edits.h"
 #include "ops/convert/mmproj.h"
@@ -142,29 +142,6 @@ ConvertResult convert_opened(const Checkpoint& opened, const std::filesystem::pa
   return result;
 }
 
-/// Applies `root`, `include` and `exclude`. If some source needs the root, the others are taken
-/// whole: those with nothing under it, and finished models, whose own names often begin with
-/// `model`.
-std::vector<Checkpoint> picked_terms(const std::vector<Input>& sources,
-                                     const ConvertOptions& options, JobWarnings& warnings) {
-  std::vector<Checkpoint> terms;
-  for (const Input& source : sources) terms.push_back(open_for_convert(source, options));
-  const auto has_root = [&](const Checkpoint& term) {
-    return options.root && has_tensors_under(term, *options.root) &&
-           (engine::Catalog::of(term).origin().description.is_from_ranks ||
-            !term.side_file(formats::kConfigFile));
-  };
-  const bool any_has_root = std::ranges::any_of(terms, has_root);
-  for (Checkpoint& term : terms) {
-    ConvertOptions own = options;
-    if (any_has_root && !has_root(term)) own.root.reset();
-    term = enter_root_component(term, own);
-    if (options.tokenizer) term = with_config_for_run(term, *options.tokenizer);
-    term = pick_tensors(term, own, warnings);
-  }
-  return terms;
-}
-
 }  // namespace
 }  // namespace ops
 
@@ -187,13 +164,11 @@ ConvertResult convert_average(const std::vector<Input>& sources, const std::vect
   const StopScope scope(options.stop);
   const io::WaitScope waits(options.on_warning);
   ops::JobWarnings warnings(options.on_warning);
-  // The sums stay in F32 where a later step rounds them all, so that they are rounded only once.
-  const bool is_quantized_gguf =
-      ops::quantizes(options) &&
-      ops::resolve_target(destination, options).kind == ops::ConvertTarget::Kind::Gguf;
-  AverageOptions summing{weights};
-  if (options.keep.empty() && (options.dtype || is_quantized_gguf)) summing.dtype = DType::F32;
-  const Checkpoint sum = average(ops::picked_terms(sources, options, warnings), summing);
+  std::vector<Checkpoint> opened;
+  opened.reserve(sources.size());
+  for (const Input& source : sources) opened.push_back(ops::open_for_convert(source, options));
+  const Checkpoint sum = ops::averaged_sources(
+      std::move(opened), weights, ops::resolve_target(destination, options), options, warnings);
   ConvertOptions rest = options;
   rest.root.reset();
   rest.exclude.clear();

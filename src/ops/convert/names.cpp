@@ -21,11 +21,11 @@ std::string top_level_keys(const Checkpoint& checkpoint) {
   return start == all ? all : fmt::format("{}... ({} in all)", start, grouped(keys.size()));
 }
 
+}  // namespace
+
 std::string prefix_of_root(const std::string& root) {
   return root.ends_with('.') ? root : root + '.';
 }
-
-}  // namespace
 
 bool has_tensors_under(const Checkpoint& checkpoint, const std::string& root) {
   return std::ranges::any_of(checkpoint.infos(),

@@ -9,6 +9,8 @@
 
 namespace loadstone::ops {
 
+/// What the names under a `--root` begin with.
+std::string prefix_of_root(const std::string& root);
 bool has_tensors_under(const Checkpoint& checkpoint, const std::string& root);
 /// Applies `--root`. Throws if that leaves nothing.
 Checkpoint tensors_under(const Checkpoint& checkpoint, const std::string& root);

@@ -83,7 +83,9 @@ Checkpoint translate_model(const std::function<Checkpoint(const Checkpoint&)>& t
         family->llama_cpp.on_failure == models::OnFailure::WritesPlainTensors) {
       throw Untranslatable(error);
     }
-    fail(error.code(), "{}\n  --plain would write the tensors as they are", error.what());
+    const bool may_be_nested = engine::Catalog::of(view).origin().description.is_from_ranks;
+    fail(error.code(), "{}\n  {}--plain would write the tensors as they are", error.what(),
+         may_be_nested ? "--root takes a model out of nested state, and " : "");
   }
 }
 

@@ -9,7 +9,8 @@
 
 namespace loadstone::ops {
 
-/// Applies `options.root` and clears it, so that what is left counts as a whole model.
+/// Applies `options.root` and clears it, so that what is left counts as a whole model. It warns of
+/// tensors outside the root that are not named as a trainer's state is.
 Checkpoint enter_root_of_run(const Checkpoint& source, ConvertOptions& options);
 
 /// If the source has no config, it gets the one in the folder of `--tokenizer`.

@@ -22,8 +22,9 @@ class Round {
       keep(Error(error.code(), fmt::format("rank {} failed to save: {}", ranks_.rank, error.what()),
                  error.system_code()));
     } catch (const std::exception& other) {  // From a callback of the caller's, who gets it back.
-      keep(Error(ErrorCode::Cancelled,
-                 fmt::format("rank {} failed to save: {}", ranks_.rank, other.what())));
+      const std::string_view text = other.what();  // Python's has its traceback first.
+      keep(Error(ErrorCode::Cancelled, fmt::format("rank {} failed to save: {}", ranks_.rank,
+                                                   text.substr(text.rfind('\n') + 1))));
       own_exception_ = std::current_exception();
     }
   }
