@@ -168,6 +168,7 @@ Checkpoint average(const std::vector<Checkpoint>& checkpoints, const AverageOpti
   std::vector<std::string> differing;
   for (const TensorInfo& info : catalog.entries().infos) {
     std::vector<ops::StepPtr> steps;
+    steps.reserve(terms.size());
     for (std::size_t i = 0; i < terms.size(); ++i) {
       steps.push_back(Catalog::of(terms[i]).step(matchers[i].find(info.name).value_or(0)));
     }

@@ -200,7 +200,9 @@ def test_a_folder_above_finds_the_latest_step_or_the_subfolder(cli, runs, tmp_pa
     shutil.copytree(runs(3) / "fsdp-dcp", tmp_path / "run/checkpoint-100")
     cli("diff", tmp_path / "run", runs(3) / "fsdp-dcp")
     shutil.copytree(runs(3) / "fsdp-ranks", tmp_path / "step/actor")
-    cli("convert", tmp_path / "step", tmp_path / "m.safetensors", "--root", "actor")
+    torch.save({"seed": torch.ones(1)}, tmp_path / "step/data.pt")
+    said = cli("convert", tmp_path / "step", tmp_path / "m.safetensors", "--root", "actor").stderr
+    assert 'opened its subfolders and ignored "data.pt"' in said
     cli("diff", tmp_path / "m.safetensors", runs(3) / "fsdp-dcp")
 
 

@@ -64,10 +64,13 @@ void warn_of_weights_beside(const io::Place& folder, const io::FolderListing& li
                                 std::back_inserter(ignored));
   }
   if (ignored.empty()) return;
+  const std::string opened = has_pipeline_index(listing)
+                                 ? "the pipeline of " + in_quotes(kPipelineIndex)
+                                 : "its subfolders";
   whole.warnings.push_back(
       {WarningCode::Ignored,
-       fmt::format("{}: opened the pipeline of {} and ignored {}; open one of those by its path",
-                   whole.place, in_quotes(kPipelineIndex), listed(ignored))});
+       fmt::format("{}: opened {} and ignored {}; open one of those by its path", whole.place,
+                   opened, listed(ignored))});
 }
 
 }  // namespace
@@ -90,6 +93,7 @@ std::vector<std::string> find_components(const io::Place& folder, const io::Fold
 bool may_mean_components(const io::Place& folder, const io::FolderListing& listing,
                          const std::function<bool(const io::Place&)>& is_checkpoint) {
   if (listing.folders.empty()) return false;
+  if (training::is_step_of_verl(listing)) return true;
   try {
     if (choose_set(folder.path.native(), listing.files)) return false;
   } catch (const Error& error) {

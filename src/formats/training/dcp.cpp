@@ -129,6 +129,7 @@ class DcpMetadataReader {
       }
     }
     std::vector<std::string> names;
+    names.reserve(last_records.size());
     for (const auto& [name, last] : last_records) names.push_back(name);
     joiner_.require_files(names);
     for (const auto& [name, last] : last_records) {
@@ -231,6 +232,7 @@ std::vector<std::string> dcp_metadata_names(const Joiner& joiner,
   if (!has_any) return {};
   check_limit(joiner.place(), "the number of files", ranks, joiner.options().limits.files, "files");
   std::vector<std::string> names;
+  names.reserve(ranks);
   for (std::uint64_t rank = 0; rank < ranks; ++rank) {
     names.push_back(fmt::format("__{}{}", rank, kDcpMetadata));
   }

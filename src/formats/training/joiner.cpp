@@ -131,6 +131,7 @@ Contents Joiner::finish(std::string format, Metadata metadata) && {
     if (gathered_[i].first_file.empty() || tensor.bytes == 0) continue;
     Partition& partition = *gathered_[i].partition;
     std::vector<Box> boxes;
+    boxes.reserve(partition.fragments.size());
     for (const Fragment& fragment : partition.fragments) boxes.push_back(fragment.box);
     const auto holder_of = [&](std::size_t index) {
       return file_name_of(*partition.fragments[index].layout.source);

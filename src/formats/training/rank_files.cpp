@@ -127,6 +127,7 @@ std::vector<std::string> names_of_all_ranks(const Joiner& joiner, const RankSeri
   const std::uint64_t ranks = std::max(declared, series.ranks);
   check_limit(joiner.place(), "the number of files", ranks, joiner.options().limits.files, "files");
   std::vector<std::string> names;
+  names.reserve(ranks);
   for (std::uint64_t rank = 0; rank < ranks; ++rank) names.push_back(series.name_of(rank));
   return names;
 }
@@ -144,6 +145,7 @@ std::optional<Contents> read_rank_files(Joiner joiner, std::span<const std::stri
   if (first.places.empty()) return std::nullopt;
   if (series.size() > 1) {
     std::vector<std::string> choices;
+    choices.reserve(series.size());
     for (const RankSeries& each : series) choices.push_back(each.first_name());
     fail(ErrorCode::UnknownFormat,
          "{}: it has the ranks' files of {} saves: {}; give each save a folder of its own",

@@ -134,6 +134,12 @@ bool may_have_ranks(const io::FolderListing& listing) {
          std::ranges::count(listing.folders, kAccelerateFolder) != 0;
 }
 
+bool is_step_of_verl(const io::FolderListing& listing) {
+  if (std::ranges::count(listing.folders, "actor") == 0) return false;
+  const std::vector<WeightSet> sets = find_sets(listing.files);
+  return sets.size() == 1 && sets.front().name == "data.pt";
+}
+
 bool stands_for_its_folder(const std::string& name) {
   return is_dcp_file(name) && !has_weights_extension(name);
 }

@@ -20,6 +20,10 @@ std::optional<Contents> open_folder(const io::Place& folder, const io::FolderLis
 /// Whether the names alone suggest such a checkpoint.
 bool may_have_ranks(const io::FolderListing& listing);
 
+/// Whether this is the folder of one of verl's steps. Its models lie in subfolders, and its own
+/// `data.pt` is only the state of the data loader.
+bool is_step_of_verl(const io::FolderListing& listing);
+
 /// Whether a file of this name means nothing alone, so that its path stands for its folder.
 bool stands_for_its_folder(const std::string& name);
 

@@ -116,6 +116,7 @@ class ZeroReader {
     }
     const std::string prefix = first_name.substr(0, first_name.find("zero_pp_rank_"));
     std::vector<std::string> names;
+    names.reserve(ranks);
     for (std::uint64_t rank = 0; rank < ranks; ++rank) {
       names.push_back(fmt::format("{}zero_pp_rank_{}_mp_rank_00_optim_states.pt", prefix, rank));
     }
@@ -127,6 +128,7 @@ class ZeroReader {
 
   void read_model_states(bool is_stage_3) {
     std::vector<std::string> names;
+    names.reserve(optimizers_.size());
     for (std::size_t rank = 0; rank < (is_stage_3 ? optimizers_.size() : 1); ++rank) {
       names.push_back((is_stage_3 ? fmt::format("zero_pp_rank_{}_", rank) : "") +
                       "mp_rank_00_model_states.pt");

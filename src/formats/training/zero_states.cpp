@@ -65,6 +65,7 @@ struct ZeroPickle {
     validate({&input.source, 1}, found, input.options.limits);
     std::ranges::move(found.skipped, std::back_inserter(header.skipped));
     std::vector<StoredArray> stored;
+    stored.reserve(found.tensors.size());
     for (std::size_t i = 0; i < found.tensors.size(); ++i) {
       stored.push_back({std::move(found.tensors[i]), std::move(found.layouts[i])});
     }
