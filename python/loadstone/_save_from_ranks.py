@@ -80,6 +80,12 @@ def save(
             watcher.check_stop()
             check_interrupt()
 
+        def report(done: int, total: int) -> None:
+            """`check` is polled only now and then, and a short write could end before that."""
+            if options.progress is not None:
+                options.progress(done, total)
+            check()
+
         def get_tensors() -> tuple[_native.Checkpoint, dict[str, Any]]:
             if refusal is not None:
                 raise refusal
@@ -87,4 +93,5 @@ def save(
             return _local_tensors(tensors)
 
         ranks = dist.get_rank(), dist.get_world_size(), send, receive
-        _native.save_from_ranks(path, get_tensors, ranks, options._replace(check_stop=check))
+        watched = options._replace(progress=report, check_stop=check)
+        _native.save_from_ranks(path, get_tensors, ranks, watched)
