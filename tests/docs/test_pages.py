@@ -96,9 +96,6 @@ def test_the_tables_and_the_chart_of_quality_are_those_of_the_figures(monkeypatc
     monkeypatch.syspath_prepend(ROOT / "bench")
     from harness import quality_publish as publish
 
-    [(_, section, _)] = publish.GENERATED.findall(publish.PAGE.read_text())
-    if publish.FIGURES.exists():
-        pages = publish.pages(json.loads(publish.FIGURES.read_text()))
-        assert pages == {path: path.read_text() for path in pages}
-    else:
-        assert section == "" and not publish.CHART.exists()
+    pages = publish.pages(json.loads(publish.FIGURES.read_text()))
+    assert pages == {path: path.read_text() for path in pages}
+    assert len(publish.GENERATED.findall(pages[publish.PAGE])) == 1
