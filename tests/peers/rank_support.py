@@ -12,11 +12,11 @@ HERE = Path(__file__).parent
 ON_LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1", "DS_ACCELERATOR": "cpu"}
 
 
-def run_ranks(count, script, *arguments):
+def run_ranks(count, script, *arguments, timeout=600):
     """Fails unless every rank ends well."""
     command = [sys.executable, HERE / "loopback_torchrun.py", f"--nproc-per-node={count}"]
     command += ["--start-method=fork", "--run-path", HERE / script, *arguments]
-    subprocess.run(command, env=os.environ | ON_LOOPBACK, check=True, timeout=600)
+    subprocess.run(command, env=os.environ | ON_LOOPBACK, check=True, timeout=timeout)
 
 
 def parallelized(model, tensor_mesh=None, data_mesh=None):

@@ -21,7 +21,7 @@ def results(request, model, tmp_path_factory):
     folder = tmp_path_factory.mktemp("ranks")
     model.save_pretrained(folder / "model")
     save_file({"logits": model(TOKENS).logits.detach()}, folder / "logits.safetensors")
-    run_ranks(request.param, "distributed_ranks.py", folder)
+    run_ranks(request.param, "distributed_ranks.py", folder, timeout=300)
     return [json.loads((folder / f"{rank}.json").read_text()) for rank in range(request.param)]
 
 
