@@ -28,6 +28,8 @@ struct Codebook {
   static constexpr std::size_t kHalves =
       kWidth == 8 ? kLevels * kLevels * kLevels * kLevels : kLevels * kLevels;
 
+  static constexpr float kTopLevel = grid.levels[kLevels - 1];
+
   /// For each point, where the errors of its two halves lie in a table, in bytes.
   static constexpr auto kPlaces = [] {
     std::array<std::array<std::uint16_t, 2>, Shape::kCount> places{};
@@ -160,6 +162,41 @@ HWY_NOINLINE inline Floats guessed_scale(const Floats* targets, const Floats* we
   return hn::Sqrt(mean) * floats(1 / use.usual_size);
 }
 
+/// The weighted error of a part if each group of values got its best point times `scale`.
+template <class Book>
+HWY_INLINE Floats error_of_part(const Floats* targets, const Floats* weights, std::size_t count,
+                                Floats scale) {
+  Floats error = floats(0);
+  for (std::size_t i = 0; i < count; i += Book::kWidth)
+    error = error + as_floats(Book::template least_error<false>(targets + i, weights + i, scale));
+  return error;
+}
+
+/// A `guess` from a part's usual size clips a value that is several times that size. This returns a
+/// larger scale where that loses less, and else the guess.
+template <class Book>
+HWY_INLINE Floats scale_for_outlier(const Floats* targets, const Floats* weights, std::size_t count,
+                                    Floats guess) {
+  const Floats reach = guess * floats(Book::kTopLevel);
+  Floats peak = reach, worst = floats(0);
+  for (std::size_t i = 0; i < count; ++i) {
+    const Floats clipped = hn::Max(targets[i] - reach, floats(0));
+    const Floats cost = weights[i] * clipped * clipped;
+    peak = hn::IfThenElse(cost > worst, targets[i], peak);
+    worst = hn::Max(cost, worst);
+  }
+  const auto has_outlier = peak > reach * floats(1.5F);
+  if (hn::AllFalse(FloatsTag(), has_outlier)) return guess;
+  Floats best = guess, least = error_of_part<Book>(targets, weights, count, guess);
+  const Floats whole = peak * floats(1 / Book::kTopLevel);
+  for (const Floats scale : {(guess + whole) * floats(0.5F), whole}) {
+    const Floats error = error_of_part<Book>(targets, weights, count, scale);
+    best = hn::IfThenElse(hn::And(has_outlier, error < least), scale, best);
+    least = hn::Min(error, least);
+  }
+  return best;
+}
+
 /// From 0 to 15. It tries the guess and its neighbours, and then goes on in the better direction.
 template <class Book>
 HWY_INLINE Floats best_odd_scale(const Floats* targets, const Floats* weights, std::size_t count,
@@ -167,10 +204,7 @@ HWY_INLINE Floats best_odd_scale(const Floats* targets, const Floats* weights, s
   Floats best = floats(0), least = hn::Inf(FloatsTag());
   const auto attempt = [&](Floats scale) HWY_ATTR {
     scale = clamp(scale, 0, 15);
-    Floats error = floats(0);
-    for (std::size_t i = 0; i < count; i += Book::kWidth)
-      error = error + as_floats(Book::template least_error<false>(targets + i, weights + i,
-                                                                  scale + scale + floats(1)));
+    const Floats error = error_of_part<Book>(targets, weights, count, scale + scale + floats(1));
     best = hn::IfThenElse(error < least, scale, best);
     least = hn::Min(error, least);
     return error;
@@ -197,15 +231,16 @@ HWY_INLINE CodebookBlock search_codebook(const Blocks& blocks, const CodebookUse
   std::array<Floats, 16> guesses;
   Floats largest = floats(0);
   for (std::size_t part = 0; part < parts; ++part) {
-    guesses[part] =
-        guessed_scale(&targets[part * use.part_values], &weights[part * use.part_values], use);
+    const std::size_t first = part * use.part_values;
+    guesses[part] = scale_for_outlier<Book>(&targets[first], &weights[first], use.part_values,
+                                            guessed_scale(&targets[first], &weights[first], use));
     largest = hn::Max(largest, guesses[part]);
   }
   const Floats unit = signed_unit(largest * floats(1 / (30 * use.factor)));
   const Floats per_step = floats(1 / use.factor) / unit;
   for (Floats& target : targets) target = target * per_step;
 
-  Floats products = floats(kNegligible), squares = floats(kNegligible);
+  Floats products = floats(kNegligible), squares = floats(kNegligible), wanted = floats(0);
   for (std::size_t part = 0; part < parts; ++part) {
     const std::size_t first = part * use.part_values;
     const Floats scale = best_odd_scale<Book>(&targets[first], &weights[first], use.part_values,
@@ -222,10 +257,17 @@ HWY_INLINE CodebookBlock search_codebook(const Blocks& blocks, const CodebookUse
         const Floats stored = odd * coordinates[k], weight = weights[i + k];
         products = products + weight * targets[i + k] * stored;
         squares = squares + weight * stored * stored;
+        wanted = wanted + weight * targets[i + k] * targets[i + k];
       }
     }
   }
-  const Floats fitted = hn::Max(products, floats(0)) / squares;
+  const Floats closest = hn::Max(products, floats(0)) / squares;
+  // At two bits, the unit with the least error shrinks every output by a tenth. That compounds from
+  // layer to layer, until a model no longer forms the large activations of its attention sink. So
+  // IQ2 takes the unit that keeps the outputs' size.
+  const Floats unshrunk =
+      hn::Min(wanted / hn::Max(products, floats(kNegligible)), closest * floats(1.25F));
+  const Floats fitted = Book::kWidth == 8 ? unshrunk : closest;
   block.unit = nearest_half(hn::Min(unit * fitted, floats(kLargestHalf)));
   block.largest = hn::Max(unit, blocks.peak * floats(1.0F / 8192));
   return block;
