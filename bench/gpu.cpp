@@ -1,6 +1,5 @@
 // The C++ contestants of the GPU benchmark: the two floors, and a load through the public API.
 
-#include <fcntl.h>
 #include <loadstone/loadstone.h>
 #include <unistd.h>
 
@@ -14,8 +13,8 @@
 #include "core/align.h"
 #include "device/cuda/driver.h"
 #include "io/descriptor.h"
-#include "io/machine.h"
 #include "io/pages.h"
+#include "io/system/system.h"
 #include "trial.h"
 
 namespace ls = loadstone;
@@ -60,15 +59,16 @@ Fingerprint time_link(const Job& job) {
 /// Every CPU reads pieces of the file into one buffer of its own, which exists already.
 Fingerprint time_page_cache(const Job& job) {
   constexpr std::size_t kReadBytes = 2 * ls::kMiB;
-  const unsigned cpus = ls::io::usable_cpus();
+  const unsigned cpus = ls::io::system::usable_cpus();
   const ls::io::Pages buffers = ls::io::Pages::allocate(cpus * kReadBytes);
   std::fill_n(buffers.data(), buffers.size(), std::byte{1});
-  const auto file = ls::io::Descriptor::open(job.at("input"), O_RDONLY);
+  const ls::io::Descriptor file(job.at("input"), ls::io::system::OpenFor::Reading);
   std::atomic<std::uint64_t> next = 0;
   std::atomic<std::uint64_t> total = 0;
   const auto read_pieces = [&](std::byte* buffer) {
-    for (ssize_t got = 0; (got = pread(file.get(), buffer, kReadBytes,
-                                       static_cast<off_t>(next.fetch_add(kReadBytes)))) > 0;) {
+    for (std::int64_t got = 0;
+         (got = ls::io::system::read_at(file.get(), next.fetch_add(kReadBytes),
+                                        {buffer, kReadBytes})) > 0;) {
       total += got;
     }
   };

@@ -1,10 +1,20 @@
 // Converting a checkpoint, and reading the result.
 
+#include <algorithm>
+
 #include "stoppable.h"
 #include "values.h"
 
 struct loadstone_convert_result {
   const loadstone::ConvertResult result;
+  const std::vector<std::string> files = as_utf8(result.files);
+  const std::vector<std::string> deleted = as_utf8(result.deleted);
+
+  static std::vector<std::string> as_utf8(const std::vector<std::filesystem::path>& paths) {
+    std::vector<std::string> texts(paths.size());
+    std::ranges::transform(paths, texts.begin(), loadstone::detail::to_utf8);
+    return texts;
+  }
 };
 
 namespace loadstone::capi {
@@ -12,6 +22,10 @@ namespace {
 
 std::optional<std::string> optional_text(const char* given) {
   return given == nullptr ? std::nullopt : std::optional<std::string>(given);
+}
+
+std::optional<std::filesystem::path> optional_path(const char* given) {
+  return given == nullptr ? std::nullopt : std::optional(detail::path_from_utf8(given));
 }
 
 /// Fills a map of metadata keys from two arrays. Messages call a value `what`.
@@ -61,11 +75,11 @@ ConvertOptions to_convert_options(const loadstone_convert_options& c, const Limi
       .progress = to_progress(c.progress, c.user),
       .on_warning = to_callback(c.on_warning, c.user),
       .architecture = optional_text(c.architecture),
-      .tokenizer = optional_text(c.tokenizer),
-      .base = optional_text(c.base),
-      .mmproj = optional_text(c.mmproj)};
-  const auto adapters = texts(c.lora, c.lora_count, "an adapter of lora");
-  options.lora.assign(adapters.begin(), adapters.end());
+      .tokenizer = optional_path(c.tokenizer),
+      .base = optional_path(c.base),
+      .mmproj = optional_path(c.mmproj)};
+  for (const std::string& adapter : texts(c.lora, c.lora_count, "an adapter of lora"))
+    options.lora.push_back(detail::path_from_utf8(adapter));
   if (c.lora_scale_count != 0) {
     const double* scales = &required(c.lora_scale, "lora_scale");
     options.lora_scale.assign(scales, scales + c.lora_scale_count);
@@ -79,8 +93,10 @@ ConvertOptions to_convert_options(const loadstone_convert_options& c, const Limi
               "a metadata value");
   fill_by_key(options.metadata_type, c.metadata_type_keys, c.metadata_type_names,
               c.metadata_type_count, "a metadata type");
-  fill_by_key(options.metadata_file, c.metadata_file_keys, c.metadata_file_paths,
-              c.metadata_file_count, "a metadata file");
+  std::map<std::string, std::string> files;
+  fill_by_key(files, c.metadata_file_keys, c.metadata_file_paths, c.metadata_file_count,
+              "a metadata file");
+  for (const auto& [key, file] : files) options.metadata_file[key] = detail::path_from_utf8(file);
   fill_ggml_options(options, c);
   return options;
 }
@@ -98,7 +114,7 @@ loadstone_status loadstone_convert(const char* source, const char* destination,
     const loadstone_convert_options given = taken(options);
     const loadstone_open_options opening = open_options_in(given);
     const ConvertOptions converting = to_convert_options(given, to_options(&opening).limits);
-    const std::string path = text(destination, "destination");
+    const std::filesystem::path path = detail::path_from_utf8(text(destination, "destination"));
     return convert(open_stoppably(text(source, "source"), &opening, loadstone::open), path,
                    converting);
   });
@@ -112,12 +128,12 @@ const char* loadstone_convert_result_note(const loadstone_convert_result* result
 
 const char* loadstone_convert_result_file(const loadstone_convert_result* result, size_t index) {
   if (result == nullptr || index >= result->result.files.size()) return nullptr;
-  return result->result.files[index].c_str();
+  return result->files[index].c_str();
 }
 
 const char* loadstone_convert_result_deleted(const loadstone_convert_result* result, size_t index) {
   if (result == nullptr || index >= result->result.deleted.size()) return nullptr;
-  return result->result.deleted[index].c_str();
+  return result->deleted[index].c_str();
 }
 
 size_t loadstone_convert_result_size(const loadstone_convert_result* result) {

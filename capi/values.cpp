@@ -124,7 +124,8 @@ LoadOptions to_options(const loadstone_load_options* given) {
           .progress = to_progress(c.progress, c.user),
           .on_warning = to_callback(c.on_warning, c.user),
           .memory_limit = c.memory_limit,
-          .device_stream = c.device_stream};
+          .device_stream = c.device_stream,
+          .page_aligned = c.page_aligned != 0};
 }
 
 SaveOptions to_options(const loadstone_save_options* given, const Checkpoint& checkpoint) {

@@ -60,7 +60,7 @@ SaveOptions to_options(const loadstone_save_options* given, const Checkpoint& ch
 
 /// Fills the three fields that the options of quantising and of converting both have.
 void fill_ggml_options(auto& options, const auto& c) {
-  if (c.imatrix != nullptr) options.imatrix = c.imatrix;
+  if (c.imatrix != nullptr) options.imatrix = detail::path_from_utf8(c.imatrix);
   const auto globs = texts(c.tensor_type_globs, c.tensor_type_count, "a glob of tensor_type");
   const auto types = texts(c.tensor_type_names, c.tensor_type_count, "a type of tensor_type");
   for (std::size_t i = 0; i < c.tensor_type_count; ++i) {

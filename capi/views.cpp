@@ -118,7 +118,7 @@ loadstone_status loadstone_merge_lora(const loadstone_checkpoint* checkpoint,
                                       loadstone_checkpoint** out, loadstone_error* error) {
   return giving(out, error, [&] {
     const auto merge = [&](const std::string& path, const OpenOptions& opening) {
-      const Adapter adapter = open_adapter(path, opening);
+      const Adapter adapter = open_adapter(detail::path_from_utf8(path), opening);
       return inside(checkpoint).merge_lora(adapter, to_optional_dtype(dtype));
     };
     return open_stoppably(text(adapter_path, "adapter_path"), options, merge);

@@ -123,17 +123,17 @@ void add_convert_flags(CLI::App& app, ConvertOptions& options) {
   add_repeatable(app, "--include", "GLOB", "Take only these tensors", append_to(options.include));
   add_repeatable(app, "--exclude", "GLOB", "Leave these tensors out", append_to(options.exclude));
   add_repeatable(app, "--lora", "ADAPTER", "Merge this LoRA adapter into the weights",
-                 [&options](Text value) { options.lora.emplace_back(value); });
+                 [&options](Text value) { options.lora.push_back(detail::path_from_utf8(value)); });
   add_repeatable(
       app, "--lora-scale", "X", "The strength of each adapter in turn (default: 1)",
       [&options](Text value) { options.lora_scale.push_back(parse_number(value, "a strength")); });
   add_value(app, "--tokenizer", "DIR", "Take the tokenizer and the chat template from here",
-            [&options](Text value) { options.tokenizer = value; });
+            [&options](Text value) { options.tokenizer = detail::path_from_utf8(value); });
   app.add_flag("--plain", options.plain, "Keep a model's names and values, to or from GGUF");
   add_value(app, "--architecture", "NAME", "Treat the model as this family",
             [&options](Text value) { options.architecture = value; });
   add_value(app, "--mmproj", "FILE", "Also write the vision tower here, for llama.cpp",
-            [&options](Text value) { options.mmproj = value; });
+            [&options](Text value) { options.mmproj = detail::path_from_utf8(value); });
   CLI::Option* dequantize = app.add_flag("--dequantize", options.dequantize,
                                          "Decode quantised weights to --dtype, or the model's own");
   add_value(app, "--dtype", "DTYPE", "Convert floating-point tensors to this, such as F16",
@@ -144,7 +144,7 @@ void add_convert_flags(CLI::App& app, ConvertOptions& options) {
   add_value(app, "--size", "SIZE", "Choose each matrix's type so that the GGUF fits, such as 4.5GB",
             [&options](Text value) { options.size = parse_size(value); });
   add_value(app, "--imatrix", "FILE", "Quantise with this importance matrix from llama-imatrix",
-            [&options](Text value) { options.imatrix = value; });
+            [&options](Text value) { options.imatrix = detail::path_from_utf8(value); });
   add_repeatable(app, "--tensor-type", "GLOB=TYPE", "Give these matrices this type, such as Q6_K",
                  [&options](Text value) {
                    const auto [glob, type] = parse_assignment(value);
@@ -164,7 +164,10 @@ void add_convert_flags(CLI::App& app, ConvertOptions& options) {
   add_repeatable(app, "--metadata", "KEY=VALUE",
                  "Set a metadata key, in its own type or llama.cpp's", assign_in(options.metadata));
   add_repeatable(app, "--metadata-file", "KEY=FILE", "Set a metadata key to a file's content",
-                 assign_in(options.metadata_file));
+                 [&options](Text assignment) {
+                   const auto [key, file] = parse_assignment(assignment);
+                   options.metadata_file[key] = detail::path_from_utf8(file);
+                 });
   add_repeatable(app, "--metadata-type", "KEY=TYPE",
                  "Give a key a type: text, BOOL, U32, F32, list:I32 and others",
                  assign_in(options.metadata_type));
@@ -189,7 +192,7 @@ void define(CLI::App& app, Convert& command) {
   add_source(app, command.source);
   add_operand(app, "DEST", command.destination, "The file or model folder to write");
   add_value(app, "--base", "MODEL", "SOURCE is an adapter of this model; change its layout",
-            [&options](Text value) { options.base = value; });
+            [&options](Text value) { options.base = detail::path_from_utf8(value); });
   add_convert_flags(app, options);
 }
 

@@ -1,11 +1,13 @@
-#include <csignal>
+#include <algorithm>
 #include <exception>
 #include <new>
 #include <string>
 #include <variant>
+#include <vector>
 
 #include "arguments.h"
 #include "commands/commands.h"
+#include "io/system/console.h"
 #include "loadstone/error.h"
 #include "terminal/console.h"
 
@@ -30,11 +32,14 @@ std::string subject_of(const Diff& command) { return command.a + " and " + comma
 std::string subject_of(const Average& command) { return command.destination; }
 std::string subject_of(const auto& command) { return command.source; }
 
-int run_program(int argc, const char* const* argv) {
+int run_program(int argc, char** argv) {
   int failure = kFailure;
   std::string subject = "the arguments";
   try {
-    const Command command = parse_arguments(argc, argv);
+    const std::vector<std::string> arguments = io::system::start_program(argc, argv);
+    std::vector<const char*> words(arguments.size());
+    std::ranges::transform(arguments, words.begin(), &std::string::c_str);
+    const Command command = parse_arguments(static_cast<int>(words.size()), words.data());
     if (std::holds_alternative<Diff>(command)) failure = kTrouble;
     subject = std::visit([](const auto& chosen) { return subject_of(chosen); }, command);
     const int status = std::visit([](const auto& chosen) { return run(chosen); }, command);
@@ -55,8 +60,4 @@ int run_program(int argc, const char* const* argv) {
 }  // namespace
 }  // namespace loadstone::cli
 
-int main(int argc, char** argv) {
-  // A file past `ulimit -f` is then a failed write, which is cleaned up, rather than a kill.
-  std::signal(SIGXFSZ, SIG_IGN);
-  return loadstone::cli::run_program(argc, argv);
-}
+int main(int argc, char** argv) { return loadstone::cli::run_program(argc, argv); }

@@ -9,17 +9,38 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
-add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion)
-if(LOADSTONE_WERROR)
-  add_compile_options(-Werror)
+if(MSVC)
+  # The two warnings are of GCC's pragmas and attributes, which only ask for speed.
+  add_compile_options(/utf-8 /bigobj /Zc:preprocessor /W3 /wd4068 /wd5030)
+else()
+  # A product and a sum must round twice on every CPU, or Arm would give other bytes than x86.
+  add_compile_options(-ffp-contract=off -Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion)
+  if(LOADSTONE_WERROR)
+    add_compile_options(-Werror)
+  endif()
+endif()
+if(WIN32)
+  add_compile_definitions(NOMINMAX WIN32_LEAN_AND_MEAN _WIN32_WINNT=0x0A00 _CRT_SECURE_NO_WARNINGS)
+endif()
+if(MINGW AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # On Windows g++ does not align the stack for the AVX registers that it spills there.
+  add_compile_options(-Wa,-muse-unaligned-vector-move -Wa,-mbig-obj)
+endif()
+if(CMAKE_CXX_COMPILER_ID MATCHES "Clang" AND NOT MSVC)
+  # Fields are left out of designated initialisers on purpose.
+  add_compile_options(-Wno-missing-field-initializers)
+endif()
+if(CMAKE_CXX_COMPILER_ID STREQUAL "AppleClang" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 21)
+  add_compile_options(-fexperimental-library) # For std::stop_token.
 endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   # g++ 12 reports overlap in correct std::string concatenation, and overflow in fmt::join.
   add_compile_options(-Wno-restrict -Wno-stringop-overflow)
 endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
-  # g++ then collects its own garbage only above 1 GiB, and makes the same code sooner.
-  add_compile_options(--param=ggc-min-heapsize=524288)
+  # g++ then collects its own garbage only above 1 GiB, and makes the same code sooner. The notes on
+  # Arm's calling convention are about g++ 10.
+  add_compile_options(--param=ggc-min-heapsize=524288 -Wno-psabi)
 endif()
 
 if(LOADSTONE_SANITIZE)
@@ -36,8 +57,9 @@ if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
 endif()
 
 # For targets whose speed does not matter, and on which the optimiser would spend a long time.
+set(loadstone_no_optimisation $<IF:$<BOOL:${MSVC}>,/Od,-O0>)
 function(loadstone_compile_quickly target)
-  target_compile_options(${target} PRIVATE -O0)
+  target_compile_options(${target} PRIVATE ${loadstone_no_optimisation})
 endfunction()
 
 # Parses the usual headers, and any further ones, once for the whole target. Only the sanitizers'

@@ -21,7 +21,7 @@ std::map<std::string, std::string> inputs_in(const std::filesystem::path& folder
   for (const auto& entry : std::filesystem::directory_iterator(LOADSTONE_FUZZ_FOLDER / folder)) {
     std::ostringstream content;
     content << std::ifstream(entry.path(), std::ios::binary).rdbuf();
-    inputs[entry.path().filename()] = content.str();
+    inputs[entry.path().filename().string()] = content.str();
   }
   return inputs;
 }

@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <fstream>
 #include <numeric>
+#include <random>
 #include <stdexcept>
 
 #include "bundle.h"
@@ -21,9 +22,9 @@ namespace fs = std::filesystem;
 class Folder {
  public:
   explicit Folder(std::string_view input) {
-    std::string pattern = fs::temp_directory_path() / "loadstone-fuzz-XXXXXX";
-    if (mkdtemp(pattern.data()) == nullptr) throw std::runtime_error("cannot make " + pattern);
-    path_ = pattern;
+    path_ =
+        fs::temp_directory_path() / ("loadstone-fuzz-" + std::to_string(std::random_device()()));
+    if (!fs::create_directory(path_)) throw std::runtime_error(path_.string() + " exists");
     const auto is_plain = [](unsigned char c) { return std::isgraph(c) != 0 && c != '/'; };
     for (const File& file : unbundle(input)) {
       if (!std::ranges::all_of(file.name, is_plain)) continue;

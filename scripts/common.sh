@@ -14,6 +14,8 @@ cache=$(realpath -m "${XDG_CACHE_HOME:-$HOME/.cache}/loadstone")
 tools_env=$cache/tools # Light: pytest, numpy, safetensors and the Python linters.
 peers_env=$cache/peers # Heavy: torch, MLX and the other loaders.
 gpu_env=$cache/gpu     # torch with CUDA.
+package_envs=$cache/package # Each Python that the wheel is built with, and an old glibc.
+sources=$cache/sources # Of the dependencies, for builds that compile them.
 huge_pages=glibc.malloc.hugetlb=1 # Spares the compilers many page faults.
 
 # ccache then sees relative paths, so that a clone elsewhere can use this checkout's objects.

@@ -28,7 +28,8 @@ LIBRARY = [
 # The folders and files that each part of the project may include.
 ALLOWED = {
     **{layer: LIBRARY[: index + 1] for index, layer in enumerate(LIBRARY)},
-    **{client: [client, PUBLIC] for client in ("cli", "python", "capi", "examples")},
+    **{client: [client, PUBLIC] for client in ("python", "capi", "examples")},
+    "cli": ["cli", PUBLIC, "src/io/system/console.h"],
     "go": ["go", f"{PUBLIC}/c.h"],
 }
 

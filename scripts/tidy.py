@@ -89,8 +89,26 @@ def passes_joined(group: Group) -> bool | None:
     return result.returncode == 0
 
 
+def flags_of_other_system(source: Path) -> list[str]:
+    """A source for Windows or macOS is read with that system's headers."""
+    if source.parent.name == "windows":
+        gcc = max(Path("/usr/lib/gcc/x86_64-w64-mingw32").glob("*-posix")) / "include/c++"
+        folders = [gcc, gcc / "x86_64-w64-mingw32", Path("/usr/x86_64-w64-mingw32/include")]
+        flags = ["--target=x86_64-w64-mingw32", "-DNOMINMAX", "-DWIN32_LEAN_AND_MEAN"]
+        # RE2's headers are the same for every system.
+        return [*flags, *(f"-isystem{folder}" for folder in folders), "-idirafter/usr/include"]
+    if source.parent.name == "macos":
+        zig = Path(os.environ["LOADSTONE_MACOS_COMPILER"])
+        command = [zig, "-###", "-c", "-o", os.devnull, source]
+        printed = subprocess.run(command, capture_output=True, text=True, check=False).stderr
+        found = re.findall(r'"(-isystem|-D)" "([^"]+)"', printed)
+        return ["--target=arm64-apple-macos13", "-nostdinc", *map("".join, found)]
+    return []
+
+
 def passes_alone(build: Path, source: Path) -> bool:
-    result = run_clang_tidy("-p", build, source)
+    other = [f"--extra-arg={flag}" for flag in flags_of_other_system(source)]
+    result = run_clang_tidy("-p", build, *other, source)
     if result.returncode != 0:
         print(result.stdout or result.stderr, end="", flush=True)
     return result.returncode == 0

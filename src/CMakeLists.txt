@@ -1,6 +1,10 @@
-find_package(nlohmann_json 3.10 REQUIRED)
-
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp ${PROJECT_SOURCE_DIR}/capi/*.cpp)
+list(FILTER sources EXCLUDE REGEX "/src/io/system/")
+list(APPEND sources ${loadstone_system_sources})
+if(LOADSTONE_LAYERS)
+  list(JOIN LOADSTONE_LAYERS | layers)
+  list(FILTER sources INCLUDE REGEX "/src/(${layers})/")
+endif()
 if(NOT LOADSTONE_CUDA)
   list(FILTER sources EXCLUDE REGEX "/src/device/cuda/")
 endif()
@@ -15,22 +19,23 @@ target_compile_definitions(loadstone PRIVATE LOADSTONE_VERSION="${PROJECT_VERSIO
 target_include_directories(loadstone
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
   PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(loadstone
-  PRIVATE Threads::Threads fmt::fmt simdjson::simdjson hwy::hwy PkgConfig::loadstone_re2 ZLIB::ZLIB
-          PkgConfig::loadstone_deflate $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+set(libraries fmt::fmt simdjson::simdjson hwy::hwy re2::re2 ZLIB::ZLIB loadstone_deflate::deflate
+              nlohmann_json::nlohmann_json)
 if(LOADSTONE_REMOTE)
   target_compile_definitions(loadstone PRIVATE LOADSTONE_REMOTE)
-  target_link_libraries(loadstone
-    PRIVATE CURL::libcurl OpenSSL::SSL OpenSSL::Crypto pugixml::pugixml)
-  # SimpleIni is used as a header alone. Its pkg-config file would link ICU.
-  find_path(LOADSTONE_SIMPLEINI_INCLUDE_DIR SimpleIni.h REQUIRED)
+  list(APPEND libraries CURL::libcurl OpenSSL::SSL OpenSSL::Crypto pugixml::pugixml)
   target_include_directories(loadstone SYSTEM PRIVATE ${LOADSTONE_SIMPLEINI_INCLUDE_DIR})
 endif()
 if(LOADSTONE_CUDA)
   target_compile_definitions(loadstone PRIVATE LOADSTONE_CUDA)
   target_include_directories(loadstone SYSTEM PRIVATE ${LOADSTONE_CUDA_INCLUDE_DIR})
-  target_link_libraries(loadstone PRIVATE ${CMAKE_DL_LIBS})
 endif()
+list(APPEND libraries Threads::Threads ${CMAKE_DL_LIBS} ${loadstone_system_libraries})
+# The installed package names their files instead: see cmake/Install.cmake.
+foreach(library IN LISTS libraries)
+  target_link_libraries(loadstone PRIVATE $<BUILD_INTERFACE:${library}>)
+endforeach()
+set(loadstone_libraries ${libraries} PARENT_SCOPE)
 loadstone_join_sources(loadstone)
 if(LOADSTONE_SANITIZE AND NOT LOADSTONE_BUILD_FUZZER)
   # Only the kernels run for long enough to repay the optimiser.

@@ -32,10 +32,11 @@ int report(const ConvertResult& result, bool dry_run) {
     write("\n");
   }
   write_line("{} {}:", dry_run ? "would write" : "wrote", totals_text(result.tensors));
-  for (const std::filesystem::path& file : result.files) write_line("  {}", escaped(file.string()));
+  for (const std::filesystem::path& file : result.files)
+    write_line("  {}", escaped(detail::to_utf8(file)));
   if (!result.deleted.empty()) write_line("{}:", dry_run ? "would delete" : "deleted");
   for (const std::filesystem::path& file : result.deleted)
-    write_line("  {}", escaped(file.string()));
+    write_line("  {}", escaped(detail::to_utf8(file)));
   if (result.quantization) write_summary(*result.quantization);
   if (!result.note.empty()) write_line("{}", result.note);
   return kSuccess;
@@ -45,7 +46,7 @@ int report(const ConvertResult& result, bool dry_run) {
 
 int run(const Convert& command) {
   const auto job = [&](const ConvertOptions& options) {
-    return convert(command.source, command.destination, options);
+    return convert(command.source, detail::path_from_utf8(command.destination), options);
   };
   return report(run_interruptibly(command.options, job), command.options.dry_run);
 }
@@ -53,7 +54,7 @@ int run(const Convert& command) {
 int run(const Average& command) {
   const auto job = [&](const ConvertOptions& options) {
     return convert_average({command.sources.begin(), command.sources.end()}, command.weights,
-                           command.destination, options);
+                           detail::path_from_utf8(command.destination), options);
   };
   return report(run_interruptibly(command.options, job), command.options.dry_run);
 }

@@ -1,10 +1,10 @@
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <chrono>
 
 #include "commands/commands.h"
 #include "commands/open_source.h"
+#include "io/system/console.h"
 #include "loadstone/memory.h"
 #include "terminal/console.h"
 #include "terminal/listing.h"
@@ -25,11 +25,6 @@ void touch_every_page(const Tensor& tensor) {
   if (size > 0) seen |= bytes[size - 1];
 }
 
-/// Past this, touching pages would only push out the first ones, and all else that is cached.
-std::uint64_t machine_memory() {
-  return static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
-}
-
 }  // namespace
 
 int run(const Load& command) {
@@ -41,7 +36,8 @@ int run(const Load& command) {
   const Checkpoint checkpoint = open_source(command.source, command.open);
   const TensorMap tensors = checkpoint.load(options);
   const bool mapped = options.io == IoMode::Map && options.device.kind == DeviceKind::Cpu;
-  const bool fits = memory().mapped <= machine_memory();
+  // Past this, touching pages would only push out the first ones, and all else that is cached.
+  const bool fits = memory().mapped <= io::system::physical_memory();
   std::uint64_t delivered = 0;
   for (const auto& [name, tensor] : tensors) {
     if (mapped && fits) touch_every_page(tensor);

@@ -1,6 +1,7 @@
 #include "loadstone/pull.h"
 
 #include "commands/commands.h"
+#include "loadstone/utf8.h"
 #include "terminal/console.h"
 #include "terminal/interrupt.h"
 #include "terminal/progress_bar.h"
@@ -16,9 +17,9 @@ int run(const Pull& command) {
                                  .progress = progress_bar("pulling"),
                                  .on_warning = show_warning,
                                  .threads = command.threads,
-                                 .directory = command.directory});
+                                 .directory = detail::path_from_utf8(command.directory)});
   }
-  write_line("{}", path.native());
+  write_line("{}", detail::to_utf8(path));
   return kSuccess;
 }
 

@@ -1,14 +1,12 @@
 #include "terminal/console.h"
 
-#include <sys/ioctl.h>
-#include <unistd.h>
-
 #include <cerrno>
 #include <cstdint>
 #include <cstdio>
 #include <system_error>
 #include <unordered_set>
 
+#include "io/system/console.h"
 #include "terminal/text.h"
 
 namespace loadstone::cli {
@@ -16,9 +14,9 @@ namespace {
 
 std::size_t status_width = 0;
 
-std::size_t terminal_width(int descriptor) {
-  winsize size{};
-  return ioctl(descriptor, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+std::size_t line_width(std::FILE* stream) {
+  const std::size_t width = io::system::terminal_width(stream).value_or(SIZE_MAX);
+  return width == 0 ? 80 : width;
 }
 
 [[noreturn]] void fail_to_write() {
@@ -52,11 +50,11 @@ void write(std::string_view text) {
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size()) fail_to_write();
 }
 
-std::size_t output_width() {
-  return isatty(STDOUT_FILENO) == 0 ? SIZE_MAX : terminal_width(STDOUT_FILENO);
-}
+std::size_t output_width() { return line_width(stdout); }
 
-std::size_t status_line_width() { return terminal_width(STDERR_FILENO); }
+bool has_status_line() { return io::system::terminal_width(stderr).has_value(); }
+
+std::size_t status_line_width() { return line_width(stderr); }
 
 void flush_output() {
   if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) fail_to_write();

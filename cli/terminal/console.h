@@ -24,7 +24,8 @@ void write_line(fmt::format_string<Args...> format, Args&&... args) {
 
 /// How many characters fit on a line of standard output. Unless that is a terminal, any number do.
 std::size_t output_width();
-/// The same for standard error, which must be a terminal.
+/// Whether standard error is a terminal, and how many characters fit on a line of it.
+bool has_status_line();
 std::size_t status_line_width();
 
 /// Throws if anything written so far did not arrive.

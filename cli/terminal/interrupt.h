@@ -1,15 +1,11 @@
 #pragma once
 
-#include <array>
-#include <csignal>
-
 #include "loadstone/stop.h"
 
 namespace loadstone::cli {
 
-/// While this lives, SIGINT, SIGTERM and SIGHUP stop this thread's call into the library. If one
+/// While this lives, Ctrl-C and its like stop this thread's call into the library. If one
 /// arrived, the destructor kills the process by that signal, so a shell loop around it ends too.
-/// Signals that the parent ignores (nohup) stay ignored.
 class SignalWatch {
  public:
   SignalWatch();
@@ -23,11 +19,8 @@ class SignalWatch {
   static void check();
 
  private:
-  static constexpr std::array kSignals{SIGINT, SIGTERM, SIGHUP};
-
   StopCheck check_;
   bool is_deferring_ = false;
-  std::array<struct sigaction, kSignals.size()> previous_{};
 };
 
 }  // namespace loadstone::cli

@@ -1,7 +1,6 @@
 #include "terminal/progress_bar.h"
 
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <chrono>
 #include <utility>
@@ -30,7 +29,7 @@ void draw(const std::string& label, const Progress& progress) {
 }  // namespace
 
 ProgressCallback progress_bar(std::string label) {
-  if (isatty(STDERR_FILENO) == 0) return {};
+  if (!has_status_line()) return {};
   return [label = std::move(label), due = Clock::time_point()](const Progress& progress) mutable {
     if (progress.total == 0 || (Clock::now() < due && progress.done < progress.total)) return;
     due = Clock::now() + kRedrawInterval;

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "loadstone/cxx20.h"
 #include "loadstone/export.h"
 
 namespace loadstone::models {

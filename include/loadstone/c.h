@@ -430,6 +430,7 @@ typedef struct loadstone_load_options {
   loadstone_progress_fn progress;
   loadstone_warning_fn on_warning;
   void* user;
+  uint64_t page_aligned; /* Each tensor has whole pages of its own, so that Metal can wrap it. */
 } loadstone_load_options;
 
 /* One tensor. Here the dtype converts integers and booleans too. */

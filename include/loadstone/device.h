@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "loadstone/cxx20.h"
 #include "loadstone/export.h"
 
 namespace loadstone {

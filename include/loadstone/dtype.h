@@ -7,6 +7,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "loadstone/cxx20.h"
 #include "loadstone/export.h"
 
 namespace loadstone {

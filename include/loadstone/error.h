@@ -4,6 +4,7 @@
 #include <stdexcept>
 #include <string>
 
+#include "loadstone/cxx20.h"
 #include "loadstone/export.h"
 
 namespace loadstone {

@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 
+#include "loadstone/cxx20.h"
 #include "loadstone/export.h"
 
 namespace loadstone {

@@ -12,6 +12,7 @@
 #include <variant>
 #include <vector>
 
+#include "loadstone/cxx20.h"
 #include "loadstone/export.h"
 
 namespace loadstone {

@@ -19,6 +19,7 @@
 #include "loadstone/memory.h"
 #include "loadstone/options.h"
 #include "loadstone/tensor.h"
+#include "loadstone/utf8.h"
 
 namespace loadstone {
 
@@ -28,9 +29,9 @@ class LOADSTONE_API Input {
  public:
   /// A file, a model folder or a shard index: a path, or a URL of `hf`, `http`, `https` or `s3`.
   Input(std::filesystem::path path) : parts_{std::move(path)} {}
-  Input(const std::string& path) : Input(std::filesystem::path(path)) {}
-  Input(std::string_view path) : Input(std::filesystem::path(path)) {}
-  Input(const char* path) : Input(std::filesystem::path(path)) {}
+  Input(const std::string& path) : Input(detail::path_from_utf8(path)) {}
+  Input(std::string_view path) : Input(detail::path_from_utf8(path)) {}
+  Input(const char* path) : Input(detail::path_from_utf8(path)) {}
 
   /// A file's bytes: borrowed, owned, or as the buffer has them.
   Input(std::span<const std::byte> bytes) : Input(Buffer(bytes.data(), bytes.size())) {}

@@ -84,6 +84,9 @@ struct LoadOptions {
   /// work that is queued on it. They have ended when a tensor is handed over, so any stream can
   /// use it.
   void* device_stream = nullptr;
+  /// Each tensor that the library allocates on the cpu then begins on a page, and has the rest of
+  /// its last page to itself. Metal needs that to wrap memory without a copy. Nothing is mapped.
+  bool page_aligned = false;
 };
 
 struct SaveOptions {

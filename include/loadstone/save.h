@@ -17,6 +17,7 @@
 #include "loadstone/options.h"
 #include "loadstone/tensor.h"
 #include "loadstone/tensor_info.h"
+#include "loadstone/utf8.h"
 
 namespace loadstone {
 
@@ -26,9 +27,9 @@ class LOADSTONE_API Output {
  public:
   /// A file if the extension is a format's, else a model folder.
   Output(std::filesystem::path path) : target_(std::move(path)) {}
-  Output(const std::string& path) : Output(std::filesystem::path(path)) {}
-  Output(std::string_view path) : Output(std::filesystem::path(path)) {}
-  Output(const char* path) : Output(std::filesystem::path(path)) {}
+  Output(const std::string& path) : Output(detail::path_from_utf8(path)) {}
+  Output(std::string_view path) : Output(detail::path_from_utf8(path)) {}
+  Output(const char* path) : Output(detail::path_from_utf8(path)) {}
 
   /// Borrowed. Its content is replaced when the save has succeeded.
   Output(std::vector<std::byte>& bytes);

@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "loadstone/cxx20.h"
+
 namespace loadstone {
 
 /// A stretch of an axis that is shared out by itself, such as the keys of a fused `qkv_proj`.

@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 
+#include "loadstone/cxx20.h"
 #include "loadstone/export.h"
 
 namespace loadstone {

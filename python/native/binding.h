@@ -67,6 +67,15 @@ inline std::vector<TensorTypeRule> to_tensor_types(const TensorTypeFields& given
 /// From a list of names and a list of native tensors.
 TensorMap to_tensor_map(const std::vector<std::string>& names, nb::handle tensors);
 
+/// Paths cross as `os.fsencode` gives them.
+inline std::filesystem::path path_from_bytes(nb::handle bytes) {
+  const auto path = nb::borrow<nb::bytes>(bytes);
+  return detail::path_from_utf8({path.c_str(), path.size()});
+}
+inline nb::bytes path_to_bytes(const std::filesystem::path& path) {
+  return nb::bytes(detail::to_utf8(path).c_str());
+}
+
 /// From a path as bytes, a native tensor of bytes, a `_files.Reader` or a native checkpoint.
 Input to_input(nb::handle source);
 /// From a path as bytes, a `_files.Writer`, a `BytesOutput` or a `FileOutput`.

@@ -7,11 +7,6 @@
 namespace loadstone::python {
 namespace {
 
-std::string to_path(nb::handle bytes) {
-  const auto path = nb::borrow<nb::bytes>(bytes);
-  return {path.c_str(), path.size()};
-}
-
 /// Lends memory to Python code for one call, after which a view that it kept is dead.
 class LentMemory {
  public:
@@ -104,7 +99,7 @@ struct BytesOutput {
 
 /// One file, with none of the rules that a path has as a destination.
 struct FileOutput {
-  std::string path;
+  std::filesystem::path path;
   bool sync;
 };
 
@@ -116,23 +111,23 @@ nb::bytes run_pull(const std::string& url, const nb::bytes& directory,
                             .progress = watching.progress,
                             .on_warning = watching.on_warning,
                             .threads = watching.threads,
-                            .directory = to_path(directory)};
+                            .directory = path_from_bytes(directory)};
   const std::filesystem::path path =
       without_gil([&] { return pull(url, options); }, stop_check_in(given));
-  return nb::bytes(path.c_str());
+  return path_to_bytes(path);
 }
 
 }  // namespace
 
 Input to_input(nb::handle source) {
-  if (nb::isinstance<nb::bytes>(source)) return to_path(source);
+  if (nb::isinstance<nb::bytes>(source)) return path_from_bytes(source);
   if (nb::isinstance<Tensor>(source)) return nb::cast<const Tensor&>(source).buffer();
   if (nb::isinstance<Checkpoint>(source)) return nb::cast<const Checkpoint&>(source);
   return std::make_shared<ReaderSource>(source);
 }
 
 Output to_output(nb::handle destination) {
-  if (nb::isinstance<nb::bytes>(destination)) return to_path(destination);
+  if (nb::isinstance<nb::bytes>(destination)) return path_from_bytes(destination);
   if (nb::isinstance<BytesOutput>(destination)) return nb::cast<BytesOutput&>(destination).sink;
   if (nb::isinstance<FileOutput>(destination)) {
     const auto& file = nb::cast<const FileOutput&>(destination);
@@ -148,7 +143,7 @@ void bind_files(nb::module_& module) {
       .def("value", [](const BytesOutput& output) { return output.sink->bytes(); });
   nb::class_<FileOutput>(module, "FileOutput")
       .def("__init__", [](FileOutput* output, const nb::bytes& path, bool sync) {
-        new (output) FileOutput{to_path(path), sync};
+        new (output) FileOutput{path_from_bytes(path), sync};
       });
 }
 

@@ -7,10 +7,6 @@
 namespace loadstone::python {
 namespace {
 
-std::filesystem::path path_from_bytes(const nb::bytes& path) {
-  return std::string(path.c_str(), path.size());
-}
-
 /// From `_options.Convert`.
 ConvertOptions convert_options(nb::handle given) {
   ConvertOptions options;
@@ -106,7 +102,7 @@ nb::tuple run_convert(const nb::list& sources, const nb::bytes& destination, nb:
               [&](const ConvertOptions& options) { return convert(source, path, options); });
   const auto to_paths = [](const std::vector<std::filesystem::path>& files) {
     nb::list paths;
-    for (const std::filesystem::path& file : files) paths.append(nb::bytes(file.c_str()));
+    for (const std::filesystem::path& file : files) paths.append(path_to_bytes(file));
     return paths;
   };
   nb::list tensors;

@@ -13,7 +13,7 @@ nb::object scaling_fields(const Checkpoint& self, std::string_view name) {
 
 Checkpoint merge_lora(const Checkpoint& self, const nb::bytes& path,
                       const std::optional<std::string>& dtype, double scale) {
-  const std::string name(path.c_str(), path.size());
+  const std::filesystem::path name = path_from_bytes(path);
   const auto wanted = dtype ? std::optional(parse_dtype(*dtype)) : std::nullopt;
   return without_gil([&] {
     return self.merge_lora(open_adapter(name, {.on_warning = issue_warning}).scaled(scale), wanted);
@@ -25,7 +25,7 @@ Checkpoint quantize(const Checkpoint& self, std::string_view type, const nb::obj
                     std::int64_t group_size, const std::optional<nb::bytes>& imatrix,
                     const TensorTypeFields& tensor_type, std::optional<std::uint64_t> size) {
   QuantizeOptions options{to_selector(keep), group_size, {}, to_tensor_types(tensor_type), size};
-  if (imatrix) options.imatrix = std::string(imatrix->c_str(), imatrix->size());
+  if (imatrix) options.imatrix = path_from_bytes(*imatrix);
   return without_gil([&] { return self.quantize(type, options); });
 }
 

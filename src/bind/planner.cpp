@@ -68,7 +68,8 @@ Tensor Planner::stand_in(DType dtype, const Shape& shape) {
     return Tensor::wrap(Buffer(&kNeverRead, bytes), dtype, shape);
   }
   if (!zeros_ || zeros_->size() - zeros_used_ < bytes) {
-    zeros_ = std::make_shared<io::Pages>(io::Pages::zeros(std::max(bytes, 16 * kMiB)));
+    zeros_ =
+        std::make_shared<io::Pages>(io::Pages::zeros(std::max<std::uint64_t>(bytes, 16 * kMiB)));
     zeros_used_ = 0;
   }
   const std::byte* first = zeros_->data() + zeros_used_;

@@ -5,6 +5,7 @@
 #include <string>
 #include <utility>
 
+#include "core/arithmetic.h"
 #include "core/box.h"
 #include "core/messages.h"
 #include "core/strings.h"
@@ -124,10 +125,11 @@ std::int64_t element_count(const Shape& shape) {
       fail(ErrorCode::InvalidArgument, "shape {} has a negative dimension", to_string(shape));
     }
     has_zero |= dimension == 0;
-    if (dimension != 0 &&
-        (__builtin_mul_overflow(product, dimension, &product) || product > kMost)) {
+    if (dimension == 0) continue;
+    if (saturated(product, dimension) > kMost) {
       fail(ErrorCode::InvalidArgument, "the size of shape {} overflows", to_string(shape));
     }
+    product *= dimension;
   }
   return has_zero ? 0 : product;
 }

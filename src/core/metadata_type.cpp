@@ -19,7 +19,12 @@ namespace {
 
 using MetadataItem = MetadataType::Item;
 
-template <class Number>
+template <std::floating_point Number>
+std::optional<Number> number_filling(std::string_view text) {
+  return parse_real<Number>(text);
+}
+
+template <std::integral Number>
 std::optional<Number> number_filling(std::string_view text) {
   Number number{};
   const auto [stop, fault] = std::from_chars(text.data(), text.data() + text.size(), number);

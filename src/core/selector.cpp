@@ -1,8 +1,9 @@
 #include "loadstone/selector.h"
 
-#include <fnmatch.h>
+#include <re2/re2.h>
 
 #include <algorithm>
+#include <deque>
 #include <memory>
 #include <set>
 
@@ -11,15 +12,29 @@
 namespace loadstone {
 namespace {
 
-bool matches(const std::string& glob, const std::string& name) {
-  // `fnmatch` would stop at a NUL, so another character stands in for it.
-  if (glob.find('\0') != std::string::npos) return false;
-  if (name.find('\0') == std::string::npos) {
-    return fnmatch(glob.c_str(), name.c_str(), FNM_NOESCAPE) == 0;
+/// Translates what lies between a glob's brackets.
+std::string to_character_class(re2::StringPiece members) {
+  static const RE2 member(R"((?s)(\[:[a-z]+:\]|-)|(.))");
+  std::string regex = RE2::Consume(&members, "[!^]") ? "[^" : "[";
+  for (std::string kept, literal; RE2::Consume(&members, member, &kept, &literal);)
+    regex += kept + RE2::QuoteMeta(literal);
+  return regex + ']';
+}
+
+/// The glob is a shell's, except that a backslash is itself. A bracket that is not closed is too.
+std::string to_regex(re2::StringPiece glob) {
+  static const RE2 token(R"((?s)\[((?:[!^](?:\[:[a-z]+:\]|.)|\[:[a-z]+:\]|[^!^]))"
+                         R"((?:\[:[a-z]+:\]|[^\]])*)\]|(.|\C))");
+  std::string regex = "(?s)";
+  for (std::string members, single; RE2::Consume(&glob, token, &members, &single);) {
+    if (!members.empty()) {
+      regex += to_character_class(members);
+    } else {
+      // \C is any byte, since a name need not be valid UTF-8.
+      regex += single == "*" ? "\\C*" : single == "?" ? "." : RE2::QuoteMeta(single);
+    }
   }
-  std::string whole = name;
-  std::ranges::replace(whole, '\0', '\1');
-  return matches(glob, whole);
+  return regex;
 }
 
 }  // namespace
@@ -28,17 +43,20 @@ bool matches(const std::string& glob, const std::string& name) {
 Selector::Selector(std::vector<std::string> globs) : globs_(std::move(globs)) {
   struct Index {
     std::set<std::string> names;
-    std::vector<std::string> patterns;
+    std::deque<RE2> patterns;
   };
   const auto index = std::make_shared<Index>();
   for (const std::string& glob : globs_) {
     index->names.insert(glob);
-    if (glob.find_first_of("*?[") != std::string::npos) index->patterns.push_back(glob);
+    // One that cannot be compiled, such as [z-a], matches nothing.
+    if (glob.find_first_of("*?[") != std::string::npos)
+      index->patterns.emplace_back(to_regex(glob), RE2::Quiet);
   }
   predicate_ = [index](const TensorInfo& info) {
     return index->names.contains(info.name) ||
-           std::ranges::any_of(index->patterns,
-                               [&](const std::string& glob) { return matches(glob, info.name); });
+           std::ranges::any_of(index->patterns, [&](const RE2& pattern) {
+             return RE2::FullMatch(info.name, pattern);
+           });
   };
 }
 

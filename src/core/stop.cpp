@@ -12,7 +12,9 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-thread_local std::stop_token thread_token;
+const std::stop_token kNoStop;
+// MinGW destroys a thread's variables after it has freed them, so none may have a destructor.
+thread_local const std::stop_token* thread_token = &kNoStop;
 thread_local StopCheck::State* innermost_check = nullptr;
 thread_local int interrupted_calls = 0;
 
@@ -56,23 +58,22 @@ StopCheck::StopCheck(std::function<bool()> should_stop)
 
 StopCheck::~StopCheck() = default;
 
-StopScope::StopScope(std::stop_token stop) : outer_(thread_token) {
-  if (!stop.stop_possible() || stop == outer_) return;
-  if (!outer_.stop_possible()) {
-    thread_token = std::move(stop);
-    return;
+StopScope::StopScope(std::stop_token stop) : outer_(thread_token), own_(std::move(stop)) {
+  if (!own_.stop_possible() || own_ == *outer_) return;
+  if (outer_->stop_possible()) {
+    const std::stop_source either;
+    from_outer_.emplace(*outer_, Forward{either});
+    from_given_.emplace(own_, Forward{either});
+    own_ = either.get_token();
   }
-  const std::stop_source either;
-  from_outer_.emplace(outer_, Forward{either});
-  from_given_.emplace(std::move(stop), Forward{either});
-  thread_token = either.get_token();
+  thread_token = &own_;
 }
 
-StopScope::~StopScope() { thread_token = std::move(outer_); }
+StopScope::~StopScope() { thread_token = outer_; }
 
 const std::stop_token& StopScope::current() {
   if (innermost_check != nullptr) innermost_check->ask();
-  return thread_token;
+  return *thread_token;
 }
 
 void check_stop() {

@@ -31,7 +31,8 @@ class StopScope {
     void operator()() noexcept { to.request_stop(); }
   };
 
-  std::stop_token outer_;
+  const std::stop_token* outer_;
+  std::stop_token own_;
   std::optional<std::stop_callback<Forward>> from_outer_;
   std::optional<std::stop_callback<Forward>> from_given_;
 };

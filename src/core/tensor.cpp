@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/arithmetic.h"
 #include "core/box.h"
 #include "core/messages.h"
 #include "loadstone/text.h"
@@ -20,8 +21,10 @@ std::optional<Reach> reach_of(const Shape& shape, const Strides& strides) {
   constexpr std::int64_t kFarthest = std::int64_t{1} << 57;
   Reach all;
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-    std::int64_t reach = 0;
-    if (__builtin_mul_overflow(shape[axis] - 1, strides[axis], &reach)) return std::nullopt;
+    const auto stride = static_cast<std::uint64_t>(strides[axis]);
+    if (saturated(shape[axis] - 1, strides[axis] < 0 ? 0 - stride : stride) > kFarthest)
+      return std::nullopt;
+    const std::int64_t reach = (shape[axis] - 1) * strides[axis];
     if (reach > kFarthest - all.highest || reach < -kFarthest - all.lowest) return std::nullopt;
     (reach < 0 ? all.lowest : all.highest) += reach;
   }

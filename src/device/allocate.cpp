@@ -10,7 +10,7 @@
 #include "core/messages.h"
 #include "device/accelerator.h"
 #include "device/blocks.h"
-#include "io/machine.h"
+#include "io/system/system.h"
 #include "loadstone/tensor.h"
 
 namespace loadstone {
@@ -43,7 +43,7 @@ class HeapBlock {
 };
 
 void require_host_room(std::uint64_t needed) {
-  const std::uint64_t available = io::available_memory().value_or(needed);
+  const std::uint64_t available = io::system::available_memory().value_or(needed);
   if (needed <= available) return;
   fail(ErrorCode::OutOfMemory,
        "the tensors need {} bytes of memory, and {} are available; load fewer, stream them, "
@@ -51,8 +51,8 @@ void require_host_room(std::uint64_t needed) {
        grouped(needed), grouped(available));
 }
 
-void require_device_room(std::uint64_t needed, Device device) {
-  const std::uint64_t available = accelerator(device)->free_bytes();
+void require_device_room(std::uint64_t needed, const Accelerator& holder, Device device) {
+  const std::uint64_t available = holder.free_bytes();
   if (needed <= available) return;
   fail(ErrorCode::OutOfMemory,
        "the tensors need {} bytes of memory on {}, and {} are free; stream or shard them, or "
@@ -67,8 +67,8 @@ std::vector<Buffer> allocate_on(const Accelerator& holder, std::span<const Piece
 }
 
 std::vector<Buffer> allocate_pieces(std::span<const Piece> pieces, std::uint64_t total,
-                                    std::span<std::byte>* for_direct_reads) {
-  if (total >= kHeapBytes) {
+                                    std::span<std::byte>* for_direct_reads, bool is_page_aligned) {
+  if (total >= (is_page_aligned ? 1 : kHeapBytes)) {
     // One fault fills a huge page, so a last one that is partly unused is often worth its waste.
     const std::uint64_t whole_pages = round_up(total, kHugePage);
     const std::uint64_t size = whole_pages - total <= total / 8 ? whole_pages : total;
@@ -93,13 +93,16 @@ void require_room(std::uint64_t needed, Device device, std::uint64_t limit) {
          grouped(needed), grouped(limit));
   }
   if (limit != 0 || needed < kUncheckedBytes) return;
-  device.kind == DeviceKind::Cpu ? require_host_room(needed) : require_device_room(needed, device);
+  const Accelerator* holder = accelerator(device);
+  holder == nullptr ? require_host_room(needed) : require_device_room(needed, *holder, device);
 }
 
 std::vector<Buffer> allocate(std::span<const std::uint64_t> sizes, Device device,
-                             std::uint64_t limit, std::span<std::byte>* for_direct_reads) {
+                             std::uint64_t limit, std::span<std::byte>* for_direct_reads,
+                             bool is_page_aligned) {
   constexpr std::uint64_t kMost = std::numeric_limits<std::int64_t>::max();
   const Accelerator* holder = accelerator(device);
+  const std::size_t alignment = is_page_aligned ? io::system::page_size() : kTensorAlignment;
   std::vector<Piece> pieces;
   pieces.reserve(sizes.size());
   std::uint64_t needed = 0;
@@ -107,12 +110,13 @@ std::vector<Buffer> allocate(std::span<const std::uint64_t> sizes, Device device
   for (const std::uint64_t size : sizes) {
     if (size != 0) pieces.push_back({end, size});
     needed = std::min(needed + size, kMost);
-    end = std::min(round_up(end + size, kTensorAlignment), kMost);
+    end = std::min(round_up(end + size, alignment), kMost);
   }
   require_room(needed, device, limit);
 
-  std::vector<Buffer> filled = holder != nullptr ? allocate_on(*holder, pieces)
-                                                 : allocate_pieces(pieces, end, for_direct_reads);
+  std::vector<Buffer> filled =
+      holder != nullptr ? allocate_on(*holder, pieces)
+                        : allocate_pieces(pieces, end, for_direct_reads, is_page_aligned);
   if (filled.size() == sizes.size()) return filled;
   std::vector<Buffer> buffers;
   auto next = filled.begin();
@@ -130,13 +134,13 @@ std::vector<Buffer> map(const io::File& file, std::span<const Piece> pieces) {
   std::uint64_t start = file.size();
   std::uint64_t end = 0;
   for (const Piece& piece : pieces) {
-    start = std::min(start, round_down(piece.offset, io::Pages::page_size()));
+    start = std::min(start, round_down(piece.offset, io::system::mapping_granularity()));
     end = std::max(end, piece.offset + piece.size);
   }
   io::Descriptor spare;
-  const int fd = file.descriptor(spare);
-  file.check_unchanged(fd);
-  io::Pages pages = io::Pages::map(fd, start, end - start);
+  const io::system::Handle handle = file.descriptor(spare);
+  file.check_unchanged(handle);
+  io::Pages pages = io::Pages::map(handle, start, end - start);
   if (pages.size() == 0) return {};
 
   std::vector<Piece> within(pieces.begin(), pieces.end());

@@ -17,7 +17,8 @@ class Region {
   explicit Region(io::Pages pages)
       : lead_(reinterpret_cast<std::uintptr_t>(pages.data()) % kHugePage),
         users_(divide_up(lead_ + pages.size(), kHugePage)),
-        bytes_(pages.release()) {
+        pages_(std::move(pages)) {
+    pages_.release_in_parts();
     retain(all());
     ++region_count;
   }
@@ -25,8 +26,8 @@ class Region {
   Region& operator=(const Region&) = delete;
   ~Region() { --region_count; }
 
-  Piece all() const noexcept { return {0, bytes_.size()}; }
-  std::byte* data() const noexcept { return bytes_.data(); }
+  Piece all() const noexcept { return {0, pages_.size()}; }
+  std::byte* data() const noexcept { return pages_.data(); }
 
   void retain(Piece piece) noexcept {
     for (std::size_t page = first_page(piece); page < end_page(piece); ++page) ++users_[page];
@@ -51,13 +52,13 @@ class Region {
   void unmap(std::size_t first, std::size_t end) const noexcept {
     if (first == end) return;
     const std::size_t from = std::max(first * kHugePage, lead_) - lead_;
-    const std::size_t to = std::min(end * kHugePage - lead_, bytes_.size());
-    io::Pages::unmap(bytes_.subspan(from, to - from));
+    const std::size_t to = std::min(end * kHugePage - lead_, pages_.size());
+    io::system::release_pages({data() + from, to - from});
   }
 
   std::size_t lead_;  // From the start of the first huge page to the region.
   std::vector<std::atomic<std::uint32_t>> users_;
-  std::span<std::byte> bytes_;
+  io::Pages pages_;
 };
 
 /// The owner of one buffer.

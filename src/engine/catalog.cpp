@@ -41,7 +41,7 @@ std::optional<SideFile> Origin::side_file(std::string_view name) const {
     record("missing");
     return std::nullopt;
   }
-  return formats::within_memory(file.path.native(), [&] {
+  return formats::within_memory(file.path.text(), [&] {
     const std::shared_ptr<const Source> source = file.open();
     record(file.store->version(file.path, *source));
     return SideFile{file.path, name.ends_with(".json")

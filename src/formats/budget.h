@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "core/arithmetic.h"
 #include "loadstone/io.h"
 
 namespace loadstone::formats {
@@ -27,9 +28,8 @@ class Budget {
   }
   /// Throws as `spend` would, for memory that is sure to be spent later.
   void require(std::uint64_t count, std::uint64_t each = 1) const {
-    std::uint64_t bytes = 0;
-    if (__builtin_mul_overflow(count, each, &bytes) || bytes > allowed_ - spent_)
-      refuse(count, each);
+    const std::uint64_t bytes = saturated(count, each);
+    if (bytes == UINT64_MAX || bytes > allowed_ - spent_) refuse(count, each);
   }
   /// Adds the memory that one more tensor takes, as far as the file's size allows.
   void allow_for_tensor(std::uint64_t bytes) noexcept {

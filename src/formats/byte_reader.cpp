@@ -7,13 +7,6 @@
 
 namespace loadstone::formats {
 
-std::uint64_t saturated(std::uint64_t count, std::uint64_t each, std::uint64_t base) {
-  std::uint64_t total = 0;
-  const bool overflows =
-      __builtin_mul_overflow(count, each, &total) || __builtin_add_overflow(total, base, &total);
-  return overflows ? UINT64_MAX : total;
-}
-
 ByteReader::ByteReader(const Source& source, std::uint64_t begin, std::uint64_t end,
                        std::string_view what)
     : source_(source), what_(what), position_(begin), end_(end), buffer_end_(begin) {
@@ -49,7 +42,7 @@ void ByteReader::refill(std::uint64_t size) {
   const std::uint64_t kept = buffer_end_ > position_ ? buffer_end_ - position_ : 0;
   const std::uint64_t ahead = buffer_end_ < position_ ? 0 : 2 * buffer_.size();
   const std::uint64_t length =
-      std::min(std::max(size, std::clamp(ahead, 4 * kKiB, 256 * kKiB)), remaining());
+      std::min(std::max(size, std::clamp<std::uint64_t>(ahead, 4 * kKiB, 256 * kKiB)), remaining());
   buffer_.erase(0, buffer_.size() - kept);
   buffer_.resize(length);
   buffer_end_ = position_ + length;

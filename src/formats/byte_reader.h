@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include "core/arithmetic.h"
 #include "formats/budget.h"
 #include "loadstone/io.h"
 
@@ -53,9 +54,6 @@ class ByteReader {
   std::string buffer_;
   std::uint64_t buffer_end_;
 };
-
-/// `count * each + base`, or the largest number if that overflows.
-std::uint64_t saturated(std::uint64_t count, std::uint64_t each, std::uint64_t base);
 
 /// The bytes of a number as a little-endian format stores them.
 template <class Number>

@@ -1,8 +1,5 @@
 #include "io/descriptor.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <cerrno>
 #include <system_error>
 
@@ -16,20 +13,11 @@ Descriptor::~Descriptor() {
   errno = pending;
 }
 
-Descriptor Descriptor::open(const std::filesystem::path& path, int flags) {
-  Descriptor opened;
-  do {
-    opened.fd_ = ::open(path.c_str(), flags | O_CLOEXEC, 0666);
-  } while (!opened && errno == EINTR);
-  return opened;
-}
-
 void Descriptor::write(std::string_view place, std::uint64_t offset,
                        std::span<const std::byte> bytes) const {
   while (!bytes.empty()) {
-    const ssize_t put = pwrite(fd_, bytes.data(), bytes.size(), static_cast<off_t>(offset));
+    const std::int64_t put = system::write_at(handle_, offset, bytes);
     const int code = put < 0 ? errno : ENOSPC;
-    if (code == EINTR) continue;
     if (put <= 0) fail_system(place, fmt::format("write at byte {}", grouped(offset)), code);
     offset += put;
     bytes = bytes.subspan(put);
@@ -37,11 +25,11 @@ void Descriptor::write(std::string_view place, std::uint64_t offset,
 }
 
 void Descriptor::sync(std::string_view place) const {
-  if (fsync(fd_) != 0) fail_system(place, "sync", errno);
+  if (!system::sync(handle_)) fail_system(place, "sync", errno);
 }
 
 bool Descriptor::close() noexcept {
-  return fd_ < 0 || ::close(std::exchange(fd_, -1)) == 0 || errno == EINTR;
+  return !*this || system::close(std::exchange(handle_, system::kNoHandle));
 }
 
 void fail_system(std::string_view place, std::string_view action, int system_code) {

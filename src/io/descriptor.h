@@ -2,29 +2,31 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <filesystem>
 #include <span>
 #include <string_view>
 #include <utility>
 
+#include "io/system/system.h"
+
 namespace loadstone::io {
 
-/// Owns a file descriptor, or none.
+/// Owns an open file or a lock, or none.
 class Descriptor {
  public:
   Descriptor() = default;
-  Descriptor(Descriptor&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
+  explicit Descriptor(system::Handle handle) noexcept : handle_(handle) {}
+  /// On failure it holds none; see `errno`.
+  Descriptor(const Path& path, system::OpenFor purpose) : handle_(system::open(path, purpose)) {}
+  Descriptor(Descriptor&& other) noexcept
+      : handle_(std::exchange(other.handle_, system::kNoHandle)) {}
   Descriptor& operator=(Descriptor&& other) noexcept {
-    std::swap(fd_, other.fd_);
+    std::swap(handle_, other.handle_);
     return *this;
   }
   ~Descriptor();
 
-  /// Close-on-exec. A new file gets mode 0666 less the umask. On failure holds none; see `errno`.
-  static Descriptor open(const std::filesystem::path& path, int flags);
-
-  int get() const noexcept { return fd_; }
-  explicit operator bool() const noexcept { return fd_ >= 0; }
+  system::Handle get() const noexcept { return handle_; }
+  explicit operator bool() const noexcept { return handle_ != system::kNoHandle; }
   /// Both throw, naming `place`.
   void write(std::string_view place, std::uint64_t offset, std::span<const std::byte> bytes) const;
   void sync(std::string_view place) const;
@@ -32,7 +34,7 @@ class Descriptor {
   bool close() noexcept;
 
  private:
-  int fd_ = -1;
+  system::Handle handle_ = system::kNoHandle;
 };
 
 /// Throws `place: cannot action: <the system's words for errno>`.

@@ -3,7 +3,7 @@
 #include <atomic>
 #include <cstdint>
 
-#include "io/machine.h"
+#include "io/system/system.h"
 
 namespace loadstone::io {
 
@@ -28,8 +28,8 @@ class DiskGauge {
   struct Sample {
     std::uint64_t bytes = 0;
     bool was_direct = false;
-    ThreadTimes start{};
-    ThreadTimes end{};
+    system::ThreadTimes start{};
+    system::ThreadTimes end{};
   };
   void record(const Sample& sample) noexcept;
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <functional>
 #include <string>
 
@@ -18,15 +17,14 @@ class FileSink final : public Sink {
   struct Options {
     bool sync = true;
     /// The file whose name and mode this one will take in the end, if that is not `path`.
-    std::filesystem::path stands_for{};
+    Path stands_for{};
     /// If set, this moves the finished file to `path`, in place of a plain rename.
-    std::function<void(const std::filesystem::path& finished)> publish{};
+    std::function<void(const Path& finished)> publish{};
   };
 
-  FileSink(const std::filesystem::path& path, Options options);
-  ~FileSink() override;
+  FileSink(const Path& path, Options options);
 
-  std::string name() const override { return options_.stands_for.string(); }
+  std::string name() const override { return options_.stands_for.text(); }
   bool seekable() const override { return true; }
   void reserve(std::uint64_t size) override;
   void write(std::uint64_t offset, std::span<const std::byte> bytes) override;
@@ -40,27 +38,37 @@ class FileSink final : public Sink {
                     std::uint64_t size);
 
  private:
-  void create();
-  void inherit_permissions();
-  void write_back_steadily(std::uint64_t end);
-  std::filesystem::path temporary_name() const;
+  /// Removes the file, unless it has been published.
+  struct TemporaryName {
+    Path path;  ///< Empty while the file has no name.
 
-  std::filesystem::path path_;
+    TemporaryName() = default;
+    TemporaryName(const TemporaryName&) = delete;
+    TemporaryName& operator=(const TemporaryName&) = delete;
+    ~TemporaryName();
+  };
+
+  void create();
+  void write_back_steadily(std::uint64_t end);
+  Path temporary_name() const;
+
+  Path path_;
   Options options_;
-  Descriptor file_;
-  std::filesystem::path temporary_;  // Empty while the file has no name.
+  TemporaryName temporary_;
+  Descriptor file_;  // It closes before the removal, which Windows would otherwise put off.
   std::uint64_t unsynced_ = 0;
 };
 
 /// Throws if `path` leads to a folder, a device, a pipe or a process's open descriptor, which a
 /// save must not replace.
-void require_replaceable(const std::filesystem::path& path);
+void require_replaceable(const Path& path);
 
-/// Throws if `path` is another user's in a folder like `/tmp`, where only its owner can replace it.
-void require_removable(const std::filesystem::path& path);
+/// Throws if `path` is another user's in a folder like `/tmp`, where only its owner can replace it,
+/// or if a program on Windows holds it.
+void require_removable(const Path& path);
 
 /// Throws unless files of this many bytes can be made in `folder`, which need not exist yet. It
 /// leaves nothing behind.
-void require_writable(const std::filesystem::path& folder, std::uint64_t bytes);
+void require_writable(const Path& folder, std::uint64_t bytes);
 
 }  // namespace loadstone::io

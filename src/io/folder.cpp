@@ -1,16 +1,7 @@
 #include "io/folder.h"
 
-#include <dirent.h>
-#include <fcntl.h>
-#include <ftw.h>
-#include <sys/file.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <cerrno>
-#include <cstdio>
-#include <memory>
 #include <random>
 
 #include "core/messages.h"
@@ -18,136 +9,113 @@
 namespace loadstone::io {
 namespace {
 
-namespace fs = std::filesystem;
+Path or_here(const Path& folder) { return folder.empty() ? "." : folder; }
 
-fs::path or_here(const fs::path& folder) { return folder.empty() ? "." : folder; }
-
-Descriptor open_folder(const fs::path& folder) {
-  return Descriptor::open(or_here(folder), O_RDONLY | O_DIRECTORY);
-}
+bool lacks_links() { return errno == EPERM || errno == ENOTSUP || errno == ENOSYS; }
 
 }  // namespace
 
-FolderListing list_folder(const fs::path& folder) {
-  const fs::path path = or_here(folder);
-  const auto close = [](DIR* each) { closedir(each); };
-  const std::unique_ptr<DIR, decltype(close)> entries(opendir(path.c_str()));
-  const auto next = [&] {
-    errno = 0;
-    return readdir(entries.get());
-  };
+FolderListing list_folder(const Path& folder) {
+  const Path path = or_here(folder);
   FolderListing listing;
-  while (const dirent* entry = entries ? next() : nullptr) {
-    const std::string_view name = entry->d_name;
-    if (name == "." || name == "..") continue;
-    const bool is_file = entry->d_type == DT_REG || !is_folder(path / name);
-    (is_file ? listing.files : listing.folders).emplace_back(name);
-  }
-  if (errno != 0) fail_system(path.native(), "list the folder", errno);
+  const auto add = [&](std::string_view name, bool is_file) {
+    (is_file || !is_folder(path / name) ? listing.files : listing.folders).emplace_back(name);
+  };
+  if (!system::list_folder(path, add)) fail_system(path.text(), "list the folder", errno);
   std::ranges::sort(listing.files);
   std::ranges::sort(listing.folders);
   return listing;
 }
 
-bool is_folder(const fs::path& path) noexcept {
-  struct stat status{};
-  return stat(path.empty() ? "." : path.c_str(), &status) == 0 && S_ISDIR(status.st_mode);
+std::optional<system::Kind> kind_of(const Path& path, system::Links links) noexcept {
+  const std::optional<system::Status> status = system::status_of(path, links);
+  return status ? std::optional(status->kind) : std::nullopt;
 }
 
-bool is_same_folder(const fs::path& a, const fs::path& b) {
-  std::error_code missing;
-  return fs::equivalent(or_here(a), or_here(b), missing);
+bool is_folder(const Path& path) { return kind_of(or_here(path)) == system::Kind::Folder; }
+
+bool is_same_folder(const Path& a, const Path& b) {
+  const auto id = file_id(or_here(a));
+  return id && id == file_id(or_here(b));
 }
 
-bool entry_exists(const fs::path& path) noexcept {
-  struct stat status{};
-  return lstat(path.c_str(), &status) == 0;
+bool entry_exists(const Path& path) noexcept {
+  return kind_of(path, system::Links::Keep).has_value();
 }
 
-fs::path absolute_path(const fs::path& path) {
-  std::error_code error;
-  fs::path absolute = fs::absolute(or_here(path), error);
-  if (error) fail_system(path.native(), "find the working directory", error.value());
-  return absolute;
+Path absolute_path(const Path& path) {
+  std::optional<Path> absolute = system::absolute(or_here(path));
+  if (!absolute) fail_system(path.text(), "find the working directory", errno);
+  return std::move(*absolute);
 }
 
-std::optional<std::pair<std::uint64_t, std::uint64_t>> file_id(const fs::path& path) {
-  struct stat status{};
-  if (stat(path.c_str(), &status) != 0) return std::nullopt;
-  return std::pair<std::uint64_t, std::uint64_t>(status.st_dev, status.st_ino);
+std::optional<std::pair<std::uint64_t, std::uint64_t>> file_id(const Path& path) {
+  const std::optional<system::Status> status = system::status_of(path);
+  return status ? std::optional(std::pair(status->device, status->inode)) : std::nullopt;
 }
 
-void make_folders(const fs::path& folder, std::vector<fs::path>& made) {
+bool is_older_than(const system::Status& status, std::chrono::seconds age) {
+  return std::chrono::nanoseconds(status.modified_ns) <=
+         std::chrono::system_clock::now().time_since_epoch() - age;
+}
+
+void make_folders(const Path& folder, std::vector<Path>& made) {
   if (is_folder(folder)) return;
-  make_folders(folder.parent_path(), made);
+  if (folder.parent_path() != folder) make_folders(folder.parent_path(), made);
   made.push_back(folder);  // First, since it can throw.
-  if (mkdir(folder.c_str(), 0777) == 0) return;
+  if (system::make_folder(folder)) return;
   const int code = errno;
   made.pop_back();
   if (!is_folder(folder)) {
-    fail_system(folder.native(), "make the folder", code == EEXIST ? ENOTDIR : code);
+    fail_system(folder.text(), "make the folder", code == EEXIST ? ENOTDIR : code);
   }
 }
 
-void require_folder_or_nothing(const fs::path& path) {
-  if (entry_exists(path) && !is_folder(path))
-    fail_system(path.native(), "make the folder", ENOTDIR);
+void require_folder_or_nothing(const Path& path) {
+  if (entry_exists(path) && !is_folder(path)) fail_system(path.text(), "make the folder", ENOTDIR);
 }
 
-void sync_folder(const fs::path& folder) {
-  const Descriptor opened = open_folder(folder);
-  if (opened && fsync(opened.get()) == 0) return;
+void sync_folder(const Path& folder) {
+  const Path path = or_here(folder);
+  if (system::sync_folder(path)) return;
   // A folder may be writable and not readable, and some file systems cannot sync one.
   if (errno == EACCES || errno == EINVAL || errno == ENOTSUP) return;
-  fail_system(or_here(folder).native(), "sync the folder", errno);
+  fail_system(path.text(), "sync the folder", errno);
 }
 
-void move_file(const fs::path& from, const fs::path& to, bool overwrite) {
+void move_file(const Path& from, const Path& to, bool overwrite) {
   if (!overwrite && try_link(from, to)) {
-    unlink(from.c_str());  // The move has happened, even if the old name stays.
+    system::remove_file(from);  // The move has happened, even if the old name stays.
     return;
   }
-  if (!overwrite && entry_exists(to)) fail_system(to.native(), "create", EEXIST);
-  if (std::rename(from.c_str(), to.c_str()) != 0) fail_system(to.native(), "replace", errno);
+  if (!overwrite && entry_exists(to)) fail_system(to.text(), "create", EEXIST);
+  if (!system::rename(from, to)) fail_system(to.text(), "replace", errno);
 }
 
-bool try_link(const fs::path& from, const fs::path& to) {
-  if (link(from.c_str(), to.c_str()) == 0) return true;
-  if (errno == EPERM || errno == ENOTSUP || errno == ENOSYS) return false;
-  fail_system(to.native(), "create", errno);
+bool try_link(const Path& from, const Path& to) {
+  if (system::make_hard_link(from, to)) return true;
+  if (lacks_links()) return false;
+  fail_system(to.text(), "create", errno);
 }
 
-bool try_symlink(const fs::path& target, const fs::path& link) {
-  const fs::path made = link.parent_path() / ("." + unique_suffix());
-  if (symlink(target.c_str(), made.c_str()) != 0) {
-    if (errno == EPERM || errno == ENOTSUP || errno == ENOSYS) return false;
-    fail_system(link.native(), "create", errno);
+bool try_symlink(const Path& target, const Path& link) {
+  const Path made = link.parent_path() / ("." + unique_suffix());
+  if (!system::make_symbolic_link(target, made)) {
+    if (lacks_links()) return false;
+    fail_system(link.text(), "create", errno);
   }
   move_file(made, link, true);
   return true;
 }
 
-void remove_file(const fs::path& path) {
-  if (unlink(path.c_str()) != 0 && errno != ENOENT) fail_system(path.native(), "remove", errno);
+void remove_file(const Path& path) {
+  if (!system::remove_file(path) && errno != ENOENT) fail_system(path.text(), "remove", errno);
 }
 
-void discard_tree(const fs::path& path) noexcept {
-  // std::filesystem would throw where memory has run out.
-  constexpr int kOpenFolders = 8;
-  const auto discard = [](const char* entry, const struct stat*, int, FTW*) {
-    std::remove(entry);
-    return 0;
-  };
-  nftw(path.c_str(), discard, kOpenFolders, FTW_DEPTH | FTW_PHYS);
-}
-
-void discard_if_empty(const fs::path& folder) noexcept { rmdir(folder.c_str()); }
-
-std::optional<Descriptor> try_lock_file(const fs::path& file) {
-  Descriptor opened = Descriptor::open(file, O_RDWR | O_CREAT);
-  if (opened && flock(opened.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
-    return std::nullopt;
-  return opened;
+std::optional<Descriptor> try_lock_file(const Path& file) {
+  Descriptor lock(system::try_lock_file(file));
+  if (!lock && errno == EWOULDBLOCK) return std::nullopt;
+  return lock;
 }
 
 std::string unique_suffix() {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <chrono>
-#include <filesystem>
 
 #include "io/descriptor.h"
 
@@ -13,26 +12,26 @@ namespace loadstone::io {
 /// The kernel's advisory lock, held while the descriptor is open, and so never by a dead process.
 /// None if the file system has no locks, or if someone still holds it after `patience`. The wait
 /// can be stopped.
-Descriptor lock_folder(const std::filesystem::path& folder,
+Descriptor lock_folder(const Path& folder,
                        std::chrono::milliseconds patience = std::chrono::milliseconds::max());
 
 /// Whether the process that made this folder, and locked it, has gone. Where the lock cannot tell,
 /// that is assumed once nothing in the folder has changed for a day.
-bool is_abandoned(const std::filesystem::path& folder);
+bool is_abandoned(const Path& folder);
 
 /// Keeps others out of a short series of renames in one folder, on any file system.
 class FolderLock {
  public:
   /// Where the kernel's locks are not trusted, the lock is to have made `marker`, an empty folder
   /// within the one to lock. A marker that is five minutes old is taken to be a dead process's.
-  explicit FolderLock(const std::filesystem::path& marker);
+  explicit FolderLock(const Path& marker);
   FolderLock(const FolderLock&) = delete;
   FolderLock& operator=(const FolderLock&) = delete;
   ~FolderLock();
 
  private:
   Descriptor kernels_lock_;
-  std::filesystem::path marker_;  // Empty unless it is the lock.
+  Path marker_;  // Empty unless it is the lock.
 };
 
 }  // namespace loadstone::io

@@ -31,13 +31,14 @@ class Cursor {
   void read(std::uint64_t offset, std::span<std::byte> out) {
     std::vector<std::byte> input;
     stream_.avail_in = 0;
-    std::vector<std::byte> skipped(std::min(offset - position_, kBufferBytes));
+    std::vector<std::byte> skipped(std::min<std::uint64_t>(offset - position_, kBufferBytes));
     while (position_ < offset) {
-      fill(std::span(skipped).first(std::min(offset - position_, skipped.size())), input);
+      fill(std::span(skipped).first(std::min<std::uint64_t>(offset - position_, skipped.size())),
+           input);
     }
     // In pieces, so that the CRC finds them in the cache.
     for (std::size_t done = 0; done < out.size(); done += 4 * kBufferBytes) {
-      fill(out.subspan(done, std::min(out.size() - done, 4 * kBufferBytes)), input);
+      fill(out.subspan(done, std::min<std::uint64_t>(out.size() - done, 4 * kBufferBytes)), input);
     }
     consumed_ -= stream_.avail_in;
   }
@@ -52,7 +53,8 @@ class Cursor {
     stream_.avail_out = static_cast<uInt>(out.size());
     while (stream_.avail_out != 0) {
       if (stream_.avail_in == 0 && consumed_ < deflated_.stored_size) {
-        const std::uint64_t wanted = std::min(stream_.avail_out + kKiB, kBufferBytes);
+        const std::uint64_t wanted =
+            std::min<std::uint64_t>(stream_.avail_out + kKiB, kBufferBytes);
         input.resize(std::min(deflated_.stored_size - consumed_, wanted));
         deflated_.source->read(deflated_.offset + consumed_, input);
         consumed_ += input.size();

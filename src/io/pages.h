@@ -6,18 +6,21 @@
 #include <utility>
 #include <vector>
 
+#include "io/system/system.h"
+
 namespace loadstone::io {
 
 /// Owns a range of private, writable virtual memory, or none.
 class Pages {
  public:
   Pages() = default;
-  Pages(Pages&& other) noexcept : bytes_(other.release()) {}
+  Pages(Pages&& other) noexcept { *this = std::move(other); }
   Pages& operator=(Pages&& other) noexcept {
     std::swap(bytes_, other.bytes_);
+    std::swap(is_released_in_parts_, other.is_released_in_parts_);
     return *this;
   }
-  ~Pages() { unmap(bytes_); }
+  ~Pages();
 
   /// Zeros, in huge pages as far as the size allows. Throws `OutOfMemory`.
   static Pages allocate(std::size_t size);
@@ -25,30 +28,30 @@ class Pages {
   static Pages zeros(std::size_t size);
   /// As `allocate` and then `wipe_on_fork`, for a buffer.
   static Pages allocate_for_device(std::size_t size);
-  /// Copy-on-write pages of a file, from a multiple of `page_size()`. None if it cannot be mapped.
-  static Pages map(int fd, std::uint64_t offset, std::size_t size);
+  /// Copy-on-write pages of a file, from a multiple of `system::mapping_granularity()`. None if it
+  /// cannot be mapped.
+  static Pages map(system::Handle file, std::uint64_t offset, std::size_t size);
 
   /// Makes the pages fit for direct reads: a `fork` cannot move them from under a read in flight.
   /// A forked child sees zeros there. False if the system cannot do that.
-  bool wipe_on_fork() const noexcept;
+  bool wipe_on_fork() const noexcept { return system::wipe_on_fork(bytes_); }
   /// Undoes `wipe_on_fork`, once no read is in flight. Throws `OutOfMemory`.
   static void keep_on_fork(std::span<std::byte> bytes);
 
-  static std::size_t page_size();
-  /// Gives back whole pages out of a range that was `release`d.
-  static void unmap(std::span<std::byte> bytes) noexcept;
+  /// From now on the caller gives back each page by `system::release_pages`, before this dies.
+  void release_in_parts() noexcept { is_released_in_parts_ = true; }
 
   /// Asks that the pages lie on this node if it has room. Call it before they are touched.
-  void prefer_numa_node(int node) const noexcept;
+  void prefer_numa_node(int node) const noexcept { system::prefer_numa_node(bytes_, node); }
 
   std::byte* data() const noexcept { return bytes_.data(); }
   std::size_t size() const noexcept { return bytes_.size(); }
-  std::span<std::byte> release() noexcept { return std::exchange(bytes_, {}); }
 
  private:
   explicit Pages(std::span<std::byte> bytes) : bytes_(bytes) {}
 
   std::span<std::byte> bytes_;
+  bool is_released_in_parts_ = false;
 };
 
 /// Asks for huge pages in a block of the heap that is about to be filled, if it is large. With very

@@ -1,18 +1,11 @@
 #include "io/reader.h"
 
-#include <fcntl.h>
-#include <sys/uio.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <array>
-#include <cerrno>
 #include <cstring>
 #include <utility>
 
 #include "core/align.h"
 #include "io/device_source.h"
-#include "io/machine.h"
 #include "io/memory_io.h"
 #include "io/remote_source.h"
 
@@ -22,15 +15,6 @@ namespace {
 constexpr std::size_t kSector = 4096;  // A direct read starts and ends on a multiple of this.
 /// Short, so that little is in flight by the old route when the gauge changes it.
 constexpr std::size_t kTrialReadBytes = 512 * kKiB;
-
-/// Starts to bring the range into the page cache. Reading it afterwards sets off no read-ahead.
-void request_range(int fd, std::uint64_t offset, std::size_t size) {
-  constexpr std::size_t kStep = 128 * kKiB;  // The kernel may heed no more of one call.
-  for (std::size_t done = 0; done < size; done += kStep) {
-    posix_fadvise(fd, static_cast<off_t>(offset + done),
-                  static_cast<off_t>(std::min(kStep, size - done)), POSIX_FADV_WILLNEED);
-  }
-}
 
 }  // namespace
 
@@ -45,7 +29,7 @@ void Reader::turn_to(const Source& source) {
   // The kernel reads ahead for each descriptor, so threads that share one spoil it for each other.
   spare_ = file != nullptr && disk_files_->uncached.contains(file) ? file->open_sequential()
                                                                    : Descriptor();
-  if (file != nullptr) fd_ = spare_ ? spare_.get() : file->descriptor(spare_);
+  if (file != nullptr) handle_ = spare_ ? spare_.get() : file->descriptor(spare_);
   direct_.reset();
   is_always_direct_ = is_direct(source);
   file_ = file;
@@ -53,7 +37,7 @@ void Reader::turn_to(const Source& source) {
 }
 
 void Reader::check_unchanged() const {
-  if (file_ != nullptr) file_->check_unchanged(fd_);
+  if (file_ != nullptr) file_->check_unchanged(handle_);
 }
 
 bool Reader::opens_directly() {
@@ -109,22 +93,22 @@ DiskRoute Reader::begin_range(std::uint64_t offset, std::size_t size) {
   // On the route through the cache, a hit may be this load's own read-ahead, which the gauge
   // counts.
   if (route != DiskRoute::Cache &&
-      disk_files_->uncached.at(source_).is_cached_now(fd_, offset + size / 2)) {
+      disk_files_->uncached.at(source_).is_cached_now(handle_, offset + size / 2)) {
     return DiskRoute::Cache;
   }
   if (route == DiskRoute::Direct && !opens_directly()) route = DiskRoute::Cache;
   if (disk_files_->gauge) {
-    if (sample_.bytes == 0) sample_.start = thread_times();
+    if (sample_.bytes == 0) sample_.start = system::thread_times();
     sample_.bytes += size;
     sample_.was_direct |= route == DiskRoute::Direct;
   }
-  if (route == DiskRoute::Trial) request_range(fd_, offset, size);
+  if (route == DiskRoute::Trial) system::request_range(handle_, offset, size);
   return route;
 }
 
 void Reader::report_sample() noexcept {
   if (sample_.bytes == 0) return;
-  sample_.end = thread_times();
+  sample_.end = system::thread_times();
   disk_files_->gauge->record(std::exchange(sample_, {}));
 }
 
@@ -159,18 +143,14 @@ void Reader::read_in_place(const Source& file, std::uint64_t offset, std::span<s
 // the sectors land a little further on in `out`, the last few in a buffer, and are then moved back.
 bool Reader::read_directly_in_place(std::uint64_t offset, std::span<std::byte> out) {
   const auto address = reinterpret_cast<std::uintptr_t>(out.data());
-  const std::size_t gap = std::min(round_up(address, kSector) - address, out.size());
+  const std::size_t gap = std::min<std::uint64_t>(round_up(address, kSector) - address, out.size());
   const std::size_t lead = offset % kSector;
   const std::size_t length = round_up(lead + out.size(), kSector);
   const std::size_t inside = round_down(out.size() - gap, kSector);
   constexpr std::size_t kMostOutside = 4 * kSector;
   if (bounce_pages_.size() < kMostOutside) bounce_pages_ = Pages::allocate_for_device(kMostOutside);
-  const std::array<iovec, 2> parts{
-      {{out.data() + gap, inside}, {bounce_pages_.data(), length - inside}}};
-  ssize_t got = 0;
-  do {
-    got = preadv(direct_->get(), parts.data(), parts.size(), static_cast<off_t>(offset - lead));
-  } while (got < 0 && errno == EINTR);
+  const std::int64_t got = system::read_at(direct_->get(), offset - lead, out.subspan(gap, inside),
+                                           {bounce_pages_.data(), length - inside});
   if (std::cmp_less(got, lead + out.size())) {
     direct_ = Descriptor();  // If the fault is real, the plain read meets it too, and reports it.
     return false;
@@ -208,11 +188,11 @@ const std::byte* Reader::fill(Pages& buffer, std::uint64_t offset, std::size_t s
   }
   std::size_t done = 0;
   while (directly && opens_directly() && done < lead + size) {
-    const ssize_t got = pread(direct_->get(), buffer.data() + done, length - done,
-                              static_cast<off_t>(offset - lead + done));
+    const std::int64_t got = system::read_at(direct_->get(), offset - lead + done,
+                                             {buffer.data() + done, length - done});
     if (got > 0) {
       done += got;
-    } else if (got == 0 || errno != EINTR) {
+    } else {
       // Some file systems open for direct reads and then refuse them. If the fault is real, the
       // plain read meets it too, and reports it.
       direct_ = Descriptor();
@@ -224,7 +204,7 @@ const std::byte* Reader::fill(Pages& buffer, std::uint64_t offset, std::size_t s
 
 void Reader::read_plainly(std::uint64_t offset, std::span<std::byte> out) const {
   if (file_ != nullptr) {
-    file_->read_from(fd_, offset, out);
+    file_->read_from(handle_, offset, out);
   } else {
     source_->read(offset, out);
   }

@@ -70,7 +70,7 @@ class Reader {
   const std::byte* memory_ = nullptr;  // If `source_` is in memory.
   const File* file_ = nullptr;         // If `source_` is a file.
   bool is_always_direct_ = false;
-  int fd_ = -1;
+  system::Handle handle_ = system::kNoHandle;
   Descriptor spare_;
   std::optional<Descriptor> direct_;  // Nothing until it is first wanted; none if it is refused.
 

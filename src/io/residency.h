@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <vector>
 
 #include "io/file.h"
@@ -18,7 +17,9 @@ class Residency {
   bool is_known() const noexcept { return !absent_.empty(); }
   bool is_absent(std::uint64_t offset) const noexcept;
   /// Asks again, of this very page. It may lie among absent ones, or another load may have read it.
-  bool is_cached_now(int fd, std::uint64_t offset) const { return is_cached_(fd, offset) == true; }
+  bool is_cached_now(system::Handle file, std::uint64_t offset) const {
+    return is_cached_(file, offset) == true;
+  }
   /// From 0 to 1.
   double absent_share() const noexcept;
 
@@ -26,7 +27,7 @@ class Residency {
   std::uint64_t begin_;
   std::uint64_t part_bytes_;
   std::vector<bool> absent_;
-  std::optional<bool> (*is_cached_)(int fd, std::uint64_t offset) = nullptr;
+  system::CacheProbe is_cached_ = nullptr;
 };
 
 }  // namespace loadstone::io

@@ -1,15 +1,12 @@
 #include "io/shared_file.h"
 
-#include <fcntl.h>
-
 #include <cerrno>
 
 #include "core/messages.h"
 
 namespace loadstone::io {
 
-SharedFile::SharedFile(const std::filesystem::path& path)
-    : name_(path), file_(Descriptor::open(path, O_WRONLY)) {
+SharedFile::SharedFile(const Path& path) : name_(path), file_(path, system::OpenFor::Writing) {
   if (file_) return;
   if (errno != ENOENT) fail_system(name_, "open", errno);
   fail(ErrorCode::FileNotFound,
@@ -21,12 +18,8 @@ void SharedFile::write(std::uint64_t offset, std::span<const std::byte> bytes) c
 }
 
 // This is only a hint. The sync at the end reports any error.
-void SharedFile::write_back([[maybe_unused]] std::uint64_t offset,
-                            [[maybe_unused]] std::uint64_t size) const {
-#ifdef SYNC_FILE_RANGE_WRITE
-  sync_file_range(file_.get(), static_cast<off_t>(offset), static_cast<off_t>(size),
-                  SYNC_FILE_RANGE_WRITE);
-#endif
+void SharedFile::write_back(std::uint64_t offset, std::uint64_t size) const {
+  system::start_write_back(file_.get(), offset, size);
 }
 
 void SharedFile::close(bool sync) {

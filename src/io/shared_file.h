@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <filesystem>
 #include <span>
 #include <string>
 
@@ -14,7 +13,7 @@ namespace loadstone::io {
 /// The file is not opened for reading, so a client of NFS never fills in the rest of a page.
 class SharedFile {
  public:
-  explicit SharedFile(const std::filesystem::path& path);
+  explicit SharedFile(const Path& path);
 
   void write(std::uint64_t offset, std::span<const std::byte> bytes) const;
   /// Starts writing a stretch to the disk, and does not wait.

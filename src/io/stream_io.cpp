@@ -6,7 +6,6 @@
 #include <sstream>
 
 #include "core/messages.h"
-#include "io/machine.h"
 
 namespace loadstone::io {
 namespace {
@@ -28,7 +27,8 @@ class StreamSource final : public Source {
 
   void read(std::uint64_t offset, std::span<std::byte> out) const override {
     // A forked child shares a file's position with its parent and its siblings.
-    if (process_ != process_id() && dynamic_cast<std::stringbuf*>(stream_->rdbuf()) == nullptr) {
+    if (process_ != system::process_id() &&
+        dynamic_cast<std::stringbuf*>(stream_->rdbuf()) == nullptr) {
       fail(ErrorCode::InvalidArgument,
            "{}: it cannot be read after a fork, since processes would move each other's position; "
            "open the path, or open the stream in this process",
@@ -47,7 +47,7 @@ class StreamSource final : public Source {
   std::istream* stream_;
   std::streamoff start_;
   std::uint64_t size_ = 0;
-  std::int64_t process_ = process_id();
+  std::int64_t process_ = system::process_id();
   mutable std::mutex mutex_;
 };
 

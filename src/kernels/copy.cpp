@@ -6,6 +6,7 @@
 #include <cstring>
 #include <type_traits>
 
+#include "core/arithmetic.h"
 #include "kernels/transpose.h"
 
 namespace loadstone::kernels {
@@ -161,12 +162,12 @@ void copy_planes(const std::byte* in, std::byte* out, const Plan& plan, std::siz
   }
 }
 
-template <class Word, class Reverse>
-void reverse_words(std::span<std::byte> bytes, Reverse reverse) {
+template <class Word>
+void reverse_words(std::span<std::byte> bytes) {
   for (std::size_t i = 0; i < bytes.size() / sizeof(Word); ++i) {
     Word word;
     std::memcpy(&word, &bytes[i * sizeof(Word)], sizeof(Word));
-    word = reverse(word);
+    word = byte_swapped(word);
     std::memcpy(&bytes[i * sizeof(Word)], &word, sizeof(Word));
   }
 }
@@ -200,11 +201,11 @@ void swap_bytes(std::span<std::byte> blocks, DType dtype) {
 
 void swap_bytes(std::span<std::byte> bytes, std::size_t word_bytes) {
   if (word_bytes == 2) {
-    reverse_words<std::uint16_t>(bytes, [](auto word) { return __builtin_bswap16(word); });
+    reverse_words<std::uint16_t>(bytes);
   } else if (word_bytes == 4) {
-    reverse_words<std::uint32_t>(bytes, [](auto word) { return __builtin_bswap32(word); });
+    reverse_words<std::uint32_t>(bytes);
   } else if (word_bytes == 8) {
-    reverse_words<std::uint64_t>(bytes, [](auto word) { return __builtin_bswap64(word); });
+    reverse_words<std::uint64_t>(bytes);
   }
 }
 

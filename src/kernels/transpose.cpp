@@ -10,6 +10,7 @@ namespace {
 
 // Memory sets the pace here, so the 16-byte vectors that every x86-64 and Arm CPU has are enough,
 // and there is nothing to choose at run time.
+#ifdef __GNUC__
 template <class Unit>
 struct Row {
   using Vector [[gnu::vector_size(16)]] = Unit;
@@ -21,6 +22,17 @@ template <std::size_t first, class Unit, std::size_t... i>
 Row<Unit> interleave(Row<Unit> a, Row<Unit> b, std::index_sequence<i...>) {
   return {__builtin_shufflevector(a.units, b.units, (first + i / 2 + i % 2 * sizeof...(i))...)};
 }
+#else
+// MSVC has no portable vectors.
+template <class Unit>
+using Row = std::array<Unit, 16 / sizeof(Unit)>;
+
+template <std::size_t first, class Unit, std::size_t count, std::size_t... i>
+Row<Unit> interleave(std::array<Unit, count> a, std::array<Unit, count> b,
+                     std::index_sequence<i...>) {
+  return {(i % 2 == 0 ? a : b)[first + i / 2]...};
+}
+#endif
 
 /// Transposes a square of `kTransposeSide` in registers, by log2(side) perfect shuffles.
 template <class Unit>

@@ -1,22 +1,15 @@
 #include "models/formula.h"
 
 #include <charconv>
-#include <ranges>
 #include <vector>
 
+#include "core/strings.h"
 #include "loadstone/scope.h"
 
 namespace loadstone::models {
 namespace {
 
 constexpr std::int64_t kBeyondAnyLength = std::int64_t{1} << 56;
-
-std::vector<std::string_view> split_at(std::string_view text, std::string_view separator) {
-  std::vector<std::string_view> parts;
-  for (const auto part : std::views::split(text, separator))
-    parts.emplace_back(part.begin(), part.end());
-  return parts;
-}
 
 }  // namespace
 

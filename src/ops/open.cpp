@@ -63,7 +63,7 @@ class Assembler {
   void add(const std::filesystem::path& path) { add(remote::locate(path, &repositories_)); }
 
   void add(const io::Place& place) {
-    formats::within_memory(place.path.native(), [&] {
+    formats::within_memory(place.path.text(), [&] {
       formats::Contents part = paths_.open(place);
       if (!part.description.sources.empty()) add_stored(std::move(part));
     });

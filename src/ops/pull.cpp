@@ -44,7 +44,7 @@ namespace {
 }  // namespace
 
 std::filesystem::path pull(std::string_view url, const PullOptions& options) {
-  if (!io::scheme_of(options.directory).empty()) {
+  if (!Path(options.directory).scheme().empty()) {
     fail(ErrorCode::InvalidArgument, "nothing can be saved to a URL; pull into a folder");
   }
 #ifdef LOADSTONE_REMOTE
@@ -54,11 +54,11 @@ std::filesystem::path pull(std::string_view url, const PullOptions& options) {
   const io::WaitScope waits(options.on_warning);
   remote::HubDownload download(*location, options);
   engine::Meter meter(options.progress, options.stop, download.bytes());
-  std::filesystem::path pulled = download.run(std::bind_front(fetch_as_one_tensor, options.threads),
-                                              [&](std::uint64_t done) { meter.report(done); });
+  const Path pulled = download.run(std::bind_front(fetch_as_one_tensor, options.threads),
+                                   [&](std::uint64_t done) { meter.report(done); });
   meter.advance_to(download.bytes());
   if (options.on_warning) std::ranges::for_each(download.warnings(), options.on_warning);
-  return pulled;
+  return pulled.to_standard();
 #else
   remote::locate(url);  // For a URL it throws, naming the option.
   fail_not_a_repository();

@@ -5,11 +5,11 @@
 
 namespace loadstone::remote {
 
-io::Place locate(const std::filesystem::path& path_or_url, [[maybe_unused]] Repositories* known) {
-  const std::string scheme = io::scheme_of(path_or_url);
+io::Place locate(const Path& path_or_url, [[maybe_unused]] Repositories* known) {
+  const std::string scheme = path_or_url.scheme();
   if (scheme.empty()) return io::local_place(path_or_url);
 #ifdef LOADSTONE_REMOTE
-  const std::string rest = path_or_url.native().substr(scheme.size() + 3);
+  const std::string rest = path_or_url.text().substr(scheme.size() + 3);
   if (const auto on_hub = hub_location(path_or_url)) return hub_place(*on_hub, known);
   if (scheme == "s3") return s3_place(rest);
   if (scheme == "http" || scheme == "https") return web_place(path_or_url);

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <filesystem>
 #include <map>
 #include <memory>
 #include <string>
@@ -13,6 +12,6 @@ namespace loadstone::remote {
 using Repositories = std::map<std::string, std::shared_ptr<const io::Store>>;
 
 /// What a path or a URL means. It makes no request, and nor does anything that follows from a path.
-io::Place locate(const std::filesystem::path& path_or_url, Repositories* known = nullptr);
+io::Place locate(const Path& path_or_url, Repositories* known = nullptr);
 
 }  // namespace loadstone::remote

@@ -175,7 +175,8 @@ class Unpacked final : public DerivedStep {
   }
 
   std::size_t widest_value() const override {
-    return std::max(sizeof(float), divide_up(input().widest_value() * bits_, kWordBits));
+    return std::max<std::uint64_t>(sizeof(float),
+                                   divide_up(input().widest_value() * bits_, kWordBits));
   }
 
  private:

@@ -128,8 +128,8 @@ class Mxfp4InGgmlBlocks final : public Repacked {
       for (std::size_t i = 0; i < pairs.size(); ++i) {
         const unsigned early = stored[i];
         const unsigned late = stored[i + pairs.size()];
-        pairs[i] =
-            (early & 0x0FU) | (late & 0x0FU) << 4U | (early & 0xF0U) << 4U | (late & 0xF0U) << 8U;
+        pairs[i] = static_cast<std::uint16_t>((early & 0x0FU) | (late & 0x0FU) << 4U |
+                                              (early & 0xF0U) << 4U | (late & 0xF0U) << 8U);
       }
       *out++ = scale;
       std::memcpy(out, pairs.data(), sizeof pairs);

@@ -42,7 +42,8 @@ class UnpackedRuns final : public DerivedStep {
   }
 
   std::size_t widest_value() const override {
-    return std::max(sizeof(float), divide_up(input().widest_value() * bits_, word_bits()));
+    return std::max<std::uint64_t>(sizeof(float),
+                                   divide_up(input().widest_value() * bits_, word_bits()));
   }
 
  private:

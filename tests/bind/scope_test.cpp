@@ -157,7 +157,8 @@ TEST_F(Scopes, APlanReportsEveryFaultAtOnceAndReadsNothing) {
   const auto make = [](const Scope& scope) {
     EXPECT_EQ(scope.get("layers.0.w", {4, kAnyLength}).shape(), (Shape{4, 3}));
     EXPECT_EQ(scope.get("layers.0.idz", {2, 2}).reshape({4}).dtype(), DType::F32);
-    scope.get("head", {std::int64_t{1} << 20, std::int64_t{1} << 16});
+    // A stand-in may outsize the memory, except on Windows.
+    scope.get("head", {std::int64_t{1} << (is_unix() ? 20 : 8), std::int64_t{1} << 16});
     scope.get("layers.1.w", {2});
     scope.check_all_used("layers_scale");
   };

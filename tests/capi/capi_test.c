@@ -9,7 +9,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "checks.h"
 
@@ -189,6 +188,12 @@ static void test_delivery(void) {
   loadstone_checkpoint* checkpoint = opened();
   loadstone_tensor* tensor = NULL;
   uint64_t total = 0;
+  const loadstone_load_options in_pages = {.size = sizeof in_pages, .page_aligned = 1};
+  OK(loadstone_load(checkpoint, "w", &in_pages, &tensor, &error));
+  loadstone_layout layout = {.size = sizeof layout};
+  OK(loadstone_tensor_layout(tensor, &layout, &error));
+  CHECK((uintptr_t)layout.data % 4096 == 0);
+  loadstone_tensor_release(tensor);
   loadstone_load_options options = {.size = sizeof options, .progress = cancel, .user = &total};
   FAILS(loadstone_load(checkpoint, "w", &options, &tensor, &error), CANCELLED, "");
   CHECK(total == 24);
@@ -317,10 +322,7 @@ static void count_overflow(void* count, int32_t code, const char* message) {
 }
 
 static void test_saving(void) {
-  char folder[] = "capi-test-XXXXXX";
-  char path[64];
-  CHECK(mkdtemp(folder) != NULL);
-  snprintf(path, sizeof path, "%s/m.safetensors", folder);
+  const char* path = "m.safetensors";
   const char* const keys[] = {"new", "old"};
   const char* const values[] = {"text", NULL};
   const loadstone_save_options options = {.size = sizeof options,
@@ -357,7 +359,6 @@ static void test_saving(void) {
   CHECK(overflows == 2);
   loadstone_checkpoint_release(checkpoint);
   loadstone_checkpoint_release(half);
-  CHECK(unlink(path) == 0 && rmdir(folder) == 0);
 }
 
 static loadstone_status make_model(void* kept, const loadstone_scope* scope, int is_real,

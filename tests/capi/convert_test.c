@@ -1,11 +1,5 @@
 /* loadstone_convert and its guards, as a C99 program uses them. It works in a temporary folder. */
 
-#define _XOPEN_SOURCE 700
-
-#include <ftw.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include "checks.h"
 
 /* 1.5 and -2, as F32 and as F16. */
@@ -139,7 +133,6 @@ static void log_warning(void* path, int32_t code, const char* message) {
 }
 
 static void test_destination_folders(void) {
-  CHECK(mkdir("adapter", 0700) == 0);
   append("adapter/adapter_config.json", BYTES("{\"peft_type\":\"LORA\",\"r\":1,\"lora_alpha\":1}"));
   write_safetensors("adapter/adapter_model.safetensors",
                     "{\"base_model.model.l.lora_A.weight\":"
@@ -174,17 +167,10 @@ static void test_what_writes_nothing(void) {
   FAILS(converted("source", "new", OPTIONS(.limit_rank = 1)), LIMIT_EXCEEDED, "limits.rank");
   FAILS(converted("source", "new", OPTIONS(.progress = stop_at_the_end)), CANCELLED, "cancelled");
   OK(converted("source", "new", OPTIONS(.dry_run = 1)));
-  CHECK(access("new", F_OK) != 0);
-}
-
-static int remove_entry(const char* path, const struct stat* status, int kind, struct FTW* place) {
-  (void)status, (void)kind, (void)place;
-  return remove(path);
+  CHECK(rename("new", "newer") != 0);
 }
 
 int main(void) {
-  char folder[] = "/tmp/loadstone-convert-XXXXXX";
-  CHECK(mkdtemp(folder) != NULL && chdir(folder) == 0);
   write_safetensors("source",
                     "{\"l.weight\":{\"dtype\":\"F32\",\"shape\":[1,2],\"data_offsets\":[0,8]}}",
                     BYTES(FLOATS));
@@ -195,6 +181,5 @@ int main(void) {
   test_types_of_tensors_and_importance();
   test_destination_folders();
   test_what_writes_nothing();
-  CHECK(nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS) == 0);
   return 0;
 }

@@ -110,7 +110,7 @@ FIELD(loadstone_quantize_options, tensor_type_names, 48, 8);
 FIELD(loadstone_quantize_options, tensor_type_count, 56, 8);
 FIELD(loadstone_quantize_options, size_bytes, 64, 8);
 
-SIZE(loadstone_load_options, 72);
+SIZE(loadstone_load_options, 80);
 FIELD(loadstone_load_options, size, 0, 8);
 FIELD(loadstone_load_options, dtype, 8, 4);
 FIELD(loadstone_load_options, io, 12, 4);
@@ -121,6 +121,7 @@ FIELD(loadstone_load_options, device_stream, 40, 8);
 FIELD(loadstone_load_options, progress, 48, 8);
 FIELD(loadstone_load_options, on_warning, 56, 8);
 FIELD(loadstone_load_options, user, 64, 8);
+FIELD(loadstone_load_options, page_aligned, 72, 8);
 
 SIZE(loadstone_layout, 64);
 FIELD(loadstone_layout, size, 0, 8);

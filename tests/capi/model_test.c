@@ -1,10 +1,6 @@
 /* Models by role, as a C99 program uses them. It writes them in a temporary folder. */
 
-#define _XOPEN_SOURCE 700
-
 #include <stdarg.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "checks.h"
 
@@ -298,15 +294,11 @@ static void test_no_model(void) {
 }
 
 int main(void) {
-  char folder[] = "/tmp/loadstone-model-XXXXXX";
-  CHECK(mkdtemp(folder) != NULL && chdir(folder) == 0 && mkdir("tiny", 0700) == 0);
   test_experts();
   test_an_encoder();
   test_a_tied_head_and_closing();
   test_a_weight_with_scales();
   test_one_error_lists_every_fault();
   test_no_model();
-  CHECK(remove("tiny/config.json") == 0 && remove("tiny/model.safetensors") == 0);
-  CHECK(remove("tiny") == 0 && remove(folder) == 0);
   return 0;
 }

@@ -116,6 +116,8 @@ def test_hash(cli, inspect, save):
         random_floats(2_000_003),
         random_floats(100_000) + 1e6,
         np.linspace(-1e300, 1e300, 50_000) + 1e299,
+        np.geomspace(1e-300, 1e308, 600_000) * np.resize([1, -1], 600_000),
+        np.linspace(1e-310, 3e-308, 1000),
         np.array([np.nan] * 20_000 + [np.inf, 1, -np.inf, 2, 6], np.float16),
         random_floats(999).astype(ml_dtypes.bfloat16),
         np.arange(256, dtype=np.uint8).view(ml_dtypes.float8_e5m2)[:200],
@@ -132,8 +134,8 @@ def test_stats_agree_with_numpy(inspect, save, values):
     assert inspect(save({"a": values}), "--stats")["tensors"][0]["stats"] == {
         "min": finite.min(),
         "max": finite.max(),
-        "mean": pytest.approx(float(finite.mean()), rel=1e-9),
-        "std": pytest.approx(float(finite.std()), rel=1e-9),
+        "mean": pytest.approx(float(finite.mean()), rel=1e-9, abs=0),
+        "std": pytest.approx(float(finite.std()), rel=1e-9, abs=0),
         "nan": np.isnan(wide).sum(),
         "inf": np.isinf(wide).sum(),
     }

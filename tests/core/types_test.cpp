@@ -1,7 +1,9 @@
 // Dtypes, sizes, the words that name options, selectors and metadata values.
 
+#include <cmath>
 #include <limits>
 
+#include "core/strings.h"
 #include "loadstone/loadstone.h"
 #include "support/dtypes.h"
 #include "support/files.h"
@@ -141,6 +143,28 @@ TEST(Selectors, MatchWholeNamesByGlob) {
   EXPECT_TRUE(picks("*", ".hidden/name"));
   EXPECT_TRUE(picks({"a", "b*"}, "bias"));
   EXPECT_FALSE(picks(std::vector<std::string>{}, "a"));
+}
+
+TEST(Selectors, ReadBracketsAsAShellDoes) {
+  for (const char* glob : {"[!b]", "[^b]", "[]a]", "[a-]", "[[:alpha:]]", "[![:digit:]]", "[\\a]"})
+    EXPECT_TRUE(picks(glob, "a")) << glob;
+  for (const char* glob :
+       {"[!a]", "[!]a]", "[z-a]", "[[:digit:]]", "[a", "[]", "[!]", "(a|b)*", ".*"})
+    EXPECT_FALSE(picks(glob, "a")) << glob;
+  EXPECT_TRUE(picks("w[*", "w[0"));
+  EXPECT_TRUE(picks("w[[]?]", "w[0]"));
+  EXPECT_TRUE(picks("?[éè]*", "模é\xFF\n"));
+}
+
+TEST(Reals, AreReadWholeAndWithinRange) {
+  EXPECT_EQ(parse_real<float>("1e-5"), 1e-5F);
+  EXPECT_EQ(parse_real<float>("1E-45"), std::numeric_limits<float>::denorm_min());
+  EXPECT_EQ(parse_real<double>("-.5"), -0.5);
+  EXPECT_EQ(parse_real<double>("0.0e-999"), 0);
+  EXPECT_EQ(parse_real<double>("-Infinity"), -std::numeric_limits<double>::infinity());
+  EXPECT_TRUE(std::isnan(parse_real<float>("nan").value_or(0)));
+  for (const char* text : {"", "+1", " 1", "1,5", "1e", "0x1p3", "1e39", "-1e39", "1e-46"})
+    EXPECT_EQ(parse_real<float>(text), std::nullopt) << text;
 }
 
 TEST(Selectors, TakeAnyNameAsItIs) {

@@ -1,4 +1,4 @@
-#include "io/machine.h"
+#include "io/system/system.h"
 #include "loadstone/loadstone.h"
 #include "support/model.h"
 #include "support/syscall_faults.h"
@@ -103,7 +103,8 @@ TEST_F(Memory, AStreamReadsAheadWithinTheLimit) {
 }
 
 TEST_F(Memory, ALoadLargerThanTheMachineIsRefusedButCanBeMapped) {
-  const std::optional<std::uint64_t> available = io::available_memory();
+  if (!is_unix()) GTEST_SKIP() << "Windows counts a copy-on-write mapping as memory in use";
+  const std::optional<std::uint64_t> available = io::system::available_memory();
   constexpr std::int64_t kSize = 200'000'000'000;
   if (!available || *available > kSize) GTEST_SKIP() << "the machine may have 200 GB to spare";
   const Checkpoint checkpoint = open_sparse({{"small", U8, {8}}, {"vast", U8, {kSize}}});

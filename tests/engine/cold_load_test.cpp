@@ -7,7 +7,8 @@
 #include "io/load_marks.h"
 #include "loadstone/loadstone.h"
 #include "support/model.h"
-#include "support/page_cache.h"
+#include "support/system.h"
+#include "support/watch.h"
 
 namespace loadstone::test {
 namespace cold_load_test {

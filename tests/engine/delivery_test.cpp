@@ -1,7 +1,5 @@
 // How much a delivery reads and holds, what it reports, how it ends early, and its threads.
 
-#include <sys/wait.h>
-
 #include <array>
 #include <condition_variable>
 #include <mutex>
@@ -304,16 +302,10 @@ TEST(Threads, FreeTheTensorsOfOneLoadAtOnce) {
 
 /// Whether the expectations of `child` hold in a forked process.
 bool holds_after_fork(const std::function<void()>& child) {
-  std::fflush(nullptr);
-  const pid_t process = fork();
-  if (process == 0) {
-    alarm(60);  // A deadlock should fail the test, not hang it.
-    EXPECT_NO_THROW(child());
-    std::fflush(nullptr);
-    _exit(::testing::Test::HasFailure() ? 1 : 0);
-  }
-  int status = -1;
-  return waitpid(process, &status, 0) == process && status == 0;
+  return status_in_fork([&] {
+           EXPECT_NO_THROW(child());
+           return ::testing::Test::HasFailure() ? 1 : 0;
+         }) == 0;
 }
 
 TEST(Fork, LeavesAStreamToTheParentAndTheCheckpointToBoth) {

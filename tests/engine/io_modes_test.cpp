@@ -1,17 +1,15 @@
 // That each io mode does what it says, and what becomes of a load when the file or the system
 // fails.
 
-#include <fcntl.h>
-
 #include <array>
 #include <cerrno>
 #include <chrono>
 
-#include "io/descriptor.h"
+#include "io/folder.h"
 #include "loadstone/loadstone.h"
 #include "support/model.h"
-#include "support/page_cache.h"
 #include "support/syscall_faults.h"
+#include "support/system.h"
 #include "support/watch.h"
 
 namespace loadstone::test {
@@ -61,6 +59,21 @@ TEST_F(IoModes, MapReadsNothing) {
   EXPECT_TRUE(same_bytes(bytes_in(streamed), tensors_[0].bytes));
 }
 
+TEST_F(IoModes, PageAlignedTensorsHavePagesOfTheirOwn) {
+  const std::size_t page = io::system::page_size();
+  for (const std::size_t bytes : {8, 700'008}) {
+    store(noise_tensors(3, bytes));
+    for (const IoMode io : kModes) {
+      const TensorMap tensors = load(path_, {.io = io, .page_aligned = true});
+      for (const auto& [name, tensor] : tensors) {
+        EXPECT_EQ(reinterpret_cast<std::uintptr_t>(tensor.data()) % page, 0);
+        std::fill_n(tensor.data() + bytes, page - bytes % page, std::byte{1});
+      }
+      expect_tensors(tensors, tensors_);
+    }
+  }
+}
+
 TEST_F(IoModes, MapReadsWhatIsMisaligned) {
   store({stored(noise("wide", F32, {5})), stored(noise("narrow", F16, {3}))}, 2);
   const TensorMap tensors = load(path_, {.io = IoMode::Map});
@@ -104,7 +117,7 @@ TEST_F(IoModes, AForkedChildHasWhatWasReadDirectly) {
     return bytes_in(loaded.at("t1")) == tensors_[1].bytes &&
            bytes_in(streamed) == tensors_[0].bytes;
   };
-  EXPECT_EXIT(_exit(is_whole() ? 0 : 1), ::testing::ExitedWithCode(0), "");
+  EXPECT_EQ(status_in_fork([&] { return is_whole() ? 0 : 1; }), 0);
 }
 
 TEST_F(IoModes, DirectFallsBackWhenItsReadsAreRefused) {
@@ -195,7 +208,7 @@ TEST_F(IoModes, TensorsOutliveTheirCheckpointAndItsDescriptor) {
 TEST_F(IoModes, AFileThatWasCutOrWrittenToIsAnError) {
   const auto expect_refused = [&](const Checkpoint& checkpoint, const std::string& fault) {
     for (const IoMode io : kModes) {
-      const std::vector<std::string> parts{path_, fault};
+      const std::vector<std::string> parts{text_of(path_), fault};
       expect_error(ErrorCode::FileChanged, parts, [&] { checkpoint.load({.io = io}); });
       expect_error(ErrorCode::FileChanged, parts, [&] { checkpoint.stream({.io = io}).next(); });
       expect_error(ErrorCode::FileChanged, parts, [&] { checkpoint.chunks({.io = io}).next(); });
@@ -225,7 +238,7 @@ TEST_F(IoModes, AFileCutInTheMiddleOfALoadIsAnError) {
 
 TEST_F(IoModes, AFileThatWasReplacedOrRemovedStillGivesItsOldBytes) {
   const Checkpoint checkpoint = open(path_);
-  fs::rename(write_file(folder_ / "new", std::string(fs::file_size(path_), 'x')), path_);
+  io::move_file(write_file(folder_ / "new", std::string(fs::file_size(path_), 'x')), path_, true);
   for (const IoMode io : kModes) expect_tensors(checkpoint.load({.io = io}), tensors_);
   fs::remove(path_);
   for (const IoMode io : kModes) expect_tensors(checkpoint.load({.io = io}), tensors_);

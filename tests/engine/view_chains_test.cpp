@@ -126,7 +126,9 @@ Model slice(const Model& model, Slices slices) {
   for (std::size_t axis = 0; axis < axes.size(); ++axis) {
     const Slice& part = slices[axis];
     const std::int64_t length = model.shape[axis];
-    const auto place = [&](std::int64_t at) { return at < 0 ? std::max(at + length, 0L) : at; };
+    const auto place = [&](std::int64_t at) {
+      return at < 0 ? std::max(at + length, std::int64_t{0}) : at;
+    };
     const std::int64_t start = place(part.start);
     const std::int64_t stop = part.drop_axis ? start + 1 : place(part.stop.value_or(length));
     Offsets kept;
@@ -196,7 +198,7 @@ class Trial {
     const std::int64_t values = bytes_ / std::max<std::int64_t>(bits_of(dtype) / 8, 2);
     while (product(shape) < values) {
       std::int64_t& length = shape[below(std::ssize(shape))];
-      length += 1 + below(length * std::min(values / product(shape), 8L));
+      length += 1 + below(length * std::min(values / product(shape), std::int64_t{8}));
     }
     const std::int64_t block = dtype_info(dtype).block_elements;
     if (block > 1 && shape.empty()) shape = {1};
@@ -239,7 +241,7 @@ class Trial {
     Layout layout{Strides(order.size()), 0, 1};
     for (const std::size_t axis : order) {
       const bool pinned = block > 1 && axis == order[0];
-      const std::int64_t length = std::max(model.shape[axis], 1L);
+      const std::int64_t length = std::max(model.shape[axis], std::int64_t{1});
       const std::int64_t stride = layout.size + (!pinned && one_in(3) ? block : 0);
       const bool backwards = !pinned && one_in(4);
       layout.strides[axis] = backwards ? -stride : stride;
@@ -363,7 +365,7 @@ class Trial {
     const std::int64_t rank = std::ssize(model.shape);
     if (rank == 0) return;
     const std::int64_t a = below(rank);
-    const std::int64_t b = (a + 1 + below(std::max(rank - 1, 1L))) % rank;
+    const std::int64_t b = (a + 1 + below(std::max(rank - 1, std::int64_t{1}))) % rank;
     story_ << "transpose " << a << " " << b;
     const std::array axes{either_spelling(a, rank), either_spelling(b, rank)};
     if (try_view(model, std::max(a, b) + 1 < rank,

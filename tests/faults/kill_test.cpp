@@ -9,7 +9,7 @@
 #include <random>
 
 #include "faults/weights.h"
-#include "io/machine.h"
+#include "io/environment.h"
 
 namespace loadstone::test {
 namespace kill_test {

@@ -11,7 +11,7 @@
 #include <thread>
 
 #include "faults/hooks.h"
-#include "io/machine.h"
+#include "io/environment.h"
 #include "loadstone/error.h"
 #include "loadstone/memory.h"
 #include "support/watch.h"

@@ -1,11 +1,9 @@
 // What can be opened: each kind of input, folders, and shard indexes.
 
-#include <sys/resource.h>
-#include <sys/stat.h>
-
 #include <cerrno>
 
 #include "formats/samples.h"
+#include "io/folder.h"
 #include "support/syscall_faults.h"
 
 namespace loadstone::test {
@@ -42,11 +40,11 @@ TEST_F(Inputs, EachKindGivesTheSameCheckpoint) {
   std::istringstream stream("skipped" + file);
   stream.seekg(7);
   const std::vector<std::pair<Checkpoint, std::string>> opened{
-      {open(path), path},
-      {open(path.string()), path},
-      {open(path.c_str()), path},
-      {open(folder.path()), path},
-      {open(open(path)), path},
+      {open(path), text_of(path)},
+      {open(path.string()), text_of(path)},
+      {open(text_of(path).c_str()), text_of(path)},
+      {open(folder.path()), text_of(path)},
+      {open(open(path)), text_of(path)},
       {open(bytes), "<bytes>"},
       {open(std::span(bytes)), "<bytes>"},
       {open(to_bytes(file)), "<bytes>"},
@@ -76,8 +74,8 @@ TEST_F(Inputs, BorrowedBytesAndTensorsAreNotCopiedByOpening) {
 }
 
 TEST_F(Inputs, ListsNestAndKeepTheirOrder) {
-  const std::string z = put("z", file_of({{"z", "z"}}));
-  const std::string y = put("y", file_of({{"y", "yy"}}));
+  const std::string z = text_of(put("z", file_of({{"z", "z"}})));
+  const std::string y = text_of(put("y", file_of({{"y", "yy"}})));
   EXPECT_EQ(open({z.c_str(), y.c_str()}).names(), (Names{"z", "y"}));
   EXPECT_EQ(open(Names{y, z}).format(), "safetensors");
 
@@ -140,10 +138,12 @@ TEST_F(Inputs, TheContentDecidesWhateverTheExtension) {
 TEST_F(Inputs, WhatCannotBeReadIsRefusedByName) {
   expect_error(FileNotFound, {"absent: cannot open"}, [&] { open(folder / "absent"); });
   expect_error(FileNotFound, {"empty"}, [] { open(""); });
-  fs::create_symlink("../blobs/gone", folder / "link");
-  expect_error(FileNotFound, {"link: ", "../blobs/gone"}, [&] { open(folder / "link"); });
-  ASSERT_EQ(mkfifo((folder / "pipe").c_str(), 0600), 0);
-  expect_error(Io, {"pipe: not a regular file"}, [&] { open(folder / "pipe"); });
+  if (is_unix()) {
+    make_symlink("../blobs/gone", folder / "link");
+    expect_error(FileNotFound, {"link: ", "../blobs/gone"}, [&] { open(folder / "link"); });
+    make_pipe(folder / "pipe");
+    expect_error(Io, {"pipe: not a regular file"}, [&] { open(folder / "pipe"); });
+  }
   expect_error(InvalidArgument, {"empty"}, [] { open(Names{}); });
   expect_error(InvalidArgument, {"null"}, [] { open(std::shared_ptr<Source>()); });
   expect_error(Truncated, {"<bytes>: empty"}, [] { open(to_bytes("")); });
@@ -181,7 +181,7 @@ class Folders : public InFolder {
   }
   void expect_refused(ErrorCode code, Names parts, const OpenOptions& options = {},
                       std::source_location caller = std::source_location::current()) const {
-    parts.push_back(folder.path());
+    parts.push_back(text_of(folder.path()));
     expect_error(code, parts, [&] { open(folder.path(), options); }, caller);
   }
 
@@ -195,7 +195,8 @@ TEST_F(Folders, ASetOpensByItsFolderItsIndexOrItsName) {
   for (const fs::path& path : {folder.path(), folder / "", folder / kIndex, folder / kSingle}) {
     const Checkpoint checkpoint = open(path, {.format = "safetensors"});
     EXPECT_EQ(loaded(checkpoint), set) << path;
-    EXPECT_EQ(checkpoint.sources(), (Names{folder / shard(1, 2), folder / shard(2, 2)}));
+    EXPECT_EQ(checkpoint.sources(),
+              (Names{text_of(folder / shard(1, 2)), text_of(folder / shard(2, 2))}));
     EXPECT_EQ(checkpoint.info("b").location->source, 1U);
     EXPECT_TRUE(checkpoint.warnings().empty() && checkpoint.metadata().empty());
   }
@@ -211,7 +212,7 @@ TEST_F(Folders, SiblingsAreFoundBesideTheLinkInTheHubsCache) {
                                          {shard(2, 2), file_of({{"b", "2"}})}}) {
     const std::string blob = fmt::format("blobs/{}", ++blobs);
     put(blob, bytes);
-    fs::create_symlink("../../" + blob, snapshot / name);
+    make_symlink("../../" + blob, snapshot / name);
   }
   EXPECT_EQ(loaded(snapshot), set);
   EXPECT_EQ(loaded(snapshot / kIndex), set);
@@ -351,7 +352,7 @@ TEST_F(Folders, AStaleIndexNamesAllThatIsMissingAndTheWayOut) {
 }
 
 TEST_F(Folders, AnIndexCannotLeaveItsFolder) {
-  const std::string outside = put("outside.safetensors", file_of(set));
+  const std::string outside = text_of(put("outside.safetensors", file_of(set)));
   for (const std::string& path :
        Names{outside, "../outside.safetensors", "x/../../outside.safetensors"}) {
     const fs::path inside = put(fs::path("inside") / kIndex, index_of({{"a", path}}));
@@ -415,15 +416,10 @@ TEST_F(Folders, TheFileLimitIs20000AndCanBeRaised) {
 
 class FewDescriptors : public testing::Test {
  protected:
-  void SetUp() override {
-    ASSERT_EQ(getrlimit(RLIMIT_NOFILE, &before_), 0);
-    const rlimit few{256, before_.rlim_max};
-    ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &few), 0);
-  }
-  void TearDown() override { setrlimit(RLIMIT_NOFILE, &before_); }
+  ~FewDescriptors() override { set_descriptor_limit(before_); }
 
  private:
-  rlimit before_{};
+  std::uint64_t before_ = set_descriptor_limit(256);
 };
 
 TEST_F(FewDescriptors, ASetOf1500ShardsSavesAndLoadsAndNoticesAChangedShard) {
@@ -440,7 +436,7 @@ TEST_F(FewDescriptors, ASetOf1500ShardsSavesAndLoadsAndNoticesAChangedShard) {
   for (const int number : {1, 1500}) {
     std::string bytes = read_file(folder / shard(number, 1500));
     bytes.back() = '!';
-    fs::rename(write_file(folder / "new", bytes), folder / shard(number, 1500));
+    io::move_file(write_file(folder / "new", bytes), folder / shard(number, 1500), true);
   }
   fs::remove(folder / shard(1499, 1500));
   EXPECT_EQ(loaded(checkpoint.filter("t0001")).at("t0001"), "0001");

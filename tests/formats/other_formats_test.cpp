@@ -16,7 +16,7 @@ using enum ErrorCode;
 
 /// Deflate shrinks it to about half, and as integers or floats its values are all finite.
 std::string noise(std::size_t size) {
-  std::minstd_rand random(size);
+  std::minstd_rand random(static_cast<unsigned>(size));
   std::string bytes(size, '\0');
   for (char& byte : bytes) byte = static_cast<char>(0x30 + random() % 16);
   return bytes;

@@ -52,7 +52,7 @@ Checkpoint open_object(const std::string& object, const Limits& limits = {}) {
 
 TEST(Pickle, CallsAreRecordedAndNeverMade) {
   const TempFolder folder;
-  const std::string path = text(folder / "made");
+  const std::string path = text(text_of(folder / "made"));
   const Checkpoint checkpoint =
       open_object(dict(text("reduce") + "cos\nmkdir\n(" + path + "tR" + text("inst") + '(' + path +
                        "iposix\nmkdir\n" + text("obj") + "(cos\nmakedirs\n" + path + 'o' +

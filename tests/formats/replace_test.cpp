@@ -1,9 +1,5 @@
 // Replacing weights while calls fail, the process dies, or others read and write.
 
-#include <fcntl.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <atomic>
 #include <cerrno>
@@ -38,11 +34,11 @@ void save_generation(const fs::path& to, int number, int files, bool sync = true
 constexpr const char* kGguf = "model.gguf";
 
 Tree files_of_set(int files, const fs::path& set = kSingle) {
-  if (files == 1) return {set};
+  if (files == 1) return {text_of(set)};
   Tree names;
   if (set == kSingle) names.insert(kIndex);
   for (int number = 1; number <= files; ++number) {
-    names.insert(fs::path(shard(number, files)).replace_extension(set.extension()));
+    names.insert(text_of(fs::path(shard(number, files)).replace_extension(set.extension())));
   }
   return names;
 }
@@ -62,7 +58,7 @@ enum class FileSystem : std::uint8_t { Full, NoUnnamedFiles, NoLinks };
 
 Fault refusal_of(FileSystem system, const Syscall& call) {
   if (system == FileSystem::Full) return {};
-  if (call.name == "open" && (call.flags & O_TMPFILE) == O_TMPFILE) return {.error = EOPNOTSUPP};
+  if (opens_nameless_file(call)) return {.error = EOPNOTSUPP};
   if (system == FileSystem::NoLinks && call.name.starts_with("link")) return {.error = EPERM};
   if (system == FileSystem::NoLinks && call.name == "fallocate") return {.error = EOPNOTSUPP};
   return {};
@@ -200,15 +196,12 @@ TEST_P(Replacing, AKillAtAnyCallLeavesOneWholeSetAndTheNextSaveCleansUp) {
   for (std::size_t nth = 1; nth <= calls.size() && !HasFailure(); ++nth) {
     SCOPED_TRACE(fmt::format("call {}: {} {}", nth, calls[nth - 1].name, calls[nth - 1].path));
     start_over();
-    const pid_t child = fork();
-    if (child == 0) {
+    const auto save_and_die = [&] {
       const SyscallFaults faults(with_fault(nth, {.kill = true}));
       EXPECT_NO_THROW(save_generation(path, 2, change.new_files));
-      _exit(0);
-    }
-    int status = 0;
-    ASSERT_EQ(waitpid(child, &status, 0), child);
-    ASSERT_TRUE(WIFEXITED(status) && WEXITSTATUS(status) == kKilled) << status;
+      return 0;
+    };
+    ASSERT_EQ(status_in_fork(save_and_die), kKilled);
     const std::string found = expect_whole_set();
     EXPECT_GE(found, std::exchange(latest, found));
 
@@ -216,8 +209,8 @@ TEST_P(Replacing, AKillAtAnyCallLeavesOneWholeSetAndTheNextSaveCleansUp) {
     const Names temporaries = entries_starting(".loadstone-");
     if (!temporaries.empty()) {
       EXPECT_TRUE(change.old_files == 1 && change.new_files == 1);
-      EXPECT_TRUE(system != FileSystem::Full || calls[nth - 1].name == "rename" ||
-                  calls[nth - 2].name == "linkat");
+      EXPECT_TRUE(system != FileSystem::Full || !uses_linux_calls() ||
+                  calls[nth - 1].name == "rename" || calls[nth - 2].name == "linkat");
     }
     expect_next_save_to_clean_up(temporaries);
   }
@@ -277,7 +270,11 @@ TEST(Sharing, AReaderInALoopNeverSeesAMixture) {
   reader.request_stop();
   reader.join();
   seen.insert("0");
-  EXPECT_EQ(seen, saved);
+  // Where Windows needs two renames to replace a file that is open, its name is missing meanwhile.
+  if (!is_unix())
+    std::erase_if(
+        seen, [](const std::string& each) { return each.ends_with("No such file or directory"); });
+  EXPECT_THAT(seen, testing::ContainerEq(saved));
 }
 
 TEST(Sharing, AGgufPartThatIsReplacedJustAfterItWasOpenedIsNoticed) {

@@ -1,8 +1,5 @@
 // Saving when nothing goes wrong with the disk: outputs, destinations, side files and the Writer.
 
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <cerrno>
 
@@ -52,15 +49,15 @@ unsigned mode_of(const fs::path& path) {
 
 class Saving : public InFolder {
  protected:
-  Saving() : umask_(umask(027)) {}
-  ~Saving() override { umask(umask_); }
+  Saving() : umask_(set_umask(027)) {}
+  ~Saving() override { set_umask(umask_); }
 
   const Model sample{{"a", "12"}, {"b", "34"}, {"c", "56"}};
   const TensorMap tensors = tensors_of(sample);
   const fs::path path = folder / kSingle;
 
  private:
-  mode_t umask_;
+  unsigned umask_;
 };
 
 TEST_F(Saving, EachKindOfOutputGetsTheSameBytes) {
@@ -231,7 +228,7 @@ TEST_F(Saving, TheExtensionDecidesBetweenAFileAndAModelFolder) {
 TEST_F(Saving, ADestinationThatIsAMistakeIsRefused) {
   put("notes", "mine");
   fs::create_directories(folder / "odd" / kSingle);
-  ASSERT_EQ(mkfifo((folder / "pipe.safetensors").c_str(), 0600), 0);
+  if (is_unix()) make_pipe(folder / "pipe.safetensors");
   const Tree before = tree();
   const auto refused = [&](const std::string& name, ErrorCode code, const std::string& part) {
     expect_error(code, {name, part}, [&] { save(folder / name, tensors); });
@@ -243,7 +240,7 @@ TEST_F(Saving, ADestinationThatIsAMistakeIsRefused) {
   expect_error(FileNotFound, {"notes: cannot make the folder: Not a directory"},
                [&] { save(folder / "notes/inside", tensors); });
   refused("absent/w.safetensors", FileNotFound, "cannot create");
-  refused("pipe.safetensors", Io, "not a regular file");
+  if (is_unix()) refused("pipe.safetensors", Io, "not a regular file");
   refused("odd", Io, "Is a directory");
   refused(std::string(250, 'n') + ".safetensors", Io, "too long");
   expect_error(InvalidArgument, {"empty"}, [&] { save("", tensors); });
@@ -270,7 +267,7 @@ TEST_F(Saving, WithoutOverwriteNothingIsReplaced) {
     save(path, tensors, {.max_shard_size = old_size});
     const Tree before = tree();
     for (const std::uint64_t size : {0, 2}) {
-      expect_error(FileExists, {folder / "model", "exists"}, [&] {
+      expect_error(FileExists, {text_of(folder / "model"), "exists"}, [&] {
         save(path, tensors_of({{"x", "12"}, {"y", "34"}}),
              {.max_shard_size = size, .overwrite = false});
       });
@@ -300,6 +297,7 @@ TEST_F(Saving, WithoutOverwriteAFileThatAppearsMeanwhileStays) {
 }
 
 TEST_F(Saving, ANewFileFollowsTheUmaskAndAReplacedOneKeepsItsMode) {
+  if (!is_unix()) GTEST_SKIP() << "files have no modes on Windows";
   for (const std::uint64_t size : {0, 4}) {
     save(path, tensors, {.max_shard_size = size});
     for (const std::string& name : tree()) {
@@ -320,15 +318,15 @@ TEST_F(Saving, LinksAreReplacedAndNeverWrittenThrough) {
   const fs::path blob = put("blobs/1", "shared");
   fs::permissions(blob, fs::perms{0444});
   fs::create_hard_link(blob, folder / "hard.safetensors");
-  fs::create_symlink("blobs/1", path);
-  fs::create_symlink("blobs/gone", folder / "broken.safetensors");
+  make_symlink("blobs/1", path);
+  make_symlink("blobs/gone", folder / "broken.safetensors");
   for (const char* name : {kSingle, "hard.safetensors", "broken.safetensors"}) {
     save(folder / name, tensors);
     EXPECT_FALSE(fs::is_symlink(folder / name));
     EXPECT_EQ(loaded(folder / name), sample);
   }
   EXPECT_EQ(mode_of(path), 0640U);
-  for (const int number : {1, 2}) fs::create_symlink("blobs/1", folder / shard(number, 2, "w"));
+  for (const int number : {1, 2}) make_symlink("blobs/1", folder / shard(number, 2, "w"));
   save(folder / "w.safetensors", tensors, {.max_shard_size = 4});
   EXPECT_EQ(loaded(folder / "w.safetensors"), sample);
   EXPECT_EQ(read_file(blob), "shared");
@@ -431,7 +429,7 @@ TEST_F(SideFiles, AFolderGetsTheConfigAndTokenizerButNoOtherWeights) {
     put(source / name, "left behind");
   }
   fs::rename(source / "merges.txt", folder / "blob");
-  fs::create_symlink("../blob", source / "merges.txt");
+  make_symlink("../blob", source / "merges.txt");
   save(out, open(source), {.sync = false});
   for (const std::string& name : copied) EXPECT_TRUE(read_file(out / name) == name + content);
   EXPECT_FALSE(fs::is_symlink(out / "merges.txt"));
@@ -465,7 +463,7 @@ TEST_F(SideFiles, OneThatCannotBeCopiedStopsTheSaveBeforeAnyChange) {
   put("out/config.json", "mine");
   expect_error(FileExists, {"out/config.json"},
                [&] { save(out, open(source), {.overwrite = false}); });
-  fs::create_symlink("gone", source / "tokenizer.json");
+  make_symlink("gone", source / "tokenizer.json");
   expect_error(FileNotFound, {"tokenizer.json"}, [&] { save(out, open(source)); });
   EXPECT_EQ(list_tree(out), Tree{"config.json"});
   EXPECT_EQ(read_file(out / "config.json"), "mine");

@@ -3,6 +3,7 @@ cmake_minimum_required(VERSION 3.22)
 project(consumer VERSION 1.0 LANGUAGES ${LANGUAGE})
 
 if(WAY STREQUAL "find_package")
+  find_package(fmt QUIET)
   find_package(loadstone 0.1 REQUIRED)
 else()
   include(Subproject.cmake)

@@ -1,4 +1,4 @@
-"""The self-contained wheel, which scripts/test-pip has installed in LOADSTONE_WHEEL_ENV."""
+"""The self-contained wheel, which scripts/test-package has installed for the Python that runs this."""
 
 import os
 import re
@@ -7,7 +7,6 @@ import signal
 import ssl
 import subprocess
 import sys
-import sysconfig
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -28,7 +27,7 @@ def mapped_by(venv, code, *arguments):
 
 @pytest.fixture(scope="module")
 def venv():
-    return Path(os.environ["LOADSTONE_WHEEL_ENV"]).resolve()
+    return Path(sys.prefix)
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +37,7 @@ def site(venv):
 
 @pytest.fixture
 def in_bare_root(venv, tmp_path):
-    return bare_root(tmp_path, [venv, MODEL, sysconfig.get_path("stdlib")])
+    return bare_root(tmp_path, [venv, MODEL, sys.base_prefix])
 
 
 @pytest.fixture(scope="module")
@@ -81,20 +80,25 @@ def test_it_loads_a_model_where_the_build_libraries_are_absent(venv, in_bare_roo
 
 def test_it_maps_no_library_of_the_system_beyond_manylinux(venv, site):
     ours = mapped_by(venv, LOAD, MODEL) - mapped_by(venv, "import numpy, ml_dtypes")
-    assert any(path.name.startswith("libfmt-") for path in ours)
-    program = {path.resolve() for path in libraries_of(site / "loadstone.scripts/loadstone")}
-    python = Path(sysconfig.get_path("platstdlib", vars={"platbase": sys.base_prefix}))
-    for path in ours | program:
-        is_bundled = path.parent in (site / "loadstone", site / "loadstone.libs")
-        assert is_bundled or path.is_relative_to(python) or MANYLINUX.fullmatch(path.name), path
+    kind = "cpython-311-x86_64-linux-gnu" if sys.version_info < (3, 12) else "abi3"
+    assert site / f"loadstone/_native.{kind}.so" in ours
+    for path in ours | libraries_of(venv / "bin/loadstone"):
+        is_pythons = path.is_relative_to(sys.base_prefix)
+        assert path.parent == site / "loadstone" or is_pythons or MANYLINUX.fullmatch(path.name)
 
 
-def test_each_bundled_library_is_there_once_and_has_a_licence(site):
+def test_it_loads_a_model_on_glibc_2_28(venv):
+    (loader,) = Path(os.environ["LOADSTONE_OLD_GLIBC"]).glob("*/sysroot/lib64/ld-2.28.so")
+    old = [loader, "--inhibit-cache", "--library-path", f"{loader.parent}:{sys.base_prefix}/lib"]
+    code = LOAD + "; import os; print(os.confstr('CS_GNU_LIBC_VERSION'))"
+    assert run(*old, venv / "bin/python", "-c", code, MODEL).stdout == "glibc 2.28\n"
+    run(*old, venv / "bin/loadstone", "verify", MODEL)
+
+
+def test_each_library_that_is_compiled_in_has_a_licence(site):
     licences = next(site.glob("loadstone-*.dist-info")) / "licenses/bundled"
-    for library, package in [("fmt", "libfmt"), ("curl", "libcurl"), ("crypto", "libssl")]:
-        assert len(list(site.rglob(f"lib{library}-*"))) == 1
-        assert "Copyright" in next(licences.glob(f"{package}*")).read_text()
-    assert "TERMS AND CONDITIONS" in (licences / "Apache-2.0").read_text()
+    for library in ("fmt", "curl", "openssl", "simdjson"):
+        assert "Copyright" in next((licences / library).iterdir()).read_text()
 
 
 def test_the_command_ends_quietly_when_its_reader_has_left(venv):

@@ -18,7 +18,7 @@ class Load {
   DiskRoute after(int megabytes, int megabytes_a_second) {
     for (int i = 0; i < megabytes; ++i) {
       const bool is_direct = gauge_.route() == DiskRoute::Direct;
-      const io::ThreadTimes start = now_;
+      const io::system::ThreadTimes start = now_;
       now_.wall += std::chrono::microseconds(1'000'000 / megabytes_a_second);
       now_.cpu += std::chrono::microseconds(is_direct ? 1 : microseconds_a_megabyte_);
       gauge_.record({1'000'000, is_direct, start, now_});
@@ -29,7 +29,7 @@ class Load {
  private:
   io::DiskGauge gauge_;
   int microseconds_a_megabyte_;
-  io::ThreadTimes now_;
+  io::system::ThreadTimes now_;
 };
 
 TEST(DiskGauge, ASlowDiskEndsTheTrialInTheCache) {

@@ -96,6 +96,10 @@ class OddEnvironment {
     std::fesetround(FE_TOWARDZERO);
 #ifdef __x86_64__
     _mm_setcsr(_mm_getcsr() | 0x8040);  // FTZ and DAZ
+#elif defined(__aarch64__)
+    std::uint64_t control = 0;
+    asm volatile("mrs %0, fpcr" : "=r"(control));
+    asm volatile("msr fpcr, %0" : : "r"(control | 1U << 24U));  // FZ
 #endif
   }
   ~OddEnvironment() { std::fesetenv(&saved_); }

@@ -16,7 +16,7 @@ using Bytes = std::vector<std::byte>;
 using Stride = std::int64_t CopyAxis::*;
 
 Bytes random_bytes(std::size_t size) {
-  std::minstd_rand random(size);
+  std::minstd_rand random(static_cast<unsigned>(size));
   Bytes bytes(size);
   for (std::byte& byte : bytes) byte = static_cast<std::byte>(random() >> 8);
   return bytes;

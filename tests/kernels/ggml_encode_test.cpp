@@ -98,6 +98,22 @@ TEST(GgmlEncoders, NoAwkwardBlockIsRuined) {
   }
 }
 
+TEST(GgmlEncoders, CodebooksKeepTheSizeOfOutputsAndReachAnImportantOutlier) {
+  Values values = normal_values(256 * 64), importance(values.size(), 1);
+  for (const DType dtype : {IQ2_XXS, IQ2_XS, IQ2_S}) {
+    const Values back = round_trip(dtype, values, importance.data());
+    EXPECT_NEAR(std::inner_product(values.begin(), values.end(), back.begin(), 0.0) /
+                    std::inner_product(values.begin(), values.end(), values.begin(), 0.0),
+                1, 0.025)
+        << to_string(dtype);
+  }
+  values[7] = 3 * std::ranges::max(values);
+  importance[7] = 3;
+  for (const DType dtype : {IQ2_XXS, IQ2_XS, IQ2_S, IQ3_XXS, IQ3_S})
+    EXPECT_NEAR(round_trip(dtype, values, importance.data())[7] / values[7], 1, 0.2)
+        << to_string(dtype);
+}
+
 TEST(GgmlEncoders, ImportantValuesLoseLess) {
   const Values values = normal_values(256 * 64);
   Values importance(values.size(), 0.001F);

@@ -38,7 +38,7 @@ TEST(Detection, TheConfigComesFirst) {
   std::vector<Stored> tensors;
   for (const std::string& name : with_layer({}).names()) tensors.push_back({name, DType::U8, {0}});
   write_file(folder / "model.safetensors", file_of(tensors));
-  expect_error(FileNotFound, {folder.path(), "no config.json"},
+  expect_error(FileNotFound, {text_of(folder.path()), "no config.json"},
                [&] { models::read_config(open(folder.path())); });
   const auto detected = [&](std::string_view config) {
     write_file(folder / "config.json", config);

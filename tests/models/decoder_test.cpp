@@ -2,6 +2,7 @@
 
 #include <thread>
 
+#include "io/system/system.h"
 #include "loadstone/loadstone.h"
 #include "request.h"
 #include "support/model.h"
@@ -98,7 +99,7 @@ TEST(Linears, HoldAQuantisedWeightAsStoredUnlessTheScopeHasADtype) {
     const Scope root(stored);
     models::Linear held = root.bind(make);
     root.check_all_used();
-    EXPECT_EQ(std::pair(held.rows, held.columns), std::pair(4L, 64L));
+    EXPECT_EQ(std::pair(held.rows, held.columns), std::pair(std::int64_t{4}, std::int64_t{64}));
     std::vector<std::string> visited;
     held.visit("l", [&](const std::string& name, Tensor& tensor) {
       EXPECT_EQ(bytes_in(tensor), bytes_in(stored.load(name))) << name;
@@ -161,8 +162,8 @@ TEST_F(Decoders, AllFaultsComeInOneErrorAndNothingStaysAllocated) {
   store(stored);
   const MemoryStats before = memory();
   expect_error(TensorNotFound,
-               {folder.path(), "1 missing, 1 misshapen, 2 unused", "layers.1.mlp.up_proj.weight",
-                "[9]", "[8]", "q_proj.bias", "\"steps\""},
+               {text_of(folder.path()), "1 missing, 1 misshapen, 2 unused",
+                "layers.1.mlp.up_proj.weight", "[9]", "[8]", "q_proj.bias", "\"steps\""},
                [&] { load(); });
   // With no plan, the constructor fails half-way.
   const Checkpoint checkpoint = open(folder.path());
@@ -210,13 +211,13 @@ TEST_F(Decoders, ALinearTakesTheBiasThatIsThere) {
 /// What the system says that the process holds.
 struct Holdings {
   std::int64_t resident = 0;
-  std::ptrdiff_t mappings = std::ranges::count(read_file("/proc/self/maps"), '\n');
   std::ptrdiff_t descriptors = open_descriptors();
+  std::ptrdiff_t mappings = std::ranges::count(read_file("/proc/self/maps"), '\n');
   MemoryStats counted = memory();
 
   Holdings() {
     std::istringstream(read_file("/proc/self/statm")) >> resident >> resident;
-    resident *= sysconf(_SC_PAGESIZE);
+    resident *= static_cast<std::int64_t>(io::system::page_size());
   }
 
   void expect_unchanged() const {
@@ -269,7 +270,7 @@ TEST_F(Decoders, AHundredRoundsOfLoadAndCloseLeaveNothing) {
     ASSERT_EQ(memory().active, before.counted.active);
   }
   before.expect_unchanged();
-  EXPECT_THAT(read_file("/proc/self/maps"), testing::Not(HasSubstr(folder.path())));
+  EXPECT_THAT(read_file("/proc/self/maps"), testing::Not(HasSubstr(folder.path().string())));
 }
 
 }  // namespace decoder_test

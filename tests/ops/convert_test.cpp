@@ -143,7 +143,8 @@ TEST_F(Converting, WrongUsageIsRefusedBeforeTheSourceIsOpened) {
 TEST_F(Converting, TheFirstReportComesBeforeAnythingIsCreated) {
   std::stop_source stop;
   const auto stop_at_once = [&](const Progress& progress) {
-    EXPECT_EQ(std::pair(progress.done, progress.total), std::pair(0UL, 16UL));
+    EXPECT_EQ(std::pair(progress.done, progress.total),
+              std::pair(std::uint64_t{0}, std::uint64_t{16}));
     EXPECT_THAT(list_tree(out), IsEmpty());
     stop.request_stop();
   };

@@ -2,7 +2,6 @@
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
-#include <unistd.h>
 
 #include <cstddef>
 #include <cstdint>
@@ -10,6 +9,7 @@
 #include <filesystem>
 #include <fstream>
 #include <functional>
+#include <random>
 #include <set>
 #include <source_location>
 #include <span>
@@ -20,6 +20,8 @@
 #include <vector>
 
 #include "loadstone/error.h"
+#include "loadstone/utf8.h"
+#include "support/system.h"
 
 // Files for tests, made without the library. Their bytes are held in strings.
 
@@ -30,9 +32,10 @@ class TempFolder {
  public:
   TempFolder() : TempFolder(std::filesystem::temp_directory_path()) {}
   explicit TempFolder(const std::filesystem::path& parent) {
-    std::string name = parent / "loadstone-test-XXXXXX";
-    if (mkdtemp(name.data()) == nullptr) throw std::runtime_error("cannot make " + name);
-    path_ = std::filesystem::canonical(name);
+    path_ = std::filesystem::canonical(parent).generic_u8string();
+    path_ = *this / ("loadstone-test-" + std::to_string(std::random_device()()));
+    if (!std::filesystem::create_directory(path_))
+      throw std::runtime_error(path_.string() + " exists");
   }
   TempFolder(const TempFolder&) = delete;
   TempFolder& operator=(const TempFolder&) = delete;
@@ -42,15 +45,25 @@ class TempFolder {
   }
 
   const std::filesystem::path& path() const { return path_; }
-  std::filesystem::path operator/(const std::filesystem::path& name) const { return path_ / name; }
+  /// With `/` on every system, as the library's messages have it.
+  std::filesystem::path operator/(const std::filesystem::path& name) const {
+    return (path_ / name).generic_u8string();
+  }
 
  private:
   std::filesystem::path path_;
 };
 
+/// As the library's messages and lists give it.
+inline std::string text_of(const std::filesystem::path& path) {
+  return detail::to_utf8(path.generic_u8string());
+}
+
 /// A parent for a `TempFolder`. Thousands of saves are too slow on a disk.
 inline std::filesystem::path fast_storage() {
-  return access("/dev/shm", W_OK) == 0 ? "/dev/shm" : std::filesystem::temp_directory_path();
+  return std::filesystem::is_directory("/dev/shm") && is_unix()
+             ? "/dev/shm"
+             : std::filesystem::temp_directory_path();
 }
 
 /// Writes in place, making the folders above `path`. Returns `path`.
@@ -75,7 +88,7 @@ inline std::string read_file(const std::filesystem::path& path) {
 inline std::set<std::string> list_tree(const std::filesystem::path& folder) {
   std::set<std::string> names;
   for (const auto& entry : std::filesystem::recursive_directory_iterator(folder)) {
-    names.insert(entry.path().lexically_relative(folder));
+    names.insert(entry.path().lexically_relative(folder).generic_string());
   }
   return names;
 }

@@ -10,8 +10,8 @@
 #include <vector>
 
 // Lets a test watch the library's system calls, and fail, shorten or die at any of them. The linker
-// redirects the calls that tests/CMakeLists.txt lists. Those made inside shared libraries (by
-// std::filesystem, streams or malloc) are not seen.
+// redirects the calls that tests/CMakeLists.txt lists. That needs Linux: elsewhere such a test is
+// skipped. Calls made inside shared libraries (by std::filesystem, streams or malloc) are not seen.
 
 namespace loadstone::test {
 

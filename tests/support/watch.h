@@ -1,14 +1,11 @@
 #pragma once
 
 #include <gtest/gtest.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <cstring>
-#include <filesystem>
 #include <functional>
 #include <span>
 #include <string>
@@ -16,6 +13,7 @@
 #include <vector>
 
 #include "loadstone/io.h"
+#include "support/system.h"
 
 // Ways to see what the library reads and what it holds, other than by asking it.
 
@@ -39,7 +37,7 @@ class WatchedSource final : public Source {
     ++reads;
     bytes_read += out.size();
     const std::string_view held =
-        std::string_view(bytes_).substr(std::min(offset, bytes_.size()), out.size());
+        std::string_view(bytes_).substr(std::min<std::uint64_t>(offset, bytes_.size()), out.size());
     std::memcpy(out.data(), held.data(), held.size());
     std::memset(out.data() + held.size(), 0, out.size() - held.size());
   }
@@ -52,21 +50,5 @@ class WatchedSource final : public Source {
   std::string bytes_;
   std::uint64_t size_;
 };
-
-inline std::ptrdiff_t open_descriptors() {
-  return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
-}
-
-/// How much of the range is in physical memory, in whole pages. What is not mapped counts as none.
-inline std::int64_t resident_bytes(const std::byte* begin, std::size_t size) {
-  const std::int64_t page = sysconf(_SC_PAGESIZE);
-  std::int64_t resident = 0;
-  for (const std::byte* at = begin - reinterpret_cast<std::uintptr_t>(begin) % page;
-       at < begin + size; at += page) {
-    unsigned char state = 0;
-    if (mincore(const_cast<std::byte*>(at), page, &state) == 0) resident += (state & 1) * page;
-  }
-  return resident;
-}
 
 }  // namespace loadstone::test

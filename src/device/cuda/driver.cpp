@@ -1,8 +1,7 @@
 #include "device/cuda/driver.h"
 
-#include <dlfcn.h>
-
 #include "core/messages.h"
+#include "io/system/system.h"
 
 namespace loadstone::device::cuda {
 namespace {
@@ -11,7 +10,7 @@ constinit Driver started_driver;
 
 template <class Function>
 void find(void* library, const char* name, Function& function) {
-  function = reinterpret_cast<Function>(dlsym(library, name));
+  function = reinterpret_cast<Function>(io::system::find_symbol(library, name));
   if (function != nullptr) return;
   fail(ErrorCode::Device, "the CUDA driver has no {}; install a newer one", name);
 }
@@ -26,10 +25,11 @@ void check_with(const Driver& calls, CUresult result, const char* action) {
 }
 
 Driver open_driver() {
-  void* library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);  // Kept for good.
+  std::string fault;
+  void* library = io::system::load_cuda_driver(fault);
   if (library == nullptr) {
     fail(ErrorCode::Device, "there is no CUDA driver ({}); install NVIDIA's, or load on the cpu",
-         dlerror());  // NOLINT(concurrency-mt-unsafe): its text is the thread's own.
+         fault);
   }
   Driver calls;
 #define LOADSTONE_TEXT(name) #name

@@ -9,7 +9,7 @@
 #include "device/cuda/driver.h"
 #include "device/cuda/link.h"
 #include "device/cuda/uploader.h"
-#include "io/machine.h"
+#include "io/system/system.h"
 
 namespace loadstone::device::cuda {
 namespace {
@@ -78,7 +78,7 @@ class Gpu final : public Accelerator {
     std::size_t total = 0;
     check(driver().cuMemGetInfo(&free, &total), "measure the free memory");
     // There the driver counts the page cache as used, though the system would give it up.
-    return shares_host_memory_ ? io::available_memory().value_or(free) : free;
+    return shares_host_memory_ ? io::system::available_memory().value_or(free) : free;
   }
 
   Buffer allocate(std::size_t size) const override {

@@ -5,9 +5,20 @@
 #include <system_error>
 
 #include "core/stop.h"
-#include "io/machine.h"
+#include "io/system/system.h"
 
 namespace loadstone::engine {
+namespace {
+
+/// How many more threads the limit on address space leaves room for.
+std::uint64_t room_for_threads() {
+  // Each has a stack and buffers, and glibc reserves a heap for it.
+  constexpr std::uint64_t kBytesPerThread = 96 * kMiB;
+  const std::uint64_t left = io::system::address_space_left().value_or(UINT64_MAX);
+  return (left - std::min(left, kBytesPerThread / 2)) / kBytesPerThread;  // With some to spare.
+}
+
+}  // namespace
 
 void Crew::submit(std::shared_ptr<Batch> batch) {
   tasks_submitted_ += batch->task_count();
@@ -15,7 +26,7 @@ void Crew::submit(std::shared_ptr<Batch> batch) {
     const std::size_t callers = plan_.is_remote ? 0 : 1;
     while (threads_.size() + callers < std::min<std::size_t>(plan_.threads, tasks_submitted_)) {
       // Asked only now, when the first batch has its memory.
-      if (!room_for_threads_) room_for_threads_ = io::room_for_threads();
+      if (!room_for_threads_) room_for_threads_ = room_for_threads();
       if (threads_.size() >= *room_for_threads_) break;
       threads_.emplace_back([this] { serve(); });
     }

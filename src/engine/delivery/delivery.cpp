@@ -10,7 +10,7 @@
 #include "core/stop.h"
 #include "device/allocate.h"
 #include "engine/steps/first_pass.h"
-#include "io/machine.h"
+#include "io/system/system.h"
 
 namespace loadstone::engine {
 namespace {
@@ -34,7 +34,8 @@ void check_allocated(const Catalog& catalog, std::size_t index, const Buffer& bu
        grouped(buffer.size()), to_string(buffer.device()), static_cast<void*>(buffer.data()));
 }
 
-std::string_view why_not_mapped(const Step& stored) {
+std::string_view why_not_mapped(const Step& stored, const LoadOptions& options) {
+  if (options.page_aligned) return "it is wanted on pages of its own";
   const std::optional<Extent> extent = stored.extent(whole(stored.shape()));
   if (!extent || !extent->verbatim) return "it is not stored as plain row-major values";
   if (dynamic_cast<const io::File*>(extent->source) == nullptr)
@@ -50,7 +51,7 @@ Delivery::Delivery(const Checkpoint& checkpoint, const LoadOptions& options)
       options_(options),
       crew_(std::make_unique<Crew>(plan_io(catalog(), options))),
       process_(plan().threads > 1 || plan().is_remote || plan().disk_files.may_read_directly()
-                   ? io::process_id()
+                   ? io::system::process_id()
                    : 0),
       worker_(plan().disk_files, plan().task_bytes),
       meter_(options.progress, options.stop, plan().total_bytes) {
@@ -60,11 +61,11 @@ Delivery::Delivery(const Checkpoint& checkpoint, const LoadOptions& options)
 
 Delivery::~Delivery() {
   // A forked child has the crew's locks in any state, and none of its threads to join.
-  if (process_ != 0 && process_ != io::process_id()) std::ignore = crew_.release();
+  if (process_ != 0 && process_ != io::system::process_id()) std::ignore = crew_.release();
 }
 
 void Delivery::require_same_process() const {
-  if (process_ == 0 || process_ == io::process_id()) return;
+  if (process_ == 0 || process_ == io::system::process_id()) return;
   fail(ErrorCode::InvalidArgument,
        "{}: a stream that has begun cannot go on after a fork; start a new one", catalog().place());
 }
@@ -157,7 +158,9 @@ std::vector<Buffer> Delivery::map_tensors(std::size_t first, std::size_t end) co
   std::vector<Buffer> buffers;
   io::reserve_in_huge_pages(buffers, end - first);
   buffers.resize(end - first);
-  if (options_.io != IoMode::Map || options_.device.kind != DeviceKind::Cpu) return buffers;
+  if (options_.io != IoMode::Map || options_.device.kind != DeviceKind::Cpu ||
+      options_.page_aligned)
+    return buffers;
 
   std::unordered_map<const io::File*, std::vector<Wanted>> by_file;
   for (std::size_t i = first; i < end; ++i) {
@@ -196,7 +199,7 @@ void Delivery::warn_if_not_mapped(std::size_t first, std::span<const std::uint64
     options_.on_warning(
         {WarningCode::Ignored,
          fmt::format("{}: it is read and not mapped, since {}; so is any other like it",
-                     catalog().describe(first + i), why_not_mapped(step))});
+                     catalog().describe(first + i), why_not_mapped(step, options_))});
     return;
   }
 }
@@ -229,7 +232,8 @@ std::vector<Buffer> Delivery::allocate(std::size_t first, std::vector<std::uint6
   const bool for_direct_reads = plan().disk_files.may_read_directly() && given.empty();
   std::vector<Buffer> buffers = placing_errors([&] {
     return device::allocate(sizes, options_.device, limit,
-                            for_direct_reads ? &pending.direct_read_pages : nullptr);
+                            for_direct_reads ? &pending.direct_read_pages : nullptr,
+                            options_.page_aligned);
   });
   for (auto& [slot, buffer] : given) buffers[slot] = std::move(buffer);
   return buffers;

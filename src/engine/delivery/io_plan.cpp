@@ -5,8 +5,8 @@
 #include <unordered_map>
 
 #include "device/accelerator.h"
-#include "io/machine.h"
 #include "io/remote_source.h"
+#include "io/system/system.h"
 
 namespace loadstone::engine {
 namespace {
@@ -115,13 +115,15 @@ io::DiskFiles find_uncached(const Catalog& catalog, const LoadOptions& options,
     files.marks->mark(*file);
   }
   if (options.io != IoMode::Auto || files.uncached.empty()) return files;
-  const std::uint64_t room =
-      options.memory_limit != 0 ? options.memory_limit : io::available_memory().value_or(needed);
+  const std::uint64_t room = options.memory_limit != 0
+                                 ? options.memory_limit
+                                 : io::system::available_memory().value_or(needed);
   if (needed > room) {
     files.fixed_route = io::DiskRoute::Direct;
   } else {
     files.gauge = std::make_unique<io::DiskGauge>(
-        options.threads != 0 ? std::min(options.threads, io::usable_cpus()) : io::usable_cpus());
+        options.threads != 0 ? std::min(options.threads, io::system::usable_cpus())
+                             : io::system::usable_cpus());
   }
   return files;
 }
@@ -150,14 +152,14 @@ IoPlan plan_io(const Catalog& catalog, const LoadOptions& options) {
   } else if (plan.is_remote) {
     plan.threads = io::kConnections;
   } else if (is_worth_threads(catalog, plan.total_bytes)) {
-    plan.threads = std::max(io::usable_cpus(), uses_disk ? kDiskDepth : 1);
+    plan.threads = std::max(io::system::usable_cpus(), uses_disk ? kDiskDepth : 1);
     if (uploads) plan.threads = std::min(plan.threads, kMostUploadingThreads);
   }
   if (plan.threads > 1) {
     // A thread may open its own descriptors for a file or a server, and a diff has two deliveries.
     constexpr std::uint64_t kDescriptorsPerThread = 8;
-    plan.threads = static_cast<unsigned>(
-        std::clamp<std::uint64_t>(io::descriptor_limit() / kDescriptorsPerThread, 1, plan.threads));
+    plan.threads = static_cast<unsigned>(std::clamp<std::uint64_t>(
+        io::system::descriptor_limit() / kDescriptorsPerThread, 1, plan.threads));
   }
   // Each thread's scratch comes on top of its window for direct reads.
   const bool is_crowded = plan.disk_files.may_read_directly() && plan.threads > kDiskDepth;

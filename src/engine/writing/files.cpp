@@ -15,8 +15,6 @@
 
 namespace loadstone::engine {
 
-namespace fs = std::filesystem;
-
 namespace {
 
 constexpr std::uint64_t kSharedBlock = io::FileSink::kSharedBlock;
@@ -63,8 +61,8 @@ std::optional<Metadata> metadata_for(const formats::Format& format, const Declar
 void warn_of_uncopied(const formats::SideFiles& files, std::vector<Warning>& warnings) {
   const auto warn_of = [&](std::string_view what, const std::vector<std::string>& names) {
     if (names.empty()) return;
-    warnings.push_back({WarningCode::Ignored, fmt::format("{}: {}: {}", files.folder.path.native(),
-                                                          what, listed(names))});
+    warnings.push_back({WarningCode::Ignored,
+                        fmt::format("{}: {}: {}", files.folder.path.text(), what, listed(names))});
   };
   warn_of("these stay, though the model no longer goes with them; delete them", files.stale);
   warn_of("not copied", files.left_out);
@@ -74,7 +72,7 @@ void warn_of_uncopied(const formats::SideFiles& files, std::vector<Warning>& war
 }  // namespace
 
 std::string name_of(const SaveTarget& target) {
-  if (const auto* path = std::get_if<fs::path>(&target)) return *path;
+  if (const auto* path = std::get_if<Path>(&target)) return *path;
   const auto& sink = std::get<std::shared_ptr<Sink>>(target);
   if (!sink) fail(ErrorCode::InvalidArgument, "the sink to save to is null");
   return sink->name();
@@ -86,7 +84,7 @@ OutputFiles::OutputFiles(const SaveTarget& target, const Declaration& declaratio
     add_set(target, declaration, options);
     return;
   }
-  const auto& folder = std::get<fs::path>(target);
+  const auto& folder = std::get<Path>(target);
   for (const Declaration& component : declaration.components) {
     io::require_folder_or_nothing(folder / component.subfolder);
     add_set(folder / component.subfolder / "", component, options);
@@ -99,7 +97,7 @@ void OutputFiles::add_set(const SaveTarget& target, const Declaration& declarati
   std::vector<Shard> shards = cut_into_shards(declaration.tensors, options.max_shard_size);
   std::optional<formats::Destination> destination;
   const formats::Format* format = &formats::all_formats().front();
-  if (const auto* path = std::get_if<fs::path>(&target)) {
+  if (const auto* path = std::get_if<Path>(&target)) {
     destination = formats::resolve_destination(*path, options.format, declaration.source_set);
     format = destination->format;
   } else {
@@ -202,7 +200,7 @@ void OutputFiles::plan_set(std::span<Shard> shards, formats::Destination destina
   const bool brings_side_files =
       destination.is_model_folder && !plan.side_files.names.empty() &&
       (from.empty() || !io::is_same_folder(from.path, destination.folder));
-  const fs::path folder = destination.folder;
+  const Path folder = destination.folder;
   plan.destination = std::move(destination);
   formats::SetSaver& saver = savers_.emplace_back(std::move(plan));
   for (Shard& shard : shards) shard.saver = &saver;
@@ -213,7 +211,7 @@ void OutputFiles::plan_set(std::span<Shard> shards, formats::Destination destina
   }
 }
 
-void OutputFiles::plan_beside_components(const fs::path& folder, const formats::SideFiles& files,
+void OutputFiles::plan_beside_components(const Path& folder, const formats::SideFiles& files,
                                          const SaveOptions& options) {
   // With no weights, the set's name serves only to name the staging folder.
   beside_components_.emplace(formats::SetSaver::Plan{
@@ -247,15 +245,15 @@ std::vector<std::size_t> OutputFiles::order() const {
   return order;
 }
 
-std::vector<fs::path> OutputFiles::paths() const {
-  std::vector<fs::path> paths;
+std::vector<Path> OutputFiles::paths() const {
+  std::vector<Path> paths;
   for (const auto* saver : all_savers())
     std::ranges::move(saver->files(), std::back_inserter(paths));
   return paths;
 }
 
-std::vector<fs::path> OutputFiles::deleted_paths() const {
-  std::vector<fs::path> paths;
+std::vector<Path> OutputFiles::deleted_paths() const {
+  std::vector<Path> paths;
   for (const auto* saver : all_savers()) {
     std::ranges::move(saver->deleted_files(), std::back_inserter(paths));
   }
@@ -333,7 +331,7 @@ std::vector<OutputFiles::Reservation> OutputFiles::reserve(const Declaration& de
       const std::optional<std::uint64_t> position = shard.encoder->position_of(i);
       if (!position) {
         fail(ErrorCode::Unsupported, "{}: many ranks cannot write one {} file; save as safetensors",
-             shard.saver->files().front().native(), format_name_);
+             shard.saver->files().front().text(), format_name_);
       }
       places[shard.first + i].offset = *position;
     }
@@ -347,23 +345,17 @@ std::vector<OutputFiles::Reservation> OutputFiles::reserve(const Declaration& de
       break;
     }
     close(index);
-    const fs::path file = shard.saver->staged_path(shard.number);
+    const Path file = shard.saver->staged_path(shard.number);
     for (Reservation& place : std::span(places).subspan(shard.first, shard.count))
       place.file = file;
     // A file takes the mode of the one that it replaces.
-    std::error_code no_modes;
-    if ((fs::status(file, no_modes).permissions() & fs::perms::owner_write) == fs::perms::none) {
-      fs::permissions(file, fs::perms::owner_write, fs::perm_options::add, no_modes);
-      read_only_files_.push_back(file);
-    }
+    if (io::system::set_writable(file, true)) read_only_files_.push_back(file);
   }
   return places;
 }
 
 void OutputFiles::commit() {
-  for (std::error_code no_modes; const fs::path& file : read_only_files_) {
-    fs::permissions(file, fs::perms::owner_write, fs::perm_options::remove, no_modes);
-  }
+  for (const Path& file : read_only_files_) io::system::set_writable(file, false);
   for (std::size_t i = 0; i < shards_.size(); ++i) {
     if (!shards_[i].is_closed) close(i);
   }

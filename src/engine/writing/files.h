@@ -3,7 +3,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
-#include <filesystem>
 #include <memory>
 #include <optional>
 #include <span>
@@ -16,10 +15,11 @@
 #include "formats/format.h"
 #include "formats/sets/set_saver.h"
 #include "io/file_sink.h"
+#include "io/path.h"
 
 namespace loadstone::engine {
 
-using SaveTarget = std::variant<std::filesystem::path, std::shared_ptr<Sink>>;
+using SaveTarget = std::variant<Path, std::shared_ptr<Sink>>;
 
 /// The file or the shards of one save, which has a set of them for each component. Each is opened
 /// at its first byte and closed at its last. Making them checks the declaration against the format
@@ -33,8 +33,8 @@ class OutputFiles {
   std::string_view format_name() const noexcept { return format_name_; }
   std::size_t shard_of(std::size_t tensor) const { return shard_of_[tensor]; }
   bool needs_order() const { return given_sink_ && !given_sink_->seekable(); }
-  std::vector<std::filesystem::path> paths() const;
-  std::vector<std::filesystem::path> deleted_paths() const;
+  std::vector<Path> paths() const;
+  std::vector<Path> deleted_paths() const;
 
   /// A tensor's bytes come in order, and then `end_tensor`.
   void write(std::size_t tensor, std::uint64_t offset, std::span<const std::byte> bytes);
@@ -46,7 +46,7 @@ class OutputFiles {
   void end_tensor(std::size_t tensor);
 
   struct Reservation {
-    std::filesystem::path file;
+    Path file;
     std::uint64_t offset = 0;
   };
   /// In place of all writing, for a path: makes each file in the staging folder, with its header
@@ -78,7 +78,7 @@ class OutputFiles {
 
   void add_set(const SaveTarget& target, const Declaration& declaration,
                const SaveOptions& options);
-  void plan_beside_components(const std::filesystem::path& folder, const formats::SideFiles& files,
+  void plan_beside_components(const Path& folder, const formats::SideFiles& files,
                               const SaveOptions& options);
   /// In the order in which they publish.
   std::vector<const formats::SetSaver*> all_savers() const;
@@ -92,7 +92,7 @@ class OutputFiles {
   std::deque<formats::SetSaver> savers_;
   std::vector<Shard> shards_;
   std::vector<std::size_t> shard_of_;
-  std::vector<std::filesystem::path> read_only_files_;  // Reserved, and writable until the commit.
+  std::vector<Path> read_only_files_;  // Reserved, and writable until the commit.
 };
 
 /// What messages call the target.

@@ -52,7 +52,7 @@ class Parser {
     auto version = number<std::uint32_t>();
     if (version > UINT16_MAX) {
       order_ = std::endian::big;
-      version = __builtin_bswap32(version);
+      version = byte_swapped(version);
     }
     if (version != 2 && version != 3) {
       fail(ErrorCode::Unsupported, "{}: GGUF version {} is not 2 or 3", source_->name(), version);
@@ -168,9 +168,10 @@ class Parser {
     std::vector<std::uint64_t> starts;
     for (std::size_t i = 0; i < header_.tensors.size(); ++i) {
       Layout& layout = header_.layouts[i];
-      if (__builtin_add_overflow(layout.offset, start, &layout.offset)) {
+      if (layout.offset > UINT64_MAX - start) {
         fail_malformed(*source_, header_.tensors[i], "its offset overflows");
       }
+      layout.offset += start;
       if (has_values(i)) starts.push_back(layout.offset);
     }
     std::ranges::sort(starts);

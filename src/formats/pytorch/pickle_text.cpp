@@ -10,8 +10,8 @@ namespace {
 std::optional<std::uint32_t> take_hex(std::string_view& text, std::size_t count) {
   std::uint32_t value = 0;
   if (text.size() < count) return std::nullopt;
-  const char* end = text.begin() + count;
-  if (std::from_chars(text.begin(), end, value, 16).ptr != end) return std::nullopt;
+  const char* begin = &text.front();
+  if (std::from_chars(begin, begin + count, value, 16).ptr != begin + count) return std::nullopt;
   text.remove_prefix(count);
   return value;
 }

@@ -11,14 +11,14 @@
 namespace loadstone::formats {
 namespace {
 
-[[noreturn]] void fail_unwritable(const std::filesystem::path& path, std::string_view kind) {
-  fail(ErrorCode::InvalidArgument, "{}: this version cannot write {} files; use {}", path.native(),
+[[noreturn]] void fail_unwritable(const Path& path, std::string_view kind) {
+  fail(ErrorCode::InvalidArgument, "{}: this version cannot write {} files; use {}", path.text(),
        kind, all_formats().front().extensions.front());
 }
 
 /// Null if the extension is none of a format's, and was not meant to be one.
-const Format* format_by_extension(const std::filesystem::path& path) {
-  const std::string extension = to_lower(path.extension().native());
+const Format* format_by_extension(const Path& path) {
+  const std::string extension = to_lower(path.extension());
   for (const Format& format : all_formats()) {
     if (std::ranges::count(format.extensions, extension) != 0) return &format;
   }
@@ -27,30 +27,29 @@ const Format* format_by_extension(const std::filesystem::path& path) {
     const std::string_view usual = format.extensions.front();
     if (edit_distance(usual, extension) > usual.size() / 4) continue;
     fail(ErrorCode::InvalidArgument,
-         "{}: did you mean {}? For a folder of this name, end it with a slash", path.native(),
-         usual);
+         "{}: did you mean {}? For a folder of this name, end it with a slash", path.text(), usual);
   }
   if (set_of_index(path.filename())) {
     fail(ErrorCode::InvalidArgument,
          "{}: an index is written with its shards; save to their folder with a shard size",
-         path.native());
+         path.text());
   }
   return nullptr;
 }
 
 /// PEFT, diffusers and Mistral's tools each look for a name of their own.
 std::string name_in_folder(const Format& format, std::string_view source_set) {
-  const std::filesystem::path set = without_variant(source_set);
-  const std::string own = set.stem() += std::filesystem::path(format.name_in_folder).extension();
+  const Path set = without_variant(source_set);
+  const std::string own = set.stem() += Path(format.name_in_folder).extension();
   return is_standard_set_name(own) ? own : std::string(format.name_in_folder);
 }
 
 }  // namespace
 
-Destination resolve_destination(const std::filesystem::path& path, std::string_view named_format,
+Destination resolve_destination(const Path& path, std::string_view named_format,
                                 std::string_view source_set) {
   if (path.empty()) fail(ErrorCode::InvalidArgument, "the path to save to is empty");
-  if (const std::string scheme = io::scheme_of(path); !scheme.empty()) {
+  if (const std::string scheme = path.scheme(); !scheme.empty()) {
     fail(ErrorCode::InvalidArgument,
          "nothing can be saved to {}://; save to a path, and upload that", scheme);
   }
@@ -62,13 +61,13 @@ Destination resolve_destination(const std::filesystem::path& path, std::string_v
     if (io::entry_exists(path)) {
       fail(ErrorCode::InvalidArgument,
            "{}: a path with no format's extension means a model folder, but this is a file",
-           path.native());
+           path.text());
     }
   }
   if (format == nullptr) format = &all_formats().front();
   if (format->name_in_folder.empty()) {
     fail(ErrorCode::InvalidArgument, "{}: {} is saved to a file, not to a model folder",
-         path.native(), format->name);
+         path.text(), format->name);
   }
   return {format, path.has_filename() ? path : path.parent_path(),
           name_in_folder(*format, source_set), true};

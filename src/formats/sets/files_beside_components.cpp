@@ -10,22 +10,20 @@
 namespace loadstone::formats {
 namespace {
 
-namespace fs = std::filesystem;
-
 bool belongs_to_weights(const std::string& file) {
   return has_weights_extension(file) || set_of_index(file);
 }
 
 /// The files under a subfolder of `whole`'s folder, at any depth. Nothing if weights are among
 /// them.
-std::optional<std::vector<fs::path>> files_of_plain_folder(const Description& whole,
-                                                           const std::string& subfolder,
-                                                           const fs::path& to) {
-  std::vector<fs::path> files;
-  std::vector<fs::path> folders{subfolder};
+std::optional<std::vector<Path>> files_of_plain_folder(const Description& whole,
+                                                       const std::string& subfolder,
+                                                       const Path& to) {
+  std::vector<Path> files;
+  std::vector<Path> folders{subfolder};
   for (std::size_t next = 0; next < folders.size(); ++next) {
     check_stop();
-    const fs::path folder = folders[next];
+    const Path folder = folders[next];
     const io::Place place = whole.model_folder / folder;
     if (!to.empty() && io::is_same_folder(place.path, to)) continue;
     const io::FolderListing listing = place.list();
@@ -38,7 +36,7 @@ std::optional<std::vector<fs::path>> files_of_plain_folder(const Description& wh
       if (!is_hidden_entry(name)) folders.push_back(folder / name);
     }
     // Links that lead in a circle would otherwise never end.
-    check_limit((whole.model_folder / subfolder).path.native(), "the number of files",
+    check_limit((whole.model_folder / subfolder).path.text(), "the number of files",
                 files.size() + folders.size(), whole.limits.files, "files");
   }
   return files;
@@ -46,7 +44,7 @@ std::optional<std::vector<fs::path>> files_of_plain_folder(const Description& wh
 
 }  // namespace
 
-SideFiles find_files_beside_components(const Description& whole, const fs::path& to) {
+SideFiles find_files_beside_components(const Description& whole, const Path& to) {
   const io::Place& from = whole.model_folder;
   SideFiles files{from, {}, whole.made_files};
   for (const auto& [name, content] : files.made) files.names.emplace_back(name);
@@ -62,7 +60,7 @@ SideFiles find_files_beside_components(const Description& whole, const fs::path&
       continue;
     }
     if (const auto inside = files_of_plain_folder(whole, name, to)) {
-      for (const fs::path& file : *inside) files.carry(file);
+      for (const Path& file : *inside) files.carry(file);
     } else {
       files.left_out.push_back(name);
     }

@@ -12,11 +12,10 @@
 
 namespace loadstone::formats {
 
-std::vector<Warning> leftover_side_files(const std::filesystem::path& folder,
-                                         std::span<const std::filesystem::path> written) {
+std::vector<Warning> leftover_side_files(const Path& folder, std::span<const Path> written) {
   std::vector<Warning> warnings;
   if (!io::is_folder(folder)) return warnings;
-  std::vector<std::filesystem::path> found;
+  std::vector<Path> found;
   const io::FolderListing listing = io::list_folder(folder);
   for (const std::string& name : listing.files) {
     if (is_read_by_loaders(name)) found.push_back(folder / name);
@@ -27,16 +26,16 @@ std::vector<Warning> leftover_side_files(const std::filesystem::path& folder,
       if (is_read_by_loaders(name)) found.push_back(folder / inner / name);
     }
   }
-  for (const std::filesystem::path& path : found) {
+  for (const Path& path : found) {
     if (std::ranges::count(written, path) != 0) continue;
-    warnings.push_back({WarningCode::Ignored,
-                        path.native() + " stays, though it did not come with these weights"});
+    warnings.push_back(
+        {WarningCode::Ignored, path.text() + " stays, though it did not come with these weights"});
   }
   return warnings;
 }
 
-std::vector<Warning> leftover_weights(const std::filesystem::path& folder, const std::string& set,
-                                      std::span<const std::filesystem::path> written) {
+std::vector<Warning> leftover_weights(const Path& folder, const std::string& set,
+                                      std::span<const Path> written) {
   std::vector<Warning> warnings;
   if (!is_standard_set_name(set)) return warnings;
   for (const std::string_view preferred : standard_set_names()) {
@@ -44,31 +43,31 @@ std::vector<Warning> leftover_weights(const std::filesystem::path& folder, const
     // PEFT looks only for an adapter, and the loaders of models never for one.
     if (preferred.starts_with("adapter") != set.starts_with("adapter")) continue;
     for (const std::string& name : {std::string(preferred), index_name(preferred)}) {
-      const std::filesystem::path path = folder / name;
+      const Path path = folder / name;
       if (!io::entry_exists(path) || std::ranges::count(written, path) != 0) continue;
       warnings.push_back(
           {WarningCode::Ignored,
-           path.native() + " stays, and loaders will open it in place of the new weights"});
+           path.text() + " stays, and loaders will open it in place of the new weights"});
     }
   }
   return warnings;
 }
 
-std::vector<Warning> leftovers_beside_components(const std::filesystem::path& folder,
-                                                 std::span<const std::filesystem::path> written) {
+std::vector<Warning> leftovers_beside_components(const Path& folder,
+                                                 std::span<const Path> written) {
   std::vector<Warning> warnings;
   if (!io::is_folder(folder)) return warnings;
   for (const WeightSet& set : find_sets(io::list_folder(folder).files)) {
     warnings.push_back(
-        {WarningCode::Ignored, (folder / set.files.front()).native() +
+        {WarningCode::Ignored, (folder / set.files.front()).text() +
                                    " stays, and may be opened in place of the new weights"});
   }
-  std::set<std::filesystem::path> plain_folders;
-  for (const std::filesystem::path& path : written) plain_folders.insert(path.parent_path());
-  for (const std::filesystem::path& path : written) {
-    if (has_weights_extension(path.filename().native())) plain_folders.erase(path.parent_path());
+  std::set<Path> plain_folders;
+  for (const Path& path : written) plain_folders.insert(path.parent_path());
+  for (const Path& path : written) {
+    if (has_weights_extension(path.filename())) plain_folders.erase(path.parent_path());
   }
-  for (const std::filesystem::path& each : plain_folders) {
+  for (const Path& each : plain_folders) {
     std::ranges::move(leftover_side_files(each, written), std::back_inserter(warnings));
   }
   return warnings;

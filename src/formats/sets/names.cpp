@@ -4,18 +4,18 @@
 #include <re2/re2.h>
 
 #include <algorithm>
-#include <filesystem>
 
 #include "core/messages.h"
 #include "core/strings.h"
 #include "formats/format.h"
+#include "io/system/system.h"
 
 namespace loadstone::formats {
 namespace {
 
 std::string before_extension(std::string_view file, std::string_view inserted) {
-  const std::filesystem::path path(file);
-  return fmt::format("{}{}{}", path.stem().native(), inserted, path.extension().native());
+  const Path path(file);
+  return fmt::format("{}{}{}", path.stem(), inserted, path.extension());
 }
 
 }  // namespace
@@ -53,8 +53,8 @@ std::optional<ShardNumber> number_of_shard(const std::string& file) {
 }
 
 std::string without_variant(std::string_view set) {
-  const std::filesystem::path path(set);
-  return path.stem().stem().native() + path.extension().native();
+  const Path path(set);
+  return Path(path.stem()).stem() + path.extension();
 }
 
 bool has_no_index(std::string_view set) {
@@ -66,11 +66,12 @@ bool has_no_index(std::string_view set) {
 
 std::string checked_relative_path(std::string_view file, std::string_view what,
                                   std::string_view text) {
-  const std::filesystem::path path(text);
-  if (path.is_absolute() || std::find(path.begin(), path.end(), "..") != path.end()) {
+  const Path path(text);
+  const std::vector<std::string_view> names = path.names();
+  if (path.has_root() || std::ranges::count(names, "..") != 0) {
     fail(ErrorCode::Malformed, "{}: {} {} leaves the folder", file, what, in_quotes(text));
   }
-  if (text.empty() || text.find('\0') != std::string_view::npos) {
+  if (text.empty() || !std::ranges::all_of(names, io::system::is_plain_name)) {
     fail(ErrorCode::Malformed, "{}: {} is not a file's name", file, in_quotes(text));
   }
   return path.lexically_normal();
@@ -81,7 +82,7 @@ bool is_hidden_entry(std::string_view name) {
 }
 
 bool has_weights_extension(std::string_view file) {
-  return is_weights_extension(std::filesystem::path(file).extension().native());
+  return is_weights_extension(Path(file).extension());
 }
 
 }  // namespace loadstone::formats

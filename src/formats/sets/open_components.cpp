@@ -95,7 +95,7 @@ bool may_mean_components(const io::Place& folder, const io::FolderListing& listi
   if (listing.folders.empty()) return false;
   if (training::is_step_of_verl(listing)) return true;
   try {
-    if (choose_set(folder.path.native(), listing.files)) return false;
+    if (choose_set(folder.path.text(), listing.files)) return false;
   } catch (const Error& error) {
     if (error.code() != ErrorCode::UnknownFormat) throw;
     return has_pipeline_index(listing);  // The rule cannot decide among the folder's own files.
@@ -108,20 +108,20 @@ bool may_mean_components(const io::Place& folder, const io::FolderListing& listi
 
 Contents open_components(const io::Place& folder, const io::FolderListing& listing,
                          const std::vector<std::string>& names,
-                         const std::function<Contents(const std::filesystem::path&)>& open_folder,
+                         const std::function<Contents(const Path&)>& open_folder,
                          const Limits& limits) {
   Contents whole;
   Description& description = whole.description;
   description.place = folder.path;
   description.model_folder = {folder.store, folder.store->absolute(folder.path)};
   check_limit(description.place, "the number of files", names.size(), limits.files, "files");
-  std::vector<std::filesystem::path> first_files;
+  std::vector<Path> first_files;
   for (const std::string& name : names) {
     description.components.push_back({name});
     const io::Place subfolder = folder / name;
     const io::FolderListing inside = subfolder.list();
     if (training::may_have_ranks(inside)) continue;
-    if (const auto set = choose_set(subfolder.path.native(), inside.files)) {
+    if (const auto set = choose_set(subfolder.path.text(), inside.files)) {
       first_files.push_back(subfolder.path / set->files.front());
     }
   }
@@ -148,8 +148,7 @@ void warn_of_unopened_pipeline(const io::FolderListing& listing, Description& op
   opened.warnings.push_back(
       {WarningCode::Ignored,
        fmt::format("{}: opened {} and not the pipeline beside it; for that, open {}", opened.place,
-                   in_quotes(opened.set_name),
-                   (std::filesystem::path(opened.place) / kPipelineIndex).native())});
+                   in_quotes(opened.set_name), (Path(opened.place) / kPipelineIndex).text())});
 }
 
 }  // namespace loadstone::formats

@@ -28,7 +28,7 @@ bool may_mean_components(const io::Place& folder, const io::FolderListing& listi
 /// `open_folder` opens the weights of one subfolder.
 Contents open_components(const io::Place& folder, const io::FolderListing& listing,
                          const std::vector<std::string>& names,
-                         const std::function<Contents(const std::filesystem::path&)>& open_folder,
+                         const std::function<Contents(const Path&)>& open_folder,
                          const Limits& limits);
 
 /// For a folder whose own weights were opened: says how to open the pipeline that it holds too.

@@ -39,8 +39,7 @@ void apply_index(const ShardIndex& index, std::size_t shard, Contents& contents,
   warn(elsewhere, "ignoring copies of tensors that the index gives to another shard");
 }
 
-[[noreturn]] void fail_incomplete(const std::filesystem::path& path,
-                                  const std::vector<std::string>& shards,
+[[noreturn]] void fail_incomplete(const Path& path, const std::vector<std::string>& shards,
                                   const std::vector<std::string>& tensors) {
   std::string faults;
   if (!shards.empty()) faults += "shards that are missing: " + listed(shards, kMostNamed);
@@ -52,16 +51,16 @@ void apply_index(const ShardIndex& index, std::size_t shard, Contents& contents,
        "{}: the index names {}; download them again, or if the index is left from an earlier "
        "export, open the shards without it: move it away and open the folder, or open a list of "
        "the files",
-       path.native(), faults);
+       path.text(), faults);
 }
 
 }  // namespace
 
-Contents open_indexed(const std::filesystem::path& path, const ShardIndex& index,
-                      const std::function<Contents(const std::filesystem::path&)>& open_shard,
+Contents open_indexed(const Path& path, const ShardIndex& index,
+                      const std::function<Contents(const Path&)>& open_shard,
                       const Limits& limits) {
   if (index.shards.empty()) {
-    fail(ErrorCode::Malformed, "{}: the index's weight_map is empty", path.native());
+    fail(ErrorCode::Malformed, "{}: the index's weight_map is empty", path.text());
   }
   Contents whole;
   whole.description.place = path;

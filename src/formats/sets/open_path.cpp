@@ -16,8 +16,6 @@
 namespace loadstone::formats {
 namespace {
 
-namespace fs = std::filesystem;
-
 constexpr std::size_t kFilesKeptOpen = 128;
 constexpr int kAttempts = 20;
 
@@ -57,7 +55,7 @@ bool has_known_content(const io::Place& place) {
 
 /// For a folder in which no file is named as weights are.
 WeightSet choose_by_content(const io::Place& place, const io::FolderListing& listing) {
-  const fs::path& folder = place.path;
+  const Path& folder = place.path;
   std::vector<std::string> found;
   std::ranges::copy_if(listing.files, std::back_inserter(found), [&](const std::string& file) {
     return !file.starts_with('.') && has_known_content(place / file);
@@ -65,25 +63,25 @@ WeightSet choose_by_content(const io::Place& place, const io::FolderListing& lis
   if (found.size() == 1) return {found.front(), WeightSet::Kind::Single, found, {}};
   if (!found.empty()) {
     fail(ErrorCode::UnknownFormat, "{}: the folder holds {} checkpoints: {}; open the one you mean",
-         folder.native(), found.size(), listed(found));
+         folder.text(), found.size(), listed(found));
   }
   std::ranges::copy_if(listing.folders, std::back_inserter(found),
                        [](const std::string& name) { return !name.starts_with('.'); });
-  fail(ErrorCode::FileNotFound, "{}: the folder holds no file of weights{}", folder.native(),
+  fail(ErrorCode::FileNotFound, "{}: the folder holds no file of weights{}", folder.text(),
        found.empty() ? "" : "; no model was found in its subfolders: " + listed(found));
 }
 
-std::vector<fs::path> paths_in(const fs::path& folder, const std::vector<std::string>& names) {
-  std::vector<fs::path> paths;
+std::vector<Path> paths_in(const Path& folder, const std::vector<std::string>& names) {
+  std::vector<Path> paths;
   paths.reserve(names.size());
   for (const std::string& name : names) paths.push_back(folder / name);
   return paths;
 }
 
-void warn_of_ignored(const fs::path& folder, const std::vector<std::string>& files,
+void warn_of_ignored(const Path& folder, const std::vector<std::string>& files,
                      const WeightSet& set, Description& description) {
-  std::set<fs::path> used;
-  for (const auto& source : description.sources) used.insert(fs::path(source->name()).filename());
+  std::set<Path> used;
+  for (const auto& source : description.sources) used.insert(Path(source->name()).filename());
   std::vector<std::string> ignored;
   std::ranges::copy_if(files, std::back_inserter(ignored), [&](const std::string& file) {
     return (has_weights_extension(file) || set_of_index(file)) && file != set.files.front() &&
@@ -91,7 +89,7 @@ void warn_of_ignored(const fs::path& folder, const std::vector<std::string>& fil
   });
   if (ignored.empty()) return;
   description.warnings.push_back(
-      {WarningCode::Ignored, fmt::format("{}: opened {} and ignored {}", folder.native(),
+      {WarningCode::Ignored, fmt::format("{}: opened {} and ignored {}", folder.text(),
                                          in_quotes(set.files.front()), listed(ignored))});
 }
 
@@ -99,7 +97,7 @@ void warn_of_ignored(const fs::path& folder, const std::vector<std::string>& fil
 
 Contents PathOpener::open(const io::Place& place) {
   store_ = place.store;
-  const fs::path& path = place.path;
+  const Path& path = place.path;
   const std::size_t opened_before = files_opened_;
   for (int attempt = 0; attempt < kAttempts; ++attempt) {
     files_opened_ = opened_before;
@@ -116,19 +114,19 @@ Contents PathOpener::open(const io::Place& place) {
       if (!replaced_meanwhile_) throw;
     }
   }
-  fail(ErrorCode::FileChanged, "{}: it was replaced {} times while being opened", path.native(),
+  fail(ErrorCode::FileChanged, "{}: it was replaced {} times while being opened", path.text(),
        kAttempts);
 }
 
-Contents PathOpener::open_once(const fs::path& path) {
+Contents PathOpener::open_once(const Path& path) {
   if (path.empty()) fail(ErrorCode::FileNotFound, "the path to open is empty");
   if (store_->is_folder(path)) return open_folder(path);
   if (path.filename() == kPipelineIndex && store_->exists(path)) {
-    const fs::path folder = path.has_parent_path() ? path.parent_path() : ".";
+    const Path folder = path.has_parent_path() ? path.parent_path() : ".";
     if (auto pipeline = open_subfolders(folder, store_->list(folder))) return std::move(*pipeline);
   }
   if (training::stands_for_its_folder(path.filename()) && store_->exists(path)) {
-    const fs::path folder = path.has_parent_path() ? path.parent_path() : ".";
+    const Path folder = path.has_parent_path() ? path.parent_path() : ".";
     if (sets_opened_.contains(store_->absolute(folder))) return {};
     io::FolderListing listing = store_->list_with_set(folder, "");
     std::erase_if(listing.files, std::not_fn(training::stands_for_its_folder));
@@ -141,21 +139,21 @@ Contents PathOpener::open_once(const fs::path& path) {
     }
   }
   // A save to this name that needed shards has left them, or their index, in its place.
-  const fs::path index = index_name(path.native());
+  const Path index = index_name(path.text());
   const auto choose = [&] {
     if (store_->exists(path)) return path;
-    if (store_->exists(index)) return fs::path(index);
+    if (store_->exists(index)) return Path(index);
     const std::vector<std::string> shards =
-        has_no_index(path.native()) ? numbered_shards(place_of(path.parent_path()), path.filename())
-                                    : std::vector<std::string>();
+        has_no_index(path.text()) ? numbered_shards(place_of(path.parent_path()), path.filename())
+                                  : std::vector<std::string>();
     return shards.empty() ? path : path.parent_path() / shards.front();
   };
-  const fs::path chosen = choose();
+  const Path chosen = choose();
   return then_check([&] { return open_file_or_index(chosen); },
                     [&] { replaced_meanwhile_ |= choose() != chosen; });
 }
 
-Contents PathOpener::open_folder(const fs::path& folder) {
+Contents PathOpener::open_folder(const Path& folder) {
   const io::FolderListing listing = store_->list_with_set(folder, "");
   if (auto whole = open_ranks(folder, listing)) return std::move(*whole);
   if (may_mean_components(place_of(folder), listing, has_known_content)) {
@@ -167,7 +165,7 @@ Contents PathOpener::open_folder(const fs::path& folder) {
     std::ranges::move(notice, std::back_inserter(contents.description.warnings));
     return contents;
   }
-  const std::optional<WeightSet> named = choose_set(folder.native(), listing.files);
+  const std::optional<WeightSet> named = choose_set(folder.text(), listing.files);
   Contents contents = then_check(
       [&] {
         const WeightSet set = named ? *named : choose_by_content(place_of(folder), listing);
@@ -178,7 +176,7 @@ Contents PathOpener::open_folder(const fs::path& folder) {
       },
       [&] {
         replaced_meanwhile_ |=
-            choose_set(folder.native(), store_->list_with_set(folder, "").files) != named;
+            choose_set(folder.text(), store_->list_with_set(folder, "").files) != named;
       });
   contents.description.place = folder;
   contents.description.model_folder = place_of(store_->absolute(folder));
@@ -186,39 +184,39 @@ Contents PathOpener::open_folder(const fs::path& folder) {
   return contents;
 }
 
-std::optional<Contents> PathOpener::open_ranks(const fs::path& folder,
+std::optional<Contents> PathOpener::open_ranks(const Path& folder,
                                                const io::FolderListing& listing) {
-  return training::open_folder(place_of(folder), listing, options_, [this](const fs::path& path) {
+  return training::open_folder(place_of(folder), listing, options_, [this](const Path& path) {
     const std::shared_ptr<Source> file = open_file(path);
     count_as_open(*file);
     return file;
   });
 }
 
-std::optional<Contents> PathOpener::open_subfolders(const fs::path& folder,
+std::optional<Contents> PathOpener::open_subfolders(const Path& folder,
                                                     const io::FolderListing& listing) {
   const auto names = find_components(place_of(folder), listing, options_.limits);
   if (names.empty()) return std::nullopt;
   return open_components(
       place_of(folder), listing, names,
-      [this](const fs::path& subfolder) { return open_folder(subfolder); }, options_.limits);
+      [this](const Path& subfolder) { return open_folder(subfolder); }, options_.limits);
 }
 
-Contents PathOpener::open_set(const fs::path& folder, const WeightSet& set) {
+Contents PathOpener::open_set(const Path& folder, const WeightSet& set) {
   if (set.kind != WeightSet::Kind::Numbered)
     return open_file_or_index(folder / set.files.front(), true);
   if (!set.missing.empty()) {
-    fail(ErrorCode::FileNotFound, "{}: shards are missing: {}; download them again",
-         folder.native(), listed(set.missing, set.missing.size()));
+    fail(ErrorCode::FileNotFound, "{}: shards are missing: {}; download them again", folder.text(),
+         listed(set.missing, set.missing.size()));
   }
   Contents whole;
   whole.description.place = folder / set.name;
   whole.description.set_name = set.name;
-  check_limit(folder.native(), "the number of files", set.files.size(), options_.limits.files,
+  check_limit(folder.text(), "the number of files", set.files.size(), options_.limits.files,
               "files");
-  const std::vector<fs::path> shards = paths_in(folder, set.files);
+  const std::vector<Path> shards = paths_in(folder, set.files);
   store_->expect(shards);
-  for (const fs::path& shard : shards) append(whole, open_shard(shard), options_.limits);
+  for (const Path& shard : shards) append(whole, open_shard(shard), options_.limits);
   // In this order: with no save under way, files that are still at their paths belong together.
   replaced_meanwhile_ |= has_no_index(set.name) && store_->exists(folder / index_name(set.name));
   for (const auto& source : whole.description.sources) {
@@ -229,14 +227,14 @@ Contents PathOpener::open_set(const fs::path& folder, const WeightSet& set) {
         {WarningCode::Ignored,
          fmt::format(
              "{}: the shards count from 0, so {} is taken to be the last; no index confirms it",
-             folder.native(), in_quotes(set.files.back()))});
+             folder.text(), in_quotes(set.files.back()))});
   }
   return whole;
 }
 
-Contents PathOpener::open_file_or_index(const fs::path& path, bool folder_was_given) {
+Contents PathOpener::open_file_or_index(const Path& path, bool folder_was_given) {
   // The folder of the path as given: in the Hub's cache, a link's target has no siblings.
-  const fs::path folder = path.parent_path();
+  const Path folder = path.parent_path();
   const auto file = open_file(path);
   const std::string head = read_head(*file);
   const bool is_index = starts_as_json_object(head);
@@ -248,7 +246,7 @@ Contents PathOpener::open_file_or_index(const fs::path& path, bool folder_was_gi
           const ShardIndex index = read_shard_index(*file, head, options_.limits);
           store_->expect(paths_in(folder, index.shards));
           return open_indexed(
-              path, index, [&](const fs::path& shard) { return open_listed_shard(path, shard); },
+              path, index, [&](const Path& shard) { return open_listed_shard(path, shard); },
               options_.limits);
         },
         [&] { replaced_meanwhile_ |= is_replaced(*file); });
@@ -263,19 +261,18 @@ Contents PathOpener::open_file_or_index(const fs::path& path, bool folder_was_gi
         names_in_whole_set(place_of(path), contents.tensors, options_.limits);
   }
   contents.description.set_name = set_of_index(path.filename()).value_or(path.filename());
-  if (!folder_was_given &&
-      (is_index || is_standard_set_name(without_variant(path.filename().native()))) &&
+  if (!folder_was_given && (is_index || is_standard_set_name(without_variant(path.filename()))) &&
       store_->exists(folder / "config.json")) {
     contents.description.model_folder = place_of(store_->absolute(folder));
   }
   return contents;
 }
 
-Contents PathOpener::open_all_parts(const fs::path& folder, const ShardNumber& part) {
-  const fs::path key = store_->absolute(folder) / shard_name(part.set, 1, part.count);
+Contents PathOpener::open_all_parts(const Path& folder, const ShardNumber& part) {
+  const Path key = store_->absolute(folder) / shard_name(part.set, 1, part.count);
   if (sets_opened_.contains(key)) return {};
   set_being_opened_ = key;
-  const fs::path index = folder / index_name(part.set);  // Only while the set is being replaced.
+  const Path index = folder / index_name(part.set);  // Only while the set is being replaced.
   if (store_->exists(index)) {
     return then_check([&] { return open_file_or_index(index); },
                       [&] { replaced_meanwhile_ |= !store_->exists(index); });
@@ -288,25 +285,24 @@ Contents PathOpener::open_all_parts(const fs::path& folder, const ShardNumber& p
     return then_check([&] { return open_set(folder, set); },
                       [&] { replaced_meanwhile_ |= store_->exists(index); });
   }
-  fail(ErrorCode::FileNotFound, "{}: the other parts of {} cannot be found", folder.native(),
+  fail(ErrorCode::FileNotFound, "{}: the other parts of {} cannot be found", folder.text(),
        in_quotes(part.set));
 }
 
-Contents PathOpener::open_shard(const fs::path& path) {
+Contents PathOpener::open_shard(const Path& path) {
   const auto file = open_file(path);
   return open_weights(path, file, read_head(*file));
 }
 
 // Without hard links, a save moves its shards out of the staging folder before it can tell the
 // index.
-Contents PathOpener::open_listed_shard(const fs::path& index, const fs::path& shard) {
+Contents PathOpener::open_listed_shard(const Path& index, const Path& shard) {
   try {
     return open_shard(shard);
   } catch (const Error& error) {
-    const fs::path staging = shard.parent_path();
+    const Path staging = shard.parent_path();
     const std::string prefix = staging_prefix(set_of_index(index.filename()).value_or(""));
-    if (error.code() != ErrorCode::FileNotFound ||
-        !staging.filename().native().starts_with(prefix) ||
+    if (error.code() != ErrorCode::FileNotFound || !staging.filename().starts_with(prefix) ||
         !store_->is_folder(staging / kStagedLinks)) {
       throw;
     }
@@ -314,7 +310,7 @@ Contents PathOpener::open_listed_shard(const fs::path& index, const fs::path& sh
   }
 }
 
-Contents PathOpener::open_weights(const fs::path& path, const std::shared_ptr<Source>& file,
+Contents PathOpener::open_weights(const Path& path, const std::shared_ptr<Source>& file,
                                   const std::string& head) {
   const auto open_sibling = [&](const std::string& relative) {
     const auto sibling =
@@ -329,7 +325,7 @@ Contents PathOpener::open_weights(const fs::path& path, const std::shared_ptr<So
   return contents;
 }
 
-std::shared_ptr<Source> PathOpener::open_file(const fs::path& path) {
+std::shared_ptr<Source> PathOpener::open_file(const Path& path) {
   std::shared_ptr<Source> file = store_->open(path);
   versions_[store_->absolute(path)] = store_->version(path, *file);
   return file;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <filesystem>
 #include <memory>
 #include <optional>
 #include <set>
@@ -26,31 +25,28 @@ class PathOpener {
   Contents open(const io::Place& place);
 
  private:
-  Contents open_once(const std::filesystem::path& path);
-  Contents open_folder(const std::filesystem::path& folder);
+  Contents open_once(const Path& path);
+  Contents open_folder(const Path& folder);
   /// Nothing if the folder is no checkpoint of distributed training.
-  std::optional<Contents> open_ranks(const std::filesystem::path& folder,
-                                     const io::FolderListing& listing);
+  std::optional<Contents> open_ranks(const Path& folder, const io::FolderListing& listing);
   /// Nothing if the folder has no models in its subfolders.
-  std::optional<Contents> open_subfolders(const std::filesystem::path& folder,
-                                          const io::FolderListing& listing);
-  Contents open_set(const std::filesystem::path& folder, const WeightSet& set);
-  Contents open_file_or_index(const std::filesystem::path& path, bool folder_was_given = false);
-  Contents open_all_parts(const std::filesystem::path& folder, const ShardNumber& part);
-  Contents open_weights(const std::filesystem::path& path, const std::shared_ptr<Source>& file,
+  std::optional<Contents> open_subfolders(const Path& folder, const io::FolderListing& listing);
+  Contents open_set(const Path& folder, const WeightSet& set);
+  Contents open_file_or_index(const Path& path, bool folder_was_given = false);
+  Contents open_all_parts(const Path& folder, const ShardNumber& part);
+  Contents open_weights(const Path& path, const std::shared_ptr<Source>& file,
                         const std::string& head);
-  Contents open_listed_shard(const std::filesystem::path& index,
-                             const std::filesystem::path& shard);
-  Contents open_shard(const std::filesystem::path& path);
-  std::shared_ptr<Source> open_file(const std::filesystem::path& path);
+  Contents open_listed_shard(const Path& index, const Path& shard);
+  Contents open_shard(const Path& path);
+  std::shared_ptr<Source> open_file(const Path& path);
   void count_as_open(Source& source);
-  io::Place place_of(const std::filesystem::path& path) const { return {store_, path}; }
+  io::Place place_of(const Path& path) const { return {store_, path}; }
 
   const OpenOptions& options_;
   std::shared_ptr<const io::Store> store_;  // Of the path that is being opened.
   std::size_t files_opened_ = 0;
-  std::set<std::filesystem::path> sets_opened_;
-  std::filesystem::path set_being_opened_;
+  std::set<Path> sets_opened_;
+  Path set_being_opened_;
   FileVersions versions_;  // Of the path that is being opened.
   bool replaced_meanwhile_ = false;
 };

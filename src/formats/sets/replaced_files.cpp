@@ -14,7 +14,7 @@ namespace loadstone::formats {
 namespace {
 
 /// Only files of weights beside the index count: an index must not get anything else removed.
-std::vector<std::string> shards_beside(const std::filesystem::path& index_path) {
+std::vector<std::string> shards_beside(const Path& index_path) {
   std::vector<std::string> shards;
   try {
     shards = read_shard_index(io::File(index_path), {}, {}).shards;
@@ -32,7 +32,7 @@ std::vector<std::string> shards_beside(const std::filesystem::path& index_path) 
   return shards;
 }
 
-void spare_shards_of_other_sets(const std::filesystem::path& folder, const std::string& own_index,
+void spare_shards_of_other_sets(const Path& folder, const std::string& own_index,
                                 std::vector<std::string>& shards) {
   for (const std::string& file : io::list_folder(folder).files) {
     if (file == own_index || !set_of_index(file)) continue;
@@ -53,7 +53,7 @@ void require_whole_set_replaced(const Destination& destination,
   });
   if (lost.empty()) return;
 
-  const auto is_named_as_shard = [&](const std::filesystem::path& path) {
+  const auto is_named_as_shard = [&](const Path& path) {
     const std::optional<ShardNumber> shard = number_of_shard(path.filename());
     return shard && shard->set == (as_shard ? as_shard->set : destination.set) &&
            io::is_same_folder(path.parent_path(), destination.folder);
@@ -63,9 +63,8 @@ void require_whole_set_replaced(const Destination& destination,
   bool reads_the_set = false;
   for (const std::string& source : sources) {
     if (const auto id = io::file_id(source)) read.insert(id);
-    std::error_code no_file;
     reads_the_set |=
-        is_named_as_shard(source) || is_named_as_shard(std::filesystem::canonical(source, no_file));
+        is_named_as_shard(source) || is_named_as_shard(io::system::resolved(source).value_or(""));
   }
   reads_the_set |= std::erase_if(lost, [&](const auto& name) {
                      return read.contains(io::file_id(destination.folder / name));
@@ -75,7 +74,7 @@ void require_whole_set_replaced(const Destination& destination,
   fail(ErrorCode::InvalidArgument,
        "{}: the save would destroy other shards of the set that it reads from: {}; open the whole "
        "set by its folder, or save elsewhere",
-       (destination.folder / destination.set).native(), listed(lost));
+       (destination.folder / destination.set).text(), listed(lost));
 }
 
 std::vector<std::string> numbered_shards(const io::Place& folder, const std::string& set) {
@@ -88,8 +87,7 @@ std::vector<std::string> numbered_shards(const io::Place& folder, const std::str
   return files;
 }
 
-std::vector<std::string> replaced_files(const std::filesystem::path& folder,
-                                        const std::string& set) {
+std::vector<std::string> replaced_files(const Path& folder, const std::string& set) {
   const std::string index = index_name(set);
   const bool has_index = io::entry_exists(folder / index);
   const bool has_single = io::entry_exists(folder / set);

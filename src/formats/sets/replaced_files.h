@@ -1,6 +1,5 @@
 #pragma once
 
-#include <filesystem>
 #include <string>
 #include <vector>
 
@@ -12,8 +11,7 @@ namespace loadstone::formats {
 /// The names of the files in `folder` that make up the set called `set` now: its single file, and
 /// its index with the shards that the index names; or, with neither, its numbered shards. The index
 /// comes last, so that a removal that is cut short can be finished by the next save.
-std::vector<std::string> replaced_files(const std::filesystem::path& folder,
-                                        const std::string& set);
+std::vector<std::string> replaced_files(const Path& folder, const std::string& set);
 
 /// Throws if saving what was opened from `sources` would destroy the rest of their own shard set.
 void require_whole_set_replaced(const Destination& destination,

@@ -15,14 +15,12 @@
 namespace loadstone::formats {
 namespace {
 
-namespace fs = std::filesystem;
-
 // Within the staging folder, where no file of the set can have these names.
 constexpr const char* kStagedIndex = ".staged-index";
 constexpr const char* kFinalIndex = ".final-index";
 
-[[noreturn]] void fail_exists(const fs::path& path) {
-  throw Error(ErrorCode::FileExists, path.native() + ": it exists, and the save would replace it",
+[[noreturn]] void fail_exists(const Path& path) {
+  throw Error(ErrorCode::FileExists, path.text() + ": it exists, and the save would replace it",
               EEXIST);
 }
 
@@ -37,7 +35,7 @@ SetSaver::SetSaver(Plan plan)
                      replaced_files(folder_, plan_.destination.set),
                      [&](const std::string& name) { return name != plan_.destination.set; })) {
   if (!plan_.destination.is_model_folder && !io::is_folder(folder_)) {
-    io::fail_system(final_path(plan_.destination.set).native(), "create",
+    io::fail_system(final_path(plan_.destination.set).text(), "create",
                     io::entry_exists(plan_.destination.folder) ? ENOTDIR : ENOENT);
   }
   check_destination();
@@ -45,36 +43,34 @@ SetSaver::SetSaver(Plan plan)
 
 SetSaver::~SetSaver() {
   if (!staging_.empty() && !staging_is_live_) io::discard_tree(staging_);
-  for (const fs::path& folder : std::views::reverse(made_folders_)) io::discard_if_empty(folder);
+  for (const Path& folder : std::views::reverse(made_folders_)) io::discard_if_empty(folder);
 }
 
-fs::path SetSaver::final_path(const fs::path& name) const {
-  return plan_.destination.folder / name;
-}
+Path SetSaver::final_path(const Path& name) const { return plan_.destination.folder / name; }
 
 std::vector<std::string> SetSaver::replaced_weights() const {
   if (plan_.index.shards.empty()) return {};
   return replaced_files(folder_, plan_.destination.set);
 }
 
-std::vector<fs::path> SetSaver::files() const {
-  std::vector<fs::path> paths;
+std::vector<Path> SetSaver::files() const {
+  std::vector<Path> paths;
   paths.reserve(plan_.index.shards.size() + 1 + plan_.side_files.names.size());
   for (const std::string& shard : plan_.index.shards) paths.push_back(final_path(shard));
   if (keeps_index()) paths.push_back(final_path(index_name(plan_.destination.set)));
-  for (const fs::path& name : plan_.side_files.names) paths.push_back(final_path(name));
+  for (const Path& name : plan_.side_files.names) paths.push_back(final_path(name));
   return paths;
 }
 
-std::vector<fs::path> SetSaver::deleted_files() const {
+std::vector<Path> SetSaver::deleted_files() const {
   if (!io::is_folder(folder_)) return {};
-  std::set<fs::path> deleted;
+  std::set<Path> deleted;
   for (const std::string& name : old_files(abandoned_staging())) deleted.insert(final_path(name));
-  for (const fs::path& path : files()) deleted.erase(path);
+  for (const Path& path : files()) deleted.erase(path);
   return {deleted.begin(), deleted.end()};
 }
 
-std::vector<std::string> SetSaver::old_files(const std::vector<fs::path>& abandoned) const {
+std::vector<std::string> SetSaver::old_files(const std::vector<Path>& abandoned) const {
   std::vector<std::string> names = replaced_weights();
   // A save that was cut short after its switch has left shards that no index names.
   if (std::ranges::any_of(abandoned,
@@ -86,16 +82,16 @@ std::vector<std::string> SetSaver::old_files(const std::vector<fs::path>& abando
 }
 
 void SetSaver::check_destination() const {
-  std::vector<fs::path> touched = files();
+  std::vector<Path> touched = files();
   if (is_staged_ || !plan_.overwrite) {
     for (const std::string& name : replaced_weights()) touched.push_back(final_path(name));
   }
-  for (const fs::path& name : plan_.side_files.names) {
-    for (fs::path inner = name.parent_path(); !inner.empty(); inner = inner.parent_path()) {
+  for (const Path& name : plan_.side_files.names) {
+    for (Path inner = name.parent_path(); !inner.empty(); inner = inner.parent_path()) {
       io::require_folder_or_nothing(final_path(inner));
     }
   }
-  for (const fs::path& path : touched) io::require_replaceable(path);
+  for (const Path& path : touched) io::require_replaceable(path);
   if (plan_.overwrite) return;
   const auto found = std::ranges::find_if(touched, io::entry_exists);
   if (found != touched.end()) fail_exists(*found);
@@ -107,15 +103,14 @@ void SetSaver::make_staging() {
   // Under the folder's lock, so that nobody finds the staging folder before it has its own.
   const io::Descriptor lock = io::lock_folder(folder_);
   staging_ = folder_ / (staging_prefix(plan_.destination.set) + io::unique_suffix());
-  std::vector<fs::path> made;
+  std::vector<Path> made;
   io::make_folders(staging_, made);
   staging_lock_ = io::lock_folder(staging_, {});
 }
 
-std::shared_ptr<io::FileSink> SetSaver::open_staged(const fs::path& name,
-                                                    const fs::path& final_name) {
+std::shared_ptr<io::FileSink> SetSaver::open_staged(const Path& name, const Path& final_name) {
   make_staging();
-  std::vector<fs::path> made;
+  std::vector<Path> made;
   io::make_folders((staging_ / name).parent_path(), made);
   return std::make_shared<io::FileSink>(
       staging_ / name,
@@ -125,7 +120,7 @@ std::shared_ptr<io::FileSink> SetSaver::open_staged(const fs::path& name,
 std::shared_ptr<io::FileSink> SetSaver::open_shard(std::size_t shard) {
   const std::string& name = plan_.index.shards[shard];
   if (is_staged_) return open_staged(name, name);
-  const auto publish_alone = [this, name](const fs::path& finished) {
+  const auto publish_alone = [this, name](const Path& finished) {
     // The lock only spares two rivals from both giving way, so it is not waited for for long.
     const io::Descriptor lock =
         plan_.overwrite ? io::Descriptor() : io::lock_folder(folder_, std::chrono::seconds(1));
@@ -143,11 +138,11 @@ void SetSaver::stage_index(const std::string& name, std::string_view folder_pref
 }
 
 void SetSaver::stage() {
-  for (const fs::path& name : plan_.side_files.names) {
+  for (const Path& name : plan_.side_files.names) {
     copy_side_file(plan_.side_files, name, open_staged(name, name));
   }
   if (is_sharded()) {
-    stage_index(kStagedIndex, staging_.filename().native() + "/");
+    stage_index(kStagedIndex, staging_.filename() + "/");
   }
   if (keeps_index()) stage_index(kFinalIndex, "");
 }
@@ -156,7 +151,7 @@ void SetSaver::commit() {
   if (!is_staged_) return;
   const std::string& set = plan_.destination.set;
   const io::FolderLock lock(folder_ / ".loadstone-publishing");
-  const std::vector<fs::path> abandoned = abandoned_staging();
+  const std::vector<Path> abandoned = abandoned_staging();
   const std::vector<std::string> replaced = old_files(abandoned);
   check_destination();
   if (is_sharded()) {
@@ -167,15 +162,15 @@ void SetSaver::commit() {
     remove_replaced(replaced);
   }
   publish_side_files();
-  for (const fs::path& folder : abandoned) io::discard_tree(folder);
+  for (const Path& folder : abandoned) io::discard_tree(folder);
   io::discard_tree(std::exchange(staging_, {}));
   sync(folder_);
-  for (const fs::path& made : std::exchange(made_folders_, {})) sync(made.parent_path());
+  for (const Path& made : std::exchange(made_folders_, {})) sync(made.parent_path());
 }
 
 // A single file and a set of shards appear under different names. So without `overwrite`, each save
 // takes its own name, which only one can, and then gives way if the other kind is there too.
-void SetSaver::publish(const fs::path& finished, const std::string& name) const {
+void SetSaver::publish(const Path& finished, const std::string& name) const {
   io::move_file(finished, folder_ / name, plan_.overwrite);
   if (plan_.overwrite) return;
   try {
@@ -189,12 +184,12 @@ void SetSaver::publish(const fs::path& finished, const std::string& name) const 
 }
 
 void SetSaver::publish_shards(const std::vector<std::string>& replaced) {
-  const fs::path index = folder_ / index_name(plan_.destination.set);
-  std::vector<fs::path> made;
+  const Path index = folder_ / index_name(plan_.destination.set);
+  std::vector<Path> made;
   io::make_folders(staging_ / kStagedLinks, made);
-  std::vector<fs::path> movable;
+  std::vector<Path> movable;
   for (const std::string& shard : plan_.index.shards) {
-    const fs::path link = staging_ / kStagedLinks / shard;
+    const Path link = staging_ / kStagedLinks / shard;
     movable.push_back(io::try_link(staging_ / shard, link) ? link : staging_ / shard);
   }
   sync(staging_);
@@ -203,7 +198,7 @@ void SetSaver::publish_shards(const std::vector<std::string>& replaced) {
   staging_is_live_ = true;
   try {
     sync(folder_);
-    for (const fs::path& shard : movable) io::move_file(shard, folder_ / shard.filename(), true);
+    for (const Path& shard : movable) io::move_file(shard, folder_ / shard.filename(), true);
     sync(folder_);
     if (keeps_index()) {
       io::move_file(staging_ / kFinalIndex, index, true);
@@ -219,7 +214,7 @@ void SetSaver::publish_shards(const std::vector<std::string>& replaced) {
   } catch (const Error& error) {
     throw Error(error.code(),
                 fmt::format("{}; the new shards are whole, but keep {} until the next save",
-                            error.what(), final_path(staging_.filename()).native()),
+                            error.what(), final_path(staging_.filename()).text()),
                 error.system_code());
   }
   staging_is_live_ = false;
@@ -234,15 +229,15 @@ void SetSaver::remove_replaced(const std::vector<std::string>& replaced) const {
 }
 
 void SetSaver::publish_side_files() {
-  for (const fs::path& name : plan_.side_files.names) {
+  for (const Path& name : plan_.side_files.names) {
     io::make_folders((folder_ / name).parent_path(), made_folders_);
     io::move_file(staging_ / name, folder_ / name, true);
     if (name.has_parent_path()) sync(folder_ / name.parent_path());
   }
 }
 
-std::vector<fs::path> SetSaver::abandoned_staging() const {
-  std::vector<fs::path> abandoned;
+std::vector<Path> SetSaver::abandoned_staging() const {
+  std::vector<Path> abandoned;
   for (const std::string& name : io::list_folder(folder_).folders) {
     if (name.starts_with(staging_prefix(plan_.destination.set)) && name != staging_.filename() &&
         io::is_abandoned(folder_ / name)) {
@@ -252,7 +247,7 @@ std::vector<fs::path> SetSaver::abandoned_staging() const {
   return abandoned;
 }
 
-void SetSaver::sync(const fs::path& folder) const {
+void SetSaver::sync(const Path& folder) const {
   if (plan_.sync) io::sync_folder(folder);
 }
 

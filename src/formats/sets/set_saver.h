@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <filesystem>
 #include <memory>
 #include <string>
 #include <vector>
@@ -40,17 +39,15 @@ class SetSaver {
   /// Discards whatever has not gone live.
   ~SetSaver();
 
-  std::vector<std::filesystem::path> files() const;
+  std::vector<Path> files() const;
   /// The files of the old set that no new file takes the place of.
-  std::vector<std::filesystem::path> deleted_files() const;
+  std::vector<Path> deleted_files() const;
   /// Committing the sink of a set's only file may publish it; committing one of several never does.
   std::shared_ptr<io::FileSink> open_shard(std::size_t shard);
   /// Makes even a single file pass through the staging folder. Call it before `open_shard`.
   void always_stage() { is_staged_ = true; }
   /// Where a staged shard is, once its sink has been committed.
-  std::filesystem::path staged_path(std::size_t shard) const {
-    return staging_ / plan_.index.shards[shard];
-  }
+  Path staged_path(std::size_t shard) const { return staging_ / plan_.index.shards[shard]; }
   /// Makes the folder and the staging folder, if they have not been made. Writing does so too.
   void make_staging();
   /// Writes all else that takes space on the disk. Call it after every shard's sink has been
@@ -66,29 +63,28 @@ class SetSaver {
   bool keeps_index() const {
     return is_sharded() && plan_.destination.format->sharding == Sharding::Indexed;
   }
-  std::filesystem::path final_path(const std::filesystem::path& name) const;
+  Path final_path(const Path& name) const;
   std::vector<std::string> replaced_weights() const;
   /// The names of the old set's files, with the shards that `abandoned` saves have left.
-  std::vector<std::string> old_files(const std::vector<std::filesystem::path>& abandoned) const;
-  std::shared_ptr<io::FileSink> open_staged(const std::filesystem::path& name,
-                                            const std::filesystem::path& final_name);
+  std::vector<std::string> old_files(const std::vector<Path>& abandoned) const;
+  std::shared_ptr<io::FileSink> open_staged(const Path& name, const Path& final_name);
   void stage_index(const std::string& name, std::string_view folder_prefix);
   /// Makes the set visible, by moving its one file or its index to `name`.
-  void publish(const std::filesystem::path& finished, const std::string& name) const;
+  void publish(const Path& finished, const std::string& name) const;
   void publish_shards(const std::vector<std::string>& replaced);
   void publish_side_files();
   void remove_replaced(const std::vector<std::string>& replaced) const;
   /// The staging folders that killed or failed saves of this set have left.
-  std::vector<std::filesystem::path> abandoned_staging() const;
-  void sync(const std::filesystem::path& folder) const;
+  std::vector<Path> abandoned_staging() const;
+  void sync(const Path& folder) const;
 
   Plan plan_;
-  std::filesystem::path folder_;  // Absolute.
+  Path folder_;     // Absolute.
   bool is_staged_;  // If not, one file replaces at most one, and its sink does it all.
-  std::vector<std::filesystem::path> made_folders_;
-  std::filesystem::path staging_;  // Empty until it is made.
-  io::Descriptor staging_lock_;    // Tells other savers that the staging folder is in use.
-  bool staging_is_live_ = false;   // The index points into it, or the next save needs it.
+  std::vector<Path> made_folders_;
+  Path staging_;                  // Empty until it is made.
+  io::Descriptor staging_lock_;   // Tells other savers that the staging folder is in use.
+  bool staging_is_live_ = false;  // The index points into it, or the next save needs it.
 };
 
 }  // namespace loadstone::formats

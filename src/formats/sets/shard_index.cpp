@@ -1,7 +1,6 @@
 #include "formats/sets/shard_index.h"
 
 #include <algorithm>
-#include <filesystem>
 
 #include "core/json_text.h"
 #include "core/messages.h"
@@ -10,6 +9,7 @@
 #include "formats/read_json.h"
 #include "formats/sets/names.h"
 #include "formats/within_memory.h"
+#include "io/path.h"
 
 namespace loadstone::formats {
 namespace {

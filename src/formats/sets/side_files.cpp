@@ -14,10 +14,8 @@
 
 namespace loadstone::formats {
 
-namespace fs = std::filesystem;
-
-void SideFiles::carry(const fs::path& name) {
-  if (made.contains(name.native())) return;
+void SideFiles::carry(const Path& name) {
+  if (made.contains(name.text())) return;
   if ((folder / name).is_readable()) return names.push_back(name);
   // The model would not run without such a file, and opening it throws the cause.
   if (is_read_by_loaders(name.filename())) (folder / name).open();
@@ -26,7 +24,7 @@ void SideFiles::carry(const fs::path& name) {
 
 void SideFiles::add_streamed(const StreamedFiles& files) {
   for (const auto& [name, write] : files) {
-    if (std::ranges::count(names, fs::path(name)) == 0) names.emplace_back(name);
+    if (std::ranges::count(names, Path(name)) == 0) names.emplace_back(name);
     streamed.insert_or_assign(name, write);
   }
 }
@@ -52,7 +50,7 @@ bool is_side_folder(const std::string& name) {
   return RE2::FullMatch(name, pattern);
 }
 
-SideFiles find_side_files(const io::Place& from, std::string_view set, const fs::path& to,
+SideFiles find_side_files(const io::Place& from, std::string_view set, const Path& to,
                           MadeFiles made, const std::vector<std::string>& outdated,
                           const std::set<std::string, std::less<>>& withdrawn) {
   SideFiles files{from, {}, std::move(made)};
@@ -89,18 +87,18 @@ SideFiles find_side_files(const io::Place& from, std::string_view set, const fs:
       continue;
     }
     for (const std::string& name : (from / folder).list().files) {
-      const fs::path file = fs::path(folder) / name;
+      const Path file = Path(folder) / name;
       if (!name.starts_with('.') && !is_superseded(file)) files.carry(file);
     }
   }
   return files;
 }
 
-std::vector<std::string> side_file_names(const Description& model, const fs::path& subfolder) {
+std::vector<std::string> side_file_names(const Description& model, const Path& subfolder) {
   std::set<std::string> names(model.deferred_files.names.begin(), model.deferred_files.names.end());
   for (const auto& [name, content] : model.made_files) names.insert(name);
   for (const auto& [name, folder] : model.borrowed_files) names.insert(name);
-  std::erase_if(names, [&](const fs::path& name) { return name.parent_path() != subfolder; });
+  std::erase_if(names, [&](const Path& name) { return name.parent_path() != subfolder; });
   const io::Place& top = model.model_folder;
   if (!top.empty() && (subfolder.empty() || (top / subfolder).is_folder())) {
     for (const std::string& file : (subfolder.empty() ? top : top / subfolder).list().files) {
@@ -119,12 +117,11 @@ std::string read_side_file(const Source& file, const Limits& limits) {
   return content;
 }
 
-void copy_side_file(const SideFiles& files, const fs::path& name,
-                    const std::shared_ptr<Sink>& sink) {
+void copy_side_file(const SideFiles& files, const Path& name, const std::shared_ptr<Sink>& sink) {
   if (const auto streamed = files.streamed.find(name); streamed != files.streamed.end()) {
     return streamed->second(sink);
   }
-  if (const auto made = files.made.find(name.native()); made != files.made.end()) {
+  if (const auto made = files.made.find(name.text()); made != files.made.end()) {
     sink->write(0, std::as_bytes(std::span(made->second)));
   } else {
     const std::shared_ptr<const Source> file = (files.folder / name).open();

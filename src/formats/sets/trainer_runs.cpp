@@ -60,7 +60,7 @@ std::optional<io::Place> latest_checkpoint(const io::Place& folder,
   }
   if (latest == names.end()) return std::nullopt;
   std::string line = fmt::format("{}: it is a trainer's run, so its latest checkpoint is used: {}",
-                                 folder.path.native(), in_quotes(*latest));
+                                 folder.path.text(), in_quotes(*latest));
   if (latest != names.begin()) {
     line += fmt::format("; unfinished, with no {}: {}", lacking,
                         listed(std::span(names.begin(), latest)));

@@ -90,7 +90,7 @@ class DcpMetadataReader {
   /// The last part of a text or of a `pathlib.Path`, since ranks may mount one folder differently.
   static std::string path_text(const pickle::Value& path) {
     const auto parts = items_of(path[pickle::kArguments]);
-    const std::filesystem::path last(parts.empty() ? path.text : parts.back()->text);
+    const Path last(parts.empty() ? path.text : parts.back()->text);
     return last.has_filename() ? last.filename() : last.parent_path().filename();
   }
 

@@ -12,9 +12,7 @@
 namespace loadstone::formats::training {
 namespace {
 
-std::string file_name_of(const Source& file) {
-  return in_quotes(std::filesystem::path(file.name()).filename().native());
-}
+std::string file_name_of(const Source& file) { return in_quotes(Path(file.name()).filename()); }
 
 }  // namespace
 
@@ -28,7 +26,7 @@ Joiner::Joiner(io::Place folder, const OpenOptions& options, FileOpener open_fil
 
 void Joiner::require_files(std::span<const std::string> names) const {
   check_limit(place(), "the number of files", names.size(), options_.limits.files, "files");
-  std::vector<std::filesystem::path> paths;
+  std::vector<Path> paths;
   for (const std::string& name : names) paths.push_back(folder_.path / name);
   folder_.store->expect(paths);
   std::vector<std::string> missing;

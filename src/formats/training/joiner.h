@@ -1,7 +1,6 @@
 #pragma once
 
 #include <deque>
-#include <filesystem>
 #include <functional>
 #include <map>
 #include <memory>
@@ -11,10 +10,11 @@
 
 #include "formats/contents.h"
 #include "formats/partition.h"
+#include "io/path.h"
 
 namespace loadstone::formats::training {
 
-using FileOpener = std::function<std::shared_ptr<const Source>(const std::filesystem::path&)>;
+using FileOpener = std::function<std::shared_ptr<const Source>(const Path&)>;
 
 /// Opens the files of one training checkpoint, and joins their fragments into whole tensors. It
 /// keeps to the limits, and checks that each tensor is covered exactly.

@@ -115,9 +115,8 @@ std::optional<Contents> read_safetensors_of_ranks(Joiner joiner,
 bool has_offset_tensors(const Description& file) {
   static const RE2 nonzero(R"("saved_offsets":\s*\[[\s0,]*[1-9])");
   const auto info = file.metadata.find(kShardingInfo);
-  return info != file.metadata.end() &&
-         (RE2::PartialMatch(info->second.text(), nonzero) ||
-          is_safetensors_of_rank(std::filesystem::path(file.place).filename()));
+  return info != file.metadata.end() && (RE2::PartialMatch(info->second.text(), nonzero) ||
+                                         is_safetensors_of_rank(Path(file.place).filename()));
 }
 
 }  // namespace loadstone::formats::training

@@ -79,7 +79,7 @@ std::string subfolder_of_weights(const io::Place& folder, const io::FolderListin
   }
   // A web server lists no subfolders.
   const bool is_listed = std::ranges::count(listing.folders, tag) != 0;
-  if (is_listed || io::scheme_of(folder.path).starts_with("http")) return tag;
+  if (is_listed || folder.path.scheme().starts_with("http")) return tag;
   if (!tag.starts_with("global_step")) return "";
   fail(ErrorCode::FileNotFound, "{}: it names the step {}, and there is no such folder",
        latest->name(), in_quotes(tag));
@@ -89,7 +89,7 @@ std::string subfolder_of_weights(const io::Place& folder, const io::FolderListin
 io::Place model_folder_of(const io::Place& given) {
   io::Place folder{given.store, given.store->absolute(given.path)};
   std::vector<io::Place> candidates{folder, folder / kVerlConfigFolder};
-  if (io::scheme_of(folder.path).empty()) {
+  if (folder.path.scheme().empty()) {
     const io::Place named{folder.store, (folder.path / "").lexically_normal().parent_path()};
     if (named.path.filename() == kAccelerateFolder || (named.parent() / kLatestFile).exists()) {
       candidates.push_back(named.parent());
@@ -123,7 +123,7 @@ std::optional<Contents> open_folder(const io::Place& folder, const io::FolderLis
   if (!ignored.empty()) {
     contents->description.warnings.push_back(
         {WarningCode::Ignored, fmt::format("{}: opened the ranks' files and ignored {}",
-                                           folder.path.native(), listed(ignored))});
+                                           folder.path.text(), listed(ignored))});
   }
   return contents;
 }
@@ -145,7 +145,7 @@ bool stands_for_its_folder(const std::string& name) {
 }
 
 void warn_if_one_rank(Description& file) {
-  const std::string name = std::filesystem::path(file.place).filename();
+  const std::string name = Path(file.place).filename();
   const bool is_of_zero = is_zero_file(name) && name.find("zero_pp_rank_") != std::string::npos;
   if (name.ends_with(".distcp")) {
     file.warnings.push_back(

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <filesystem>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "formats/training/joiner.h"
+#include "io/path.h"
 
 // Checkpoints that many ranks have saved, each with a part of every tensor. docs/training.md
 // describes the layouts.

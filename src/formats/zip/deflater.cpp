@@ -20,8 +20,9 @@ Block deflate_now(std::string& bytes, bool is_last) {
     throw std::bad_alloc();
   }
   const std::unique_ptr<z_stream, decltype(&deflateEnd)> guard(&stream, deflateEnd);
-  Block block{std::string(deflateBound(&stream, bytes.size()) + kFlushBytes, '\0'), bytes.size(),
-              io::crc32(0, std::as_bytes(std::span(bytes)))};
+  Block block{
+      std::string(deflateBound(&stream, static_cast<uLong>(bytes.size())) + kFlushBytes, '\0'),
+      bytes.size(), io::crc32(0, std::as_bytes(std::span(bytes)))};
   stream.next_in = reinterpret_cast<Bytef*>(bytes.data());
   stream.avail_in = static_cast<uInt>(bytes.size());
   stream.next_out = reinterpret_cast<Bytef*>(block.deflated.data());

@@ -275,8 +275,9 @@ void verify(const std::shared_ptr<const Source>& source, const Member& member) {
   ByteReader reader(*whole.source, whole.offset, whole.offset + whole.room, "a zip member");
   std::uint32_t crc = 0;
   while (reader.remaining() != 0) {
-    crc =
-        io::crc32(crc, std::as_bytes(std::span(reader.bytes(std::min(reader.remaining(), kMiB)))));
+    crc = io::crc32(
+        crc,
+        std::as_bytes(std::span(reader.bytes(std::min<std::uint64_t>(reader.remaining(), kMiB)))));
   }
   if (crc != member.crc) io::fail_checksum(describe(*source, member), crc, member.crc);
 }

@@ -6,7 +6,7 @@
 #include "core/align.h"
 #include "formats/byte_reader.h"
 #include "io/checksum.h"
-#include "io/machine.h"
+#include "io/system/system.h"
 
 namespace loadstone::formats::zip {
 namespace {
@@ -64,7 +64,7 @@ std::string directory_entry(const Member& member) {
 Writer::Writer(Sink& sink, bool deflates, unsigned threads)
     : sink_(sink),
       deflates_(deflates),
-      threads_(std::min(threads != 0 ? threads : io::usable_cpus(), kMostThreads)) {}
+      threads_(std::min(threads != 0 ? threads : io::system::usable_cpus(), kMostThreads)) {}
 
 void Writer::begin_member(std::string name, std::uint64_t size) {
   awaited_ = size;

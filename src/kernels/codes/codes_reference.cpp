@@ -1,5 +1,3 @@
-#include "kernels/unfused.h"
-
 #include <algorithm>
 #include <bit>
 #include <cmath>

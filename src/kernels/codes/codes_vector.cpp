@@ -1,7 +1,5 @@
 // Each kernel leaves to the reference what does not fill a vector.
 
-#include "kernels/unfused.h"
-
 #include <algorithm>
 #include <bit>
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstdint>
 #include <type_traits>
 
@@ -48,7 +49,8 @@ struct CodebookBlock {
 [[gnu::always_inline]] inline unsigned even_signs(unsigned first, unsigned second) {
   first &= 127U;
   second &= 127U;
-  return first | __builtin_parity(first) << 7U | second << 8U | __builtin_parity(second) << 15U;
+  return first | (std::popcount(first) & 1U) << 7U | second << 8U |
+         (std::popcount(second) & 1U) << 15U;
 }
 
 /// In the XXS types, 32 bits serve two runs: four times seven signs, and then a scale.

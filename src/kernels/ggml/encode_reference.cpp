@@ -1,8 +1,6 @@
 // The blocks of 32 values, by ggml's rules. The reference for a search is that search
 // itself, with one lane.
 
-#include "kernels/unfused.h"
-
 #define HWY_COMPILE_ONLY_SCALAR
 
 #include <algorithm>

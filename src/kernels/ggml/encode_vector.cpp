@@ -1,5 +1,3 @@
-#include "kernels/unfused.h"
-
 #include "kernels/ggml/encode.h"
 #include "kernels/vector_targets.h"
 

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cmath>
 
 #include "core/messages.h"
+#include "core/strings.h"
 #include "models/blocks/keys.h"
 #include "models/model.h"
 #include "schemes/ggml/ggml.h"
@@ -23,15 +23,13 @@ std::string text_at(const Metadata& metadata, const std::string& key) {
 /// NaN for anything but a number.
 double number_in(const MetadataValue& value) {
   const MetadataValue::Variant& held = value.value();
-  double result = NAN;
   if (std::holds_alternative<std::string>(held) ||
       std::holds_alternative<MetadataValue::List>(held)) {
-    return result;
+    return NAN;
   }
   const auto* single = std::get_if<float>(&held);
   const std::string text = single != nullptr ? fmt::format("{}", *single) : value.text();
-  std::from_chars(text.data(), text.data() + text.size(), result);
-  return result;
+  return parse_real<double>(text).value_or(NAN);
 }
 
 bool is_whole_from(double number, std::int64_t least) {

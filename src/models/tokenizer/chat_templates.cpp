@@ -29,9 +29,9 @@ Templates templates_in_files(const Checkpoint& model) {
     templates[kDefault] = std::move(file->content);
   }
   const formats::Description& description = engine::Catalog::of(model).origin().description;
-  for (const std::filesystem::path name : formats::side_file_names(description, kTemplateFolder)) {
+  for (const Path name : formats::side_file_names(description, kTemplateFolder)) {
     if (name.extension() != ".jinja") continue;
-    if (auto file = model.side_file(name.native())) {
+    if (auto file = model.side_file(name.text())) {
       templates[name.stem()] = std::move(file->content);
     }
   }

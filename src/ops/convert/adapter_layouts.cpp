@@ -24,7 +24,7 @@ Checkpoint with_own_tokenizer(const Checkpoint& converted, const Checkpoint& bas
     warnings.warn(
         "{}: its tokenizer, template or generation config is not the base's, and a GGUF adapter "
         "cannot hold those; convert the base with this folder as --tokenizer",
-        folder->path.native());
+        folder->path.text());
     return converted;
   }
   const engine::Catalog& catalog = engine::Catalog::of(converted);
@@ -66,7 +66,7 @@ Checkpoint converted_adapter(const Checkpoint& source, const ConvertTarget& targ
     fail(ErrorCode::InvalidArgument,
          "{}: with --base, the destination is a .gguf file for llama.cpp, or a folder for PEFT or "
          "mlx-lm",
-         target.path.string());
+         target.path.text());
   }
   const OpenOptions opening{.limits = options.limits, .stop = options.stop};
   const Adapter adapter = open_adapter(source.name(), opening)

@@ -31,7 +31,7 @@ namespace ops {
 namespace {
 
 /// Refuses what is wrong with the options that only ggml's types take.
-void check_ggml_usage(const std::filesystem::path& destination, const ConvertOptions& options) {
+void check_ggml_usage(const Path& destination, const ConvertOptions& options) {
   if (options.size && (options.dequantize || options.quantize)) {
     fail(ErrorCode::InvalidArgument, "--size excludes --quantize and --dequantize");
   }
@@ -47,12 +47,12 @@ void check_ggml_usage(const std::filesystem::path& destination, const ConvertOpt
   }
   if (resolve_target(destination, options).kind != ConvertTarget::Kind::Gguf) {
     fail(ErrorCode::InvalidArgument, "{} is for GGUF, and {} is no .gguf file{}", flag,
-         destination.string(), is_plain ? "; --dtype is for any format" : "");
+         destination.text(), is_plain ? "; --dtype is for any format" : "");
   }
 }
 
 /// Refuses the options that are wrong whatever the source holds.
-void check_convert_usage(const std::filesystem::path& destination, const ConvertOptions& options) {
+void check_convert_usage(const Path& destination, const ConvertOptions& options) {
   const auto require = [](bool holds, const char* message) {
     if (!holds) throw Error(ErrorCode::InvalidArgument, message);
   };
@@ -104,8 +104,8 @@ Checkpoint open_for_convert(const Input& source, const ConvertOptions& options) 
   return open(source, {.format = options.format, .limits = options.limits, .stop = options.stop});
 }
 
-TextAndTower plan_conversion(Checkpoint opened, const std::filesystem::path& destination,
-                             ConvertOptions options, JobWarnings& warnings) {
+TextAndTower plan_conversion(Checkpoint opened, const Path& destination, ConvertOptions options,
+                             JobWarnings& warnings) {
   if (options.base) {
     const ConvertTarget target = resolve_target(destination, for_saving_adapter(options));
     const Checkpoint adapter = converted_adapter(opened, target, options, warnings);
@@ -129,7 +129,7 @@ TextAndTower plan_conversion(Checkpoint opened, const std::filesystem::path& des
   return views;
 }
 
-ConvertResult convert_opened(const Checkpoint& opened, const std::filesystem::path& destination,
+ConvertResult convert_opened(const Checkpoint& opened, const Path& destination,
                              const ConvertOptions& options, JobWarnings& warnings) {
   TextAndTower views = plan_conversion(opened, destination, options, warnings);
   ConvertResult result = write_converted(views, destination, for_saving_adapter(options), warnings);

@@ -14,6 +14,7 @@
 #include "core/strings.h"
 #include "formats/sets/side_files.h"
 #include "io/file.h"
+#include "io/folder.h"
 #include "loadstone/architectures.h"
 #include "models/gguf/key_types.h"
 
@@ -29,17 +30,15 @@ struct GivenValue {
 
 using GivenValues = std::map<std::string, GivenValue>;
 
-std::string read_metadata_file(const std::filesystem::path& path, const Limits& limits) {
-  std::error_code left_to_opening;
-  if (const auto status = std::filesystem::status(path, left_to_opening);
-      exists(status) && !is_regular_file(status)) {
-    fail(ErrorCode::Io, "{}: not a regular file, which --metadata-file needs", path.string());
+std::string read_metadata_file(const Path& path, const Limits& limits) {
+  if (io::kind_of(path).value_or(io::system::Kind::File) != io::system::Kind::File) {
+    fail(ErrorCode::Io, "{}: not a regular file, which --metadata-file needs", path.text());
   }
   const std::string content = formats::read_side_file(io::File(path), limits);
   // Without its byte-order mark, UTF-16 may pass for UTF-8 that has NULs in it.
   if (!simdjson::validate_utf8(content) || content.find('\0') != std::string::npos) {
     const bool is_utf16 = content.starts_with("\xFF\xFE") || content.starts_with("\xFE\xFF");
-    fail(ErrorCode::Malformed, "{}: {}; save it as UTF-8 for --metadata-file", path.string(),
+    fail(ErrorCode::Malformed, "{}: {}; save it as UTF-8 for --metadata-file", path.text(),
          is_utf16 ? "it begins with the byte-order mark of UTF-16" : "it is not UTF-8 text");
   }
   return std::string(without_byte_order_mark(content));
@@ -52,7 +51,7 @@ GivenValues given_values(const ConvertOptions& options) {
   }
   for (const auto& [key, path] : options.metadata_file) {
     given[key] = {read_metadata_file(path, options.limits), "--metadata-file",
-                  "the content of " + path.string()};
+                  "the content of " + Path(path).text()};
   }
   return given;
 }

@@ -47,12 +47,12 @@ Checkpoint converted_tower(const models::Model& model, const ConvertOptions& opt
 
 }  // namespace
 
-bool is_same_entry(const std::filesystem::path& a, const std::filesystem::path& b) {
+bool is_same_entry(const Path& a, const Path& b) {
   return a.filename() == b.filename() && io::is_same_folder(a.parent_path(), b.parent_path());
 }
 
 void check_mmproj_usage(const ConvertTarget& target, const ConvertOptions& options) {
-  const std::filesystem::path& file = *options.mmproj;
+  const Path& file = *options.mmproj;
   if (options.plain || options.root || !options.include.empty() || !options.rename.empty()) {
     fail(ErrorCode::InvalidArgument,
          "--mmproj excludes --plain, --root, --include and --rename, which make no model for "
@@ -60,14 +60,13 @@ void check_mmproj_usage(const ConvertTarget& target, const ConvertOptions& optio
   }
   if (target.kind != ConvertTarget::Kind::Gguf) {
     fail(ErrorCode::InvalidArgument, "--mmproj goes with a GGUF model, and {} is no .gguf file",
-         target.path.string());
+         target.path.text());
   }
   if (resolve_target(file, options).kind != ConvertTarget::Kind::Gguf) {
-    fail(ErrorCode::InvalidArgument, "--mmproj {}: it is no .gguf file", file.string());
+    fail(ErrorCode::InvalidArgument, "--mmproj {}: it is no .gguf file", file.text());
   }
   if (is_same_entry(file, target.path)) {
-    fail(ErrorCode::InvalidArgument, "--mmproj {}: the text model goes to that file",
-         file.string());
+    fail(ErrorCode::InvalidArgument, "--mmproj {}: the text model goes to that file", file.text());
   }
 }
 

@@ -11,7 +11,7 @@ namespace loadstone::ops {
 void check_mmproj_usage(const ConvertTarget& target, const ConvertOptions& options);
 
 /// Whether the two paths are one name in one folder, whether or not a file has it.
-bool is_same_entry(const std::filesystem::path& a, const std::filesystem::path& b);
+bool is_same_entry(const Path& a, const Path& b);
 
 struct TextAndTower {
   ConvertedView text;

@@ -40,8 +40,8 @@ SaveOptions writer_options(const ConvertOptions& options, Progress before, JobWa
 /// Puts the tower's file in place first, and takes it back if the model's then fails.
 /// The file that it replaces is kept under a second name until then, where there are hard links.
 void commit_both(Writer& tower, Writer& model) {
-  const std::filesystem::path file = io::absolute_path(tower.files().front());
-  const std::filesystem::path old = file.parent_path() / (".loadstone-old-" + io::unique_suffix());
+  const Path file = io::absolute_path(tower.files().front());
+  const Path old = file.parent_path() / (".loadstone-old-" + io::unique_suffix());
   const bool existed = io::entry_exists(file);
   const bool keeps_old = existed && io::try_link(file, old);
   bool is_tower_in_place = false;
@@ -60,31 +60,29 @@ void commit_both(Writer& tower, Writer& model) {
 
 /// Adds the files of the tower's writer to those of the model's.
 void add_tower_files(const Writer& tower, ConvertResult& result) {
-  const std::filesystem::path file = tower.files().front();
-  const auto is_tower = [&](const std::filesystem::path& each) {
-    return is_same_entry(each, file);
-  };
+  const Path file = tower.files().front();
+  const auto is_tower = [&](const Path& each) { return is_same_entry(each, file); };
   if (std::ranges::any_of(result.files, is_tower) ||
       std::ranges::any_of(result.deleted, is_tower)) {
     fail(ErrorCode::InvalidArgument, "--mmproj {}: that is the name of a shard of the text model",
-         file.string());
+         file.text());
   }
-  result.files.push_back(file);
+  result.files.push_back(tower.files().front());
   std::ranges::copy(tower.deleted_files(), std::back_inserter(result.deleted));
 }
 
 /// Components and side folders have folders of their own, which may exist with other permissions.
 void require_other_folders_writable(std::span<const std::filesystem::path> files,
-                                    const std::filesystem::path& checked) {
-  std::set<std::filesystem::path> seen{checked};
-  for (const std::filesystem::path& file : files) {
+                                    const Path& checked) {
+  std::set<Path> seen{checked};
+  for (const Path file : files) {
     if (seen.insert(file.parent_path()).second) io::require_writable(file.parent_path(), 0);
   }
 }
 
 }  // namespace
 
-ConvertResult write_converted(const TextAndTower& views, const std::filesystem::path& destination,
+ConvertResult write_converted(const TextAndTower& views, const Path& destination,
                               const ConvertOptions& options, JobWarnings& warnings) {
   const Checkpoint& view = views.text.view;
   const std::uint64_t tower_bytes = views.tower ? bytes_of_view(*views.tower) : 0;
@@ -93,9 +91,9 @@ ConvertResult write_converted(const TextAndTower& views, const std::filesystem::
   save.max_shard_size = options.max_shard_size;
   save.metadata =
       edited_metadata(view.metadata(), resolve_target(destination, options), options, warnings);
-  Writer model(destination, view, save);
+  Writer model(destination.text(), view, save);
   ConvertResult result{.files = model.files(), .deleted = model.deleted_files()};
-  const std::filesystem::path folder = result.files.front().parent_path();
+  const Path folder = Path(result.files.front()).parent_path();
   std::optional<Writer> tower;
   if (views.tower) {
     tower.emplace(*options.mmproj, *views.tower, writer_options(options, {0, total}, warnings));
@@ -107,7 +105,7 @@ ConvertResult write_converted(const TextAndTower& views, const std::filesystem::
     result.quantization = report_quantization(view, views.text.plan, options);
   }
   if (options.dry_run) {
-    const std::filesystem::path tower_folder = tower ? result.files.back().parent_path() : folder;
+    const Path tower_folder = tower ? Path(result.files.back()).parent_path() : folder;
     const bool is_apart = tower && !io::is_same_folder(folder, tower_folder);
     if (is_apart) io::require_writable(tower_folder, tower_bytes);
     io::require_writable(folder, options.compress ? 0 : total - (is_apart ? tower_bytes : 0));

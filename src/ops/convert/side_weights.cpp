@@ -13,9 +13,7 @@
 namespace loadstone::ops {
 namespace {
 
-std::string prefix_of_side_file(const std::filesystem::path& name) {
-  return name.parent_path().native() + '.';
-}
+std::string prefix_of_side_file(const Path& name) { return name.parent_path().text() + '.'; }
 
 }  // namespace
 
@@ -37,7 +35,7 @@ SideWeights open_side_weights(const Checkpoint& view, const ConvertOptions& opti
       if (name.starts_with('.') || !formats::has_weights_extension(name) || !file.is_readable()) {
         continue;
       }
-      files.emplace(std::filesystem::path(folder) / name, open_places({&file, 1}, opening));
+      files.emplace(Path(folder) / name, open_places({&file, 1}, opening));
     }
   }
   return files;

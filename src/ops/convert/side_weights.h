@@ -1,8 +1,8 @@
 #pragma once
 
-#include <filesystem>
 #include <map>
 
+#include "io/path.h"
 #include "loadstone/convert.h"
 #include "ops/job_warnings.h"
 
@@ -12,7 +12,7 @@
 namespace loadstone::ops {
 
 /// By their paths within the model folder.
-using SideWeights = std::map<std::filesystem::path, Checkpoint>;
+using SideWeights = std::map<Path, Checkpoint>;
 
 SideWeights open_side_weights(const Checkpoint& view, const ConvertOptions& options);
 

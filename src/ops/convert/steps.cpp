@@ -242,7 +242,7 @@ Checkpoint replace_tokenizer(const Checkpoint& view, const ConvertTarget& target
   if (why_plain.empty()) return with_chosen_tokenizer(view, folder);
   fail(ErrorCode::InvalidArgument,
        "--tokenizer: {} would hold plain tensors, and no model with a tokenizer: {}",
-       target.path.string(), why_plain);
+       target.path.text(), why_plain);
 }
 
 /// `failure` is why an earlier try could not translate the model, or empty. `plan` gets the

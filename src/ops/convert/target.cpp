@@ -13,8 +13,7 @@
 
 namespace loadstone::ops {
 
-ConvertTarget resolve_target(const std::filesystem::path& destination,
-                             const ConvertOptions& options) {
+ConvertTarget resolve_target(const Path& destination, const ConvertOptions& options) {
   using enum ConvertTarget::Kind;
   const formats::Destination resolved = formats::resolve_destination(destination, options.to, "");
   const std::string_view format = resolved.format->name;
@@ -31,25 +30,25 @@ void require_target_holds(const ConvertTarget& target, const Checkpoint& view,
     fail(ErrorCode::InvalidArgument,
          "{} cannot hold {}: MLX's types and those for servers, such as mlx-4 and fp8, go to a "
          "folder, and the others to a .gguf file",
-         target.path.string(), *options.quantize);
+         target.path.text(), *options.quantize);
   }
   // As plain tensors, a weight's codes and scales may well be of dtypes that GGUF has.
   if (is_gguf && options.plain) return;
   schemes::require_decodable(engine::Catalog::of(view));
   fail(ErrorCode::Unsupported, "{} cannot hold tensor \"{}\", which is quantised ({}); {}",
-       target.path.string(), found->name, is_gguf ? found->quantization : found->dtype_name(),
+       target.path.text(), found->name, is_gguf ? found->quantization : found->dtype_name(),
        options.keep.empty() ? "give --dequantize" : "it must not be kept");
 }
 
 void check_leftover_files(const ConvertTarget& target, const Checkpoint& view,
                           const ConvertOptions& options, JobWarnings& warnings) {
   if (target.kind != ConvertTarget::Kind::ModelFolder) return;
-  const std::filesystem::path& folder = target.path;
+  const Path& folder = target.path;
   if (!options.lora.empty() && io::entry_exists(folder / "adapter_config.json")) {
     fail(ErrorCode::Unsupported,
          "{} holds an adapter, which transformers would add to the merged weights again; write to "
          "another folder",
-         folder.string());
+         folder.text());
   }
   // A save warns of leftovers itself only if the weights bring side files of their own.
   const formats::Description& source = engine::Catalog::of(view).origin().description;
@@ -58,7 +57,7 @@ void check_leftover_files(const ConvertTarget& target, const Checkpoint& view,
   if (source.deferred_files.make || !source.borrowed_files.empty() ||
       view.side_file(formats::kConfigFile))
     return;
-  std::vector<std::filesystem::path> brought;
+  std::vector<Path> brought;
   for (const auto& name :
        formats::find_side_files(source.model_folder, source.set_name, folder, source.made_files)
            .names) {

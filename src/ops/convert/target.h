@@ -1,9 +1,9 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <string_view>
 
+#include "io/path.h"
 #include "loadstone/convert.h"
 #include "ops/job_warnings.h"
 
@@ -14,14 +14,13 @@ namespace loadstone::ops {
 struct ConvertTarget {
   enum class Kind : std::uint8_t { Gguf, ModelFolder, OtherFile };
 
-  std::filesystem::path path;
+  Path path;
   Kind kind = Kind::OtherFile;
   std::string_view format;
 };
 
 /// Throws for a destination that nothing can be saved to.
-ConvertTarget resolve_target(const std::filesystem::path& destination,
-                             const ConvertOptions& options);
+ConvertTarget resolve_target(const Path& destination, const ConvertOptions& options);
 
 /// Throws, naming the option that helps, for a quantised weight that the target cannot hold.
 void require_target_holds(const ConvertTarget& target, const Checkpoint& view,

@@ -35,7 +35,7 @@ Checkpoint enter_root_of_run(const Checkpoint& source, ConvertOptions& options) 
   return model;
 }
 
-Checkpoint with_config_for_run(const Checkpoint& source, const std::filesystem::path& folder) {
+Checkpoint with_config_for_run(const Checkpoint& source, const Path& folder) {
   const Catalog& catalog = Catalog::of(source);
   if (!catalog.origin().description.is_from_ranks || source.side_file(formats::kConfigFile)) {
     return source;

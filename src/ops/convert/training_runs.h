@@ -1,7 +1,6 @@
 #pragma once
 
-#include <filesystem>
-
+#include "io/path.h"
 #include "loadstone/convert.h"
 
 // A checkpoint of distributed training keeps its model under a key, beside the optimizer's state,
@@ -14,6 +13,6 @@ namespace loadstone::ops {
 Checkpoint enter_root_of_run(const Checkpoint& source, ConvertOptions& options);
 
 /// If the source has no config, it gets the one in the folder of `--tokenizer`.
-Checkpoint with_config_for_run(const Checkpoint& source, const std::filesystem::path& folder);
+Checkpoint with_config_for_run(const Checkpoint& source, const Path& folder);
 
 }  // namespace loadstone::ops

@@ -35,11 +35,11 @@ constexpr std::array<PoolingMode, 3> kPoolingModes{
 /// Throws if the folder lacks each of these.
 SideFile module_file(const Checkpoint& model, const Settings& module,
                      std::initializer_list<const char*> names) {
-  const std::filesystem::path folder = module["path"].text().value_or("");
+  const Path folder = module["path"].text().value_or("");
   if (folder.empty() || folder != folder.filename() || folder == "..")
     module["path"].refuse("not a folder beside it");
   for (const char* name : names) {
-    if (std::optional<SideFile> file = model.side_file((folder / name).native()))
+    if (std::optional<SideFile> file = model.side_file((folder / name).text()))
       return std::move(*file);
   }
   module["path"].refuse(fmt::format("and that folder has no {}", *names.begin()),

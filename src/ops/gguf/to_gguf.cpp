@@ -60,11 +60,11 @@ Checkpoint without_scales(const Checkpoint& model) {
 }
 
 /// The folder's name, or the repository's for a snapshot in the Hub's cache.
-std::optional<std::string> model_name(const std::filesystem::path& folder) {
+std::optional<std::string> model_name(const Path& folder) {
   static const RE2 last_part(R"((?:.*--([^/]+)/snapshots/[0-9a-f]+|.*/([^/]+))/*)");
   std::string repository;
   std::string own;
-  if (!RE2::FullMatch(folder.lexically_normal().native(), last_part, &repository, &own)) {
+  if (!RE2::FullMatch(folder.lexically_normal().text(), last_part, &repository, &own)) {
     return std::nullopt;
   }
   return repository + own;

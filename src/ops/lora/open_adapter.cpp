@@ -55,7 +55,7 @@ std::vector<io::Place> weights_in(const io::Place& folder, const AdapterLayout& 
   if (!found.empty()) return found;
   fail(ErrorCode::FileNotFound,
        "{}: the config is {}'s, but there is no {}; give the path of the weights file",
-       folder.path.native(), layout.name,
+       folder.path.text(), layout.name,
        layout.files.empty() ? "adapter.safetensors" : layout.files.front());
 }
 
@@ -85,7 +85,7 @@ io::Place named_adapter_or_itself(const io::Place& place) {
                 [&](const std::string& name) { return !(place / name / kAdapterConfig).exists(); });
   if (names.size() > 1) {
     fail(ErrorCode::FileNotFound, "{}: it holds the adapters {}; give the folder of one",
-         place.path.native(), listed(names));
+         place.path.text(), listed(names));
   }
   return names.empty() ? place : place / names.front();
 }
@@ -140,13 +140,12 @@ Adapter open_adapter(const std::filesystem::path& path, const OpenOptions& optio
   const bool is_folder = given.is_folder();
   const io::Place folder = is_folder ? given : given.parent();
   if (!is_folder && !given.exists()) {
-    fail(ErrorCode::FileNotFound, "{}: there is no such adapter folder or file",
-         given.path.native());
+    fail(ErrorCode::FileNotFound, "{}: there is no such adapter folder or file", given.path.text());
   }
   const auto lack_of_config = [&] {
     return Error(ErrorCode::FileNotFound,
                  fmt::format("{}: there is no {} {} it, to give the adapter's layout and scale",
-                             given.path.native(), kAdapterConfig, is_folder ? "in" : "beside"));
+                             given.path.text(), kAdapterConfig, is_folder ? "in" : "beside"));
   };
   std::optional<Settings> config;
   if ((folder / kAdapterConfig).exists())

@@ -107,7 +107,7 @@ Declaration declare(const Checkpoint& checkpoint, const SaveOptions& options) {
     declaration.source_format = origin.format;
   for (const auto& source : origin.sources) {
     const auto* file = dynamic_cast<const io::File*>(source.get());
-    declaration.sources.push_back(file != nullptr ? file->path().string() : source->name());
+    declaration.sources.push_back(file != nullptr ? file->path().text() : source->name());
   }
   declaration.source_set = origin.set_name;
   declaration.model_folder = origin.model_folder;

@@ -9,7 +9,7 @@
 namespace loadstone::ops {
 namespace {
 
-engine::Declaration declare_components(const std::filesystem::path& folder, const Checkpoint& whole,
+engine::Declaration declare_components(const Path& folder, const Checkpoint& whole,
                                        const SaveOptions& options) {
   if (whole.size() == 0) {
     fail(ErrorCode::InvalidArgument, "{}: none of its subfolders has a tensor to save",
@@ -53,7 +53,7 @@ engine::Declaration declare_components(const std::filesystem::path& folder, cons
 
 engine::Declaration declare_for(const engine::SaveTarget& target, const Checkpoint& checkpoint,
                                 const SaveOptions& options) {
-  const auto* path = std::get_if<std::filesystem::path>(&target);
+  const auto* path = std::get_if<Path>(&target);
   if (path == nullptr || checkpoint.components().empty() ||
       !formats::resolve_destination(*path, options.format, "").is_model_folder) {
     return declare(checkpoint, options);

@@ -40,15 +40,14 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankDuty, file, offset, claim)
 /// Rank 0's side.
 class RankCoordinator {
  public:
-  std::vector<RankMessage> make_files(const std::filesystem::path& destination,
-                                      const Checkpoint& local,
+  std::vector<RankMessage> make_files(const Path& destination, const Checkpoint& local,
                                       const std::vector<RankMessage>& reports,
                                       const SaveOptions& options) {
     std::vector<std::vector<RankClaim>> claims;
     for (const RankMessage& report : reports) {
-      if (const std::string theirs = report.at("destination"); theirs != destination.native()) {
+      if (const std::string theirs = report.at("destination"); theirs != destination.text()) {
         fail(ErrorCode::InvalidArgument, "{}: rank {} saves to {}, and all must give one path",
-             destination.native(), claims.size(), theirs);
+             destination.text(), claims.size(), theirs);
       }
       claims.push_back(report.at("claims"));
     }
@@ -126,13 +125,14 @@ void write_duties(const Checkpoint& local, const std::vector<RankClaim>& claims,
 }  // namespace
 }  // namespace ops
 
-void save_from_ranks(const std::filesystem::path& destination,
+void save_from_ranks(const std::filesystem::path& output,
                      const std::function<RankTensors()>& get_tensors, const RankGroup& ranks,
                      const SaveOptions& options) {
   using ops::RankMessage;
   if (ranks.rank < 0 || ranks.rank >= ranks.world_size) {
     fail(ErrorCode::InvalidArgument, "there is no rank {} of {}", ranks.rank, ranks.world_size);
   }
+  const Path destination(output);
   const StopScope scope(options.stop);
   const io::WaitScope waits(options.on_warning);
   Checkpoint local = open(TensorMap());
@@ -145,7 +145,7 @@ void save_from_ranks(const std::filesystem::path& destination,
         const RankTensors tensors = get_tensors();
         local = tensors.local;
         claims = ops::claims_of(tensors, destination);
-        return RankMessage{{"destination", destination.native()}, {"claims", claims}};
+        return RankMessage{{"destination", destination.text()}, {"claims", claims}};
       },
       [&](const std::vector<RankMessage>& reports) {
         return coordinator.make_files(destination, local, reports, options);

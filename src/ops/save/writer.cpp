@@ -198,20 +198,29 @@ class Writer::State {
   std::uint64_t bytes_written_ = 0;
 };
 
+namespace {
+
+engine::SaveTarget to_target(
+    const std::variant<std::filesystem::path, std::shared_ptr<Sink>>& given) {
+  return std::visit([](const auto& each) { return engine::SaveTarget(each); }, given);
+}
+
+}  // namespace
+
 Output::Output(std::vector<std::byte>& bytes) : target_(io::vector_sink(bytes)) {}
 Output::Output(std::ostream& stream) : target_(io::stream_sink(stream)) {}
 
 Writer::Writer(const Output& output, std::vector<TensorInfo> tensors, const SaveOptions& options)
-    : state_(std::make_unique<State>(output.target_, ops::declare(std::move(tensors), options),
-                                     options)) {}
+    : state_(std::make_unique<State>(to_target(output.target_),
+                                     ops::declare(std::move(tensors), options), options)) {}
 
 Writer::Writer(const Output& output, const Checkpoint& checkpoint, const SaveOptions& options) {
   const StopScope scope(options.stop);  // The config may come from a server.
   const io::WaitScope waits(options.on_warning);
-  state_ = std::make_unique<State>(output.target_,
-                                   ops::declare_for(output.target_, checkpoint, options), options);
+  const engine::SaveTarget target = to_target(output.target_);
+  state_ = std::make_unique<State>(target, ops::declare_for(target, checkpoint, options), options);
   if (state_->files().format_name() == "gguf") {
-    ops::warn_of_narrowed_tensors(checkpoint, engine::name_of(output.target_), options);
+    ops::warn_of_narrowed_tensors(checkpoint, engine::name_of(target), options);
   }
 }
 
@@ -226,10 +235,12 @@ Writer::State& Writer::state() const {
 
 std::vector<std::string> Writer::order() const { return state().order(); }
 bool Writer::needs_order() const { return state().files().needs_order(); }
-std::vector<std::filesystem::path> Writer::files() const { return state().files().paths(); }
+std::vector<std::filesystem::path> Writer::files() const {
+  return to_standard(state().files().paths());
+}
 
 std::vector<std::filesystem::path> Writer::deleted_files() const {
-  return state().files().deleted_paths();
+  return to_standard(state().files().deleted_paths());
 }
 
 void Writer::write(std::string_view name, const Tensor& tensor) {

@@ -32,7 +32,7 @@ std::string taken_files_line(const formats::Description& before, const io::Place
     }
   }
   std::string line = fmt::format("{}: the merged model gets the {} saved here",
-                                 folder.path.empty() ? "." : folder.path.native(), what);
+                                 folder.path.empty() ? "." : folder.path.text(), what);
   if (earlier_adapters.empty()) return line + ", and not the base's";
   return fmt::format("{}, though the earlier adapter in {} was trained with others", line,
                      fmt::join(earlier_adapters, " and "));
@@ -150,9 +150,9 @@ Checkpoint awaiting_chosen_tokenizer(const Checkpoint& model) {
 
 Checkpoint with_chosen_tokenizer(const Checkpoint& model, const io::Place& folder) {
   if (!folder.is_folder()) {
-    fail(ErrorCode::FileNotFound, "--tokenizer {}: {}", folder.path.native(),
+    fail(ErrorCode::FileNotFound, "--tokenizer {}: {}", folder.path.text(),
          folder.exists() ? "it is a file; give the folder that holds it"
-         : io::scheme_of(folder.path).starts_with("http")
+         : folder.path.scheme().starts_with("http")
              ? "there is no such file; end a folder's URL with /"
              : "there is no such folder");
   }
@@ -166,7 +166,7 @@ Checkpoint with_chosen_tokenizer(const Checkpoint& model, const io::Place& folde
     fail(ErrorCode::FileNotFound,
          "--tokenizer {}: it has neither tokenizer.json nor tokenizer.model, nor an older "
          "tokenizer's files",
-         folder.path.native());
+         folder.path.text());
   }
   borrower.take_generation_config();
   borrower.take_tokenizer(true);

@@ -4,7 +4,6 @@
 #include <cstring>
 #include <limits>
 #include <span>
-#include <type_traits>
 
 #include "loadstone/values.h"
 #include "ops/values/numbers.h"
@@ -14,38 +13,49 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-/// Gives a zero of a type that holds every A and every B exactly.
-template <class A, class B>
-auto common_zero() {
-  if constexpr (std::integral<A> && std::integral<B>) {
-    return __int128_t{};
+template <class T>
+auto real_part(T value) {
+  if constexpr (Complex<T>) {
+    return value.real();
   } else {
-    using Real = std::conditional_t<std::integral<A> || std::integral<B>, long double, double>;
-    return std::conditional_t<Complex<A> || Complex<B>, std::complex<Real>, Real>{};
+    return value;
   }
 }
 
 template <class T>
-double magnitude(T value) {
+double imaginary_part(T value) {
   if constexpr (Complex<T>) {
-    return static_cast<double>(std::abs(value));
+    return value.imag();
   } else {
-    return std::abs(static_cast<double>(value));
+    return 0;
+  }
+}
+
+/// 0 for equal infinities too.
+template <class A, class B>
+double distance_between(A a, B b) {
+  const auto along = [](auto x, auto y) {
+    const double gap = difference(x, y);
+    return std::isnan(gap) && static_cast<double>(x) == static_cast<double>(y) ? 0 : std::abs(gap);
+  };
+  const double real = along(real_part(a), real_part(b));
+  if constexpr (Complex<A> || Complex<B>) {
+    return std::hypot(real, along(imaginary_part(a), imaginary_part(b)));
+  } else {
+    return real;
   }
 }
 
 template <class A, class B>
 void compare_spans(std::span<const A> as, std::span<const B> bs, Tolerance tolerance,
                    Comparison& out) {
-  using Common = decltype(common_zero<A, B>());
   Comparison result = out;  // A local copy stays in registers.
   for (std::size_t i = 0; i < as.size(); ++i) {
-    const auto a = static_cast<Common>(as[i]);
-    const auto b = static_cast<Common>(bs[i]);
-    if (a == b || (is_nan(as[i]) && is_nan(bs[i]))) continue;
+    const double apart = distance_between(as[i], bs[i]);
+    if (apart == 0 || (is_nan(as[i]) && is_nan(bs[i]))) continue;
     const bool finite = is_finite(as[i]) && is_finite(bs[i]);
-    const double distance = finite ? magnitude(a - b) : kInfinity;
-    const double scale = finite ? magnitude(b) : 1;
+    const double distance = finite ? apart : kInfinity;
+    const double scale = finite ? distance_between(bs[i], 0.0) : 1;
     result.max_absolute = std::max(result.max_absolute, distance);
     result.max_relative = std::max(result.max_relative, distance / scale);
     if (distance <= tolerance.atol + tolerance.rtol * scale) continue;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <type_traits>
+#include <variant>
 
 #include "loadstone/values.h"
 #include "ops/values/numbers.h"
@@ -19,6 +19,16 @@ auto to_real(T value) {
     return double{value};
   } else {
     return value;
+  }
+}
+
+/// `(a - b) * scale`. Two doubles may be further apart than a double can say.
+template <class Real>
+double scaled_difference(Real a, Real b, double scale) {
+  if constexpr (std::floating_point<Real>) {
+    return a * scale - b * scale;
+  } else {
+    return difference(a, b) * scale;
   }
 }
 
@@ -45,36 +55,45 @@ void RunningStatistics::add(const Tensor& piece) {
 
 Statistics RunningStatistics::result() const {
   if (count_ == 0) return {.nan = non_finite_.nan, .inf = non_finite_.inf};
+  const double origin = std::visit([](auto value) { return static_cast<double>(value); }, origin_);
   return {.nan = non_finite_.nan,
           .inf = non_finite_.inf,
           .finite = count_,
           .min = min_,
           .max = max_,
-          .mean = static_cast<double>(mean_),
-          .deviation = static_cast<double>(std::sqrt(std::max(squares_, 0.0L) / count_))};
+          .mean = (origin * scale_ + mean_) / scale_,
+          .deviation = std::sqrt(std::max(squares_, 0.0) / static_cast<double>(count_)) / scale_};
 }
 
 template <class T>
 void RunningStatistics::add_numbers(std::span<const T> numbers) {
-  // Squares of 64-bit values need more range, and their differences more digits, than a double's.
-  using Sum = std::conditional_t<std::is_same_v<T, float>, double, long double>;
   using Real = decltype(to_real(T{}));
 
   count_non_finite(numbers, non_finite_);
   const auto first = std::ranges::find_if(numbers, is_finite<T>);
   if (first == numbers.end()) return;
 
-  // Sums are taken around one of the values, so a large mean does not swamp a small spread.
   const Real origin = to_real(*first);
-  Real low = count_ > 0 ? std::get<Real>(min_) : origin;
-  Real high = count_ > 0 ? std::get<Real>(max_) : origin;
-  Sum sum = 0;
-  Sum squares = 0;
+  if (count_ == 0) min_ = max_ = origin_ = origin;
+  Real low = std::get<Real>(min_);
+  Real high = std::get<Real>(max_);
+  // Only a double can be so large or small that its square is none, so the others need no pass of
+  // their own to find a scale.
+  if constexpr (std::same_as<T, double>) {
+    double largest = 0;
+    for (const double value : numbers)
+      largest = std::max(largest, is_finite(value) ? std::abs(value) : 0);
+    make_room_for(largest);
+  } else {
+    scale_ = 1;
+  }
+  double sum = 0;
+  double squares = 0;
   std::uint64_t count = 0;
   for (const T number : numbers) {
     if (!is_finite(number)) continue;
     const Real value = to_real(number);
-    const Sum distance = static_cast<Sum>(value) - static_cast<Sum>(origin);
+    const double distance = scaled_difference(value, origin, scale_);
     low = std::min(low, value);
     high = std::max(high, value);
     sum += distance;
@@ -83,16 +102,25 @@ void RunningStatistics::add_numbers(std::span<const T> numbers) {
   }
   min_ = low;
   max_ = high;
-  const long double shift = static_cast<long double>(sum) / count;
-  merge(count, origin + shift, squares - sum * shift);
+  const double shift = sum / static_cast<double>(count);
+  merge(count, scaled_difference(origin, std::get<Real>(origin_), scale_) + shift,
+        squares - sum * shift);
+}
+
+void RunningStatistics::make_room_for(double magnitude) {
+  if (magnitude * scale_ <= 2) return;
+  const int shift = -std::min(std::ilogb(magnitude), 1000) - std::ilogb(scale_);
+  scale_ = std::ldexp(scale_, shift);
+  mean_ = std::ldexp(mean_, shift);
+  squares_ = std::ldexp(squares_, 2 * shift);
 }
 
 // This is the pairwise update of Chan, Golub and LeVeque.
-void RunningStatistics::merge(std::uint64_t count, long double mean, long double squares) {
-  const long double gap = mean - mean_;
-  const long double share = static_cast<long double>(count) / (count_ + count);
+void RunningStatistics::merge(std::uint64_t count, double mean, double squares) {
+  const double gap = mean - mean_;
+  const double share = static_cast<double>(count) / static_cast<double>(count_ + count);
   mean_ += gap * share;
-  squares_ += squares + gap * gap * share * count_;
+  squares_ += squares + gap * gap * share * static_cast<double>(count_);
   count_ += count;
 }
 

@@ -25,14 +25,20 @@ class RunningStatistics {
  private:
   template <class T>
   void add_numbers(std::span<const T> numbers);
-  void merge(std::uint64_t count, long double mean, long double squares);
+  void make_room_for(double magnitude);
+  void merge(std::uint64_t count, double mean, double squares);
 
   NonFiniteCounter non_finite_;
   std::uint64_t count_ = 0;  ///< Of the finite values.
   Statistics::Number min_;
   Statistics::Number max_;
-  long double mean_ = 0;
-  long double squares_ = 0;  ///< The sum of squared distances from the mean.
+  /// The first finite value. Sums are taken around it, so a large mean does not swamp a small
+  /// spread.
+  Statistics::Number origin_;
+  /// A power of two that brings every value near or below 1, where squares cannot overflow.
+  double scale_ = 0x1p1000;
+  double mean_ = 0;     ///< Less `origin_`, times `scale_`.
+  double squares_ = 0;  ///< The sum of squared distances from the mean, each times `scale_`.
 };
 
 }  // namespace loadstone::ops

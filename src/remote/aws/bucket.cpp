@@ -3,7 +3,7 @@
 #include <re2/re2.h>
 
 #include "core/messages.h"
-#include "io/machine.h"
+#include "io/environment.h"
 #include "remote/aws/signature.h"
 #include "remote/aws/xml.h"
 #include "remote/http/url.h"

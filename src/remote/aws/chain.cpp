@@ -5,7 +5,7 @@
 #include "core/align.h"
 #include "core/messages.h"
 #include "io/command.h"
-#include "io/machine.h"
+#include "io/environment.h"
 #include "remote/aws/metadata.h"
 #include "remote/aws/sts.h"
 

@@ -5,17 +5,12 @@
 #include "core/messages.h"
 #include "core/strings.h"
 #include "formats/sets/side_files.h"
-#include "io/machine.h"
+#include "io/environment.h"
 #include "io/store.h"
 #include "remote/http/url.h"
 
 namespace loadstone::remote::aws {
 namespace {
-
-std::string with_home(const std::string& path) {
-  const std::optional<std::string> home = io::variable({"HOME"});
-  return home && path.starts_with("~/") ? *home + path.substr(1) : path;
-}
 
 std::string text_of_file(const std::string& path) {
   return formats::read_side_file(*io::local_place(path).open(), {});
@@ -42,9 +37,9 @@ std::string Profile::title() const { return "the profile " + in_quotes(name); }
 
 Config Config::read() {
   const std::string config_file =
-      with_home(io::variable({"AWS_CONFIG_FILE"}).value_or("~/.aws/config"));
+      io::with_home(io::variable({"AWS_CONFIG_FILE"}).value_or("~/.aws/config"));
   const std::string credentials_file =
-      with_home(io::variable({"AWS_SHARED_CREDENTIALS_FILE"}).value_or("~/.aws/credentials"));
+      io::with_home(io::variable({"AWS_SHARED_CREDENTIALS_FILE"}).value_or("~/.aws/credentials"));
   Config config;
   config.files_ = fmt::format("{} or {}", credentials_file, config_file);
   static const RE2 kind_and_name(R"((profile|services)\s+["']?(.+?)["']?)", RE2::Latin1);
@@ -110,7 +105,7 @@ std::optional<std::string> Config::endpoint(const std::string& service,
 HttpSettings Config::http_settings() const {
   HttpSettings settings = HttpSettings::from_environment();
   if (const std::optional<std::string> bundle = setting({"AWS_CA_BUNDLE"}, "ca_bundle")) {
-    settings.trusted_file = with_home(*bundle);
+    settings.trusted_file = io::with_home(*bundle);
   }
   return settings;
 }
@@ -125,7 +120,7 @@ std::string amazon_endpoint(std::string_view service, std::string_view region) {
 }
 
 std::string token_in_file(const std::string& path) {
-  std::string token = text_of_file(with_home(path));
+  std::string token = text_of_file(io::with_home(path));
   RE2::GlobalReplace(&token, R"(^\s+|\s+$)", "");
   return token;
 }

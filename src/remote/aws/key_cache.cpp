@@ -4,7 +4,7 @@
 
 #include "core/messages.h"
 #include "core/stop.h"
-#include "io/machine.h"
+#include "io/system/system.h"
 #include "remote/http/retrier.h"
 
 namespace loadstone::remote::aws {
@@ -24,7 +24,8 @@ Keys KeyCache::current() {
   wait_for_lock([&] {
     const std::lock_guard lock(mutex_);
     const bool is_due = time_now() >= renew_at_;
-    if (is_due && std::exchange(renewing_process_, io::process_id()) != io::process_id())
+    if (is_due &&
+        std::exchange(renewing_process_, io::system::process_id()) != io::system::process_id())
       return true;
     if (!is_due || time_now() < good_until_) usable = keys_;
     return usable.has_value();

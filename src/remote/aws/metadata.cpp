@@ -6,7 +6,7 @@
 
 #include "core/messages.h"
 #include "core/strings.h"
-#include "io/machine.h"
+#include "io/environment.h"
 #include "remote/http/client.h"
 #include "remote/http/url.h"
 

@@ -1,6 +1,5 @@
 #include "remote/aws/signature.h"
 
-#include <fmt/chrono.h>
 #include <fmt/ranges.h>
 #include <openssl/hmac.h>
 #include <openssl/sha.h>
@@ -13,6 +12,7 @@
 #include <span>
 
 #include "remote/http/url.h"
+#include "remote/http/utc.h"
 
 namespace loadstone::remote::aws {
 namespace {
@@ -65,9 +65,9 @@ std::string_view method_of(const Request& request) {
 RequestHeaders signature_of(const Request& request, const Keys& keys, const std::string& region,
                             const std::string& service) {
   const Url url = Url::parse(request.url, "the URL");
-  const std::string time = fmt::format(
-      "{:%Y%m%dT%H%M%SZ}", fmt::gmtime(std::chrono::system_clock::to_time_t(time_now())));
-  const std::string date = time.substr(0, time.find('T'));
+  const Time now = time_now();
+  const std::string date = utc_date(now);
+  const std::string time = date + 'T' + utc_time_of_day(now, "") + 'Z';
   const std::string body_hash = sha256_of(request.body);
   RequestHeaders added{{"x-amz-content-sha256", body_hash}, {"x-amz-date", time}};
   if (!keys.session_token.empty()) added["x-amz-security-token"] = keys.session_token;

@@ -39,6 +39,9 @@ void CurlOptions::follow(const HttpSettings& settings) {
   set(CURLOPT_CONNECTTIMEOUT, settings.timeout);
   if (!settings.trusted_file.empty()) set(CURLOPT_CAINFO, settings.trusted_file.c_str());
   if (!settings.trusted_folder.empty()) set(CURLOPT_CAPATH, settings.trusted_folder.c_str());
+  // Windows keeps its certificates in a store, and in no file.
+  if (settings.trusted_file.empty() && settings.trusted_folder.empty())
+    set(CURLOPT_SSL_OPTIONS, static_cast<long>(CURLSSLOPT_NATIVE_CA));
 }
 
 void CurlOptions::trust(X509_STORE* trusted) {

@@ -5,7 +5,7 @@
 
 #include "core/messages.h"
 #include "core/shared_instance.h"
-#include "io/machine.h"
+#include "io/system/system.h"
 #include "remote/http/headers.h"
 #include "remote/http/url.h"
 
@@ -20,13 +20,13 @@ bool is_passing(long status) {
 
 std::shared_ptr<Pool> Pool::shared() { return shared_instance<Pool>(); }
 
-Pool::Pool() : process_(io::process_id()) {}
+Pool::Pool() : process_(io::system::process_id()) {}
 
 Pool::~Pool() { leave_parents_connections(); }
 
 // Using them would mix two processes' bytes, and closing them would end the parent's TLS sessions.
 void Pool::leave_parents_connections() {
-  if (std::exchange(process_, io::process_id()) == io::process_id()) return;
+  if (std::exchange(process_, io::system::process_id()) == io::system::process_id()) return;
   for (std::unique_ptr<Connection>& connection : idle_) std::ignore = connection.release();
   idle_.clear();
   throttles_.clear();  // They count the requests of threads that this process does not have.

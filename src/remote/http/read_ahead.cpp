@@ -31,7 +31,7 @@ void ReadAhead::read(const Source& file, std::uint64_t offset, std::span<std::by
     const std::size_t served = std::min(held.size(), out.size());
     std::copy_n(held.begin(), served, out.begin());
     if (const std::span rest = out.subspan(served); !rest.empty()) {
-      const std::uint64_t ahead = std::clamp(run.length / 2, 32 * kKiB, kMiB);
+      const std::uint64_t ahead = std::clamp<std::uint64_t>(run.length / 2, 32 * kKiB, kMiB);
       run.last.resize(std::min(std::max<std::uint64_t>(rest.size(), ahead), file.size() - run.end));
       fetch(run.end, run.last);
       std::copy_n(run.last.begin(), rest.size(), rest.begin());

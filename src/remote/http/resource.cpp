@@ -5,7 +5,7 @@
 
 #include "core/align.h"
 #include "core/messages.h"
-#include "io/machine.h"
+#include "io/system/system.h"
 #include "remote/http/headers.h"
 
 namespace loadstone::remote {
@@ -28,7 +28,7 @@ ServedRange checked_range(const Response& response) {
 }
 
 void require_memory_for(const std::string& name, std::uint64_t size) {
-  if (size <= io::available_memory().value_or(size)) return;
+  if (size <= io::system::available_memory().value_or(size)) return;
   fail(ErrorCode::OutOfMemory,
        "{}: the server ignores ranges, and there is no memory to hold {} bytes of it; download it "
        "first",

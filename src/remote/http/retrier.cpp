@@ -1,6 +1,6 @@
 #include "remote/http/retrier.h"
 
-#include <fmt/chrono.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <random>
@@ -8,6 +8,7 @@
 #include "core/messages.h"
 #include "core/stop.h"
 #include "io/wait_notices.h"
+#include "remote/http/utc.h"
 
 namespace loadstone::remote {
 
@@ -23,12 +24,11 @@ constexpr long kMostExcuses = 100;
 
 // The time of day tells one wait from the next, where a repeated text is shown only once.
 void announce_wait(std::string_view place, const Setback& setback, std::chrono::milliseconds wait) {
-  const std::time_t end =
-      std::chrono::system_clock::to_time_t(std::chrono::system_clock::now() + wait);
-  io::WaitScope::announce({fmt::format("{}: {}{}; waiting {} s, until {:%H:%M:%S} UTC", place,
-                                       setback.is_rate_limit ? "rate-limited: " : "", setback.cause,
-                                       wait / 1s, fmt::gmtime(end)),
-                           std::chrono::steady_clock::now() + wait});
+  const std::string end = utc_time_of_day(std::chrono::system_clock::now() + wait, ":");
+  io::WaitScope::announce(
+      {fmt::format("{}: {}{}; waiting {} s, until {} UTC", place,
+                   setback.is_rate_limit ? "rate-limited: " : "", setback.cause, wait / 1s, end),
+       std::chrono::steady_clock::now() + wait});
 }
 
 }  // namespace

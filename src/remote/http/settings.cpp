@@ -6,8 +6,8 @@
 #include <algorithm>
 
 #include "core/messages.h"
+#include "io/environment.h"
 #include "io/folder.h"
-#include "io/machine.h"
 
 namespace loadstone::remote {
 namespace {
@@ -20,12 +20,11 @@ long count_in(const char* name, long otherwise) {
   fail(ErrorCode::InvalidArgument, "{} is {}, not a whole number", name, in_quotes(*text));
 }
 
-/// A wheel's libcurl knows only where the system that built it keeps its certificates.
+/// A libcurl that we carry with us cannot know where this system keeps its certificates.
 std::string system_bundle() {
   const char* own = curl_version_info(CURLVERSION_NOW)->cainfo;
-  if (own == nullptr || io::entry_exists(own)) return {};
-  for (const char* path : {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
-                           "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}) {
+  if (own != nullptr && io::entry_exists(own)) return {};
+  for (const Path& path : io::system::certificate_bundles()) {
     if (io::entry_exists(path)) return path;
   }
   return {};

@@ -1,7 +1,5 @@
 #include "remote/hub/blob_writer.h"
 
-#include <fcntl.h>
-
 #include <cerrno>
 
 #include "io/folder.h"
@@ -22,8 +20,8 @@ BlobWriter::BlobWriter(BlobTarget target, std::uint64_t size)
 BlobWriter::~BlobWriter() { abandon_partial_file(partial_); }
 
 void BlobWriter::open_partial() {
-  file_ = io::Descriptor::open(partial_, O_WRONLY | O_CREAT);
-  if (!file_) io::fail_system(target_.path.native(), "create", errno);
+  file_ = io::Descriptor(partial_, io::system::OpenFor::WritingOrCreating);
+  if (!file_) io::fail_system(target_.path.text(), "create", errno);
 }
 
 void BlobWriter::resume() {
@@ -44,7 +42,7 @@ void BlobWriter::resume() {
 }
 
 void BlobWriter::append(std::span<const std::byte> bytes) {
-  file_.write(target_.path.native(), done_, bytes);
+  file_.write(target_.path.text(), done_, bytes);
   digest_.add(bytes);
   done_ += bytes.size();
 }
@@ -54,7 +52,7 @@ bool BlobWriter::commit() {
     io::remove_file(partial_);
     return false;
   }
-  file_.sync(target_.path.native());
+  file_.sync(target_.path.text());
   io::move_file(partial_, target_.path, target_.may_replace);
   return true;
 }

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <span>
 #include <string>
 
@@ -12,8 +11,8 @@ namespace loadstone::remote {
 
 /// A file that is to be written, of which the hash is known.
 struct BlobTarget {
-  std::filesystem::path path;
-  std::filesystem::path partial_stem;  ///< What the names of its partial files begin with.
+  Path path;
+  Path partial_stem;  ///< What the names of its partial files begin with.
   std::string hash;
   bool may_replace = true;
 };
@@ -41,7 +40,7 @@ class BlobWriter {
 
   BlobTarget target_;
   std::uint64_t size_;
-  std::filesystem::path partial_;
+  Path partial_;
   ContentDigest digest_;
   io::Descriptor file_;
   std::uint64_t done_ = 0;

@@ -14,20 +14,20 @@ class HubBucketStore final : public RemoteStore {
   explicit HubBucketStore(const HubLocation& location)
       : RemoteStore(location.root, hub_settings()), bucket_(location, shared_client()) {}
 
-  bool is_folder(const std::filesystem::path& path) const override {
+  bool is_folder(const Path& path) const override {
     if (key_of(path) == prefix_of(path)) return true;
     if (exists(path)) return false;
     const io::FolderListing listing = list(path);
     return !listing.files.empty() || !listing.folders.empty();
   }
 
-  io::FolderListing list(const std::filesystem::path& folder) const override {
+  io::FolderListing list(const Path& folder) const override {
     const std::string prefix = prefix_of(folder);
     return listing_under(prefix, bucket_.tree(without_last_slashes(prefix)));
   }
 
  private:
-  Route route_to(const std::filesystem::path& path) const override {
+  Route route_to(const Path& path) const override {
     return bucket_.route_through(bucket_.link_to("", key_of(path)));
   }
 

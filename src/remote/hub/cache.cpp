@@ -16,9 +16,7 @@
 namespace loadstone::remote {
 namespace {
 
-namespace fs = std::filesystem;
-
-void add_files(const fs::path& snapshot, const fs::path& folder, std::vector<std::string>& files) {
+void add_files(const Path& snapshot, const Path& folder, std::vector<std::string>& files) {
   const io::FolderListing listing = io::list_folder(snapshot / folder);
   for (const std::string& name : listing.files) {
     if (is_cached(snapshot / folder / name)) files.push_back(folder / name);
@@ -31,28 +29,24 @@ void add_files(const fs::path& snapshot, const fs::path& folder, std::vector<std
 constexpr const char* kOwnListings = "listings";
 constexpr const char* kTrees = "trees";
 
-void write_small_file(const fs::path& path, const std::string& content) {
+void write_small_file(const Path& path, const std::string& content) {
   make_folder_for(path);
-  const std::shared_ptr<Sink> sink = file_sink(path);
+  const std::shared_ptr<Sink> sink = file_sink(path.to_standard());
   sink->write(0, std::as_bytes(std::span(content)));
   sink->commit();
 }
 
 }  // namespace
 
-bool is_cached(const fs::path& file) {
-  std::error_code absent;
-  return fs::is_regular_file(file, absent);
-}
+bool is_cached(const Path& file) { return io::is_file(file); }
 
-std::string hash_in_cache(const fs::path& file) {
-  std::error_code no_link;
-  std::string blob = fs::read_symlink(file, no_link).filename();
+std::string hash_in_cache(const Path& file) {
+  std::string blob = io::system::read_link(file).value_or("").filename();
   return RE2::FullMatch(blob, "[0-9a-f]{40}|[0-9a-f]{64}") ? blob : hash_of_file(file, "");
 }
 
-void make_folder_for(const fs::path& file) {
-  std::vector<fs::path> made;
+void make_folder_for(const Path& file) {
+  std::vector<Path> made;
   io::make_folders(file.parent_path(), made);
 }
 
@@ -72,13 +66,13 @@ std::optional<Commit> HubCache::commit() const {
 
 std::optional<Commit> HubCache::listing(const std::string& commit) const {
   for (const char* folder : {kOwnListings, kTrees}) {
-    const fs::path file = folder_ / folder / (commit + ".json");
+    const Path file = folder_ / folder / (commit + ".json");
     if (!is_cached(file)) continue;
     try {
       Commit whole{commit};
       for (const std::string& path :
            formats::Settings::parse(word_in(file), file)["files"].keys()) {
-        whole.files.push_back(formats::checked_relative_path(file.native(), "the file", path));
+        whole.files.push_back(formats::checked_relative_path(file.text(), "the file", path));
       }
       std::ranges::sort(whole.files);
       if (!whole.files.empty()) return whole;
@@ -94,7 +88,7 @@ bool HubCache::knows_absent(const std::string& commit, const std::string& file) 
 
 io::Descriptor HubCache::lock(const std::string& etag,
                               const std::function<void()>& while_waiting) const {
-  const fs::path file = folder_.parent_path() / ".locks" / folder_.filename() / (etag + ".lock");
+  const Path file = folder_.parent_path() / ".locks" / folder_.filename() / (etag + ".lock");
   make_folder_for(file);
   while (true) {
     if (std::optional<io::Descriptor> held = io::try_lock_file(file)) return std::move(*held);
@@ -105,7 +99,7 @@ io::Descriptor HubCache::lock(const std::string& etag,
 
 void HubCache::link(const std::string& commit, const std::string& file,
                     const std::string& etag) const {
-  const fs::path entry = snapshot(commit) / file;
+  const Path entry = snapshot(commit) / file;
   make_folder_for(entry);
   // Without symbolic links, a snapshot holds the files themselves.
   if (!io::try_symlink(blob(etag).lexically_relative(entry.parent_path()), entry)) {
@@ -114,7 +108,7 @@ void HubCache::link(const std::string& commit, const std::string& file,
 }
 
 void HubCache::remember(const std::string& commit) const {
-  const fs::path ref = folder_ / "refs" / revision_;
+  const Path ref = folder_ / "refs" / revision_;
   if (revision_ != commit && word_in(ref) != commit) write_small_file(ref, commit);
 }
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <filesystem>
 #include <functional>
 #include <optional>
 #include <string>
@@ -16,11 +15,9 @@ class HubCache {
  public:
   explicit HubCache(const HubLocation& location);
 
-  const std::filesystem::path& folder() const noexcept { return folder_; }
-  std::filesystem::path snapshot(const std::string& commit) const {
-    return folder_ / "snapshots" / commit;
-  }
-  std::filesystem::path blob(const std::string& etag) const { return folder_ / "blobs" / etag; }
+  const Path& folder() const noexcept { return folder_; }
+  Path snapshot(const std::string& commit) const { return folder_ / "snapshots" / commit; }
+  Path blob(const std::string& etag) const { return folder_ / "blobs" / etag; }
 
   /// What the revision meant when it was last downloaded, with the files that are here.
   std::optional<Commit> commit() const;
@@ -40,13 +37,13 @@ class HubCache {
 
  private:
   std::string revision_;
-  std::filesystem::path folder_;
+  Path folder_;
 };
 
 /// False for a broken link.
-bool is_cached(const std::filesystem::path& file);
+bool is_cached(const Path& file);
 /// The hash of a file in a snapshot: the name of its blob, or without links, its SHA-256.
-std::string hash_in_cache(const std::filesystem::path& file);
-void make_folder_for(const std::filesystem::path& file);
+std::string hash_in_cache(const Path& file);
+void make_folder_for(const Path& file);
 
 }  // namespace loadstone::remote

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <fstream>
 #include <vector>
 
 #include "core/align.h"
@@ -42,19 +41,21 @@ std::string ContentDigest::finish() {
   return fmt::format("{:02x}", fmt::join(std::span(sum).first(length), ""));
 }
 
-void read_start_of(const std::filesystem::path& file, std::uint64_t most,
+void read_start_of(const Path& file, std::uint64_t most,
                    const std::function<void(std::span<const std::byte>)>& take) {
-  std::ifstream stream(file, std::ios::binary);
-  std::vector<char> piece(std::min(kMiB, most));
-  while (most > 0 && stream) {
+  const io::Descriptor opened(file, io::system::OpenFor::SequentialReading);
+  std::vector<std::byte> buffer(std::min<std::uint64_t>(kMiB, most));
+  for (std::uint64_t done = 0; opened && done < most;) {
     check_stop();
-    stream.read(piece.data(), static_cast<std::streamsize>(std::min(kMiB, most)));
-    take(std::as_bytes(std::span(piece).first(stream.gcount())));
-    most -= stream.gcount();
+    const std::span piece = std::span(buffer).first(std::min<std::uint64_t>(kMiB, most - done));
+    const std::int64_t got = io::system::read_at(opened.get(), done, piece);
+    if (got <= 0) return;
+    take(piece.first(got));
+    done += got;
   }
 }
 
-std::string hash_of_file(const std::filesystem::path& file, std::string_view like) {
+std::string hash_of_file(const Path& file, std::string_view like) {
   const std::uint64_t size = io::File(file).size();
   ContentDigest digest(like, size);
   read_start_of(file, size, [&](std::span<const std::byte> piece) { digest.add(piece); });

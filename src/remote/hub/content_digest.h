@@ -3,12 +3,13 @@
 #include <openssl/evp.h>
 
 #include <cstdint>
-#include <filesystem>
 #include <functional>
 #include <memory>
 #include <span>
 #include <string>
 #include <string_view>
+
+#include "io/path.h"
 
 namespace loadstone::remote {
 
@@ -30,10 +31,10 @@ class ContentDigest {
 
 /// Gives `take` up to `most` of a file's first bytes, in pieces. Another process may be writing or
 /// removing the file, so it just ends where it can read no more. It can be stopped.
-void read_start_of(const std::filesystem::path& file, std::uint64_t most,
+void read_start_of(const Path& file, std::uint64_t most,
                    const std::function<void(std::span<const std::byte>)>& take);
 
 /// The hash of a file on this machine, of the same kind as `like`.
-std::string hash_of_file(const std::filesystem::path& file, std::string_view like);
+std::string hash_of_file(const Path& file, std::string_view like);
 
 }  // namespace loadstone::remote

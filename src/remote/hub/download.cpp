@@ -16,12 +16,10 @@
 namespace loadstone::remote {
 namespace {
 
-namespace fs = std::filesystem;
-
 HubStore::FindCopy copies_in(const std::shared_ptr<const PlainFolder>& folder) {
   if (!folder) return {};
   return [folder](const std::string& file, const std::string& hash) {
-    return folder->has_content(file, hash) ? folder->path() / file : fs::path();
+    return folder->has_content(file, hash) ? folder->path() / file : Path();
   };
 }
 
@@ -65,7 +63,7 @@ HubDownload::HubDownload(const HubLocation& location, const PullOptions& options
       root_{hub_, location.root},
       asked_(location.file),
       files_(files_to_pull(*hub_, root_, asked_, options.include)) {
-  std::vector<fs::path> uncached;
+  std::vector<Path> uncached;
   for (const std::string& file : files_) {
     if (!is_cached(snapshot() / file)) uncached.push_back(root_.path / file);
   }
@@ -81,7 +79,7 @@ HubDownload::HubDownload(const HubLocation& location, const PullOptions& options
   }
 }
 
-fs::path HubDownload::run(const Fetch& fetch, const Report& report) {
+Path HubDownload::run(const Fetch& fetch, const Report& report) {
   std::uint64_t done = 0;
   const Report report_of_file = [&](std::uint64_t of_file) { report(done + of_file); };
   for (const auto& [file, size] : absent_) {
@@ -100,7 +98,7 @@ fs::path HubDownload::run(const Fetch& fetch, const Report& report) {
     if (listing->basis == PinnedRevision::Basis::WholeListing) cache.remember_listing(*listing);
     cache.remember(listing->hash);
   }
-  const fs::path top = folder_ ? folder_->path() : snapshot();
+  const Path top = folder_ ? folder_->path() : snapshot();
   return asked_.empty() ? top : top / asked_;
 }
 
@@ -108,11 +106,11 @@ std::vector<Warning> HubDownload::warnings() const {
   std::vector<Warning> all = hub_->warnings();
   if (!folder_) return all;
   // What the repository has too may be left from an earlier pull of other files.
-  std::vector<fs::path> own;
+  std::vector<Path> own;
   for (const std::string& file : hub_->revision().known()->files)
     own.push_back(folder_->path() / file);
-  std::map<fs::path, std::vector<std::string>> pulled;
-  for (const fs::path file : files_)
+  std::map<Path, std::vector<std::string>> pulled;
+  for (const Path file : files_)
     pulled[(folder_->path() / file).parent_path()].push_back(file.filename());
   for (const auto& [folder, names] : pulled) {
     const std::vector<formats::WeightSet> sets = formats::find_sets(names);
@@ -124,16 +122,16 @@ std::vector<Warning> HubDownload::warnings() const {
   return all;
 }
 
-fs::path HubDownload::snapshot() const {
+Path HubDownload::snapshot() const {
   return hub_->revision().cache().snapshot(hub_->revision().known()->hash);
 }
 
 std::string HubDownload::hash_of(const std::string& file) const {
-  if (const fs::path cached = snapshot() / file; is_cached(cached)) return hash_in_cache(cached);
+  if (const Path cached = snapshot() / file; is_cached(cached)) return hash_in_cache(cached);
   std::string hash = hub_->revision().link_to(file)->get().etag;
   if (!hash.empty()) return hash;
   fail(ErrorCode::Network, "{}: the Hub gives no hash to check it against",
-       (root_.path / file).native());
+       (root_.path / file).text());
 }
 
 void HubDownload::add_to_cache(const std::string& file, const Fetch& fetch,
@@ -141,7 +139,7 @@ void HubDownload::add_to_cache(const std::string& file, const Fetch& fetch,
   const HubCache& cache = hub_->revision().cache();
   const std::shared_ptr<const Source> source = (root_ / file).open();
   const std::string hash = hash_of(file);
-  const fs::path blob = cache.blob(hash);
+  const Path blob = cache.blob(hash);
   const io::Descriptor lock = cache.lock(hash, [&] { report(0); });
   const auto is_in_place = [&] { return is_cached(blob) || is_cached(snapshot() / file); };
   if (is_cached(snapshot() / file)) return;

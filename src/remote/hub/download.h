@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <functional>
 #include <memory>
 #include <set>
@@ -34,12 +33,12 @@ class HubDownload {
   /// Of the files that are not yet in their places.
   std::uint64_t bytes() const noexcept { return bytes_; }
   /// Gives the place on this machine of the folder or file that was asked for.
-  std::filesystem::path run(const Fetch& fetch, const Report& report);
+  Path run(const Fetch& fetch, const Report& report);
   /// Also of another model's files in the folder, which loaders would take for this one's.
   std::vector<Warning> warnings() const;
 
  private:
-  std::filesystem::path snapshot() const;
+  Path snapshot() const;
   std::string hash_of(const std::string& file) const;
   void add_to_cache(const std::string& file, const Fetch& fetch, const Report& report) const;
   void add_to_folder(const std::string& file, const Fetch& fetch, const Report& report) const;

@@ -3,14 +3,12 @@
 #include <re2/re2.h>
 
 #include "formats/sets/side_files.h"
-#include "io/machine.h"
+#include "io/environment.h"
 #include "io/store.h"
 #include "remote/http/url.h"
 
 namespace loadstone::remote {
 namespace {
-
-namespace fs = std::filesystem;
 
 bool is_on(std::initializer_list<const char*> names) {
   return RE2::FullMatch(io::variable(names).value_or(""), "(?i)1|on|yes|true");
@@ -22,10 +20,9 @@ std::string trimmed(std::string text) {
 }
 
 /// Replaces a first `~`, and each `$NAME` and `${NAME}`. A name that is not set stays as it is.
-std::string expanded(std::string path) {
+std::string expanded(const std::string& given) {
   static const RE2 reference(R"((?s)(.*?)(\$(?:(\w+)|\{([^}]*)\})))", RE2::Latin1);
-  if (path == "~" || path.starts_with("~/"))
-    path.replace(0, 1, io::variable({"HOME"}).value_or(""));
+  const std::string path = io::with_home(given);
   std::string result;
   re2::StringPiece rest(path);
   std::string before;
@@ -38,18 +35,18 @@ std::string expanded(std::string path) {
   return result.append(rest.data(), rest.size());
 }
 
-fs::path path_in(std::initializer_list<const char*> names, const fs::path& otherwise) {
+Path path_in(std::initializer_list<const char*> names, const Path& otherwise) {
   const std::optional<std::string> path = io::variable(names);
-  return path ? fs::path(expanded(*path)) : otherwise;
+  return path ? Path(expanded(*path)) : otherwise;
 }
 
-fs::path hub_home() {
+Path hub_home() {
   return path_in({"HF_HOME"}, path_in({"XDG_CACHE_HOME"}, expanded("~/.cache")) / "huggingface");
 }
 
 }  // namespace
 
-std::string word_in(const fs::path& file) {
+std::string word_in(const Path& file) {
   return io::entry_exists(file)
              ? trimmed(formats::read_side_file(*io::local_place(file).open(), {}))
              : "";
@@ -67,7 +64,7 @@ std::string hub_endpoint() {
 
 bool is_hub_offline() { return is_on({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}); }
 
-fs::path hub_cache_root() {
+Path hub_cache_root() {
   return io::absolute_path(path_in({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, hub_home() / "hub"));
 }
 

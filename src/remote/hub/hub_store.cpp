@@ -12,8 +12,6 @@
 
 namespace loadstone::remote {
 
-namespace fs = std::filesystem;
-
 HubStore::HubStore(const HubLocation& location, Purpose purpose, unsigned threads,
                    FindCopy find_copy)
     : RemoteStore(location.root, hub_settings()),
@@ -21,7 +19,7 @@ HubStore::HubStore(const HubLocation& location, Purpose purpose, unsigned thread
       threads_(threads),
       find_copy_(std::move(find_copy)) {}
 
-bool HubStore::exists(const fs::path& path) const {
+bool HubStore::exists(const Path& path) const {
   const std::string file = key_of(path);
   const auto known = revision_.known();
   if (known->has_file(file)) return true;
@@ -35,18 +33,18 @@ bool HubStore::exists(const fs::path& path) const {
   return is_folder(path) || revision_.listed()->has_file(file);
 }
 
-bool HubStore::is_folder(const fs::path& path) const {
+bool HubStore::is_folder(const Path& path) const {
   const std::string prefix = prefix_of(path);
   const auto known = revision_.known();
   if (prefix.empty() || known->has_folder(prefix)) return true;
   return !known->has_file(key_of(path)) && revision_.listed()->has_folder(prefix);
 }
 
-io::FolderListing HubStore::list(const fs::path& folder) const {
+io::FolderListing HubStore::list(const Path& folder) const {
   return listing_under(prefix_of(folder), revision_.listed()->files);
 }
 
-io::FolderListing HubStore::list_with_set(const fs::path& folder, const std::string& set) const {
+io::FolderListing HubStore::list_with_set(const Path& folder, const std::string& set) const {
   const auto known = revision_.known();
   if (known->basis != PinnedRevision::Basis::CacheUnasked) return list(folder);
   io::FolderListing cached = listing_under(prefix_of(folder), known->files);
@@ -67,23 +65,23 @@ io::FolderListing HubStore::list_with_set(const fs::path& folder, const std::str
   return list(folder);
 }
 
-Route HubStore::route_to(const fs::path& path) const {
+Route HubStore::route_to(const Path& path) const {
   return revision_.repository().route_through(revision_.link_to(key_of(path)));
 }
 
-void HubStore::require_file(const fs::path& path) const {
+void HubStore::require_file(const Path& path) const {
   const std::string file = key_of(path);
   if (revision_.known()->has_file(file)) return;
   const auto all = revision_.listed_by_the_hub();
   if (all->has_file(file)) return;
   const std::vector<std::string_view> names(all->files.begin(), all->files.end());
-  fail(ErrorCode::FileNotFound, "{}: {}{}", path.native(),
+  fail(ErrorCode::FileNotFound, "{}: {}{}", path.text(),
        all->basis == PinnedRevision::Basis::CacheAlone ? "offline, and the cache has no such file"
                                                        : "the repository has no such file",
        did_you_mean(file, names));
 }
 
-std::shared_ptr<Source> HubStore::open(const fs::path& path) const {
+std::shared_ptr<Source> HubStore::open(const Path& path) const {
   require_file(path);
   const std::string file = key_of(path);
   {
@@ -91,15 +89,15 @@ std::shared_ptr<Source> HubStore::open(const fs::path& path) const {
     opened_.insert(file);
   }
   const HubCache& cache = revision_.cache();
-  if (const fs::path cached = cache.snapshot(revision_.known()->hash) / file; is_cached(cached)) {
+  if (const Path cached = cache.snapshot(revision_.known()->hash) / file; is_cached(cached)) {
     return std::make_shared<io::File>(cached);
   }
   if (const std::string hash = revision_.link_to(file)->get().etag; !hash.empty()) {
     // A blob may be there from another commit.
     if (is_cached(cache.blob(hash)))
-      return std::make_shared<io::File>(cache.blob(hash), path.native());
-    if (const fs::path copy = find_copy_ ? find_copy_(file, hash) : fs::path(); !copy.empty()) {
-      return std::make_shared<io::File>(copy, path.native());
+      return std::make_shared<io::File>(cache.blob(hash), path.text());
+    if (const Path copy = find_copy_ ? find_copy_(file, hash) : Path(); !copy.empty()) {
+      return std::make_shared<io::File>(copy, path.text());
     }
   }
   return open_on_server(file);
@@ -116,20 +114,19 @@ std::shared_ptr<Source> HubStore::open_on_server(const std::string& file) const 
 }
 
 // The content's hash is the same in the cache as on the server, and in every commit that has it.
-std::string HubStore::version(const fs::path& path, const Source& opened) const {
+std::string HubStore::version(const Path& path, const Source& opened) const {
   const auto* cached = dynamic_cast<const io::File*>(&opened);
   if (cached == nullptr) {
     const std::string hash = revision_.link_to(key_of(path))->get().etag;
     return hash.empty() ? revision_.known()->hash : hash;
   }
-  std::error_code is_no_link;
-  const fs::path target = fs::read_symlink(cached->path(), is_no_link);
+  const std::optional<Path> target = io::system::read_link(cached->path());
   const bool is_blob = cached->path().parent_path().filename() == "blobs";
   if (is_blob) return cached->path().filename();
-  return is_no_link ? revision_.known()->hash : target.filename().string();
+  return target ? target->filename() : revision_.known()->hash;
 }
 
-void HubStore::expect(std::span<const fs::path> paths) const {
+void HubStore::expect(std::span<const Path> paths) const {
   overlap(paths.size(), [&](std::size_t i) { open(paths[i]); }, threads_);
 }
 
@@ -145,7 +142,7 @@ std::set<std::string> HubStore::files_opened() const {
 }
 
 std::optional<HubLocation> hub_location(const std::string& url) {
-  const std::string scheme = io::scheme_of(url);
+  const std::string scheme = Path(url).scheme();
   if (scheme == "hf") return HubLocation::parse(url.substr(scheme.size() + 3));
   if (scheme != "http" && scheme != "https") return std::nullopt;
   return HubLocation::of_address(Url::parse(url, "the URL"), hub_endpoint());

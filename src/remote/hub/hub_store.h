@@ -15,21 +15,19 @@ namespace loadstone::remote {
 class HubStore final : public RemoteStore {
  public:
   /// Gives the path of a copy, outside the cache, of the file with this hash; or an empty path.
-  using FindCopy =
-      std::function<std::filesystem::path(const std::string& file, const std::string& hash)>;
+  using FindCopy = std::function<Path(const std::string& file, const std::string& hash)>;
 
   /// `threads` files are opened at a time.
   explicit HubStore(const HubLocation& location, Purpose purpose = Purpose::Open,
                     unsigned threads = io::kConnections, FindCopy find_copy = {});
 
-  std::shared_ptr<Source> open(const std::filesystem::path& path) const override;
-  bool exists(const std::filesystem::path& path) const override;
-  bool is_folder(const std::filesystem::path& path) const override;
-  io::FolderListing list(const std::filesystem::path& folder) const override;
-  io::FolderListing list_with_set(const std::filesystem::path& folder,
-                                  const std::string& set) const override;
-  std::string version(const std::filesystem::path& path, const Source& opened) const override;
-  void expect(std::span<const std::filesystem::path> paths) const override;
+  std::shared_ptr<Source> open(const Path& path) const override;
+  bool exists(const Path& path) const override;
+  bool is_folder(const Path& path) const override;
+  io::FolderListing list(const Path& folder) const override;
+  io::FolderListing list_with_set(const Path& folder, const std::string& set) const override;
+  std::string version(const Path& path, const Source& opened) const override;
+  void expect(std::span<const Path> paths) const override;
   std::vector<Warning> warnings() const override;
 
   // For downloading. Files are named by their paths within the repository.
@@ -40,8 +38,8 @@ class HubStore final : public RemoteStore {
   std::set<std::string> files_opened() const;
 
  private:
-  Route route_to(const std::filesystem::path& path) const override;
-  void require_file(const std::filesystem::path& path) const;
+  Route route_to(const Path& path) const override;
+  void require_file(const Path& path) const;
 
   const PinnedRevision revision_;
   const unsigned threads_;

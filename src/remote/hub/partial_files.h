@@ -1,9 +1,10 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <string>
 #include <vector>
+
+#include "io/path.h"
 
 // The files in which downloads grow. On some file systems everybody gets the lock, so each download
 // has a file of its own, and any other may belong to a download that is still going on.
@@ -11,7 +12,7 @@
 namespace loadstone::remote {
 
 struct PartialFile {
-  std::filesystem::path path;
+  Path path;
   std::uint64_t size = 0;
   /// Its download has said that it has stopped, or has been silent for longer than any wait.
   bool is_abandoned = false;
@@ -20,18 +21,17 @@ struct PartialFile {
 };
 
 /// A name that nobody else uses, which begins with `stem`.
-std::filesystem::path new_partial_name(const std::filesystem::path& stem);
+Path new_partial_name(const Path& stem);
 /// Those in the folder of `stem` whose names begin with its name. The longest comes first.
-std::vector<PartialFile> find_partial_files(const std::filesystem::path& stem);
+std::vector<PartialFile> find_partial_files(const Path& stem);
 
 /// Renames the file, so that the next download knows that it may take it.
-void abandon_partial_file(const std::filesystem::path& path) noexcept;
+void abandon_partial_file(const Path& path) noexcept;
 /// Moves an abandoned file to `own`. False if another download was quicker.
-bool take_over_partial_file(const std::filesystem::path& abandoned,
-                            const std::filesystem::path& own);
+bool take_over_partial_file(const Path& abandoned, const Path& own);
 
 /// Call it once the whole file is in place. A download of Loadstone's that loses its partial file
 /// then finds the whole one, and succeeds.
-void discard_partial_files(const std::filesystem::path& stem);
+void discard_partial_files(const Path& stem);
 
 }  // namespace loadstone::remote

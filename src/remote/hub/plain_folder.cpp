@@ -8,13 +8,10 @@
 namespace loadstone::remote {
 namespace {
 
-namespace fs = std::filesystem;
-
 constexpr const char* kHiddenStem = ".loadstone-pull-";
 
-bool is_link(const fs::path& path) {
-  std::error_code absent;
-  return fs::is_symlink(path, absent);
+bool is_link(const Path& path) {
+  return io::kind_of(path, io::system::Links::Keep) == io::system::Kind::Link;
 }
 
 }  // namespace
@@ -30,24 +27,24 @@ bool PlainFolder::has_content(const std::string& file, const std::string& hash) 
 }
 
 bool PlainFolder::lacks(const std::string& file, const std::string& hash) const {
-  const fs::path path = path_ / file;
+  const Path path = path_ / file;
   if (!io::entry_exists(path)) return true;
   if (has_content(file, hash)) return is_link(path);
   fail(ErrorCode::FileExists,
        "{}: it exists, and is not what the repository has; move it away, or pull into another "
        "folder",
-       path.native());
+       path.text());
 }
 
 BlobTarget PlainFolder::target_for(const std::string& file, const std::string& hash) const {
-  const fs::path path = path_ / file;
+  const Path path = path_ / file;
   return {path, path.parent_path() / (kHiddenStem + hash), hash, is_link(path)};
 }
 
 void PlainFolder::discard_abandoned_beside(const std::set<std::string>& files) const {
-  std::set<fs::path> folders;
+  std::set<Path> folders;
   for (const std::string& file : files) folders.insert((path_ / file).parent_path());
-  for (const fs::path& folder : folders) {
+  for (const Path& folder : folders) {
     for (const PartialFile& partial : find_partial_files(folder / kHiddenStem)) {
       if (partial.is_abandoned) io::discard_tree(partial.path);
     }

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <filesystem>
 #include <mutex>
 #include <set>
 #include <string>
 #include <utility>
 
+#include "io/path.h"
 #include "remote/hub/blob_writer.h"
 
 namespace loadstone::remote {
@@ -14,9 +14,9 @@ namespace loadstone::remote {
 /// the repository. Safe to share between threads.
 class PlainFolder {
  public:
-  explicit PlainFolder(std::filesystem::path path) : path_(std::move(path)) {}
+  explicit PlainFolder(Path path) : path_(std::move(path)) {}
 
-  const std::filesystem::path& path() const noexcept { return path_; }
+  const Path& path() const noexcept { return path_; }
 
   /// Whether the file, or what a link of its name leads to, has this hash. A match is remembered.
   bool has_content(const std::string& file, const std::string& hash) const;
@@ -27,7 +27,7 @@ class PlainFolder {
   void discard_abandoned_beside(const std::set<std::string>& files) const;
 
  private:
-  const std::filesystem::path path_;
+  const Path path_;
   mutable std::mutex mutex_;
   mutable std::set<std::pair<std::string, std::string>> matches_;
 };

@@ -39,7 +39,7 @@ std::set<std::string> model_files(const HubStore& hub, const io::Place& root,
     std::set<std::string> files;
     for (const std::string& name : components_to_pull(asked)) {
       whole.components.push_back({name});
-      files.merge(model_files(hub, root, std::filesystem::path(within) / name));
+      files.merge(model_files(hub, root, Path(within) / name));
     }
     if (!files.empty()) {
       for (const auto& name : formats::find_files_beside_components(whole, {}).names) {
@@ -52,7 +52,7 @@ std::set<std::string> model_files(const HubStore& hub, const io::Place& root,
     fail(ErrorCode::FileNotFound,
          "{}: it has no weights of its own; pull one of its folders, or include '*' for "
          "everything",
-         asked.path.native());
+         asked.path.text());
   }
   const OpenOptions defaults;
   const formats::Description model = formats::PathOpener(defaults).open(asked).description;
@@ -68,7 +68,7 @@ std::set<std::string> matching_files(const HubStore& hub, const io::Place& root,
                                      const std::string& within,
                                      const std::vector<std::string>& globs) {
   const auto listing = hub.revision().listed();
-  const std::string prefix = within.empty() ? "" : (std::filesystem::path(within) / "").native();
+  const std::string prefix = within.empty() ? "" : (Path(within) / "").text();
   std::set<std::string> files;
   for (const std::string& glob : globs) {
     const Selector matches(glob);
@@ -79,7 +79,7 @@ std::set<std::string> matching_files(const HubStore& hub, const io::Place& root,
       has_match = true;
     }
     if (!has_match)
-      fail(ErrorCode::FileNotFound, "{}: no file matches {}", root.path.native(),
+      fail(ErrorCode::FileNotFound, "{}: no file matches {}", root.path.text(),
            in_quotes(prefix + glob));
   }
   return files;

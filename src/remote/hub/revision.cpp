@@ -79,7 +79,7 @@ void PinnedRevision::pin() const {
     if (cached) return keep(*cached, Basis::CacheAlone);
     fail(ErrorCode::FileNotFound,
          "{}: HF_HUB_OFFLINE is set, and it is not in the cache at {}; pull it first",
-         location.root, cache_.folder().native());
+         location.root, cache_.folder().text());
   }
   if (!cached) return pin_on_the_hub(std::nullopt, std::nullopt);
   const std::optional<std::string> sample = sample_of(*cached, location.file);

@@ -8,47 +8,45 @@
 
 namespace loadstone::remote {
 
-namespace fs = std::filesystem;
-
-std::string RemoteStore::key_of(const fs::path& path) const {
-  return path.native().substr(std::min(root_.size() + 1, path.native().size()));
+std::string RemoteStore::key_of(const Path& path) const {
+  return path.text().substr(std::min(root_.size() + 1, path.text().size()));
 }
 
-std::string RemoteStore::prefix_of(const fs::path& folder) const {
+std::string RemoteStore::prefix_of(const Path& folder) const {
   const std::string key = key_of(folder);
   return key.empty() || key.ends_with('/') ? key : key + '/';
 }
 
-RemoteStore::Outcome RemoteStore::outcome_of(const fs::path& path) const {
+RemoteStore::Outcome RemoteStore::outcome_of(const Path& path) const {
   std::unique_lock lock(mutex_);
-  if (const auto known = outcomes_.find(path.native()); known != outcomes_.end())
+  if (const auto known = outcomes_.find(path.text()); known != outcomes_.end())
     return known->second;
   lock.unlock();
   Outcome outcome;
   try {
     outcome.file = std::make_shared<HttpFile>(
-        std::make_unique<Resource>(client_, path.native(), route_to(path)));
+        std::make_unique<Resource>(client_, path.text(), route_to(path)));
   } catch (const Error& error) {
     if (error.code() != ErrorCode::FileNotFound && error.code() != ErrorCode::AccessDenied) throw;
     outcome.refusal = error;
   }
   lock.lock();
-  return outcomes_.try_emplace(path.native(), std::move(outcome)).first->second;
+  return outcomes_.try_emplace(path.text(), std::move(outcome)).first->second;
 }
 
-std::shared_ptr<Source> RemoteStore::open(const fs::path& path) const {
+std::shared_ptr<Source> RemoteStore::open(const Path& path) const {
   const Outcome outcome = outcome_of(path);
   if (outcome.refusal) throw Error(*outcome.refusal);
   return outcome.file;
 }
 
-bool RemoteStore::exists(const fs::path& path) const { return outcome_of(path).file != nullptr; }
+bool RemoteStore::exists(const Path& path) const { return outcome_of(path).file != nullptr; }
 
-std::string RemoteStore::version(const fs::path& /*path*/, const Source& opened) const {
+std::string RemoteStore::version(const Path& /*path*/, const Source& opened) const {
   return dynamic_cast<const HttpFile&>(opened).version();
 }
 
-void RemoteStore::expect(std::span<const fs::path> paths) const {
+void RemoteStore::expect(std::span<const Path> paths) const {
   overlap(paths.size(), [&](std::size_t i) { outcome_of(paths[i]); });
 }
 

@@ -15,11 +15,11 @@ namespace loadstone::remote {
 /// What the services share. Each file is opened once, so all who read it see one version.
 class RemoteStore : public io::Store {
  public:
-  std::shared_ptr<Source> open(const std::filesystem::path& path) const override;
+  std::shared_ptr<Source> open(const Path& path) const override;
   /// Servers that do not list their files often refuse a missing one, rather than say so.
-  bool exists(const std::filesystem::path& path) const override;
-  std::string version(const std::filesystem::path& path, const Source& opened) const override;
-  void expect(std::span<const std::filesystem::path> paths) const override;
+  bool exists(const Path& path) const override;
+  std::string version(const Path& path, const Source& opened) const override;
+  void expect(std::span<const Path> paths) const override;
   std::vector<Warning> warnings() const override;
 
  protected:
@@ -31,12 +31,12 @@ class RemoteStore : public io::Store {
   Client& client() const noexcept { return *client_; }
   const std::shared_ptr<Client>& shared_client() const noexcept { return client_; }
   /// What follows the root and its slash.
-  std::string key_of(const std::filesystem::path& path) const;
+  std::string key_of(const Path& path) const;
   /// The same for a folder: empty, or ending in a slash.
-  std::string prefix_of(const std::filesystem::path& folder) const;
+  std::string prefix_of(const Path& folder) const;
 
   /// It holds nothing of the store, which holds it.
-  virtual Route route_to(const std::filesystem::path& path) const = 0;
+  virtual Route route_to(const Path& path) const = 0;
 
  private:
   struct Outcome {
@@ -44,7 +44,7 @@ class RemoteStore : public io::Store {
     std::optional<Error> refusal{};
   };
 
-  Outcome outcome_of(const std::filesystem::path& path) const;
+  Outcome outcome_of(const Path& path) const;
 
   const std::string root_;
   const std::shared_ptr<Client> client_;

@@ -12,8 +12,6 @@
 namespace loadstone::remote {
 namespace {
 
-namespace fs = std::filesystem;
-
 constexpr int kMostPages = 100;  // Of 1,000 keys.
 
 // Of the body only the code is shown, since the rest can quote the request and its key.
@@ -44,41 +42,41 @@ class S3Store final : public RemoteStore {
         name_(bucket),
         config_(std::move(config)) {}
 
-  bool exists(const fs::path& path) const override {
+  bool exists(const Path& path) const override {
     const std::shared_ptr<aws::KeyCache>& keys = bucket().identity.keys;
     if (RemoteStore::exists(path)) return true;
     if (keys) keys->current();  // Keys that cannot be renewed must not pass for a missing file.
     return false;
   }
 
-  bool is_folder(const fs::path& path) const override {
+  bool is_folder(const Path& path) const override {
     const std::string prefix = prefix_of(path);
     if (key_of(path) == prefix) return true;
     if (exists(path)) return false;
-    const Response answer = client().ask(path.native(), list_request(prefix, ""));
+    const Response answer = client().ask(path.text(), list_request(prefix, ""));
     const auto page = answer.is_success() ? aws::listing_page_in(answer.body) : std::nullopt;
     // Some tools mark a folder with an empty object of the prefix's own name.
     return page && std::ranges::any_of(page->keys, [&](const auto& key) { return key != prefix; });
   }
 
-  io::FolderListing list(const fs::path& folder) const override {
+  io::FolderListing list(const Path& folder) const override {
     const std::string prefix = prefix_of(folder);
     std::vector<std::string> keys;
     std::string token;
     for (int pages = 0; pages < kMostPages; ++pages) {
-      const Response answer = client().ask(folder.native(), list_request(prefix, token));
-      if (!answer.is_success()) refuse_as_s3(folder.native(), answer, bucket().identity);
+      const Response answer = client().ask(folder.text(), list_request(prefix, token));
+      if (!answer.is_success()) refuse_as_s3(folder.text(), answer, bucket().identity);
       std::optional<aws::ListingPage> page = aws::listing_page_in(answer.body);
       if (!page) {
         fail(ErrorCode::Network, "{}: the answer is no listing of a bucket; check the endpoint",
-             folder.native());
+             folder.text());
       }
       std::ranges::move(page->keys, std::back_inserter(keys));
       token = page->continuation_token;
       if (token.empty()) return listing_under(prefix, keys);
     }
-    fail(ErrorCode::Unsupported, "{}: it holds over {} keys; name the file to open",
-         folder.native(), grouped(keys.size()));
+    fail(ErrorCode::Unsupported, "{}: it holds over {} keys; name the file to open", folder.text(),
+         grouped(keys.size()));
   }
 
  private:
@@ -88,7 +86,7 @@ class S3Store final : public RemoteStore {
         token.empty() ? "" : "continuation-token=" + encoded(token) + "&", encoded(prefix)));
   }
 
-  Route route_to(const fs::path& path) const override {
+  Route route_to(const Path& path) const override {
     return {[request = bucket().request(encoded_path(key_of(path)))](const std::string&) {
               return request;
             },

@@ -17,8 +17,6 @@
 namespace loadstone::remote {
 namespace {
 
-namespace fs = std::filesystem;
-
 constexpr auto kUsualSideFiles = std::to_array<std::string_view>(
     {"config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json",
      "tokenizer.model", "special_tokens_map.json", "added_tokens.json", "vocab.json", "vocab.txt",
@@ -51,14 +49,14 @@ class WebStore final : public RemoteStore {
   explicit WebStore(Url url)
       : RemoteStore(url.origin, HttpSettings::from_environment()), url_(std::move(url)) {}
 
-  fs::path given() const { return url_.origin + decoded(url_.path); }
+  Path given() const { return url_.origin + decoded(url_.path); }
 
-  bool is_folder(const fs::path& path) const override {
-    return path.native().ends_with('/') || path == given().parent_path();
+  bool is_folder(const Path& path) const override {
+    return path.text().ends_with('/') || path == given().parent_path();
   }
 
-  io::FolderListing list(const fs::path& folder) const override {
-    std::vector<fs::path> candidates;
+  io::FolderListing list(const Path& folder) const override {
+    std::vector<Path> candidates;
     candidates.reserve(kUsualSideFiles.size());
     for (const std::string_view name : kUsualSideFiles) candidates.push_back(folder / name);
     for (const std::string_view name : formats::standard_set_names()) {
@@ -72,15 +70,14 @@ class WebStore final : public RemoteStore {
     }
     expect(candidates);
     std::vector<std::string> names;
-    for (const fs::path& path : candidates) {
+    for (const Path& path : candidates) {
       if (exists(path)) names.push_back(path.filename());
     }
     if (names.empty()) require_access(candidates.front());
     return listing_under("", names);
   }
 
-  io::FolderListing list_with_set(const fs::path& folder,
-                                  const std::string& /*set*/) const override {
+  io::FolderListing list_with_set(const Path& folder, const std::string& /*set*/) const override {
     io::FolderListing listing = list(folder);
     if (std::ranges::any_of(listing.files, names_weights)) return listing;
     const std::vector<std::string> of_ranks = find_files_of_ranks(folder);
@@ -90,31 +87,31 @@ class WebStore final : public RemoteStore {
       fail(ErrorCode::FileNotFound,
            "{}: it has no weights by a usual name, such as model.safetensors, and a web server's "
            "folder cannot be listed; name the file to open",
-           folder.native());
+           folder.text());
     }
     return listing;
   }
 
  private:
-  std::vector<std::string> find_files_of_ranks(const fs::path& folder) const {
+  std::vector<std::string> find_files_of_ranks(const Path& folder) const {
     std::set<std::string> found;
     for (std::size_t before = SIZE_MAX; before != found.size();) {
       before = found.size();
-      std::vector<fs::path> candidates;
+      std::vector<Path> candidates;
       for (const std::string& name :
            formats::training::names_to_probe({found.begin(), found.end()})) {
         candidates.push_back(folder / name);
       }
       expect(candidates);
-      for (const fs::path& path : candidates) {
+      for (const Path& path : candidates) {
         if (exists(path)) found.insert(path.filename());
       }
-      check_limit(folder.native(), "the number of files", found.size(), Limits{}.files, "files");
+      check_limit(folder.text(), "the number of files", found.size(), Limits{}.files, "files");
     }
     return {found.begin(), found.end()};
   }
 
-  void require_access(const fs::path& path) const {
+  void require_access(const Path& path) const {
     try {
       open(path);
     } catch (const Error& error) {
@@ -123,15 +120,15 @@ class WebStore final : public RemoteStore {
   }
 
   // What was given goes as it was spelled, since it may be signed. Its query may grant the folder.
-  Route route_to(const fs::path& path) const override {
+  Route route_to(const Path& path) const override {
     const std::string folder = url_.path.substr(0, url_.path.rfind('/') + 1);
-    const std::string name = path.native().substr(
-        std::min(root().size() + decoded(folder).size(), path.native().size()));
+    const std::string name =
+        path.text().substr(std::min(root().size() + decoded(folder).size(), path.text().size()));
     const Request request{
         url_.origin + (path == given() ? url_.path : folder + encoded_path(name)) + url_.query,
         {.origin = url_.origin, .user = url_.user, .password = url_.password}};
     const auto link = std::make_shared<SignedLink>([client = shared_client(), path, request] {
-      return find_storage(*client, path.native(), request);
+      return find_storage(*client, path.text(), request);
     });
     // A redirect is looked up apart only once its target is refused, since most URLs have none.
     // The links of a Hub, which counts each request for one, are looked up before the first range.

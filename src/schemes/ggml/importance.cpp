@@ -154,8 +154,7 @@ std::map<std::string, ImportanceTotals> checked_totals(const ImportanceFile& fil
 
 }  // namespace
 
-ImportanceMatrix::ImportanceMatrix(const std::filesystem::path& path_or_url, const Catalog& model,
-                                   unsigned threads)
+ImportanceMatrix::ImportanceMatrix(const Path& path_or_url, const Catalog& model, unsigned threads)
     : file_(open_importance_file(path_or_url, model.origin().description.limits)) {
   require_same_model(file_, model);
   for (auto& [name, totals] : checked_totals(file_, model, threads)) {

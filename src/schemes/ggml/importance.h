@@ -1,10 +1,10 @@
 #pragma once
 
-#include <filesystem>
 #include <map>
 #include <string>
 
 #include "engine/catalog.h"
+#include "io/path.h"
 #include "schemes/ggml/importance_file.h"
 
 namespace loadstone::schemes {
@@ -14,8 +14,7 @@ class ImportanceMatrix {
  public:
   /// Throws for a file of another model. It streams through the values once, and throws for one
   /// that is NaN or infinite, or is a negative square. It keeps none of them.
-  ImportanceMatrix(const std::filesystem::path& path_or_url, const engine::Catalog& model,
-                   unsigned threads);
+  ImportanceMatrix(const Path& path_or_url, const engine::Catalog& model, unsigned threads);
 
   const ImportanceFile& file() const noexcept { return file_; }
 

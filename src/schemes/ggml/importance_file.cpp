@@ -94,8 +94,7 @@ void add_gguf_entries(const formats::Contents& contents, ImportanceFile& file) {
 
 }  // namespace
 
-ImportanceFile open_importance_file(const std::filesystem::path& path_or_url,
-                                    const Limits& limits) {
+ImportanceFile open_importance_file(const Path& path_or_url, const Limits& limits) {
   const io::Place place = remote::locate(path_or_url);
   const std::shared_ptr<const Source> source = place.open();
   ImportanceFile file{source->name(), place.path.filename()};

@@ -1,13 +1,13 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <functional>
 #include <map>
 #include <string>
 
 #include "engine/steps/step.h"
 #include "formats/contents.h"
+#include "io/path.h"
 
 namespace loadstone::schemes {
 
@@ -28,6 +28,6 @@ struct ImportanceFile {
   std::uint32_t chunks = 0;                             ///< 0 if the file does not say.
 };
 
-ImportanceFile open_importance_file(const std::filesystem::path& path_or_url, const Limits& limits);
+ImportanceFile open_importance_file(const Path& path_or_url, const Limits& limits);
 
 }  // namespace loadstone::schemes

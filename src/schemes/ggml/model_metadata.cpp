@@ -30,8 +30,8 @@ void name_importance(Metadata& metadata, const ImportanceFile& file) {
   };
   set_text("file", file.base_name);
   // Models are published, and the folders of their maker's machine should not be.
-  const std::filesystem::path dataset = file.dataset;
-  set_text("dataset", dataset.is_absolute() ? dataset.filename() : dataset);
+  const Path dataset = file.dataset;
+  set_text("dataset", dataset.has_root() ? dataset.filename() : file.dataset);
   metadata[key("entries_count")] = static_cast<std::uint32_t>(file.entries.size());
   if (file.chunks != 0) metadata[key("chunks_count")] = file.chunks;
 }

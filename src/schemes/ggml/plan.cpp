@@ -169,7 +169,7 @@ class DTypePlanner {
            in_.importance->file().place, dtypes, listed(needing));
     }
     const formats::Description& source = in_.model.origin().description;
-    const bool is_local_gguf = source.format == "gguf" && io::scheme_of(source.place).empty();
+    const bool is_local_gguf = source.format == "gguf" && Path(source.place).scheme().empty();
     fail(ErrorCode::InvalidArgument,
          "{}: {} of its matrices would be in {}, which is of no use without an importance matrix. "
          "Make one from {}some typical text, and give it as --imatrix:\n"

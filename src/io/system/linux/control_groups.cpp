@@ -1,20 +1,13 @@
-#include "io/machine.h"
-
-#include <sched.h>
-#include <sys/resource.h>
-#include <unistd.h>
+#include "io/system/linux/control_groups.h"
 
 #include <algorithm>
 #include <fstream>
-#include <limits>
 #include <string>
-#include <thread>
 #include <vector>
 
 #include "core/align.h"
-#include "io/pages.h"
 
-namespace loadstone::io {
+namespace loadstone::io::system {
 namespace {
 
 namespace fs = std::filesystem;
@@ -66,7 +59,7 @@ std::optional<std::uint64_t> memory_left_in(const fs::path& group, std::uint64_t
 
 }  // namespace
 
-std::optional<unsigned> cpu_quota(const fs::path& root) {
+std::optional<unsigned> cpu_quota_under(const fs::path& root) {
   std::optional<unsigned> least;
   for (const fs::path& group : control_groups(root, "cpu")) {
     std::uint64_t quota = 0;
@@ -82,18 +75,7 @@ std::optional<unsigned> cpu_quota(const fs::path& root) {
   return least;
 }
 
-unsigned usable_cpus() {
-  static const std::optional<unsigned> quota = cpu_quota("/");
-  unsigned cpus = 0;
-#ifdef CPU_COUNT
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) cpus = CPU_COUNT(&allowed);
-#endif
-  if (cpus == 0) cpus = std::max(1U, std::thread::hardware_concurrency());
-  return std::min(cpus, quota.value_or(cpus));
-}
-
-std::optional<std::uint64_t> available_memory(const fs::path& root) {
+std::optional<std::uint64_t> available_memory_under(const fs::path& root) {
   const auto free_kib = number_in(root / "proc/meminfo", "MemAvailable:");
   if (!free_kib) return std::nullopt;
   const std::uint64_t swap = number_in(root / "proc/meminfo", "SwapFree:").value_or(0) * kKiB;
@@ -104,43 +86,4 @@ std::optional<std::uint64_t> available_memory(const fs::path& root) {
   return available;
 }
 
-std::optional<std::uint64_t> available_memory() { return available_memory("/"); }
-
-std::uint64_t descriptor_limit() {
-  rlimit limit{};
-  return getrlimit(RLIMIT_NOFILE, &limit) == 0 ? limit.rlim_cur : RLIM_INFINITY;
-}
-
-std::uint64_t room_for_threads() {
-  // Each has a stack and buffers, and glibc reserves a heap for it.
-  constexpr std::uint64_t kBytesPerThread = 96 * kMiB;
-  rlimit limit{};
-  if (getrlimit(RLIMIT_AS, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY)
-    return std::numeric_limits<unsigned>::max();
-  std::uint64_t pages = 0;
-  std::ifstream("/proc/self/statm") >> pages;
-  const std::uint64_t used =
-      pages * Pages::page_size() + kBytesPerThread / 2;  // With some to spare.
-  return (limit.rlim_cur - std::min<std::uint64_t>(used, limit.rlim_cur)) / kBytesPerThread;
-}
-
-std::optional<std::string> variable(std::initializer_list<const char*> names) {
-  for (const char* name : names) {
-    const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): we never set one.
-    if (value != nullptr && *value != '\0') return value;
-  }
-  return std::nullopt;
-}
-
-ThreadTimes thread_times() {
-  const auto read = [](clockid_t clock) {
-    timespec time{};
-    clock_gettime(clock, &time);
-    return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
-  };
-  return {read(CLOCK_MONOTONIC), read(CLOCK_THREAD_CPUTIME_ID)};
-}
-
-std::int64_t process_id() { return getpid(); }
-
-}  // namespace loadstone::io
+}  // namespace loadstone::io::system

@@ -1,9 +1,10 @@
-#include "io/machine.h"
+#include "io/system/linux/control_groups.h"
 
 #include <sched.h>
 
 #include <map>
 
+#include "io/system/system.h"
 #include "support/files.h"
 
 namespace loadstone::test {
@@ -27,8 +28,10 @@ class Machine : public ::testing::Test {
     }
   }
 
-  std::optional<std::uint64_t> memory() const { return io::available_memory(root_.path()); }
-  std::optional<unsigned> cpus() const { return io::cpu_quota(root_.path()); }
+  std::optional<std::uint64_t> memory() const {
+    return io::system::available_memory_under(root_.path());
+  }
+  std::optional<unsigned> cpus() const { return io::system::cpu_quota_under(root_.path()); }
 
   TempFolder root_;
 };
@@ -100,12 +103,12 @@ TEST_F(Machine, AContainerSeesItsOwnGroupAtTheRoot) {
 TEST(UsableCpus, FollowTheAffinityMask) {
   cpu_set_t before;
   ASSERT_EQ(sched_getaffinity(0, sizeof before, &before), 0);
-  if (io::usable_cpus() == 1) GTEST_SKIP() << "this process has only one CPU to begin with";
+  if (io::system::usable_cpus() == 1) GTEST_SKIP() << "this process has only one CPU to begin with";
   cpu_set_t one;
   CPU_ZERO(&one);
   CPU_SET(sched_getcpu(), &one);
   ASSERT_EQ(sched_setaffinity(0, sizeof one, &one), 0);
-  EXPECT_EQ(io::usable_cpus(), 1);
+  EXPECT_EQ(io::system::usable_cpus(), 1);
   ASSERT_EQ(sched_setaffinity(0, sizeof before, &before), 0);
 }
 
