@@ -8,7 +8,7 @@ set_target_properties(loadstone_cli PROPERTIES OUTPUT_NAME loadstone)
 target_include_directories(loadstone_cli PRIVATE ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(loadstone_cli
   PRIVATE loadstone::loadstone CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json OpenSSL::Crypto
-          Threads::Threads ${loadstone_system_libraries})
+          Threads::Threads)
 if(MSVC)
   # It would otherwise share the name of its .pdb and .lib with the library.
   set_target_properties(loadstone_cli PROPERTIES PDB_NAME loadstone_cli ARCHIVE_OUTPUT_NAME loadstone_cli)

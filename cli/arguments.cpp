@@ -283,6 +283,7 @@ Command parse_arguments(int argc, const char* const* argv) {
   program.set_version_flag("--version", fmt::format("loadstone {}", version()),
                            "Print the version");
   program.require_subcommand(0, 1);
+  program.allow_windows_style_options(false);  // On Windows /models would be taken for a flag.
   program.get_formatter()->label("SUBCOMMAND", "COMMAND");
   program.get_formatter()->label("REQUIRED", "");
   program.get_formatter()->label("Excludes", "not with");

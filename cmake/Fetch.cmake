@@ -36,7 +36,15 @@ endfunction()
 
 function(loadstone_fetch name)
   set(prefix ${LOADSTONE_FETCH_PREFIX})
-  set(wanted "${loadstone_pin_${name}} ${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
+  # MSVC's runtime for debugging cannot be mixed with its other one. Visual Studio's generator has no
+  # type yet, and gets Release.
+  set(type Release)
+  if(MSVC AND CMAKE_BUILD_TYPE STREQUAL "Debug")
+    set(type Debug)
+  endif()
+  string(JOIN " " wanted "${loadstone_pin_${name}}" ${CMAKE_CXX_COMPILER_ID}
+         ${CMAKE_CXX_COMPILER_VERSION} ${CMAKE_CXX_FLAGS} ${CMAKE_OSX_ARCHITECTURES}
+         ${CMAKE_OSX_DEPLOYMENT_TARGET} ${CMAKE_MSVC_RUNTIME_LIBRARY} ${type})
   if(EXISTS ${prefix}/stamps/${name})
     file(READ ${prefix}/stamps/${name} built)
     if(built STREQUAL wanted)
@@ -72,11 +80,6 @@ function(loadstone_fetch name)
       file(APPEND ${settings} "set(CMAKE_${variable} [[${CMAKE_${variable}}]] CACHE STRING \"\")\n")
     endif()
   endforeach()
-  # MSVC's runtime for debugging cannot be mixed with its other one.
-  set(type Release)
-  if(MSVC AND CMAKE_BUILD_TYPE STREQUAL "Debug")
-    set(type Debug)
-  endif()
   list(TRANSFORM pin_OPTIONS PREPEND -D)
   cmake_host_system_information(RESULT cores QUERY NUMBER_OF_LOGICAL_CORES)
   set(tree ${prefix}/build/${name})

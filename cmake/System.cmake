@@ -32,9 +32,3 @@ loadstone_list_system_sources(loadstone_system_sources ${PROJECT_SOURCE_DIR}/src
 set(loadstone_console_source ${loadstone_system_sources})
 list(FILTER loadstone_console_source INCLUDE REGEX "/console\\.cpp$")
 list(REMOVE_ITEM loadstone_system_sources ${loadstone_console_source})
-
-set(loadstone_system_libraries "")
-if(WIN32)
-  # A static OpenSSL needs the last three.
-  set(loadstone_system_libraries advapi32 shell32 ws2_32 crypt32 user32)
-endif()

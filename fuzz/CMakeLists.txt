@@ -6,7 +6,7 @@ if(LOADSTONE_REMOTE)
   target_sources(fuzz_targets PRIVATE ${CMAKE_CURRENT_SOURCE_DIR}/remote_targets.cpp)
   target_include_directories(fuzz_targets PRIVATE ${PROJECT_SOURCE_DIR}/src)
   target_compile_definitions(fuzz_targets PRIVATE LOADSTONE_REMOTE)
-  target_link_libraries(fuzz_targets PRIVATE CURL::libcurl fmt::fmt ${loadstone_system_libraries})
+  target_link_libraries(fuzz_targets PRIVATE CURL::libcurl fmt::fmt)
 endif()
 loadstone_join_sources(fuzz_targets)
 

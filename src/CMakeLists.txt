@@ -30,7 +30,7 @@ if(LOADSTONE_CUDA)
   target_compile_definitions(loadstone PRIVATE LOADSTONE_CUDA)
   target_include_directories(loadstone SYSTEM PRIVATE ${LOADSTONE_CUDA_INCLUDE_DIR})
 endif()
-list(APPEND libraries Threads::Threads ${CMAKE_DL_LIBS} ${loadstone_system_libraries})
+list(APPEND libraries Threads::Threads ${CMAKE_DL_LIBS})
 # The installed package names their files instead: see cmake/Install.cmake.
 foreach(library IN LISTS libraries)
   target_link_libraries(loadstone PRIVATE $<BUILD_INTERFACE:${library}>)

@@ -118,4 +118,17 @@ jobs:
           cd loadstone-*-${{ matrix.name }}/
           ./loadstone convert hf://HuggingFaceTB/SmolLM2-135M-Instruct m.gguf --quantize Q4_K_M
           ./loadstone verify m.gguf
-          cmake -E sha256sum m.gguf
+          cmake -E sha256sum m.gguf | cut -c1-64 >../hash
+      - uses: actions/upload-artifact@v4
+        with:
+          name: hash-${{ matrix.name }}
+          path: hash
+
+  same-bytes:
+    needs: run-packages
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/download-artifact@v4
+        with:
+          pattern: hash-*
+      - run: test "$(cat hash-*/hash | sort -u | wc -l)" = 1

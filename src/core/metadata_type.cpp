@@ -127,7 +127,7 @@ std::optional<MetadataType> MetadataType::named(std::string_view name) {
   // `list:u32`, `list[u32]`, `array[u32]`, `[u32]` and `u32[]`. One group matches at most.
   const RE2 list(R"((?:list|array):(\w+)|(?:list|array|arr)?\[(\w+)\]|(\w+)\[\])");
   const bool is_list = RE2::FullMatch(scalar, list) && RE2::Replace(&scalar, list, R"(\1\2\3)");
-  const auto* found = std::ranges::find_if(kMetadataScalars, [&](const MetadataScalar& each) {
+  const auto found = std::ranges::find_if(kMetadataScalars, [&](const MetadataScalar& each) {
     return scalar == to_lower(each.name) || std::ranges::count(each.aliases, scalar) > 0;
   });
   if (scalar.empty() || found == kMetadataScalars.end()) return std::nullopt;

@@ -1,8 +1,8 @@
 #include "io/folder.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cerrno>
-#include <random>
 
 #include "core/messages.h"
 
@@ -118,9 +118,15 @@ std::optional<Descriptor> try_lock_file(const Path& file) {
   return lock;
 }
 
+// libc++'s random_device opens a file, which may fail. Within a process the count differs, and
+// between processes and hosts the rest does.
 std::string unique_suffix() {
-  std::random_device random;
-  return fmt::format("{:08x}{:08x}", random(), random());
+  static std::atomic<std::uint64_t> count = 0;
+  const std::string facts =
+      fmt::format("{} {} {} {} {}", ++count, system::process_id(), static_cast<void*>(&count),
+                  std::chrono::system_clock::now().time_since_epoch().count(),
+                  std::chrono::steady_clock::now().time_since_epoch().count());
+  return fmt::format("{:016x}", std::hash<std::string>()(facts));
 }
 
 }  // namespace loadstone::io

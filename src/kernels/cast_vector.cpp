@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cfenv>
 #include <cstddef>
 
 #include "kernels/cast.h"
@@ -55,7 +56,9 @@ bool cast(const std::byte* in, std::byte* out, std::size_t count) {
   constexpr std::size_t kLanes = hn::MaxLanes(BitsTag());
   constexpr std::size_t kInBytes = Lanes<format_of<from>()>::kBytes;
   constexpr std::size_t kOutBytes = Lanes<format_of<to>()>::kBytes;
-  if (count < kLanes) return find_reference_cast(from, to)(in, out, count);
+  // Arm's instruction for F16 rounds as the thread's environment says. That of x86 is told how.
+  const bool rounds_oddly = HWY_ARCH_ARM && to == DType::F16 && std::fegetround() != FE_TONEAREST;
+  if (count < kLanes || rounds_oddly) return find_reference_cast(from, to)(in, out, count);
   bool overflowed = false;
   while (count > 0) {
     if (count >= kRun && try_cast<from, to>(in, out, kRun)) {

@@ -33,7 +33,7 @@ const Halves* halves_of(DType dtype) {
                                                         {IQ4_XS, 0, 2},
                                                         {TQ1_0, 52, 1},
                                                         {TQ2_0, 64, 1}});
-  const auto* found = std::ranges::find(kTable, dtype, &Halves::dtype);
+  const auto found = std::ranges::find(kTable, dtype, &Halves::dtype);
   return found == kTable.end() ? nullptr : found;
 }
 

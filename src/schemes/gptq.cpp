@@ -100,7 +100,7 @@ Scaling gptq_layout(const ScaledWeight& weight, std::int64_t /*group_size*/) {
   }
   const std::int64_t outputs = words[1];
   const std::int64_t groups = scales->shape()[0];
-  const auto* bits = std::ranges::find_if(kGptqBits, [&](int each) {
+  const auto bits = std::ranges::find_if(kGptqBits, [&](int each) {
     return outputs % codes_in_whole_words(each) == 0 && words[0] * kWordBits % each == 0 &&
            zeros->shape() == Shape{groups, words_for_codes(outputs, each)};
   });

@@ -114,8 +114,8 @@ Scaling mlx_layout(const ScaledWeight& weight, std::int64_t group_size) {
   Scaling layout{.mode = "affine", .shape = words, .block = Shape(words.size(), 1)};
   Packing packing{};
   if (scales.dtype() == DType::U8 && !biases) {
-    const auto* mode = std::ranges::find(kFloatModes, group_bits,
-                                         [](const auto& each) { return each.bits * each.group; });
+    const auto mode = std::ranges::find(kFloatModes, group_bits,
+                                        [](const auto& each) { return each.bits * each.group; });
     if (mode == kFloatModes.end()) weight.refuse_part("scales", scales);
     layout.mode = mode->name;
     packing = {mode->bits, mode->group};

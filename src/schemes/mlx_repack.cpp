@@ -116,7 +116,7 @@ class WordsOfBlocks final : public Repacked {
 }  // namespace
 
 int affine_bits_of(DType dtype) {
-  const auto* format = std::ranges::find(kBlockFormats, dtype, &BlockFormat::dtype);
+  const auto format = std::ranges::find(kBlockFormats, dtype, &BlockFormat::dtype);
   return format == kBlockFormats.end() || dtype == DType::MXFP4 ? 0 : format->bits;
 }
 

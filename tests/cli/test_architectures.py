@@ -8,6 +8,7 @@ import termios
 import pytest
 
 from model_files import rows
+from systems import needs_unix
 
 
 @pytest.fixture(scope="module")
@@ -42,6 +43,7 @@ def test_a_pipe_gets_every_column(cli, families):
 
 
 @pytest.mark.parametrize("width", [50, 60, 200])
+@needs_unix
 def test_it_fits_the_terminal(cli, families, width):
     screen, terminal = os.openpty()
     termios.tcsetwinsize(terminal, (24, width))

@@ -10,6 +10,7 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 from model_files import names_in, random_floats, read_metadata, rows, write_raw
+from systems import needs_unix
 
 UNET = {"conv.weight": random_floats(4, 64), "mid.weight": random_floats(64, 64, seed=1)}
 ENCODER = {"embed.weight": random_floats(8, 64, seed=2), "ids": np.arange(3)}
@@ -166,6 +167,7 @@ def test_a_dry_run_lists_every_file(cli, pipeline, dest):
 
 
 @pytest.mark.parametrize("large", ["unet", "side file"])
+@needs_unix
 def test_a_late_failure_publishes_nothing(cli, pipeline, dest, large):
     def limit_file_size():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)

@@ -10,6 +10,7 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 from model_files import names_in, random_floats, read_metadata, read_raw
+from systems import needs_unix
 
 INDEX = "model.safetensors.index.json"
 
@@ -64,6 +65,7 @@ def test_the_same_input_gives_the_same_bytes(cli, model, out):
     assert out.read_bytes() == first
 
 
+@needs_unix
 def test_modes(cli, model, out):
     cli("convert", model, out, umask=0o027)
     assert stat.S_IMODE(out.stat().st_mode) == 0o640
@@ -80,6 +82,7 @@ def test_a_linked_blob_is_not_written_through(cli, model, out, tmp_path):
     assert blob.read_text() == "shared" and read_raw(out) == read_raw(model)
 
 
+@needs_unix
 def test_a_failed_write_leaves_the_old_file(cli, model, out):
     def allow_small_files_only():
         resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))

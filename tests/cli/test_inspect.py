@@ -117,6 +117,7 @@ def test_hash(cli, inspect, save):
         random_floats(100_000) + 1e6,
         np.linspace(-1e300, 1e300, 50_000) + 1e299,
         np.geomspace(1e-300, 1e308, 600_000) * np.resize([1, -1], 600_000),
+        np.array([1e17, -1e17, 3, 3]),
         np.linspace(1e-310, 3e-308, 1000),
         np.array([np.nan] * 20_000 + [np.inf, 1, -np.inf, 2, 6], np.float16),
         random_floats(999).astype(ml_dtypes.bfloat16),

@@ -7,6 +7,7 @@ import pytest
 from hostile import makers
 from hostile.cases import CASES, METADATA, limit_address_space
 from model_files import rows
+from systems import IS_NATIVE_LINUX, IS_WINDOWS, needs_native_linux
 
 
 @pytest.mark.parametrize(
@@ -15,10 +16,12 @@ from model_files import rows
     ids=lambda case: f"{case.limit or 'memory'}: {case.name}",
 )
 def test_is_refused_by_name(cli, tmp_path, case):
-    result = cli(*case.make(tmp_path), status=1, preexec_fn=limit_address_space)
+    limit = limit_address_space if IS_NATIVE_LINUX else None  # An emulator needs more.
+    result = cli(*case.make(tmp_path), status=1, preexec_fn=limit)
     assert case.is_met_by(result, tmp_path), result.stderr
 
 
+@needs_native_linux
 def test_a_listing_that_memory_cannot_hold_names_its_file(cli, tmp_path):
     """The file opens, and `inspect` then runs out."""
     (case,) = (case for case in CASES if case.name == "safetensors, 50 MB of metadata")
@@ -40,6 +43,7 @@ def test_what_strings_hold_is_not_counted(cli, tmp_path):
     cli("inspect", makers.write(tmp_path / "index", text), "--limit", "tensors=1")
 
 
+@pytest.mark.skipif(IS_WINDOWS, reason="Windows counts a mapping as memory in use")
 def test_a_file_larger_than_memory_is_inspected_and_mapped(cli, inspect, tmp_path):
     size = makers.larger_than_memory(source := tmp_path / "huge")
     with source.open("r+b") as file:
@@ -51,7 +55,9 @@ def test_a_file_larger_than_memory_is_inspected_and_mapped(cli, inspect, tmp_pat
     assert memory.startswith(f"memory 0 B active, {loaded[7:-7]} mapped") and "not touched" in rate
 
 
-@pytest.mark.parametrize("restrict", [None, limit_address_space])
+@pytest.mark.parametrize(
+    "restrict", [None, pytest.param(limit_address_space, marks=needs_native_linux)]
+)
 def test_a_load_larger_than_memory_is_refused_with_both_sizes(cli, tmp_path, restrict):
     size = makers.larger_than_memory(source := tmp_path / "huge")
     error = cli("load", source, "--io", "read", status=1, preexec_fn=restrict).stderr

@@ -15,6 +15,7 @@ import pytest
 from safetensors.numpy import save_file
 
 from model_files import names_in, random_floats, read_raw, write_zeros
+from systems import needs_native_linux, needs_unix
 
 SIGNALS = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP]
 
@@ -51,6 +52,7 @@ def last_line(shown):
 
 
 @pytest.mark.parametrize("command", ["inspect --hash", "load", "verify", "diff", "convert"])
+@needs_unix
 def test_progress_bar_is_drawn_and_erased(program, save, out, command):
     source = save({"w": random_floats(5_000_000)})
     second = {"diff": [source], "convert": [out]}.get(command, [])
@@ -62,6 +64,7 @@ def test_progress_bar_is_drawn_and_erased(program, save, out, command):
     assert last_line(shown) == ""
 
 
+@needs_unix
 def test_progress_bar_fits_a_narrow_terminal(program, model):
     with on_terminal([program, "verify", model], columns=20) as (_, screen):
         assert max(map(len, read_all(screen).split("\r"))) == 19
@@ -69,6 +72,7 @@ def test_progress_bar_fits_a_narrow_terminal(program, model):
 
 @pytest.mark.parametrize("number", SIGNALS, ids=lambda number: number.name)
 @pytest.mark.parametrize("destination", ["out.safetensors", "new-folder"])
+@needs_unix
 def test_a_signal_leaves_nothing_behind(program, tmp_path, out, number, destination):
     source = write_zeros(tmp_path / "long", [2**30])
     out.write_text("precious")
@@ -83,6 +87,7 @@ def test_a_signal_leaves_nothing_behind(program, tmp_path, out, number, destinat
     assert names_in(out.parent) == [out.name] and out.read_text() == "precious"
 
 
+@needs_unix
 def test_nohup_is_respected(program, tmp_path, out):
     source = write_zeros(tmp_path / "long", [2**26])
     command = [program, "convert", source, out, "--dtype=F16", "--no-sync"]
@@ -126,11 +131,13 @@ def peak_mebibytes(command):
         "convert {source} {out} --no-sync --dtype BF16",
     ],
 )
+@needs_native_linux
 def test_memory_stays_far_below_the_tensor(program, large, out, command):
     arguments = [word.format(source=large, out=out) for word in command.split()]
     assert peak_mebibytes([program, *arguments]) < 192
     out.unlink(missing_ok=True)
 
 
+@needs_native_linux
 def test_the_memory_gauge_sees_a_load(program, large):
     assert 512 < peak_mebibytes([program, "load", large, "--io", "read"]) < 512 + 64

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from model_files import write_raw
+from systems import IS_WINDOWS, needs_unix
 
 COMMANDS = ["inspect", "load", "print", "verify", "diff", "convert"]
 
@@ -152,7 +153,7 @@ def test_control_characters_never_reach_the_terminal(cli, save, model, out):
         (1, "diff", source, model),
         (0, "load", source, "--dtype", "F16"),
         (0, "convert", source, out, "--dry-run"),
-        (0, "convert", model, out.with_name(odd + out.name)),
+        (2 if IS_WINDOWS else 0, "convert", model, out.with_name(odd + out.name)),
         (2, "inspect", source, odd),
     ]:
         result = cli(*arguments, status=status)
@@ -162,6 +163,7 @@ def test_control_characters_never_reach_the_terminal(cli, save, model, out):
 
 
 @pytest.mark.parametrize("bad", [b"\xff", b"\x9b", b"\xe2\x82", b"\xf0\x9b", b"\xed\xa0\x80"])
+@needs_unix
 def test_invalid_utf8_in_a_path_is_escaped(cli, model, bad):
     moved = model.rename(model.with_name((b"m" + bad + b"z").decode(errors="surrogateescape")))
     assert "m" + "".join(f"\\x{byte:02x}" for byte in bad) + "z" in cli("inspect", moved).stdout

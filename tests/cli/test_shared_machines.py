@@ -11,6 +11,7 @@ from safetensors.numpy import save_file
 
 from hostile import makers
 from model_files import names_in, random_floats, read_raw, write_raw
+from systems import needs_native_linux, needs_unix
 
 
 def limited(**limits):
@@ -73,6 +74,7 @@ def test_another_models_side_files_are_named(cli, tensors, model, tmp_path):
     assert cli("convert", old, old, "--force").stderr == ""
 
 
+@needs_unix
 def test_side_files_that_cannot_be_read_are_left_out(cli, tensors, tmp_path):
     source = model_folder(tmp_path / "source", tensors, "config.json", "1_Pooling/config.json")
     (source / "README.md").symlink_to("../../blobs/gone")
@@ -84,6 +86,7 @@ def test_side_files_that_cannot_be_read_are_left_out(cli, tensors, tmp_path):
 
 
 @pytest.mark.parametrize(("command", "descriptors"), [("load", 128), ("diff", 256), ("diff", 64)])
+@needs_unix
 def test_many_shards_open_under_a_low_limit(cli, tmp_path, command, descriptors):
     for number in range(1, 161):
         shard = tmp_path / f"model-{number:05}-of-00160.safetensors"
@@ -92,6 +95,7 @@ def test_many_shards_open_under_a_low_limit(cli, tmp_path, command, descriptors)
     cli(command, tmp_path, *rest, preexec_fn=limited(NOFILE=descriptors))
 
 
+@needs_native_linux
 def test_convert_needs_no_second_thread(cli, save, out):
     source = save({"w": random_floats(2_000_000)})
     # No thread's stack fits in the address space.
@@ -152,6 +156,7 @@ def test_mapping_says_when_it_reads_instead(cli, model, tmp_path):
     ("width", "flags"),
     [(4096, ["--no-sync"]), (4096, ["--no-sync", "--threads", 64]), (16384, ["--dry-run"])],
 )
+@needs_native_linux
 def test_a_model_larger_than_the_address_space_goes_to_gguf(cli, tmp_path, width, flags):
     folder = makers.tiny_llama(tmp_path / "model", width)
     model = {"type": "BPE", "vocab": {"a": 0, "b": 1}, "merges": []}

@@ -13,10 +13,12 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 from hostile import makers
+from systems import IS_NATIVE_LINUX
 
 
 def within_256_mb():
-    resource.setrlimit(resource.RLIMIT_AS, (256_000_000,) * 2)
+    if IS_NATIVE_LINUX:  # An emulator would not start in so little.
+        resource.setrlimit(resource.RLIMIT_AS, (256_000_000,) * 2)
 
 
 def zipped(members, method=zipfile.ZIP_DEFLATED):

@@ -19,6 +19,7 @@ constexpr std::int64_t kAllBytes = 6 * kTensorBytes;
 class ColdLoad : public ::testing::Test {
  protected:
   void SetUp() override {
+    if (is_emulated()) GTEST_SKIP() << "an emulator does not say what the page cache holds";
     // Opened before it leaves the cache, or reading its header would set off read-ahead.
     checkpoint_ = open(write_file(path_, file_of(tensors())));
     if (!can_read_directly(path_) || !evict(path_))

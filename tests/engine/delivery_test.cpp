@@ -312,6 +312,8 @@ TEST(Fork, LeavesAStreamToTheParentAndTheCheckpointToBoth) {
 #if defined(__SANITIZE_THREAD__) || defined(__SANITIZE_ADDRESS__)
   GTEST_SKIP() << "a sanitizer's own locks may be held by another thread at the fork";
 #endif
+  if (is_emulated())
+    GTEST_SKIP() << "qemu cannot start threads in the fork of a process that has some";
   const TempFolder folder;
   const std::vector<Stored> tensors = noise_tensors(8, 3 * kMebibyte);
   const Checkpoint checkpoint = open(write_file(folder / "m", file_of(tensors)));

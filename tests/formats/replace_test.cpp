@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "formats/samples.h"
+#include "io/system/system.h"
 #include "support/syscall_faults.h"
 
 namespace loadstone::test {
@@ -191,6 +192,8 @@ TEST_P(Replacing, AFailureOfAnyCallLeavesOneWholeSetAndNoTemporaryFile) {
 }
 
 TEST_P(Replacing, AKillAtAnyCallLeavesOneWholeSetAndTheNextSaveCleansUp) {
+  if (!io::system::is_on_local_file_system(folder.path()))
+    GTEST_SKIP() << "where locks are not trusted, a killed save is cleaned up only after a day";
   const std::vector<Syscall> calls = calls_of_a_save();
   std::string latest = "1";
   for (std::size_t nth = 1; nth <= calls.size() && !HasFailure(); ++nth) {
@@ -327,6 +330,15 @@ TEST(Sharing, AnIndexCopiedWithoutItsStagingFolderDoesNotOpenTheOldShards) {
   EXPECT_THAT(generation_at(folder.path()), HasSubstr("shards that are missing"));
 }
 
+TEST(Names, ThatDifferInCaseNeverCostTheNewShards) {
+  const TempFolder folder;
+  int number = 0;
+  for (const char* name : {"model.safetensors", "Model.safetensors", "model.safetensors"}) {
+    save_generation(folder / name, ++number, 3);
+    EXPECT_EQ(generation_at(folder / name), std::to_string(number));
+  }
+}
+
 using Durability = InFolder;
 
 TEST_F(Durability, DataIsSyncedBeforeItIsNamedAndEveryNewNameAfterwards) {
@@ -366,6 +378,7 @@ TEST_F(Durability, WithSyncOffNothingIsSynced) {
 }
 
 TEST_F(Durability, AnErrorOfEarlyWriteBackIsNotLost) {
+  require_linux_calls();
   const fs::path path = put(kSingle, "old");
   const SyscallFaults faults("sync_file_range", 1, {.error = EIO});
   expect_error(ErrorCode::Io, {kSingle, "cannot sync"},

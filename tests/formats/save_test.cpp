@@ -241,6 +241,7 @@ TEST_F(Saving, ADestinationThatIsAMistakeIsRefused) {
                [&] { save(folder / "notes/inside", tensors); });
   refused("absent/w.safetensors", FileNotFound, "cannot create");
   if (is_unix()) refused("pipe.safetensors", Io, "not a regular file");
+  if (!is_unix()) refused("llama3:8b.gguf", InvalidArgument, "no such name");
   refused("odd", Io, "Is a directory");
   refused(std::string(250, 'n') + ".safetensors", Io, "too long");
   expect_error(InvalidArgument, {"empty"}, [&] { save("", tensors); });

@@ -227,6 +227,7 @@ struct Holdings {
     EXPECT_EQ(now.descriptors, descriptors);
     testing::Test::RecordProperty("resident_growth", static_cast<int>(now.resident - resident));
 #if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)  // They hold freed memory.
+    if (is_emulated()) return;  // The memory would be the emulator's.
     EXPECT_LE(now.mappings, mappings);
     EXPECT_LT(now.resident, resident + kMebibyte);
 #endif

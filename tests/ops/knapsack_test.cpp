@@ -12,13 +12,18 @@ using Tensors = std::vector<std::vector<StorageOption>>;
 
 /// As in a small model: one tensor is a third of it, and each bit quarters a loss.
 Tensors model_like(std::mt19937& random) {
-  std::lognormal_distribution<double> spread;
+  // Nearly log-normal. The standard distributions give other numbers with each library.
+  const auto spread = [&] {
+    double sum = -6;
+    for (int i = 0; i < 12; ++i) sum += std::ldexp(random(), -32);
+    return std::exp(sum);
+  };
   Tensors tensors(41);
   for (auto& options : tensors) {
     const std::uint64_t values = &options == tensors.data() ? 50 : 1 + random() % 4;
-    const double rate = spread(random) * static_cast<double>(values);
+    const double rate = spread() * static_cast<double>(values);
     for (const int bits : {4, 2, 3, 8, 5, 6}) {
-      options.push_back({values * bits, std::ldexp(rate * (1 + spread(random) / 8), -2 * bits)});
+      options.push_back({values * bits, std::ldexp(rate * (1 + spread() / 8), -2 * bits)});
     }
   }
   return tensors;

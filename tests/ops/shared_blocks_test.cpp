@@ -38,6 +38,8 @@ class SharedBlocks : public ::testing::TestWithParam<std::string> {
     return clones;
   }
 
+  void SetUp() override { require_linux_calls(); }
+
   TempFolder folder_;
   std::filesystem::path source_ = folder_ / ("source" + GetParam());
 };
@@ -60,6 +62,7 @@ TEST_P(SharedBlocks, AfterARefusalTheRestIsWritten) {
 INSTANTIATE_TEST_SUITE_P(Formats, SharedBlocks, ::testing::Values(".safetensors", ".gguf"));
 
 TEST(SharedShards, OneIsFinishedBeforeTheNextBegins) {
+  require_linux_calls();
   const TempFolder folder;
   std::vector<Stored> tensors;
   for (int i = 10; i < 30; ++i) {

@@ -19,6 +19,8 @@ namespace loadstone::test {
 /// Whether the library under test makes Linux's own calls, and not only those of POSIX.
 bool uses_linux_calls();
 void require_linux_calls();
+/// Whether scripts/emulate runs this program.
+bool is_emulated();
 
 // Unix only
 
@@ -34,8 +36,6 @@ int status_in_fork(const std::function<int()>& child);
 
 // Linux only
 
-/// Whether the functions below, and `SyscallFaults`, work here.
-bool can_watch_the_system();
 std::ptrdiff_t open_descriptors();
 /// How much of the range is in physical memory, in whole pages. What is not mapped counts as none.
 std::int64_t resident_bytes(const std::byte* begin, std::size_t size);

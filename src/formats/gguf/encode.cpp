@@ -14,8 +14,8 @@ namespace {
 constexpr std::size_t kMostAxes = 4;
 
 std::uint32_t type_number(std::size_t variant_index) {
-  const auto* type = std::ranges::find(value_types(), variant_index,
-                                       [](const auto& each) { return each.value().index(); });
+  const auto type = std::ranges::find(value_types(), variant_index,
+                                      [](const auto& each) { return each.value().index(); });
   return static_cast<std::uint32_t>(type - value_types().begin());
 }
 
@@ -48,7 +48,7 @@ bool has_one_type_in_each_list(const MetadataValue& value) {
 }
 
 std::uint32_t checked_type(const TensorInfo& tensor) {
-  const auto* type = std::ranges::find(kDTypes, tensor.dtype);
+  const auto type = std::ranges::find(kDTypes, tensor.dtype);
   if (type == kDTypes.end()) fail_dtype_not_held("GGUF", tensor);
   require_utf8_name(tensor);
   const auto refuse = [&](const std::string& fault) {

@@ -106,7 +106,7 @@ ArrayHeader read_header(ByteReader& reader, const std::string& place, const Limi
 std::string header_of(const TensorInfo& tensor, std::string_view format) {
   constexpr std::size_t kMostAxes = 64;
   constexpr std::size_t kRoomForFirstAxis = 21;  // numpy leaves it, so that an array can grow.
-  const auto* type = std::ranges::find(kTypes, tensor.dtype, [](auto& row) { return row.second; });
+  const auto type = std::ranges::find(kTypes, tensor.dtype, [](auto& row) { return row.second; });
   if (type == kTypes.end()) fail_dtype_not_held(format, tensor);
   if (tensor.shape.size() > kMostAxes) {
     fail(ErrorCode::Unsupported, "tensor {} has {} axes, and numpy allows {}",

@@ -40,7 +40,7 @@ std::optional<StorageId> storage_id(const Value& value) {
   std::optional<StorageId> storage = untyped_id(value[0]);
   if (!storage) return std::nullopt;
   storage->type.erase(0, storage->type.rfind('.') + 1);
-  const auto* known = std::ranges::find(kStorageTypes, storage->type, &StorageType::name);
+  const auto known = std::ranges::find(kStorageTypes, storage->type, &StorageType::name);
   if (known != kStorageTypes.end()) storage->dtype = known->dtype;
   return storage;
 }

@@ -33,7 +33,7 @@ class StateDictPickler {
     Shape shape = info.shape;
     if (paired) shape.back() /= 2;
     // Newer dtypes have no storage class, and go with an untyped one.
-    const auto* storage = std::ranges::find(kStorageTypes, info.dtype, &StorageType::dtype);
+    const auto storage = std::ranges::find(kStorageTypes, info.dtype, &StorageType::dtype);
     const bool typed = storage != kStorageTypes.end();
 
     global("torch._utils", typed ? "_rebuild_tensor_v2" : "_rebuild_tensor_v3").put(Op::Mark);

@@ -138,7 +138,7 @@ class Parser {
       tensor.dtype = last_dtype_;
       return;
     }
-    const auto* known =
+    const auto known =
         std::ranges::find(kDTypes, name, [](DType dtype) { return to_string(dtype); });
     if (known != kDTypes.end()) {
       tensor.dtype = last_dtype_ = *known;

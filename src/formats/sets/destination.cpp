@@ -53,6 +53,10 @@ Destination resolve_destination(const Path& path, std::string_view named_format,
     fail(ErrorCode::InvalidArgument,
          "nothing can be saved to {}://; save to a path, and upload that", scheme);
   }
+  if (const std::string name = path.filename(); name != ".." && !io::system::is_plain_name(name)) {
+    fail(ErrorCode::InvalidArgument, "{}: this system allows no such name for a file or a folder",
+         path.text());
+  }
   const Format* format = named_format.empty() ? nullptr : &format_named(named_format);
   if (path.has_filename() && !io::is_folder(path)) {
     if (format == nullptr) format = format_by_extension(path);

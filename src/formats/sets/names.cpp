@@ -64,17 +64,32 @@ bool has_no_index(std::string_view set) {
   });
 }
 
-std::string checked_relative_path(std::string_view file, std::string_view what,
-                                  std::string_view text) {
+bool is_plain_relative_path(const Path& path) {
+  return !path.has_root() && std::ranges::all_of(path.names(), [](std::string_view name) {
+    return name != ".." && io::system::is_plain_name(name);
+  });
+}
+
+std::string checked_listed_path(std::string_view file, std::string_view what,
+                                std::string_view text) {
   const Path path(text);
-  const std::vector<std::string_view> names = path.names();
-  if (path.has_root() || std::ranges::count(names, "..") != 0) {
+  if (path.has_root() || std::ranges::count(path.names(), "..") != 0) {
     fail(ErrorCode::Malformed, "{}: {} {} leaves the folder", file, what, in_quotes(text));
   }
-  if (text.empty() || !std::ranges::all_of(names, io::system::is_plain_name)) {
+  if (text.empty() || text.find('\0') != std::string_view::npos) {
     fail(ErrorCode::Malformed, "{}: {} is not a file's name", file, in_quotes(text));
   }
   return path.lexically_normal();
+}
+
+std::string checked_relative_path(std::string_view file, std::string_view what,
+                                  std::string_view text) {
+  std::string path = checked_listed_path(file, what, text);
+  if (!is_plain_relative_path(path)) {
+    fail(ErrorCode::Malformed, "{}: {} is no name for a file on this system", file,
+         in_quotes(text));
+  }
+  return path;
 }
 
 bool is_hidden_entry(std::string_view name) {

@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "io/path.h"
+
 // A set of weights is named as its single file would be. So `model.safetensors`,
 // `model.safetensors.index.json` and `model-00001-of-00002.safetensors` all belong to the set
 // `model.safetensors`.
@@ -38,7 +40,15 @@ std::string without_variant(std::string_view set);
 /// Whether the set is of a format whose shards go without an index.
 bool has_no_index(std::string_view set);
 
-/// A path that `file` gives for another file. Throws unless it stays within the folder.
+/// Whether a file can be written at this path below a folder, and nowhere else.
+bool is_plain_relative_path(const Path& path);
+
+/// A path that a server's listing gives. Throws unless it stays within the folder. It may still be
+/// no name that this system can store.
+std::string checked_listed_path(std::string_view file, std::string_view what,
+                                std::string_view text);
+
+/// A path that `file` gives for another file. Throws unless it is a plain relative path.
 std::string checked_relative_path(std::string_view file, std::string_view what,
                                   std::string_view text);
 

@@ -36,11 +36,26 @@ void spare_shards_of_other_sets(const Path& folder, const std::string& own_index
                                 std::vector<std::string>& shards) {
   for (const std::string& file : io::list_folder(folder).files) {
     if (file == own_index || !set_of_index(file)) continue;
-    for (const std::string& shard : shards_beside(folder / file)) std::erase(shards, shard);
+    spare_same_entries(folder, shards_beside(folder / file), shards);
   }
 }
 
 }  // namespace
+
+void spare_same_entries(const Path& folder, const std::vector<std::string>& kept,
+                        std::vector<std::string>& doomed) {
+  if (doomed.empty()) return;
+  const auto id_of = [&](const std::string& name) {
+    const auto status = io::system::status_of(folder / name, io::system::Links::Keep);
+    return status ? std::optional(std::pair(status->device, status->inode)) : std::nullopt;
+  };
+  std::set<decltype(id_of(""))> ids;
+  for (const std::string& name : kept) ids.insert(id_of(name));
+  ids.erase(std::nullopt);
+  std::erase_if(doomed, [&](const std::string& name) {
+    return std::ranges::count(kept, name) != 0 || ids.contains(id_of(name));
+  });
+}
 
 void require_whole_set_replaced(const Destination& destination,
                                 const std::vector<std::string>& sources) {

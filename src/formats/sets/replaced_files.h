@@ -20,4 +20,9 @@ void require_whole_set_replaced(const Destination& destination,
 /// The files in `folder` that are named as the set's shards are, of any count.
 std::vector<std::string> numbered_shards(const io::Place& folder, const std::string& set);
 
+/// Takes out of `doomed` each name that leads to an entry in `kept`. Where case is ignored, as on
+/// Windows and macOS, one file has many names.
+void spare_same_entries(const Path& folder, const std::vector<std::string>& kept,
+                        std::vector<std::string>& doomed);
+
 }  // namespace loadstone::formats

@@ -38,6 +38,8 @@ SetSaver::SetSaver(Plan plan)
     io::fail_system(final_path(plan_.destination.set).text(), "create",
                     io::entry_exists(plan_.destination.folder) ? ENOTDIR : ENOENT);
   }
+  for (const Path& name : plan_.side_files.names)
+    checked_relative_path(plan_.destination.folder.text(), "the file", name.text());
   check_destination();
 }
 
@@ -223,9 +225,10 @@ void SetSaver::publish_shards(const std::vector<std::string>& replaced) {
 void SetSaver::remove_replaced(const std::vector<std::string>& replaced) const {
   std::set<std::string> kept(plan_.index.shards.begin(), plan_.index.shards.end());
   if (is_sharded()) kept.insert(index_name(plan_.destination.set));
-  for (const std::string& name : replaced) {
-    if (!kept.contains(name)) io::remove_file(folder_ / name);
-  }
+  std::vector<std::string> old = replaced;
+  std::erase_if(old, [&](const std::string& name) { return kept.contains(name); });
+  spare_same_entries(folder_, {kept.begin(), kept.end()}, old);
+  for (const std::string& name : old) io::remove_file(folder_ / name);
 }
 
 void SetSaver::publish_side_files() {

@@ -16,6 +16,8 @@ namespace loadstone::formats {
 
 void SideFiles::carry(const Path& name) {
   if (made.contains(name.text())) return;
+  // A key in a bucket may hold what Windows reads as a way out of the folder.
+  if (!is_plain_relative_path(name)) return unreadable.push_back(name);
   if ((folder / name).is_readable()) return names.push_back(name);
   // The model would not run without such a file, and opening it throws the cause.
   if (is_read_by_loaders(name.filename())) (folder / name).open();

@@ -13,7 +13,7 @@
 #include "io/path.h"
 
 // Every call that the library makes to the operating system. The folders beside this file implement
-// it, and src/CMakeLists.txt chooses among them:
+// it, and cmake/System.cmake chooses among them:
 //
 //   posix/       what Linux, macOS and other Unix systems share
 //   linux/       the rest, for Linux

@@ -50,7 +50,7 @@ constexpr auto kKnownStops = std::to_array<KnownStop>({
 const KnownStop* known_stop(std::string_view text) {
   // Every token of a vocabulary comes here, and few end in a bracket.
   if (!text.ends_with('>') && !text.ends_with(']')) return nullptr;
-  const auto* found = std::ranges::find(kKnownStops, text, &KnownStop::text);
+  const auto found = std::ranges::find(kKnownStops, text, &KnownStop::text);
   return found == kKnownStops.end() ? nullptr : found;
 }
 

@@ -43,7 +43,7 @@ constexpr std::array kNameRules{
 };
 
 const NameRule* rule_for_name(std::string_view name) {
-  const auto* found = std::ranges::find_if(kNameRules, [&](const NameRule& rule) {
+  const auto found = std::ranges::find_if(kNameRules, [&](const NameRule& rule) {
     return RE2::PartialMatch(std::string(name), RE2(rule.pattern, RE2::Latin1));
   });
   return found == kNameRules.end() ? nullptr : found;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/messages.h"
+#include "core/strings.h"
 #include "io/folder.h"
 #include "ops/convert/quantized_tensors.h"
 #include "ops/gguf/to_mmproj.h"
@@ -48,7 +49,9 @@ Checkpoint converted_tower(const models::Model& model, const ConvertOptions& opt
 }  // namespace
 
 bool is_same_entry(const Path& a, const Path& b) {
-  return a.filename() == b.filename() && io::is_same_folder(a.parent_path(), b.parent_path());
+  // Neither may exist yet, and their file system may ignore case.
+  return to_lower(a.filename()) == to_lower(b.filename()) &&
+         io::is_same_folder(a.parent_path(), b.parent_path());
 }
 
 void check_mmproj_usage(const ConvertTarget& target, const ConvertOptions& options) {

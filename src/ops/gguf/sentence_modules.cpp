@@ -141,7 +141,7 @@ formats::MadeFiles sentence_module_files(const Checkpoint& model,
                                          const Pooling& pooling,
                                          std::vector<std::string>& spent_tensors) {
   using Json = nlohmann::ordered_json;
-  const auto* mode = std::ranges::find(kPoolingModes, pooling.type, &PoolingMode::type);
+  const auto mode = std::ranges::find(kPoolingModes, pooling.type, &PoolingMode::type);
   if (mode == kPoolingModes.end()) return {};
   formats::MadeFiles files;
   Json list = Json::array();

@@ -66,7 +66,7 @@ struct SpelledName {
   bool is_of_text() const { return mark.component > Component::Denoiser; }
   /// Empty if no module tells.
   std::string_view denoiser_layout() const {
-    const auto* found = std::ranges::find_if(kDenoiserLayouts, [&](const auto& each) {
+    const auto found = std::ranges::find_if(kDenoiserLayouts, [&](const auto& each) {
       return path.find(each.first) != std::string::npos;
     });
     return found == kDenoiserLayouts.end() ? "" : found->second;
@@ -74,7 +74,7 @@ struct SpelledName {
 };
 
 SpelledName spelled_name(std::string_view name) {
-  const auto* mark = std::ranges::find_if(kComponentPrefixes, [&](const ComponentPrefix& each) {
+  const auto mark = std::ranges::find_if(kComponentPrefixes, [&](const ComponentPrefix& each) {
     return name.starts_with(each.prefix);
   });
   SpelledName spelled{mark == kComponentPrefixes.end() ? ComponentPrefix() : *mark, {}};

@@ -55,13 +55,12 @@ void RunningStatistics::add(const Tensor& piece) {
 
 Statistics RunningStatistics::result() const {
   if (count_ == 0) return {.nan = non_finite_.nan, .inf = non_finite_.inf};
-  const double origin = std::visit([](auto value) { return static_cast<double>(value); }, origin_);
   return {.nan = non_finite_.nan,
           .inf = non_finite_.inf,
           .finite = count_,
           .min = min_,
           .max = max_,
-          .mean = (origin * scale_ + mean_) / scale_,
+          .mean = (total_ + lost_) / static_cast<double>(count_) / scale_,
           .deviation = std::sqrt(std::max(squares_, 0.0) / static_cast<double>(count_)) / scale_};
 }
 
@@ -77,8 +76,7 @@ void RunningStatistics::add_numbers(std::span<const T> numbers) {
   if (count_ == 0) min_ = max_ = origin_ = origin;
   Real low = std::get<Real>(min_);
   Real high = std::get<Real>(max_);
-  // Only a double can be so large or small that its square is none, so the others need no pass of
-  // their own to find a scale.
+  // Only the square of a double can overflow or vanish, so the other types need no scale.
   if constexpr (std::same_as<T, double>) {
     double largest = 0;
     for (const double value : numbers)
@@ -99,7 +97,13 @@ void RunningStatistics::add_numbers(std::span<const T> numbers) {
     sum += distance;
     squares += distance * distance;
     ++count;
+    if constexpr (!std::same_as<T, float>) {
+      const auto rounded = static_cast<double>(value);
+      add_to_total(rounded * scale_);
+      lost_ += difference(value, rounded);
+    }
   }
+  if constexpr (std::same_as<T, float>) add_to_total(origin * static_cast<double>(count) + sum);
   min_ = low;
   max_ = high;
   const double shift = sum / static_cast<double>(count);
@@ -111,8 +115,15 @@ void RunningStatistics::make_room_for(double magnitude) {
   if (magnitude * scale_ <= 2) return;
   const int shift = -std::min(std::ilogb(magnitude), 1000) - std::ilogb(scale_);
   scale_ = std::ldexp(scale_, shift);
-  mean_ = std::ldexp(mean_, shift);
+  for (double* scaled : {&mean_, &total_, &lost_}) *scaled = std::ldexp(*scaled, shift);
   squares_ = std::ldexp(squares_, 2 * shift);
+}
+
+// This is Neumaier's summation.
+void RunningStatistics::add_to_total(double value) {
+  const double sum = total_ + value;
+  lost_ += std::abs(total_) >= std::abs(value) ? (total_ - sum) + value : (value - sum) + total_;
+  total_ = sum;
 }
 
 // This is the pairwise update of Chan, Golub and LeVeque.

@@ -26,6 +26,7 @@ class RunningStatistics {
   template <class T>
   void add_numbers(std::span<const T> numbers);
   void make_room_for(double magnitude);
+  void add_to_total(double value);
   void merge(std::uint64_t count, double mean, double squares);
 
   NonFiniteCounter non_finite_;
@@ -37,6 +38,10 @@ class RunningStatistics {
   Statistics::Number origin_;
   /// A power of two that brings every value near or below 1, where squares cannot overflow.
   double scale_ = 0x1p1000;
+  /// The sum of the values times `scale_`, and what rounding has lost of it. Large values of either
+  /// sign then leave the small ones in the mean.
+  double total_ = 0;
+  double lost_ = 0;
   double mean_ = 0;     ///< Less `origin_`, times `scale_`.
   double squares_ = 0;  ///< The sum of squared distances from the mean, each times `scale_`.
 };

@@ -72,7 +72,7 @@ std::optional<Commit> HubCache::listing(const std::string& commit) const {
       Commit whole{commit};
       for (const std::string& path :
            formats::Settings::parse(word_in(file), file)["files"].keys()) {
-        whole.files.push_back(formats::checked_relative_path(file.text(), "the file", path));
+        whole.files.push_back(formats::checked_listed_path(file.text(), "the file", path));
       }
       std::ranges::sort(whole.files);
       if (!whole.files.empty()) return whole;

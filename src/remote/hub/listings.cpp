@@ -16,7 +16,7 @@ formats::Settings parse_answer(std::string_view place, std::string_view text) {
 }
 
 std::string listed_path(std::string_view place, const formats::Settings& name) {
-  return formats::checked_relative_path(place, "the file", name.text().value_or(""));
+  return formats::checked_listed_path(place, "the file", name.text().value_or(""));
 }
 
 }  // namespace

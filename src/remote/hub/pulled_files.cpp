@@ -90,8 +90,11 @@ std::set<std::string> matching_files(const HubStore& hub, const io::Place& root,
 std::set<std::string> files_to_pull(const HubStore& hub, const io::Place& root,
                                     const std::string& asked,
                                     const std::vector<std::string>& include) {
-  return include.empty() ? model_files(hub, root, asked)
-                         : matching_files(hub, root, asked, include);
+  std::set<std::string> files =
+      include.empty() ? model_files(hub, root, asked) : matching_files(hub, root, asked, include);
+  for (const std::string& file : files)
+    formats::checked_relative_path(root.path.text(), "the file", file);
+  return files;
 }
 
 }  // namespace loadstone::remote

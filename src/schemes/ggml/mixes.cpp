@@ -211,7 +211,7 @@ unsigned facts_of_model(const ModelTraits& model, bool has_importance) {
 std::span<const Mix> all_mixes() { return kMixes; }
 
 const Mix* mix_mainly_of(DType dtype) {
-  const auto* found = std::ranges::find(kMixes, dtype, &Mix::main);
+  const auto found = std::ranges::find(kMixes, dtype, &Mix::main);
   return found == kMixes.end() ? nullptr : found;
 }
 

@@ -9,8 +9,6 @@ namespace loadstone::test {
 
 using io::system::OpenFor;
 
-bool can_watch_the_system() { return true; }
-
 std::ptrdiff_t open_descriptors() {
   return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
 }

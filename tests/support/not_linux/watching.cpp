@@ -10,7 +10,6 @@ namespace {
 
 }  // namespace
 
-bool can_watch_the_system() { return false; }
 std::ptrdiff_t open_descriptors() { cannot_watch(); }
 std::int64_t resident_bytes(const std::byte* /*begin*/, std::size_t /*size*/) { cannot_watch(); }
 bool is_direct_read(const Syscall& /*call*/) { cannot_watch(); }

@@ -1,7 +1,9 @@
 // Open files and locks, on Windows.
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
+#include <functional>
 #include <new>
 #include <vector>
 
@@ -41,6 +43,18 @@ bool is_link(HANDLE file) {
 }
 
 std::uint64_t joined(DWORD high, DWORD low) { return std::uint64_t{high} << 32U | low; }
+
+/// On ReFS only the id of 128 bits is unique. Some network and virtual drives give every file 0,
+/// and then its path must do.
+std::uint64_t inode_of(HANDLE file, const BY_HANDLE_FILE_INFORMATION& info) {
+  const std::uint64_t index = joined(info.nFileIndexHigh, info.nFileIndexLow);
+  if (index == 0) return std::hash<std::wstring>()(final_path_of(file));
+  // The volume's number and the id, as FileIdInfo gives them. MinGW does not declare it.
+  constexpr auto kFileIdInfo = static_cast<FILE_INFO_BY_HANDLE_CLASS>(18);
+  std::array<std::uint64_t, 3> id{};
+  if (!GetFileInformationByHandleEx(file, kFileIdInfo, id.data(), sizeof id)) return index;
+  return id[1] ^ id[2] * 0x9E3779B97F4A7C15U;
+}
 
 }  // namespace
 
@@ -133,7 +147,7 @@ void inherit_permissions(Handle file, const Path& old) {
   }
 }
 
-std::optional<Status> status_of(Handle file) noexcept {
+std::optional<Status> status_of(Handle file) noexcept try {
   if (GetFileType(to_win32(file)) != FILE_TYPE_DISK) return Status{};
   BY_HANDLE_FILE_INFORMATION info{};
   if (!succeeded(GetFileInformationByHandle(to_win32(file), &info))) return std::nullopt;
@@ -142,9 +156,12 @@ std::optional<Status> status_of(Handle file) noexcept {
   const std::uint64_t ticks =
       joined(info.ftLastWriteTime.dwHighDateTime, info.ftLastWriteTime.dwLowDateTime);
   return Status{(info.dwFileAttributes & FILE_ATTRIBUTE_DIRECTORY) != 0 ? Kind::Folder : Kind::File,
-                info.dwVolumeSerialNumber, joined(info.nFileIndexHigh, info.nFileIndexLow),
+                info.dwVolumeSerialNumber, inode_of(to_win32(file), info),
                 joined(info.nFileSizeHigh, info.nFileSizeLow),
                 static_cast<std::int64_t>((ticks - kTicksUntil1970) * 100)};
+} catch (const std::bad_alloc&) {
+  errno = ENOMEM;
+  return std::nullopt;
 }
 
 std::optional<Status> status_of(const Path& path, Links links) noexcept try {

@@ -113,8 +113,8 @@ bool replace(const std::wstring& from, const std::wstring& to) {
 
 bool may_read(const Path& path) { return open_shared(to_long_path(path), GENERIC_READ) != nullptr; }
 
-// Opening for deletion is refused if the access list forbids it, or if a program holds the file
-// and does not share it.
+// This finds a program that holds the file and does not share it. The folder's access list may
+// allow what the file's forbids, so other refusals say nothing.
 bool may_remove(const Path& path) {
   const std::wstring wide = to_long_path(path);
   return patiently([&] {
@@ -188,9 +188,12 @@ bool rename(const Path& from, const Path& to) {
   return succeeded(patiently([&] { return replace(source, target); }));
 }
 
+// Network drives that have no links refuse them with all sorts of errors.
 bool make_hard_link(const Path& file, const Path& link) {
-  return succeeded(
-      CreateHardLinkW(to_long_path(link).c_str(), to_long_path(file).c_str(), nullptr));
+  if (succeeded(CreateHardLinkW(to_long_path(link).c_str(), to_long_path(file).c_str(), nullptr)))
+    return true;
+  if (errno == EACCES || errno == EINVAL || errno == EIO) errno = ENOTSUP;
+  return false;
 }
 
 // Most users may not make them. The Hub's cache then holds the files themselves, which

@@ -48,8 +48,6 @@ int to_errno(DWORD error) {
       return EFBIG;
     case ERROR_FILENAME_EXCED_RANGE:
       return ENAMETOOLONG;
-    case ERROR_CANT_RESOLVE_FILENAME:
-      return ELOOP;
     case ERROR_DIR_NOT_EMPTY:
       return ENOTEMPTY;
     case ERROR_NOT_SAME_DEVICE:

@@ -60,7 +60,7 @@ class StoredReader {
   void read_algorithm() {
     const std::optional<std::string> name = keys_.text("model");
     if (!name) refuse("model", "is missing");
-    const auto* found = std::ranges::find(kAlgorithmNames, *name);
+    const auto found = std::ranges::find(kAlgorithmNames, *name);
     if (found == kAlgorithmNames.end()) {
       refuse("model", fmt::format("is {}, which is not known", in_quotes(*name)),
              ErrorCode::Unsupported);
