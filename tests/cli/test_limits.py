@@ -16,8 +16,11 @@ from systems import IS_NATIVE_LINUX, IS_WINDOWS, needs_native_linux
     ids=lambda case: f"{case.limit or 'memory'}: {case.name}",
 )
 def test_is_refused_by_name(cli, tmp_path, case):
-    limit = limit_address_space if IS_NATIVE_LINUX else None  # An emulator needs more.
+    if case.limit is None and not IS_NATIVE_LINUX:
+        pytest.skip("it needs a limit on memory, under which an emulator would not start")
+    limit = limit_address_space if IS_NATIVE_LINUX else None
     result = cli(*case.make(tmp_path), status=1, preexec_fn=limit)
+    result.stderr = result.stderr.replace("Z:/", "/")  # Wine's drive for the root.
     assert case.is_met_by(result, tmp_path), result.stderr
 
 

@@ -1,4 +1,4 @@
-"""The self-contained wheel, which scripts/test-package has installed for the Python that runs this."""
+"""The wheel, which scripts/test-package has installed for the Python that runs this."""
 
 import os
 import re

@@ -26,7 +26,7 @@ bool with_long_path(const Path& path, Call call) noexcept {
 bool is_in_use() {
   const DWORD error = GetLastError();
   return error == ERROR_ACCESS_DENIED || error == ERROR_SHARING_VIOLATION ||
-         error == ERROR_USER_MAPPED_FILE;
+         error == ERROR_USER_MAPPED_FILE || error == ERROR_DIR_NOT_EMPTY;
 }
 
 /// Virus scanners and the search index hold a new file for a moment.
@@ -178,7 +178,8 @@ void remove_tree(const Path& path) noexcept {
     if (!names_folder(wide)) return delete_file(wide);
     if (status_of(path, Links::Keep).value_or(Status{}).kind == Kind::Folder)
       list_folder(path, [&](std::string_view name, bool) { remove_tree(path / name); });
-    return RemoveDirectoryW(wide.c_str()) != 0;
+    // A removed file keeps its name for as long as another process has it open.
+    return patiently([&] { return RemoveDirectoryW(wide.c_str()) != 0; });
   });
 }
 
