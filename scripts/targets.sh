@@ -48,12 +48,13 @@ build_program() {
 }
 
 # build_wheel PYTHON_VERSION SOURCE BUILD_FOLDER OUT: after `scripts/setup package`. The module
-# leaves Python's symbols to the program that loads it, so this machine's headers serve for macOS too.
+# leaves Python's symbols to the program that loads it, so this machine's Python serves for macOS too.
 build_wheel() {
   local environment=$package_envs/$1 options
   set_up_target
   step "Building a wheel for $target, with Python $1"
   options=("${target_options[@]}" -Dnanobind_DIR="$("$environment/bin/python" -m nanobind --cmake_dir)")
+  [[ $target != macos ]] || options+=(-DPython_NumPy_INCLUDE_DIR="$package_envs/macos/numpy/_core/include")
   pip_build "$environment" "$3" wheel --no-build-isolation --no-deps --wheel-dir "$4" "$2" \
     --config-settings=wheel.py-api=cp312 "${options[@]/#-D/--config-settings=cmake.define.}"
 }

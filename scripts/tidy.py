@@ -99,7 +99,7 @@ def flags_of_other_system(source: Path) -> list[str]:
         return [*flags, *(f"-isystem{folder}" for folder in folders), "-idirafter/usr/include"]
     if source.parent.name == "macos":
         zig = Path(os.environ["LOADSTONE_MACOS_COMPILER"])
-        command = [zig, "-###", "-E", source]
+        command = [str(zig), "-###", "-E", str(source)]
         printed = subprocess.run(command, capture_output=True, text=True, check=False).stderr
         found = re.findall(r'"(-isystem|-D)" "([^"]+)"', printed)
         return ["--target=arm64-apple-macos13", "-nostdinc", *map("".join, found)]

@@ -57,7 +57,8 @@ def test_each_needs_only_what_its_system_has(programs):
     mach_o = programs["macos-arm64"].read_bytes()
     magic, processor, _, _, _, commands_size = struct.unpack_from("<6I", mach_o)
     assert (magic, processor) == (0xFEEDFACF, 0x0100000C)
-    assert re.findall(rb"/[\w/.]+dylib", mach_o[:commands_size]) == [b"/usr/lib/libSystem.B.dylib"]
+    commands = mach_o[32 : 32 + commands_size]
+    assert re.findall(rb"/[\w/.]+dylib", commands) == [b"/usr/lib/libSystem.B.dylib"]
 
 
 def test_a_real_model_gives_the_same_bytes_on_each(programs, tmp_path):
