@@ -127,6 +127,8 @@ class Replacing : public testing::TestWithParam<std::tuple<std::size_t, FileSyst
     const SyscallFaults faults(with_fault(0, {}));
     save_generation(path, 3, change.new_files, false);
     EXPECT_EQ(generation_at(path), "3");
+    // Where locks are not trusted, what a save has left is cleaned up only after a day.
+    if (!io::system::is_on_local_file_system(folder.path())) return;
     Tree expected = files_of_set(change.new_files, change.set);
     expected.insert(but.begin(), but.end());
     EXPECT_EQ(tree(), expected);
@@ -192,8 +194,6 @@ TEST_P(Replacing, AFailureOfAnyCallLeavesOneWholeSetAndNoTemporaryFile) {
 }
 
 TEST_P(Replacing, AKillAtAnyCallLeavesOneWholeSetAndTheNextSaveCleansUp) {
-  if (!io::system::is_on_local_file_system(folder.path()))
-    GTEST_SKIP() << "where locks are not trusted, a killed save is cleaned up only after a day";
   const std::vector<Syscall> calls = calls_of_a_save();
   std::string latest = "1";
   for (std::size_t nth = 1; nth <= calls.size() && !HasFailure(); ++nth) {
