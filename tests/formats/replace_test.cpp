@@ -194,6 +194,8 @@ TEST_P(Replacing, AFailureOfAnyCallLeavesOneWholeSetAndNoTemporaryFile) {
 }
 
 TEST_P(Replacing, AKillAtAnyCallLeavesOneWholeSetAndTheNextSaveCleansUp) {
+  if (!io::system::is_on_local_file_system(folder.path()))
+    GTEST_SKIP() << "where locks are not trusted, the next save waits five minutes for a dead one";
   const std::vector<Syscall> calls = calls_of_a_save();
   std::string latest = "1";
   for (std::size_t nth = 1; nth <= calls.size() && !HasFailure(); ++nth) {
