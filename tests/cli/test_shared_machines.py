@@ -11,7 +11,7 @@ from safetensors.numpy import save_file
 
 from hostile import makers
 from model_files import names_in, random_floats, read_raw, write_raw
-from systems import needs_native_linux, needs_unix
+from systems import TARGET, needs_native_linux, needs_unix
 
 
 def limited(**limits):
@@ -156,7 +156,7 @@ def test_mapping_says_when_it_reads_instead(cli, model, tmp_path):
     ("width", "flags"),
     [(4096, ["--no-sync"]), (4096, ["--no-sync", "--threads", 64]), (16384, ["--dry-run"])],
 )
-@needs_native_linux
+@pytest.mark.skipif(TARGET != "linux", reason="only Linux's own calls heed the address space")
 def test_a_model_larger_than_the_address_space_goes_to_gguf(cli, tmp_path, width, flags):
     folder = makers.tiny_llama(tmp_path / "model", width)
     model = {"type": "BPE", "vocab": {"a": 0, "b": 1}, "merges": []}
