@@ -6,6 +6,9 @@ set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/loadstone)
 # What a C compiler's driver leaves out when it links the static library.
 set(cxx_runtime ${CMAKE_CXX_IMPLICIT_LINK_LIBRARIES})
 list(FILTER cxx_runtime INCLUDE REGEX "^(stdc\\+\\+|c\\+\\+|m)$")
+if(zig_target)
+  set(cxx_runtime c++) # Zig does not tell CMake.
+endif()
 
 # Appends to `files` what the linker gets for these targets and flags, each after its users.
 function(loadstone_list_link_files)

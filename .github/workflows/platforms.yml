@@ -56,7 +56,10 @@ jobs:
       - name: Command-line tests
         run: |
           python -m pip install --requirement scripts/requirements/test.txt
-          LOADSTONE_BIN=build/native/bin/loadstone python -m pytest -q -rfEs tests/cli
+          tests=(tests/cli)
+          # The others drive the program through Unix's terminals and limits.
+          [[ $LOADSTONE_TARGET != windows ]] || tests=(tests/cli/test_{convert,diff,formats,gguf,print,quantize,verify}.py)
+          LOADSTONE_BIN=build/native/bin/loadstone python -m pytest -q -rfEs "${tests[@]}"
       - name: The wheel for this system, and its tests
         if: matrix.target != 'windows'
         run: |

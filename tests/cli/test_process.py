@@ -15,7 +15,7 @@ import pytest
 from safetensors.numpy import save_file
 
 from model_files import names_in, random_floats, read_raw, write_zeros
-from systems import needs_native_linux, needs_unix
+from systems import IS_WINDOWS, needs_native_linux, needs_unix
 
 SIGNALS = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP]
 
@@ -141,3 +141,14 @@ def test_memory_stays_far_below_the_tensor(program, large, out, command):
 @needs_native_linux
 def test_the_memory_gauge_sees_a_load(program, large):
     assert 512 < peak_mebibytes([program, "load", large, "--io", "read"]) < 512 + 64
+
+
+@pytest.mark.skipif(not IS_WINDOWS, reason="elsewhere the tests above send each signal")
+def test_ctrl_c_leaves_nothing_behind_on_windows(program, tmp_path, out):
+    source = write_zeros(tmp_path / "long", [2**30])
+    process = subprocess.Popen([program, "convert", source, out, "--dtype", "F16"])
+    while not names_in(out.parent):
+        assert process.poll() is None
+    process.send_signal(signal.SIGINT)  # Wine makes Ctrl-C of it.
+    assert process.wait(60) == 0xC000013A & 0xFF
+    assert names_in(out.parent) == []
