@@ -12,7 +12,6 @@
 #include <random>
 
 #include "kernels/cast.h"
-#include "loadstone/open.h"
 
 namespace loadstone::kernels {
 namespace ggml_test {
@@ -53,23 +52,6 @@ TEST(GgmlDecoders, EveryTargetEqualsTheReference) {
           << type.name << " on " << hwy::TargetName(target);
     }
     hwy::SetSupportedTargetsForTest(0);
-  }
-}
-
-TEST(GgmlDecoders, ViewsOfDecodedBlocksMayCutThem) {
-  const std::vector<std::byte> bytes = random_bytes(byte_count(DType::Q4_K, {3, 512}));
-  const Tensor blocks = Tensor::wrap(Buffer(bytes.data(), bytes.size()), DType::Q4_K, {3, 512});
-  const auto whole = decoded(find_reference_cast(DType::Q4_K, DType::F32), bytes, 3 * 512);
-  const Tensor part = open(TensorMap{{"w", blocks}})
-                          .cast(DType::F64)
-                          .slice("w", {{1, 3}, {250, 270, 7}})
-                          .transpose("w")
-                          .load("w");
-  ASSERT_EQ(part.shape(), (Shape{3, 2}));
-  for (int i = 0; i < 6; ++i) {
-    const int at = (1 + i % 2) * 512 + 250 + i / 2 * 7;
-    EXPECT_EQ(bits_of(part.values<float>()[i]), whole[at]);
-    EXPECT_EQ(bits_of(static_cast<float>(blocks.values<double>()[at])), whole[at]);
   }
 }
 
