@@ -4,6 +4,7 @@
 #include <cerrno>
 
 #include "formats/samples.h"
+#include "formats/sets/side_files.h"
 #include "support/syscall_faults.h"
 
 namespace loadstone::test {
@@ -223,6 +224,17 @@ TEST_F(Saving, TheExtensionDecidesBetweenAFileAndAModelFolder) {
             (Tree{"W.SafeTensors", "Qwen3-0.6B", "Qwen3-0.6B/model.safetensors", "a", "a/b",
                   "a/b/model.safetensors", "odd.safetensor", "odd.safetensor/model.safetensors",
                   "there.bin", "there.bin/model.safetensors", "named.bin"}));
+}
+
+// A bucket's listing can give such a name.
+TEST_F(Saving, ASideFileWhoseNameLeavesTheFolderIsNotCarried) {
+  put("source/config.json", "{}");
+  put("outside.py", "mine");
+  formats::SideFiles files{io::local_place(folder / "source"), {}, {}};
+  for (const char* name : {"config.json", "../outside.py", R"(a\..\..\outside.py)"})
+    files.carry(name);
+  EXPECT_EQ(files.names, std::vector<Path>{"config.json"});
+  EXPECT_EQ(files.unreadable.size(), 2);
 }
 
 TEST_F(Saving, ADestinationThatIsAMistakeIsRefused) {
