@@ -49,8 +49,8 @@ Path absolute_path(const Path& path) {
   return std::move(*absolute);
 }
 
-std::optional<std::pair<std::uint64_t, std::uint64_t>> file_id(const Path& path) {
-  const std::optional<system::Status> status = system::status_of(path);
+FileId file_id(const Path& path, system::Links links) {
+  const std::optional<system::Status> status = system::status_of(path, links);
   return status ? std::optional(std::pair(status->device, status->inode)) : std::nullopt;
 }
 

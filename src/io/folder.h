@@ -32,8 +32,9 @@ bool is_same_folder(const Path& a, const Path& b);
 bool entry_exists(const Path& path) noexcept;
 Path absolute_path(const Path& path);
 
-/// Names a file or a folder, whichever path or link leads to it. Nothing if there is none.
-std::optional<std::pair<std::uint64_t, std::uint64_t>> file_id(const Path& path);
+/// Names a file or a folder, whichever path leads to it. Nothing if there is none.
+using FileId = std::optional<std::pair<std::uint64_t, std::uint64_t>>;
+FileId file_id(const Path& path, system::Links links = system::Links::Follow);
 /// Whether its last change was this long ago, or longer.
 bool is_older_than(const system::Status& status, std::chrono::seconds age);
 

@@ -1,9 +1,9 @@
 // Loads and stores of each floating-point format, to and from vectors of F32 bit patterns.
 //
 // They are exact for ordinary values, whatever the thread's floating-point environment, except that
-// a store of F16 on Arm needs rounding to nearest. Any other
-// value (Inf, NaN, one that overflows, an F32 subnormal on its way to or from F64) gives lanes of
-// no meaning, and lifts a `Peak` above the destination's `kLimit`.
+// a store of F16 on Arm needs rounding to nearest. Any other value (Inf, NaN, one that overflows,
+// an F32 subnormal on its way to or from F64) gives lanes of no meaning, and lifts a `Peak` above
+// the destination's `kLimit`.
 
 // Highway compiles this file once for each target, so the guard toggles.
 #if defined(LOADSTONE_FLOAT_LANES_INL_H) == defined(HWY_TARGET_TOGGLE)

@@ -46,10 +46,9 @@ void spare_same_entries(const Path& folder, const std::vector<std::string>& kept
                         std::vector<std::string>& doomed) {
   if (doomed.empty()) return;
   const auto id_of = [&](const std::string& name) {
-    const auto status = io::system::status_of(folder / name, io::system::Links::Keep);
-    return status ? std::optional(std::pair(status->device, status->inode)) : std::nullopt;
+    return io::file_id(folder / name, io::system::Links::Keep);
   };
-  std::set<decltype(id_of(""))> ids;
+  std::set<io::FileId> ids;
   for (const std::string& name : kept) ids.insert(id_of(name));
   ids.erase(std::nullopt);
   std::erase_if(doomed, [&](const std::string& name) {
@@ -74,7 +73,7 @@ void require_whole_set_replaced(const Destination& destination,
            io::is_same_folder(path.parent_path(), destination.folder);
   };
   // A source may reach its shard through a link, so files are compared, and not only their paths.
-  std::set<decltype(io::file_id(""))> read;
+  std::set<io::FileId> read;
   bool reads_the_set = false;
   for (const std::string& source : sources) {
     if (const auto id = io::file_id(source)) read.insert(id);
