@@ -36,9 +36,9 @@ loadstone_config described(const models::Config& config) {
 const models::Config& config_of(const loadstone_model* model) {
   const models::ModelWeights& table = required(model, "model").table;
   if (table.config()) return *table.config();
-  throw Error(ErrorCode::Unsupported,
-              model->source + ": " + table.architecture() +
-                  " is an encoder, and has no decoder's config; read its hyperparameters");
+  throw Error(ErrorCode::Unsupported, model->source +
+                                          ": a decoder's config cannot describe the attention of " +
+                                          table.architecture() + "; read its hyperparameters");
 }
 
 const char* null_if_empty(const std::string& name) { return name.empty() ? nullptr : name.c_str(); }

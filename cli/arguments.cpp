@@ -5,6 +5,7 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <algorithm>
 #include <functional>
 #include <sstream>
 #include <utility>
@@ -15,6 +16,9 @@
 #include "help.h"
 #include "loadstone/architectures.h"
 #include "loadstone/text.h"
+#include "terminal/console.h"
+#include "terminal/help_text.h"
+#include "usage_errors.h"
 
 namespace loadstone::cli {
 namespace {
@@ -61,10 +65,16 @@ void add_source(CLI::App& app, std::string& source) {
   add_operand(app, "SOURCE", source, "A file, a model folder or a shard index: a path or a URL");
 }
 
-void add_threads(CLI::App& app, unsigned& threads) {
-  app.add_option("--threads", threads, "How many threads (default: from the CPUs; 32 for a URL)")
+void add_threads(CLI::App& app, unsigned& threads,
+                 Text description = "How many threads (default: from the CPUs; 32 for a URL)") {
+  app.add_option("--threads", threads, description)
       ->type_name("N")
       ->check(CLI::Range(1, 4096).description(""));
+}
+
+void add_html(CLI::App& app, std::optional<std::filesystem::path>& file) {
+  add_value(app, "--html", "FILE", "Also write a page with charts and a table to search",
+            [&file](Text value) { file = detail::path_from_utf8(value); });
 }
 
 /// `open` is any options that have a `format` and `limits`.
@@ -78,10 +88,12 @@ void add_open_flags(CLI::App& app, auto& open) {
 
 void define(CLI::App& app, Inspect& command) {
   add_source(app, command.source);
+  add_repeatable(app, "--include", "GLOB", "Show only these tensors", append_to(command.include));
   app.add_flag("--all", command.all, "List every tensor and file, and metadata in full");
   app.add_flag("--json", command.json, "Print JSON");
   app.add_flag("--hash", command.hash, "Add each tensor's SHA-256");
   app.add_flag("--stats", command.stats, "Add each tensor's min, max, mean, std, NaN and Inf");
+  add_html(app, command.html);
 }
 
 void define(CLI::App& app, Load& command) {
@@ -115,6 +127,13 @@ void define(CLI::App& app, Diff& command) {
   add_value(
       app, "--rtol", "X", "Tolerance relative to B's value (default: 0)",
       [&command](Text value) { command.options.rtol = parse_number(value, "a tolerance", 0); });
+  app.add_flag("--as-model", command.options.as_model,
+               "Compare two conventions of one model, such as a folder and its GGUF");
+  add_value(app, "--sort", "ORDER", "List every tensor that differs, by error or by name",
+            [&command](Text value) { command.options.sort = value; });
+  app.add_flag("--json", command.json, "Print JSON");
+  add_html(app, command.options.html);
+  add_threads(app, command.options.threads);
 }
 
 void add_convert_flags(CLI::App& app, ConvertOptions& options) {
@@ -134,13 +153,12 @@ void add_convert_flags(CLI::App& app, ConvertOptions& options) {
             [&options](Text value) { options.architecture = value; });
   add_value(app, "--mmproj", "FILE", "Also write the vision tower here, for llama.cpp",
             [&options](Text value) { options.mmproj = detail::path_from_utf8(value); });
-  CLI::Option* dequantize = app.add_flag("--dequantize", options.dequantize,
-                                         "Decode quantised weights to --dtype, or the model's own");
+  app.add_flag("--dequantize", options.dequantize,
+               "Decode quantised weights to --dtype, or the model's own");
   add_value(app, "--dtype", "DTYPE", "Convert floating-point tensors to this, such as F16",
             [&options](Text value) { options.dtype = parse_dtype(value); });
   add_value(app, "--quantize", "TYPE", "Quantise the matrices: Q4_K_M, mlx-4, fp8 and others",
-            [&options](Text value) { options.quantize = value; })
-      ->excludes(dequantize);
+            [&options](Text value) { options.quantize = value; });
   add_value(app, "--size", "SIZE", "Choose each matrix's type so that the GGUF fits, such as 4.5GB",
             [&options](Text value) { options.size = parse_size(value); });
   add_value(app, "--imatrix", "FILE", "Quantise with this importance matrix from llama-imatrix",
@@ -219,7 +237,7 @@ void define(CLI::App& app, Pull& command) {
   app.add_option("DIR", command.directory, "The folder to fill (default: the Hub's cache)")
       ->type_name("");
   add_repeatable(app, "--include", "GLOB", "Take these files instead", append_to(command.include));
-  add_threads(app, command.threads);
+  add_threads(app, command.threads, "How many requests at once (default: 32)");
 }
 
 void define(CLI::App& app, Architectures& command) {
@@ -244,6 +262,7 @@ std::vector<std::string> choices_of(Text flag) {
   if (flag == "architecture") {
     for (const models::Architecture& each : models::architectures()) choices.push_back(each.name);
   }
+  if (flag == "sort") choices = {"error", "name"};
   return choices;
 }
 
@@ -276,9 +295,18 @@ void add_completion(CLI::App& program, Command& chosen) {
   });
 }
 
+[[noreturn]] void fail_to_parse(const CLI::App& program, const CLI::ParseError& error) {
+  const auto chosen = program.get_subcommands();
+  const std::string command = chosen.empty() ? "" : chosen.front()->get_name();
+  std::string fault = explain_unknown_words(program.remaining(true), usage_of(program), command);
+  if (fault.empty()) fault = error.what();
+  fail(ErrorCode::InvalidArgument, "{}{} `loadstone {}{}--help`", fault,
+       fault.ends_with('?') ? " See" : "; see", command, command.empty() ? "" : " ");
+}
+
 }  // namespace
 
-Command parse_arguments(int argc, const char* const* argv) {
+Command parse_arguments(std::vector<std::string> arguments) {
   CLI::App program("Inspects, loads, checks, compares and converts model weights.", "loadstone");
   program.set_version_flag("--version", fmt::format("loadstone {}", version()),
                            "Print the version");
@@ -286,7 +314,6 @@ Command parse_arguments(int argc, const char* const* argv) {
   program.allow_windows_style_options(false);  // On Windows /models would be taken for a flag.
   program.get_formatter()->label("SUBCOMMAND", "COMMAND");
   program.get_formatter()->label("REQUIRED", "");
-  program.get_formatter()->label("Excludes", "not with");
 
   Command chosen;
   add_command<Inspect>(program, chosen, "inspect", "Show what is inside", help::kInspect);
@@ -300,29 +327,32 @@ Command parse_arguments(int argc, const char* const* argv) {
                        "Change the format; cast, quantise, merge, filter or reshard",
                        help::kConvert);
   add_command<Pull>(program, chosen, "pull", "Download from the Hugging Face Hub", help::kPull);
-  // A release's tests pin the help's list of commands, so the footer names these instead.
+  // Scripts have read the first release's list of commands, so in a pipe the footer names these.
+  const std::string group = is_terminal() ? "Commands" : "";
   add_command<Average>(program, chosen, "average", "Write a weighted sum of checkpoints",
                        help::kAverage)
-      .group("");
-  add_command<Architectures>(program, chosen, "architectures",
-                             "List the families of models, and what can be done with each",
+      .group(group);
+  add_command<Architectures>(program, chosen, "architectures", "List the families of models",
                              help::kArchitectures)
-      .group("");
+      .group(group);
   add_completion(program, chosen);
-  program.footer(help::kProgram);
+  program.footer(std::string(is_terminal() ? "" : help::kLaterCommands) + help::kProgram);
 
+  if (!arguments.empty() && arguments.front() == "help") {
+    arguments.erase(arguments.begin());
+    arguments.emplace_back("--help");
+  }
+  std::ranges::reverse(arguments);  // CLI11 takes them from the back.
   try {
-    program.parse(argc, argv);
-    if (program.get_subcommands().empty()) throw CLI::RequiredError("A command");
-    return chosen;
+    program.parse(std::move(arguments));
+    if (!program.get_subcommands().empty()) return chosen;
+    return NoCommand{fitted_help(program.help())};
   } catch (const CLI::CallForHelp&) {
-    return ShowText{program.help()};
+    return ShowText{fitted_help(program.help())};
   } catch (const CLI::CallForVersion& request) {
     return ShowText{fmt::format("{}\n", request.what())};
   } catch (const CLI::ParseError& error) {
-    const auto commands = program.get_subcommands();
-    fail(ErrorCode::InvalidArgument, "{}; see `loadstone {}--help`", error.what(),
-         commands.empty() ? "" : commands.front()->get_name() + " ");
+    fail_to_parse(program, error);
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <string>
 #include <variant>
+#include <vector>
 
 #include "commands/commands.h"
 
@@ -12,10 +13,15 @@ struct ShowText {
   std::string text;
 };
 
-using Command = std::variant<ShowText, Inspect, Load, Print, Verify, Diff, Convert, Average, Pull,
-                             Architectures>;
+/// Wrong usage, which is answered with the help.
+struct NoCommand {
+  std::string help;
+};
 
-/// Throws `ErrorCode::InvalidArgument` for wrong usage.
-Command parse_arguments(int argc, const char* const* argv);
+using Command = std::variant<ShowText, NoCommand, Inspect, Load, Print, Verify, Diff, Convert,
+                             Average, Pull, Architectures>;
+
+/// Takes the words after the program's name. Throws `ErrorCode::InvalidArgument` for wrong usage.
+Command parse_arguments(std::vector<std::string> arguments);
 
 }  // namespace loadstone::cli

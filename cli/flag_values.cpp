@@ -6,8 +6,10 @@
 #include <cmath>
 #include <cstdlib>
 #include <ranges>
+#include <vector>
 
 #include "fail.h"
+#include "loadstone/display.h"
 #include "loadstone/text.h"
 
 namespace loadstone::cli {
@@ -41,7 +43,11 @@ void set_limit(Limits& limits, std::string_view assignment) {
       return;
     }
   }
-  fail(ErrorCode::InvalidArgument, "unknown limit \"{}\"; the limits are {}", name, limit_names());
+  const auto names = std::views::keys(kLimits);
+  const std::string question =
+      detail::suggestion(name, std::vector<std::string_view>(names.begin(), names.end()));
+  fail(ErrorCode::InvalidArgument, "unknown limit \"{}\"{} limits are {}", name,
+       question.empty() ? "; the" : question + " The", limit_names());
 }
 
 std::string limit_names() { return fmt::to_string(fmt::join(std::views::keys(kLimits), ", ")); }

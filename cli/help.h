@@ -4,11 +4,14 @@
 
 namespace loadstone::cli::help {
 
-inline constexpr const char* kProgram =
+inline constexpr const char* kLaterCommands =
     R"(`loadstone average` writes the mean or a weighted sum of checkpoints.
 `loadstone architectures` lists the families of models, and what can be done with each.
 
-A SOURCE is a file, a model folder, a shard index, or the folder of a checkpoint that FSDP or
+)";
+
+inline constexpr const char* kProgram =
+    R"(A SOURCE is a file, a model folder, a shard index, or the folder of a checkpoint that FSDP or
 DeepSpeed has saved. Its content decides its format: safetensors, GGUF, PyTorch, npy, npz or ONNX.
 It is a path, or hf://owner/name[@revision][/file], http(s)://... or s3://bucket/key, of which only
 what is needed is fetched.
@@ -18,18 +21,20 @@ Exit status: 0 for success, 1 for a failure, 2 for wrong usage.
 Examples:
   loadstone inspect hf://openai-community/gpt2
   loadstone convert model.pt model.safetensors
-  loadstone convert gpt2 gpt2-half --dtype F16
-  loadstone diff gpt2 gpt2-half --atol 1e-4 --rtol 1e-3
+  loadstone pull hf://openai-community/gpt2 gpt2
+  loadstone convert gpt2 gpt2.gguf --quantize Q4_K_M
+  loadstone diff gpt2 gpt2.gguf --as-model
   loadstone convert --help)";
 
 inline constexpr const char* kInspect =
-    R"(Reads only the headers, unless --hash or --stats is given. Tensors that differ only in a layer
-number share a line. A pickle's unknown classes are listed; none of its code is run.
+    R"(Reads only the headers, unless --hash, --stats or --html is given. Tensors that differ only in a
+layer number share a line. A pickle's unknown classes are listed; none of its code is run.
 
 Examples:
   loadstone inspect gpt2
+  loadstone inspect gpt2 --include 'h.0.*' --stats
   loadstone inspect model.gguf --all
-  loadstone inspect model.safetensors --stats
+  loadstone inspect model.gguf --html model.html
   loadstone inspect model.safetensors --json --hash)";
 
 inline constexpr const char* kLoad =
@@ -56,14 +61,19 @@ Examples:
   loadstone verify gpt2)";
 
 inline constexpr const char* kDiff =
-    R"(Values agree if |a - b| <= atol + rtol * |b|. NaN equals NaN. With either tolerance given,
+    R"(A terminal gets the tensors that differ most, and a heat map of the relative error in each layer
+and role. The relative error is the norm of B - A over the norm of A.
+
+Values agree if |a - b| <= atol + rtol * |b|. NaN equals NaN. With either tolerance or --as-model,
 tensors of different dtypes compare by value, and weights with scales are decoded first. Metadata is
 shown, but is no difference.
 
 Exit status: 0 for no difference, 1 for a difference, 2 for trouble.
 
 Examples:
-  loadstone diff model.pt model.safetensors
+  loadstone diff base tuned
+  loadstone diff gpt2 gpt2.gguf --as-model --html report.html
+  loadstone diff base tuned --sort error --json
   loadstone diff gpt2 gpt2-half --atol 1e-4 --rtol 1e-3)";
 
 inline constexpr const char* kConvert =

@@ -1,7 +1,7 @@
-#include <algorithm>
 #include <exception>
 #include <new>
 #include <string>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -19,6 +19,17 @@ int run(const ShowText& command) {
   return kSuccess;
 }
 
+int run(const NoCommand& command) {
+  // A script must learn that it has failed; a person only needs to see what there is.
+  if (is_terminal()) {
+    write(command.help);
+  } else {
+    report_help(command.help);
+    report_error("A command is required");
+  }
+  return kWrongUsage;
+}
+
 /// The library speaks of its options; the user needs the flag.
 std::string remedy(ErrorCode code) {
   if (code == ErrorCode::FileExists) return "; pass --force to replace it";
@@ -27,6 +38,7 @@ std::string remedy(ErrorCode code) {
 }
 
 std::string subject_of(const ShowText& /*command*/) { return "the help"; }
+std::string subject_of(const NoCommand& /*command*/) { return "the help"; }
 std::string subject_of(const Architectures& /*command*/) { return "the architectures"; }
 std::string subject_of(const Diff& command) { return command.a + " and " + command.b; }
 std::string subject_of(const Average& command) { return command.destination; }
@@ -36,10 +48,9 @@ int run_program(int argc, char** argv) {
   int failure = kFailure;
   std::string subject = "the arguments";
   try {
-    const std::vector<std::string> arguments = io::system::start_program(argc, argv);
-    std::vector<const char*> words(arguments.size());
-    std::ranges::transform(arguments, words.begin(), &std::string::c_str);
-    const Command command = parse_arguments(static_cast<int>(words.size()), words.data());
+    std::vector<std::string> arguments = io::system::start_program(argc, argv);
+    if (!arguments.empty()) arguments.erase(arguments.begin());
+    const Command command = parse_arguments(std::move(arguments));
     if (std::holds_alternative<Diff>(command)) failure = kTrouble;
     subject = std::visit([](const auto& chosen) { return subject_of(chosen); }, command);
     const int status = std::visit([](const auto& chosen) { return run(chosen); }, command);

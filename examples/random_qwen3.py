@@ -7,6 +7,7 @@ so that it owes nothing to Loadstone.
 import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from string import ascii_letters
 
 import ml_dtypes
 import numpy as np
@@ -84,8 +85,33 @@ def write_config(path: Path, sizes: Sizes) -> None:
     path.write_text(json.dumps(config, indent=2) + "\n")
 
 
+def write_tokenizer(folder: Path, sizes: Sizes) -> None:
+    """A byte-level BPE for ASCII text, whose merges join a space to a letter."""
+    space, line_end, tab, end_of_text = "\u0120", "\u010a", "\u0109", "<|endoftext|>"
+    characters = [*map(chr, range(33, 127)), space, line_end, tab]
+    merges = [[space, letter] for letter in ascii_letters[: sizes.vocab_size - len(characters) - 1]]
+    tokens = [*characters, *map("".join, merges), end_of_text]
+    byte_level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False}
+    plain = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
+    tokenizer = {
+        "version": "1.0",
+        "added_tokens": [{"id": len(tokens) - 1, "content": end_of_text, "special": True, **plain}],
+        "pre_tokenizer": byte_level,
+        "decoder": byte_level,
+        "model": {
+            "type": "BPE",
+            "vocab": {token: index for index, token in enumerate(tokens)},
+            "merges": merges,
+        },
+    }
+    config = {"tokenizer_class": "PreTrainedTokenizerFast", "eos_token": end_of_text}
+    (folder / "tokenizer.json").write_text(json.dumps(tokenizer) + "\n")
+    (folder / "tokenizer_config.json").write_text(json.dumps(config, indent=2) + "\n")
+
+
 if __name__ == "__main__":
     folder = Path(__file__).parent / "tiny-model"
     folder.mkdir(exist_ok=True)
     write_weights(folder / "model.safetensors", TINY)
     write_config(folder / "config.json", TINY)
+    write_tokenizer(folder, TINY)

@@ -116,4 +116,20 @@ void check_round_trip(const Checkpoint& checkpoint, const char* format) {
   }
 }
 
+bool has_only_small_tensors(const Checkpoint& checkpoint) {
+  return std::ranges::all_of(checkpoint.infos(),
+                             [](const TensorInfo& info) { return info.bytes < 1U << 20U; });
+}
+
+void check_diff_with_itself(const Checkpoint& checkpoint) {
+  if (!has_only_small_tensors(checkpoint)) return;
+  DiffResult result;
+  is_granted([&] { result = diff(checkpoint, checkpoint, {.threads = 1, .as_model = true}); });
+  for (const TensorDiff& row : result.tensors) {
+    promise(row.outcome == DiffOutcome::NotCompared ||
+                (row.outcome == DiffOutcome::Equal && row.relative_error == 0),
+            "a tensor equals itself");
+  }
+}
+
 }  // namespace loadstone::fuzz

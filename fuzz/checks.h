@@ -31,6 +31,12 @@ void read_every_tensor(const Checkpoint& checkpoint);
 /// If this format can hold the checkpoint, what is saved must open with the same tensors.
 void check_round_trip(const Checkpoint& checkpoint, const char* format);
 
+/// A small checkpoint, taken as a model, must not differ from itself.
+void check_diff_with_itself(const Checkpoint& checkpoint);
+
+/// A few bytes of a file may repeat one value for ever, and a job would read them all.
+bool has_only_small_tensors(const Checkpoint& checkpoint);
+
 /// Throws what no target catches, unless it `holds`.
 void promise(bool holds, const std::string& what);
 bool have_same_values(const Tensor& a, const Tensor& b);

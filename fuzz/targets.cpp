@@ -78,6 +78,7 @@ bool zip(std::string_view input) {
 bool gguf(std::string_view input) {
   const std::optional<Checkpoint> checkpoint = read_file(input, "gguf");
   if (!checkpoint) return false;
+  check_diff_with_itself(*checkpoint);
   is_granted([&] { models::load_decoder(*checkpoint, kSmallLoad); });
   std::optional<Checkpoint> model;
   if (!is_granted([&] { model = models::from_gguf(*checkpoint); })) return true;
@@ -109,10 +110,8 @@ bool training(std::string_view input) {
   std::optional<Checkpoint> checkpoint;
   if (!is_granted([&] { checkpoint = open(folder.path()); })) return false;
   read_every_tensor(*checkpoint);
-  for (const TensorInfo& info : checkpoint->infos()) checkpoint->parts(info.name);
-  // A few bytes of pickle may repeat one value for ever, and verifying would read them all.
-  const auto is_small = [](const TensorInfo& info) { return info.bytes < 1U << 20U; };
-  if (std::ranges::all_of(checkpoint->infos(), is_small)) succeeds([&] { verify(*checkpoint); });
+  for (const TensorInfo& info : checkpoint->infos()) checkpoint->stored_parts(info.name);
+  if (has_only_small_tensors(*checkpoint)) succeeds([&] { verify(*checkpoint); });
   return true;
 }
 
@@ -121,6 +120,7 @@ bool model_config(std::string_view input) {
   const std::optional<Checkpoint> model = opened(folder.path() / "model.safetensors");
   if (!model) return false;
   is_granted([&] { model->dequantize().load(kSmallLoad); });
+  check_diff_with_itself(*model);
   is_granted([&] { save(folder.path() / "half", model->cast(DType::F16), {.sync = false}); });
   is_granted(
       [&] { model->shard(1, 2, models::tensor_parallel_rules(*model, 2)).load(kSmallLoad); });

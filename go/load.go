@@ -12,7 +12,7 @@ import (
 type IOMode int32
 
 const (
-	IOAuto   IOMode = C.LOADSTONE_IO_AUTO   // IORead, or IODirect where the page cache has no room.
+	IOAuto   IOMode = C.LOADSTONE_IO_AUTO   // IORead, but IODirect where filling the page cache would slow the load, or not fit.
 	IORead   IOMode = C.LOADSTONE_IO_READ   // Into memory of its own.
 	IODirect IOMode = C.LOADSTONE_IO_DIRECT // The same, around the page cache.
 	IOMap    IOMode = C.LOADSTONE_IO_MAP    // No copy. Truncating a mapped file raises SIGBUS.

@@ -88,7 +88,8 @@ func (m *Model) Hyperparameters() (map[string]any, error) {
 	})
 }
 
-// Config gives a copy of a decoder's config, or [ErrUnsupported] for an encoder.
+// Config gives a copy of the config of a decoder of Llama's kind. It gives [ErrUnsupported] for a
+// family whose attention a Config cannot describe, such as BERT or GPT-2.
 func (m *Model) Config() (Config, error) {
 	return get(func(k *call) Config {
 		handle := m.in(k)

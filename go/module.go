@@ -27,12 +27,12 @@ type Module struct {
 
 // Scaling says how a weight with scales beside it stands for its values.
 type Scaling struct {
-	Mode   string // MLX's "affine", "mxfp4", "nvfp4" or "mxfp8" have codes packed into U32; or "fp8".
+	Mode   string // The layout of the codes and their parts, such as "affine", "fp8" or "awq".
 	Bits   int
 	Block  []int    // So many rows and columns share a scale.
 	Scales string   // Scales, Biases and Others are names for [Model.Tensor].
 	Biases string   // It is empty unless the mode is "affine".
-	Others []string // These are nvfp4's global scale, and the scales of activations.
+	Others []string // These are zero points, a global scale, g_idx, the scales of activations, and the like.
 }
 
 func goModule(c *C.loadstone_module) Module {

@@ -47,7 +47,7 @@ func (o *OpenOptions) in(ctx context.Context, k *call) *C.loadstone_open_options
 }
 
 // Open reads and validates the headers of a file, a model folder or a shard index, by its path or
-// its URL. It reads no tensor.
+// its URL. It loads no tensor.
 func Open(ctx context.Context, path string, options *OpenOptions) (*Checkpoint, error) {
 	return newCheckpoint(func(k *call, out *checkpointHandle) C.loadstone_status {
 		return C.loadstone_open(k.text(path), options.in(ctx, k), out, k.error)

@@ -9,8 +9,9 @@ import (
 	"math"
 )
 
-// A view is a new checkpoint that reads nothing until it is loaded. It is closed on its own. In a
-// glob, * matches dots too. For Slice, Transpose and CastMatching, one that matches nothing is an error.
+// A view is a new checkpoint that leaves its work until it is loaded. Making one reads only what it
+// must know first, such as a config. It is closed on its own. In a glob, * matches dots too. For
+// Slice, Transpose and CastMatching, a glob that matches nothing is an error.
 
 // A Range is Python's start:stop:step: a negative bound counts from the end, and one past an end is
 // clamped. A Step of 0 is 1. The whole axis is Range{Stop: End}.
@@ -150,7 +151,7 @@ func globsAndTypes(rules []TensorTypeRule) (globs, types []string) {
 // QuantizeOptions say how to encode.
 type QuantizeOptions struct {
 	Keep       []string         // Globs for the weights that stay as they are.
-	GroupSize  int              // For MLX: 32, 64 or 128. By default 64.
+	GroupSize  int              // 32, 64 or 128. By default 64 for MLX, and 128 for "w4a16".
 	IMatrix    string           // The path or URL of an importance matrix from llama-imatrix.
 	TensorType []TensorTypeRule // The first that matches a matrix wins.
 	Size       int64            // With the type "": the most bytes that all the tensors may take.

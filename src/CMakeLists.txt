@@ -1,3 +1,5 @@
+include(${PROJECT_SOURCE_DIR}/cmake/Page.cmake)
+
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp ${PROJECT_SOURCE_DIR}/capi/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/src/io/system/")
 list(APPEND sources ${loadstone_system_sources})
@@ -19,6 +21,7 @@ target_compile_definitions(loadstone PRIVATE LOADSTONE_VERSION="${PROJECT_VERSIO
 target_include_directories(loadstone
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
   PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+loadstone_embed_page(loadstone)
 set(libraries fmt::fmt simdjson::simdjson hwy::hwy re2::re2 ZLIB::ZLIB loadstone_deflate::deflate
               nlohmann_json::nlohmann_json)
 if(LOADSTONE_REMOTE)

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -27,6 +29,8 @@ struct Inspect {
   bool hash = false;
   bool stats = false;
   bool all = false;
+  std::vector<std::string> include;
+  std::optional<std::filesystem::path> html;
 };
 
 struct Load {
@@ -52,6 +56,7 @@ struct Diff {
   std::string a;
   std::string b;
   DiffOptions options;
+  bool json = false;
 };
 
 struct Convert {

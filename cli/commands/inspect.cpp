@@ -9,10 +9,12 @@
 #include <vector>
 
 #include "commands/open_source.h"
+#include "fail.h"
 #include "loadstone/model_config.h"
 #include "terminal/console.h"
 #include "terminal/cuts.h"
 #include "terminal/listing.h"
+#include "terminal/progress_bar.h"
 #include "terminal/table.h"
 #include "terminal/text.h"
 
@@ -26,7 +28,7 @@ void append_cells(const Statistics& statistics, std::vector<std::string>& cells)
     return fmt::format(fmt::runtime(std::floating_point<T> ? "{:.5g}" : "{}"), number);
   };
   for (const Statistics::Number figure : std::initializer_list<Statistics::Number>{
-           statistics.min, statistics.max, statistics.mean, statistics.deviation}) {
+           statistics.min, statistics.max, statistics.mean, statistics.stddev}) {
     cells.push_back(statistics.finite > 0 ? std::visit(text, figure) : "-");
   }
   cells.push_back(grouped(statistics.nan));
@@ -39,7 +41,7 @@ std::vector<std::string> cuts_of(const Checkpoint& checkpoint) {
   for (std::size_t i = 0; i < checkpoint.size(); ++i) {
     const TensorInfo& info = checkpoint.infos()[i];
     if (info.location) continue;
-    const std::vector<StoredPart> parts = checkpoint.parts(info.name);
+    const std::vector<StoredPart> parts = checkpoint.stored_parts(info.name);
     if (parts.empty()) continue;
     cuts.resize(checkpoint.size());
     cuts[i] = cut_text(info, parts);
@@ -71,6 +73,15 @@ Table full_table(const Inspect& command, std::span<const TensorInfo> infos,
   }
   table.sort();
   return table;
+}
+
+void write_tensors(const Inspect& command, const Checkpoint& checkpoint, const Findings& findings) {
+  const std::vector<std::string> cuts = cuts_of(checkpoint);
+  const bool reads_values = command.hash || command.stats;
+  if (!command.all && !reads_values) return folded_table(checkpoint.infos(), cuts).write_section();
+  Table table = full_table(command, checkpoint.infos(), cuts, findings);
+  if (reads_values) table.drop_to_fit({"size", "shape", "dtype"});
+  table.write_section(Table::Overflow::Wrap);  // Any character may tell one row from the next.
 }
 
 /// Tensors, values and bytes, added up.
@@ -105,6 +116,7 @@ std::vector<std::string> file_lines(std::vector<std::string> files, bool all) {
 
 std::vector<std::string> metadata_lines(const Checkpoint& checkpoint, bool all) {
   const bool is_typed = has_typed_metadata(checkpoint);
+  const std::optional<std::string_view> file_type = detail::file_type_name(checkpoint.metadata());
   std::vector<std::string> lines;
   for (const auto& [key, value] : checkpoint.metadata()) {
     std::string& line =
@@ -112,6 +124,7 @@ std::vector<std::string> metadata_lines(const Checkpoint& checkpoint, bool all) 
     // The quotes around its items show the type of a list of text.
     const bool shows_its_type = value.type_name() == "list:text" && !line.ends_with(" = []");
     if (is_typed && !shows_its_type) line += fmt::format("  ({})", value.type_name());
+    if (file_type && key == "general.file_type") line += fmt::format("  {}", *file_type);
   }
   return lines;
 }
@@ -130,7 +143,8 @@ std::vector<std::string> component_lines(const Checkpoint& checkpoint) {
   return tally_lines(tallies);
 }
 
-void write_summary(const Checkpoint& checkpoint, bool all) {
+Table summary_table(const Checkpoint& checkpoint, const std::optional<std::string>& architecture,
+                    bool all) {
   Tally total;
   std::map<std::string_view, Tally> by_dtype;
   std::map<std::string_view, Tally> by_scheme;
@@ -145,7 +159,7 @@ void write_summary(const Checkpoint& checkpoint, bool all) {
     for (const std::string& line : lines) summary.add({std::exchange(label, ""), line});
   };
   add("format", {checkpoint.format()});
-  if (const auto architecture = architecture_of(checkpoint)) add("architecture", {*architecture});
+  if (architecture) add("architecture", {*architecture});
   add("components", component_lines(checkpoint));
   add("files", file_lines(checkpoint.sources(), all));
   add("metadata", metadata_lines(checkpoint, all));
@@ -153,11 +167,10 @@ void write_summary(const Checkpoint& checkpoint, bool all) {
   add("dtypes", tally_lines(by_dtype));
   add("quantised", tally_lines(by_scheme));
   add("total", {total.text()});
-  summary.write();
+  return summary;
 }
 
-}  // namespace
-
+/// Nothing if it is not known. A broken config gives a warning, since the weights do not need it.
 std::optional<std::string> architecture_of(const Checkpoint& checkpoint) {
   try {
     return models::detect_architecture(checkpoint);
@@ -167,6 +180,23 @@ std::optional<std::string> architecture_of(const Checkpoint& checkpoint) {
   }
 }
 
+/// As in `convert`, a glob that matches nothing is a warning, unless no tensor is left.
+Checkpoint included_tensors(const Checkpoint& whole, const std::vector<std::string>& globs) {
+  if (globs.empty()) return whole;
+  Checkpoint included = whole.filter(globs);
+  if (included.size() == 0) {
+    fail(ErrorCode::TensorNotFound, "{}: --include \"{}\" matches no tensor", whole.name(),
+         fmt::join(globs, "\", \""));
+  }
+  for (const std::string& glob : globs) {
+    if (std::ranges::none_of(included.infos(), Selector(glob)))
+      report_warning(fmt::format("--include \"{}\" matches no tensor", glob));
+  }
+  return included;
+}
+
+}  // namespace
+
 bool has_typed_metadata(const Checkpoint& checkpoint) {
   return std::ranges::any_of(checkpoint.metadata(), [&](const auto& entry) {
     return checkpoint.format() == "gguf" ||
@@ -175,20 +205,21 @@ bool has_typed_metadata(const Checkpoint& checkpoint) {
 }
 
 int run(const Inspect& command) {
-  const Checkpoint checkpoint = open_source(command.source, command.open);
-  const bool reads_values = command.hash || command.stats;
+  const Checkpoint whole = open_source(command.source, command.open);
+  const Checkpoint checkpoint = included_tensors(whole, command.include);
+  const std::optional<std::string> architecture = architecture_of(whole);
+  if (command.html) {
+    detail::save_inspect_page(checkpoint, *command.html,
+                              {.progress = progress_bar("reading"), .on_warning = show_warning});
+  }
   const Findings findings = examine(command, checkpoint);
   if (command.json) {
-    write_json(command, checkpoint, findings);
-    return kSuccess;
+    write_json(command, checkpoint, architecture, findings);
+  } else {
+    write_tensors(command, checkpoint, findings);
+    summary_table(checkpoint, architecture, command.all).write(Table::Overflow::Wrap);
   }
-  const std::vector<std::string> cuts = cuts_of(checkpoint);
-  const Table table = command.all || reads_values
-                          ? full_table(command, checkpoint.infos(), cuts, findings)
-                          : folded_table(checkpoint.infos(), cuts);
-  table.write();
-  if (!table.empty()) write("\n");
-  write_summary(checkpoint, command.all);
+  if (command.html) report_page(*command.html);
   return kSuccess;
 }
 

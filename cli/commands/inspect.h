@@ -20,12 +20,10 @@ struct Findings {
 /// Reads the tensors once, if the command asks for hashes or statistics.
 Findings examine(const Inspect& command, const Checkpoint& checkpoint);
 
-/// Nothing if it is not known. A broken config gives a warning, since the weights do not need it.
-std::optional<std::string> architecture_of(const Checkpoint& checkpoint);
-
 /// Whether the metadata's types say anything. Those of a format that holds only text do not.
 bool has_typed_metadata(const Checkpoint& checkpoint);
 
-void write_json(const Inspect& command, const Checkpoint& checkpoint, const Findings& findings);
+void write_json(const Inspect& command, const Checkpoint& checkpoint,
+                const std::optional<std::string>& architecture, const Findings& findings);
 
 }  // namespace loadstone::cli

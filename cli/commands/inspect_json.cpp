@@ -1,39 +1,19 @@
-#include <nlohmann/json.hpp>
 #include <variant>
 
 #include "commands/inspect.h"
+#include "commands/json_output.h"
+#include "loadstone/display.h"
 #include "terminal/console.h"
 
 namespace loadstone::cli {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
-/// In ASCII, so that no control character reaches a terminal.
-std::string dump(const Json& json) {
-  return json.dump(-1, ' ', true, Json::error_handler_t::replace);
-}
-
-Json json_of(const MetadataValue& value) {
-  return std::visit(
-      []<class T>(const T& held) {
-        if constexpr (std::is_same_v<T, MetadataValue::List>) {
-          Json list = Json::array();
-          for (const MetadataValue& item : held) list.push_back(json_of(item));
-          return list;
-        } else {
-          return Json(held);
-        }
-      },
-      value.value());
-}
-
-Json json_of(const Statistics& statistics) {
+Json json_of_statistics(const Statistics& statistics) {
   const auto figure = [&](Statistics::Number number) {
     return statistics.finite > 0 ? std::visit([](auto n) { return Json(n); }, number) : Json();
   };
   return {{"min", figure(statistics.min)},   {"max", figure(statistics.max)},
-          {"mean", figure(statistics.mean)}, {"std", figure(statistics.deviation)},
+          {"mean", figure(statistics.mean)}, {"std", figure(statistics.stddev)},
           {"nan", statistics.nan},           {"inf", statistics.inf}};
 }
 
@@ -52,10 +32,12 @@ void write_by_key(std::string_view member, const Metadata& metadata,
 }  // namespace
 
 // One line for each key and tensor: it suits grep and diff, and no whole document is held.
-void write_json(const Inspect& command, const Checkpoint& checkpoint, const Findings& findings) {
-  const std::optional<std::string> architecture = architecture_of(checkpoint);
+void write_json(const Inspect& command, const Checkpoint& checkpoint,
+                const std::optional<std::string>& architecture, const Findings& findings) {
   write(fmt::format("{{\n  \"format\": {},\n", dump(checkpoint.format())));
   if (architecture) write(fmt::format("  \"architecture\": {},\n", dump(*architecture)));
+  if (const auto type = detail::file_type_name(checkpoint.metadata()))
+    write(fmt::format("  \"file_type\": {},\n", dump(*type)));
   if (const auto components = checkpoint.components(); !components.empty()) {
     write(fmt::format("  \"components\": {},\n", dump(components)));
   }
@@ -78,13 +60,14 @@ void write_json(const Inspect& command, const Checkpoint& checkpoint, const Find
     tensor["shape"] = info.shape;
     tensor["bytes"] = info.bytes;
     for (const StoredPart& part :
-         info.location ? std::vector<StoredPart>() : checkpoint.parts(info.name)) {
+         info.location ? std::vector<StoredPart>() : checkpoint.stored_parts(info.name)) {
       tensor["parts"].push_back(
           {{"file", part.source}, {"offsets", part.offsets}, {"shape", part.shape}});
     }
     if (command.hash) tensor["sha256"] = findings.sha256[i] ? Json(*findings.sha256[i]) : Json();
     if (command.stats) {
-      tensor["stats"] = findings.statistics[i] ? json_of(*findings.statistics[i]) : Json();
+      tensor["stats"] =
+          findings.statistics[i] ? json_of_statistics(*findings.statistics[i]) : Json();
     }
     write(fmt::format("{}\n    {}", i == 0 ? "" : ",", dump(tensor)));
   }

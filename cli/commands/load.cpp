@@ -61,7 +61,7 @@ int run(const Load& command) {
                            : "none: the mapping is larger than the memory, and was not touched"});
   report.add({"memory", fmt::format("{} active, {} mapped, {} peak", size_text(held.active),
                                     size_text(held.mapped), size_text(held.peak))});
-  report.write();
+  report.write(Table::Overflow::Wrap);
   return kSuccess;
 }
 

@@ -3,6 +3,7 @@
 #include "commands/commands.h"
 #include "terminal/console.h"
 #include "terminal/progress_bar.h"
+#include "terminal/style.h"
 #include "terminal/table.h"
 #include "terminal/text.h"
 
@@ -20,10 +21,11 @@ int run(const Verify& command) {
     table.add({tensor.name, grouped(tensor.nan), grouped(tensor.inf)});
   }
   table.sort();
-  table.write();
-  if (!table.empty()) write("\n");
+  table.write_section();
   write_line("{}: {}, {}, {} NaN, {} Inf",
-             result.ok ? "OK" : "FAILED with " + counted(result.problems.size(), "problem"),
+             result.ok ? styled("OK", Style::Good)
+                       : styled("FAILED", Style::Bad) + " with " +
+                             counted(result.problems.size(), "problem"),
              counted(result.tensor_count, "tensor"), size_text(result.bytes), grouped(result.nan),
              grouped(result.inf));
   return result.ok ? kSuccess : kFailure;

@@ -16,16 +16,17 @@ namespace {
 void write_shares(const QuantizationReport& report) {
   double weights = 0;
   for (const QuantizationReport::Share& share : report.types) {
-    weights += static_cast<double>(share.weights);
+    weights += static_cast<double>(share.weight_count);
   }
   if (weights == 0) return;
   std::vector<std::string> shares;
   for (const QuantizationReport::Share& share : report.types) {
-    const double percent = 100 * static_cast<double>(share.weights) / weights;
+    const double percent = 100 * static_cast<double>(share.weight_count) / weights;
     shares.push_back(fmt::format("{} {}%", escaped(share.type),
                                  percent < 1 ? "<1" : fmt::format("{:.0f}", percent)));
   }
-  write_line("{:.2f} bits per weight: {}", report.bits_per_weight, fmt::join(shares, ", "));
+  write_paragraph(
+      fmt::format("{:.2f} bits per weight: {}", report.bits_per_weight, fmt::join(shares, ", ")));
 }
 
 void write_fallbacks(std::span<const QuantizationReport::Fallback> fallbacks) {
@@ -44,11 +45,11 @@ void write_fallbacks(std::span<const QuantizationReport::Fallback> fallbacks) {
     changes.push_back(fmt::format("{} from {} to {}", grouped(count), to_string(dtypes.first),
                                   to_string(dtypes.second)));
   }
-  write_line(
+  write_paragraph(fmt::format(
       "{} fell back, since rows of {} do not divide into blocks of {}: {}",
       counted(fallbacks.size(), "tensor"),
       row_lengths.size() > 3 ? "their lengths" : fmt::to_string(fmt::join(row_lengths, " or ")),
-      fmt::join(blocks, " or "), fmt::join(changes, ", "));
+      fmt::join(blocks, " or "), fmt::join(changes, ", ")));
 }
 
 void write_losses(std::span<const QuantizationReport::Loss> losses) {
@@ -59,7 +60,8 @@ void write_losses(std::span<const QuantizationReport::Loss> losses) {
     worst.push_back(fmt::format("{} {:.3g}% ({})", shortened(loss.name), 100 * loss.relative_error,
                                 to_string(loss.dtype)));
   }
-  if (!worst.empty()) write_line("lost most, by relative error: {}", fmt::join(worst, ", "));
+  if (!worst.empty())
+    write_paragraph(fmt::format("lost most, by relative error: {}", fmt::join(worst, ", ")));
 }
 
 }  // namespace

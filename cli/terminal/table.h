@@ -1,18 +1,24 @@
 #pragma once
 
+#include <cstdint>
+#include <initializer_list>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace loadstone::cli {
 
-/// Aligned columns on standard output. Cells are escaped here.
+/// Aligned columns on standard output. Cells are escaped here. On a terminal the table is made to
+/// fit the width; anywhere else every cell is whole.
 class Table {
  public:
   struct Column {
     std::string heading{};
-    bool align_right = false;
+    bool align_right = false;  ///< For figures, which are never cut.
   };
+
+  /// What becomes of text that is too long for a terminal.
+  enum class Overflow : std::uint8_t { Elide, Wrap };
 
   /// Columns without headings make a table without a heading row.
   explicit Table(std::vector<Column> columns);
@@ -21,16 +27,22 @@ class Table {
   void add(std::vector<std::string> cells);
   /// By the first column, with numbers in it by value: `h.2` comes before `h.10`.
   void sort();
-  /// Removes the column with this heading, which must exist, and its cells.
-  void remove_column(std::string_view heading);
-  /// Of a row in which every cell is as wide as its column.
-  std::size_t width() const;
+  /// Removes these columns, one after another, while the rest would leave the first too little of
+  /// the terminal. Returns whether it removed any.
+  bool drop_to_fit(std::initializer_list<std::string_view> headings);
   /// Writes nothing if no row was added.
-  void write() const;
-  bool empty() const { return rows_.empty(); }
+  void write(Overflow overflow = Overflow::Elide) const;
+  /// The same, and then an empty line.
+  void write_section(Overflow overflow = Overflow::Elide) const;
 
  private:
-  void write_row(const std::vector<std::string>& cells) const;
+  /// One for each column that is shown. Those at the end are left out if nothing else helps.
+  std::vector<std::size_t> fitted_widths() const;
+  std::string line_of(const std::vector<std::string>& cells,
+                      const std::vector<std::size_t>& widths) const;
+  /// The row's lines, each with its line end.
+  std::string lines_of(std::vector<std::string> cells, const std::vector<std::size_t>& widths,
+                       Overflow overflow) const;
 
   std::vector<Column> columns_;
   std::vector<std::size_t> widths_;

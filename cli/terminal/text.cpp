@@ -3,73 +3,58 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
-#include <variant>
+#include <cmath>
 
 namespace loadstone::cli {
 namespace {
 
-constexpr std::size_t kLineCharacters = 80;
+bool continues_a_character(char byte) {
+  return (static_cast<unsigned char>(byte) & 0xC0U) == 0x80U;
+}
 
-/// Appends the value as JSON, but stops taking items once `text` is longer than a line.
-void append_start(const MetadataValue& value, std::string& text) {
-  const auto* list = std::get_if<MetadataValue::List>(&value.value());
-  if (list == nullptr) {
-    const std::string bracketed = MetadataValue(MetadataValue::List{value}).text();
-    text.append(bracketed, 1, bracketed.size() - 2);
-    return;
-  }
-  text += '[';
-  for (const MetadataValue& item : *list) {
-    if (&item != list->data()) text += ',';
-    if (text.size() > 4 * kLineCharacters) return;  // A character takes up to four bytes.
-    append_start(item, text);
-  }
-  text += ']';
+/// The longest start that has at most this many bytes, and ends with a whole character.
+std::string_view start_of(std::string_view text, std::size_t bytes) {
+  while (bytes > 0 && bytes < text.size() && continues_a_character(text[bytes])) --bytes;
+  return text.substr(0, bytes);
 }
 
 }  // namespace
 
-std::string escaped(std::string_view text) {
-  const auto is_plain = [](char c) { return c >= ' ' && c <= '~'; };
-  std::string result;
-  // Only runs of other bytes go to fmt, which would also escape quotes and backslashes.
-  for (auto at = text.begin(); at != text.end();) {
-    const auto run = std::find_if_not(at, text.end(), is_plain);
-    result.append(at, run);
-    at = std::find_if(run, text.end(), is_plain);
-    if (at == run) continue;
-    const std::string quoted = fmt::format("{:?}", std::string_view(run, at));
-    result.append(quoted, 1, quoted.size() - 2);
+std::string wrapped(std::string_view text, std::size_t width, std::size_t indent) {
+  std::string lines;
+  // The first line holds its own indentation, in which it must not be broken.
+  for (std::size_t room = width, least = indent; text.size() > room; least = 0) {
+    std::size_t space = text.rfind(' ', room);
+    if (space == std::string_view::npos || space < least) space = text.find(' ', least);
+    if (space == std::string_view::npos) break;
+    lines.append(text.substr(0, space)).append("\n").append(indent, ' ');
+    text.remove_prefix(space + 1);
+    room = width - std::min(indent, width);
   }
-  return result;
+  return lines.append(text);
 }
 
-std::string shortened(std::string_view text) {
-  const std::string whole = escaped(text);
-  const std::string start = fmt::format("{:.{}}", whole, kLineCharacters);
-  return start == whole ? whole : fmt::format("{}... ({})", start, size_text(text.size()));
+std::string_view first_line_of(std::string_view text, std::size_t width) {
+  if (text.size() <= width) return text;
+  const std::size_t last_break = text.find_last_of(" .,", width - 1);
+  const bool has_break = last_break != std::string_view::npos && last_break >= width / 3;
+  return has_break ? text.substr(0, last_break + 1) : start_of(text, width);
 }
 
-std::string brief(const MetadataValue& value) {
-  const auto* list = std::get_if<MetadataValue::List>(&value.value());
-  if (list == nullptr) return shortened(value.text());
-  std::string text;
-  append_start(value, text);
-  text = escaped(text);
-  const std::string start = fmt::format("{:.{}}", text, kLineCharacters);
-  return start == text ? text : fmt::format("{}... ({})", start, counted(list->size(), "item"));
-}
-
-std::string wrapped(std::string text, std::size_t width) {
-  for (std::size_t start = 0; text.size() - start > width;) {
-    std::size_t space = text.rfind(' ', start + width);
-    if (space == std::string::npos || space < start) space = text.find(' ', start);
-    if (space == std::string::npos) break;
-    text[space] = '\n';
-    start = space + 1;
+std::string elided(std::string_view text, std::size_t width) {
+  if (text.size() <= width) return std::string(text);
+  // A folded name loses some of its numbers, if that is enough, and keeps the rest whole.
+  const std::size_t open = text.find('{');
+  const std::size_t close = text.find('}', open);
+  const std::size_t surplus = text.size() - width + 1;
+  if (close != std::string_view::npos && close - open > surplus + 1) {
+    const std::size_t comma = text.rfind(',', close - surplus - 1);
+    if (comma != std::string_view::npos && comma > open)
+      return fmt::format("{}\u2026{}", text.substr(0, comma + 1), text.substr(close));
   }
-  return text;
+  std::string_view end = text.substr(text.size() - width / 2);
+  while (!end.empty() && continues_a_character(end.front())) end.remove_prefix(1);
+  return fmt::format("{}\u2026{}", start_of(text, (width - 1) / 2), end);
 }
 
 std::string grouped(std::uint64_t number) { return fmt::to_string(fmt::group_digits(number)); }
@@ -78,12 +63,19 @@ std::string counted(std::uint64_t number, std::string_view noun) {
   return fmt::format("{} {}{}", grouped(number), noun, number == 1 ? "" : "s");
 }
 
-std::string size_text(std::uint64_t bytes) {
-  constexpr auto kUnits = std::to_array({"B", "kB", "MB", "GB", "TB", "PB", "EB"});
-  auto amount = static_cast<double>(bytes);
-  std::size_t unit = 0;
-  for (; amount >= 999.5; ++unit) amount /= 1000;
-  return fmt::format("{:.3g} {}", amount, kUnits.at(unit));
+std::string percent_text(double share) {
+  const double percent = 100 * share;
+  if (std::isinf(percent)) return "inf";
+  if (percent >= 999.5 && percent < 1e6) return fmt::format("{:.0f}%", percent);
+  return fmt::format("{:.3g}%", percent);
+}
+
+std::string duration_text(double seconds) {
+  if (seconds < 9.995) return fmt::format("{:.2f} s", seconds);
+  const std::int64_t whole = std::llround(seconds);
+  if (whole < 60) return fmt::format("{} s", whole);
+  if (whole < 3600) return fmt::format("{} min {} s", whole / 60, whole % 60);
+  return fmt::format("{} h {} min", whole / 3600, whole / 60 % 60);
 }
 
 }  // namespace loadstone::cli

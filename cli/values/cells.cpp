@@ -43,7 +43,7 @@ std::vector<std::string> CellReader::read(const std::vector<Positions>& axes) co
   Slices slices(axes.size());
   std::ranges::transform(axes, slices.begin(), ascending_slice);
   std::vector<std::string> cells;
-  visit_values(load(slices), [&](auto numbers) {
+  detail::visit_values(load(slices), [&](auto numbers) {
     for (const auto value : numbers) cells.push_back(cell_text(value, info_.dtype));
   });
   if (std::ranges::any_of(axes, [](const Positions& p) { return p.count > 1 && p.step < 0; })) {

@@ -20,9 +20,9 @@ class LOADSTONE_API Adapter {
  public:
   /// From opening.
   std::vector<Warning> warnings() const;
-  /// The same adapter with its updates multiplied by `strength`. Whole tensors and trained tokens
+  /// The same adapter with its updates multiplied by `scale`. Whole tensors and trained tokens
   /// stay as they are.
-  Adapter scaled(double strength) const;
+  Adapter scaled(double scale) const;
 
  private:
   friend class lora::AdapterContents;

@@ -13,12 +13,12 @@ namespace loadstone::models {
 struct Architecture {
   std::string name;   ///< What `ConvertOptions::architecture` takes: `qwen3_moe`.
   std::string title;  ///< As people write it: `Qwen3-MoE`.
-  std::string kind;   ///< `dense`, `experts`, `hybrid`, `embedding` or `vision`.
+  std::string kind;   ///< `dense`, `experts`, `hybrid`, `embedding` or `vision`. More may come.
   std::vector<std::string> model_types;  ///< The values of `model_type` in its `config.json`.
   std::string gguf;                      ///< Its `general.architecture` in llama.cpp.
   bool has_mmproj = false;        ///< Whether `ConvertOptions::mmproj` can write its vision tower.
   bool loads_as_decoder = false;  ///< Whether `load_decoder` takes it.
-  bool shards = false;            ///< Whether it has built-in rules for tensor parallelism.
+  bool tensor_parallel = false;   ///< Whether it has built-in rules for tensor parallelism.
 };
 
 /// Sorted by name.

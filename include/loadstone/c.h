@@ -308,7 +308,7 @@ LOADSTONE_API loadstone_status loadstone_value_describe(const loadstone_value* v
 LOADSTONE_API const loadstone_value* loadstone_value_item(const loadstone_value* list,
                                                           size_t index);
 
-/* ---- Views: checkpoints that read nothing, as in checkpoint.h. A glob's * matches dots ---- */
+/* ---- Views: lazy checkpoints, as in checkpoint.h. A glob's * matches dots ---- */
 
 /* For `slice`, `transpose` and `cast`, a glob that matches nothing is an error. */
 
@@ -430,7 +430,8 @@ typedef struct loadstone_load_options {
   loadstone_progress_fn progress;
   loadstone_warning_fn on_warning;
   void* user;
-  uint64_t page_aligned; /* Each tensor has whole pages of its own, so that Metal can wrap it. */
+  int32_t page_aligned; /* Each tensor has whole pages of its own, so that Metal can wrap it. */
+  int32_t reserved;
 } loadstone_load_options;
 
 /* One tensor. Here the dtype converts integers and booleans too. */
@@ -610,7 +611,7 @@ typedef struct loadstone_convert_options {
   int32_t dry_run;
   int32_t force;
   int32_t no_sync;
-  /* The source's format, and the limits for the source and the adapter. */
+  /* The source's format, and the limits for the source and the adapters. */
   const char* format;
   uint64_t limit_header_bytes;
   uint64_t limit_metadata_bytes;
@@ -747,7 +748,8 @@ LOADSTONE_API loadstone_status loadstone_model_module(const loadstone_model* mod
 LOADSTONE_API loadstone_status loadstone_model_at(const loadstone_model* model, const char* role,
                                                   int32_t layer, int32_t expert,
                                                   loadstone_module* out, loadstone_error* error);
-/* These two describe a decoder, and fail with LOADSTONE_ERROR_UNSUPPORTED for an encoder. */
+/* These two describe a decoder of Llama's kind. They fail with LOADSTONE_ERROR_UNSUPPORTED for a
+ * family whose attention they cannot describe, such as BERT or GPT-2. */
 LOADSTONE_API loadstone_status loadstone_model_config(const loadstone_model* model,
                                                       loadstone_config* out,
                                                       loadstone_error* error);

@@ -72,7 +72,7 @@ class LOADSTONE_API Checkpoint {
   std::optional<Scaling> scaling(std::string_view name) const;
   /// For a checkpoint of distributed training: the parts that the tensor is joined from, replicas
   /// included. None for any other, or once a view has changed the tensor's values.
-  std::vector<StoredPart> parts(std::string_view name) const;
+  std::vector<StoredPart> stored_parts(std::string_view name) const;
   const Metadata& metadata() const& noexcept;
   Metadata metadata() const&&;
   /// As `OpenOptions::format`; `memory` for a `TensorMap`; `mixed` for a list of different kinds.
@@ -95,8 +95,9 @@ class LOADSTONE_API Checkpoint {
   /// From opening, and from every view and delivery so far, of this checkpoint or any view of it.
   std::vector<Warning> warnings() const;
 
-  // Views. They read nothing, and compose. Where one changes chosen tensors (`slice`, `transpose`,
-  // `cast`), a glob that matches none is an error.
+  // Views. They compose, and leave their work to the delivery. Making one reads only what it must
+  // know first, such as a config or an importance matrix; docs/cpp.md lists that. Where a view
+  // changes chosen tensors (`slice`, `transpose`, `cast`), a glob that matches none is an error.
 
   Checkpoint filter(const Selector& which) const;
   /// These tensors, in this order. Its cost does not depend on the checkpoint's size.

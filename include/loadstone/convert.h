@@ -45,8 +45,8 @@ struct ConvertOptions {
   std::string to{};  ///< The format. If empty, the destination's extension decides.
   bool compress = false;
   std::uint64_t max_shard_size = 0;
-  /// Makes the checks that need no tensor's values, and writes nothing. It also checks that the
-  /// destination can be written to and has the room.
+  /// Plans the conversion, and neither converts the tensors nor writes anything. It also checks
+  /// that the destination can be written to and has the room.
   bool dry_run = false;
   bool force = false;  ///< Without this, a destination that would replace anything is refused.
   bool sync = true;
@@ -54,7 +54,7 @@ struct ConvertOptions {
   // These mean what they do in `OpenOptions` and `SaveOptions`.
 
   std::string format{};  ///< Of the source.
-  Limits limits{};       ///< For the source, the adapter and `metadata_file`.
+  Limits limits{};       ///< For the source, the adapters and `metadata_file`.
   unsigned threads = 0;
   /// The first report has `done == 0`. It comes after the checks, and before any file is created.
   /// A dry run reports nothing.
@@ -69,7 +69,7 @@ struct ConvertOptions {
   /// Takes the tokenizer and the chat template from this folder: a path or a URL.
   std::optional<std::filesystem::path> tokenizer{};
   /// The source is an adapter of this model, and is written in the layout of the destination:
-  /// GGUF's, PEFT's, or mlx-lm's if `to` is `mlx-lm`. Only the model's headers and config are read.
+  /// GGUF's, PEFT's, or mlx-lm's if `to` is `mlx-lm`. The model's weights are not read.
   std::optional<std::filesystem::path> base{};
   /// Also writes the vision tower to this GGUF file, for llama.cpp.
   std::optional<std::filesystem::path> mmproj{};
@@ -90,8 +90,8 @@ struct ConvertOptions {
 struct QuantizationReport {
   struct Share {
     std::string type{};  ///< A dtype's name, or `mlx-4` and the like.
-    std::uint64_t tensors = 0;
-    std::uint64_t weights = 0;
+    std::uint64_t tensor_count = 0;
+    std::uint64_t weight_count = 0;
   };
   /// A matrix whose rows do not divide into the blocks of the dtype that it was to have.
   struct Fallback {
@@ -111,7 +111,7 @@ struct QuantizationReport {
   double bits_per_weight = 0;  ///< Over all the tensors, with their scales.
   std::vector<Share> types{};  ///< The type with the most weights comes first.
   std::vector<Fallback> fallbacks{};
-  /// Of each matrix that was encoded for GGUF, the largest first. A dry run measures none.
+  /// Of each matrix that was encoded for GGUF, the greatest error first. A dry run measures none.
   std::vector<Loss> losses{};
 };
 
@@ -125,6 +125,7 @@ struct ConvertResult {
   /// The files of a replaced set that were deleted, or that a dry run would have deleted.
   std::vector<std::filesystem::path> deleted{};
   std::optional<QuantizationReport> quantization{};  ///< Only with `quantize` or `size`.
+  std::uint64_t source_bytes = 0;                    ///< Of all the source's tensors.
 };
 
 /// Writes the source to a file or a model folder, as `loadstone convert` does and with the same

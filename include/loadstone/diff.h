@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <memory>
 #include <optional>
 #include <stop_token>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "loadstone/export.h"
@@ -29,6 +31,16 @@ struct DiffOptions {
   ProgressCallback progress{};  ///< Counts the bytes of A.
   std::stop_token stop{};
   WarningCallback on_warning{};
+
+  // These do what the flags of their names do in `loadstone diff`.
+
+  /// Compares two conventions of one model, such as a folder and its GGUF, by the weights' decoded
+  /// values. Dtypes may then differ, as with a tolerance.
+  bool as_model = false;
+  /// The order of the rows: `name`, or `error` for the greatest relative error first. If empty,
+  /// A's names come in A's order, and then those that only B has.
+  std::string sort{};
+  std::optional<std::filesystem::path> html{};  ///< Also writes the result to this page.
 };
 
 /// The numbers never change; new outcomes are added at the end.
@@ -41,6 +53,9 @@ enum class DiffOutcome : std::uint8_t {
   ValuesDiffer = 5,
   NotCompared = 6,  ///< `TensorDiff::reason` says why.
 };
+
+/// `equal`, `only_in_a`, `values_differ` and so on.
+LOADSTONE_API std::string_view to_string(DiffOutcome outcome);
 
 /// What the two sides hold under one name.
 struct TensorDiff {
@@ -58,6 +73,26 @@ struct TensorDiff {
   double max_absolute = 0;
   double max_relative = 0;
   std::string reason{};
+  /// The norm of B - A over the norm of A, if the values were compared. It is infinite if only A
+  /// is all zeros, or for a NaN or an Inf that the other side does not match.
+  std::optional<double> relative_error{};
+  /// Of the angle between the two. Absent too if either has no direction, as zeros have none.
+  std::optional<double> cosine{};
+  /// Such as `q_proj`, for a known family. Otherwise it is the module's name within its layer.
+  std::string role{};
+  int layer = -1;  ///< If the tensor is in none, -1.
+};
+
+/// The figures of several tensors, taken as one long vector on each side. Only floating-point
+/// values that were compared count, and not the codes and scales of a weight that was not decoded.
+struct DiffSum {
+  /// What names have before a layer's number, such as `model.layers`. Empty outside the layers.
+  std::string layer_list{};
+  int layer = -1;      ///< If the sum is not of one layer, -1.
+  std::string role{};  ///< Empty if the sum is not of one role.
+  std::uint64_t tensor_count = 0;
+  double relative_error = 0;
+  std::optional<double> cosine{};
 };
 
 /// A metadata key that only one side has, or whose two values differ even as text.
@@ -69,9 +104,13 @@ struct MetadataDiff {
 
 struct DiffResult {
   bool equal = false;  ///< Whether every tensor's outcome is `Equal`. Metadata does not count.
-  /// A row for each name of A in its order, and then for each name that only B has.
-  std::vector<TensorDiff> tensors{};
+  std::vector<TensorDiff> tensors{};     ///< A row for each name that either side has.
   std::vector<MetadataDiff> metadata{};  ///< Sorted by key.
+  DiffSum total{};
+  std::vector<DiffSum> layers{};
+  std::vector<DiffSum> roles{};
+  std::vector<DiffSum> layer_roles{};  ///< Each role in each layer, role by role.
+  std::string note{};  ///< Empty, or a sentence that says why `as_model` would compare them better.
 };
 
 /// Compares two checkpoints by name, as `loadstone diff` does. Their order, sharding and formats do

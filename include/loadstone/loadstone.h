@@ -4,7 +4,7 @@
 // - A struct only gains fields, at its end, and an enum only gains values. `NamedTensor` and
 //   `MetadataValue::Variant` never change.
 // - The namespaces `detail`, `engine`, `binding` and `lora`, and whatever takes their types, are no
-//   API.
+//   API. Nor are `models::ModelBinder` and `StopCheck::State`, which are only declared.
 
 #include "loadstone/adapter.h"
 #include "loadstone/architectures.h"

@@ -71,7 +71,7 @@ class LOADSTONE_API ModelWeights {
 /// parallel pass. `options.on_warning` hears of opening, and of what is left out.
 LOADSTONE_API ModelWeights load_model(const Input& input, const LoadOptions& options = {});
 
-/// Makes the same checks, reads no data, and gives the bytes that the weights will hold at most.
+/// Makes the same checks, loads no weights, and gives the bytes that the weights will hold at most.
 LOADSTONE_API std::uint64_t plan_model(const Input& input, const LoadOptions& options = {});
 
 }  // namespace loadstone::models

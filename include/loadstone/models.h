@@ -160,7 +160,7 @@ struct LOADSTONE_API Decoder {
 LOADSTONE_API Decoder load_decoder(const Input& input, const LoadOptions& options = {},
                                    const std::optional<Config>& config = std::nullopt);
 
-/// Makes the same checks, reads no data, and gives the bytes that the decoder will hold at most.
+/// Makes the same checks, loads no weights, and gives the bytes that the decoder will hold at most.
 LOADSTONE_API std::uint64_t plan_decoder(const Input& input, const LoadOptions& options = {},
                                          const std::optional<Config>& config = std::nullopt);
 

@@ -46,7 +46,7 @@ using WarningCallback = std::function<void(const Warning&)>;
 /// tensor's memory to Loadstone. Runs on the calling thread, and not for an empty or mapped one.
 using Allocator = std::function<Buffer(const TensorInfo& info, Device device)>;
 
-/// Each is checked before memory is spent.
+/// Each is checked before the memory beyond it is spent.
 struct Limits {
   std::uint64_t header_bytes = 100'000'000;  ///< A safetensors or npy header.
   /// A JSON side file, a zip directory, or the memory for GGUF metadata, a pickle or an ONNX graph.

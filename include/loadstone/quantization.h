@@ -46,8 +46,9 @@ struct TensorTypeRule {
 };
 
 struct QuantizeOptions {
-  Selector keep{};              ///< Weights that stay as they are.
-  std::int64_t group_size = 0;  ///< For MLX and `w4a16`: 32, 64 or 128. If 0, 64 and 128.
+  Selector keep{};  ///< Weights that stay as they are.
+  /// 32, 64 or 128. If 0, it is 64 for MLX and 128 for `w4a16`, the two that take it.
+  std::int64_t group_size = 0;
 
   // For ggml's types.
 

@@ -73,7 +73,7 @@ class LOADSTONE_API Writer {
   /// The files that `commit` will create or replace. Empty unless the output is a path.
   std::vector<std::filesystem::path> files() const;
   /// The files that `commit` will delete, as the folder is now: the rest of the set it replaces.
-  std::vector<std::filesystem::path> deleted_files() const;
+  std::vector<std::filesystem::path> deleted() const;
 
   /// The tensor has the declared dtype and shape, and any strides. If a write fails after its
   /// arguments were accepted, the writer discards its work and refuses further calls.

@@ -39,8 +39,9 @@ struct RankTensors {
 /// Saves one ordinary checkpoint from tensors that are cut among ranks. Every rank calls it with
 /// the same path, on a file system that they share, and writes its own bytes to their final places.
 /// Rank 0 then publishes the files as `save` does, by its own `options`. If any rank fails or is
-/// lost, the old checkpoint stays and every rank throws. `get_tensors` is called once, so that a
-/// failure to prepare reaches the other ranks too.
+/// lost, every other throws, and the path holds a whole checkpoint: the old one, unless rank 0 had
+/// published the new. `get_tensors` is called once, so that a failure to prepare reaches the other
+/// ranks too.
 LOADSTONE_API void save_from_ranks(const std::filesystem::path& destination,
                                    const std::function<RankTensors()>& get_tensors,
                                    const RankGroup& ranks, const SaveOptions& options = {});

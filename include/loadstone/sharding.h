@@ -26,8 +26,8 @@ struct ShardRule {
 /// One dimension of a mesh cuts an axis as `torch.chunk` does, like a DTensor's `Shard`.
 struct MeshCut {
   int axis = 0;
-  int rank = 0;  ///< Along that dimension.
-  int ranks = 1;
+  int rank = 0;  ///< Along that dimension, as `world_size` is.
+  int world_size = 1;
   int split_factor = 1;  ///< As in a DTensor's `_StridedShard`.
 };
 

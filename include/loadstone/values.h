@@ -19,8 +19,7 @@
 
 namespace loadstone {
 
-/// False for a block dtype that can be copied, but not turned into numbers. This version has none.
-LOADSTONE_API bool is_decoded(DType dtype);
+namespace detail {
 
 /// Calls `visitor` once, with a span of a contiguous tensor's values in a type that holds each of
 /// them exactly: `float`, `double`, a 64-bit integer (also for booleans), or a `std::complex`.
@@ -39,6 +38,8 @@ void visit_values(const Tensor& tensor, const Visitor& visitor) {
   return as(float{});
 }
 
+}  // namespace detail
+
 /// A summary of one tensor's stored values, in which a complex number counts by its magnitude.
 struct Statistics {
   /// The extremes of an integer tensor are integers, so that they stay exact.
@@ -51,7 +52,7 @@ struct Statistics {
   Number min{};
   Number max{};
   double mean = 0;
-  double deviation = 0;  ///< The population's standard deviation, as numpy's `std` gives it.
+  double stddev = 0;  ///< The population's standard deviation, as numpy's `std` gives it.
 };
 
 struct StatisticsOptions {

@@ -24,7 +24,7 @@ class Architecture:
     """Whether `convert` can write its vision tower to `mmproj`."""
     loads_as_decoder: bool
     """Whether C++'s `load_decoder` takes it."""
-    shards: bool
+    tensor_parallel: bool
     """Whether it has built-in rules for tensor parallelism."""
 
 

@@ -4,7 +4,16 @@ import threading
 from collections.abc import Callable, Generator, Iterator, Mapping
 from typing import Any, Self, TypeVar, overload
 
-from loadstone import _destinations, _errors, _frameworks, _info, _native, _options, _recipe
+from loadstone import (
+    _destinations,
+    _errors,
+    _frameworks,
+    _info,
+    _native,
+    _notebook,
+    _options,
+    _recipe,
+)
 from loadstone._progress import Progress, Watcher
 from loadstone._views import Views
 
@@ -14,8 +23,8 @@ _Item = TypeVar("_Item")
 class Checkpoint(Views, Mapping[str, Any]):
     """A mapping from names to tensors, each loaded when it is asked for. See `loadstone.open`.
 
-    It is immutable and safe to share between threads. Its views are checkpoints too, which read
-    nothing until they deliver. Arrays that it has delivered outlive it.
+    It is immutable and safe to share between threads. Its views are checkpoints too, which do
+    their work when they deliver. Arrays that it has delivered outlive it.
 
     The methods that deliver take the options of `loadstone.load`. One that is left out is as
     `open` was given it. Only `open` and the views make one: the constructor is no API.
@@ -99,6 +108,10 @@ class Checkpoint(Views, Mapping[str, Any]):
             f"<loadstone.Checkpoint{place}{more}: {self.format}, {len(infos):,} tensors"
             f"{f' ({dtypes})' if dtypes else ''}, {sum(info.bytes for info in infos):,} bytes>"
         )
+
+    def _repr_html_(self) -> str | None:
+        """What a notebook shows. It reads no tensor."""
+        return None if self._opened is None else _notebook.checkpoint_html(self)
 
     @overload
     def load(

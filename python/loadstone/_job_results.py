@@ -3,8 +3,9 @@
 import enum
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+from loadstone import _notebook
 from loadstone._info import TensorInfo
 
 
@@ -14,14 +15,16 @@ class QuantizationReport:
 
     __module__ = "loadstone"
 
-    class Share(NamedTuple):
+    @dataclass(frozen=True, slots=True)
+    class Share:
         """How much of the model is in one dtype, or in `mlx-4` or the like."""
 
         type: str
-        tensors: int
-        weights: int
+        tensor_count: int
+        weight_count: int
 
-    class Fallback(NamedTuple):
+    @dataclass(frozen=True, slots=True)
+    class Fallback:
         """A matrix whose rows do not divide into the blocks of the dtype that it was to have."""
 
         name: str
@@ -29,7 +32,8 @@ class QuantizationReport:
         dtype: str
         row_length: int
 
-    class Loss(NamedTuple):
+    @dataclass(frozen=True, slots=True)
+    class Loss:
         """A matrix's error in a sample of its rows, weighted by its importance if it has any."""
 
         name: str
@@ -42,7 +46,7 @@ class QuantizationReport:
     """The type with the most weights comes first."""
     fallbacks: tuple[Fallback, ...]
     losses: tuple[Loss, ...]
-    """Of each matrix that was encoded for GGUF, the largest first. A dry run measures none."""
+    """Of each matrix that was encoded for GGUF, the greatest error first. None in a dry run."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +64,8 @@ class ConvertResult:
     """The rest of a set that was replaced."""
     quantization: QuantizationReport | None = None
     """Only with `quantize` or `size`."""
+    source_bytes: int = 0
+    """Of all the source's tensors."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,7 +101,6 @@ class DiffOutcome(enum.StrEnum):
 
     __module__ = "loadstone"
 
-    # The members are in the order of the library's DiffOutcome.
     EQUAL = "equal"
     ONLY_IN_A = "only_in_a"
     ONLY_IN_B = "only_in_b"
@@ -128,6 +133,28 @@ class TensorDiff:
     """The greatest `abs(a - b) / abs(b)`."""
     reason: str | None
     """Why the outcome is `NOT_COMPARED`."""
+    relative_error: float | None
+    """The norm of `b - a` over the norm of `a`, if the values were compared. It may be `inf`."""
+    cosine: float | None
+    """`None` too if a side has no direction, as zeros have none."""
+    role: str
+    """Such as `q_proj`, for a known family. Otherwise it is the module's name within its layer."""
+    layer: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class DiffSum:
+    """The figures of several floating-point tensors, taken as one long vector on each side."""
+
+    __module__ = "loadstone"
+
+    layer_list: str | None
+    """What names have before a layer's number, such as `model.layers`."""
+    layer: int | None
+    role: str | None
+    tensor_count: int
+    relative_error: float
+    cosine: float | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -141,15 +168,28 @@ class MetadataDiff:
     b: Any
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, repr=False)
 class DiffResult:
-    """What `diff` found."""
+    """What `diff` found. A notebook shows it as tables."""
 
     __module__ = "loadstone"
 
     equal: bool
     """Whether every tensor's outcome is `EQUAL`. Metadata does not count."""
     tensors: tuple[TensorDiff, ...]
-    """A row for each name of A in its order, and then for each name that only B has."""
+    """A row for each name that either side has."""
     metadata: tuple[MetadataDiff, ...]
     """Sorted by key."""
+    total: DiffSum
+    layers: tuple[DiffSum, ...]
+    roles: tuple[DiffSum, ...]
+    layer_roles: tuple[DiffSum, ...]
+    """Each role in each layer, role by role."""
+    note: str | None
+    """Why `as_model` would compare the two better, if it would."""
+
+    def __repr__(self) -> str:
+        return f"<loadstone.DiffResult: {_notebook.verdict(self)}>"
+
+    def _repr_html_(self) -> str:
+        return _notebook.diff_html(self)

@@ -13,6 +13,7 @@ from loadstone._job_results import (
     ConvertResult,
     DiffOutcome,
     DiffResult,
+    DiffSum,
     MetadataDiff,
     NonFinite,
     QuantizationReport,
@@ -21,8 +22,6 @@ from loadstone._job_results import (
 )
 from loadstone._load import Source
 from loadstone._progress import Progress, Watcher
-
-_OUTCOMES = tuple(DiffOutcome)
 
 
 def _optional_text(option: str, value: object) -> str | None:
@@ -173,7 +172,9 @@ def convert(
     inputs = list(_load.native_inputs(source))
     with Watcher("Converting", progress, stop) as watcher:
         job = _job_options(inputs, format, limits, threads, watcher)
-        files, tensors, note, deleted, report = _native.convert(inputs, path, options, job)
+        files, tensors, note, deleted, report, size_before = _native.convert(
+            inputs, path, options, job
+        )
     if note:
         _errors.warn(_errors.warning("ignored", note))
     return ConvertResult(
@@ -182,6 +183,7 @@ def convert(
         note=note or None,
         deleted=tuple(Path(os.fsdecode(file)) for file in deleted),
         quantization=None if report is None else _quantization_report(*report),
+        source_bytes=size_before,
     )
 
 
@@ -208,11 +210,12 @@ def verify(
 
 
 def _tensor_diff(fields: tuple[Any, ...]) -> TensorDiff:
-    name, outcome, a, b, compared, different, first, max_absolute, max_relative, reason = fields
+    name, outcome, a, b, compared, different, first, max_absolute, max_relative = fields[:9]
+    reason, relative_error, cosine, role, layer = fields[9:]
     info_a = a and TensorInfo(*a)
     return TensorDiff(
         name=name,
-        outcome=_OUTCOMES[outcome],
+        outcome=DiffOutcome(outcome),
         a=info_a,
         b=info_a if b is a else b and TensorInfo(*b),
         compared=compared,
@@ -221,7 +224,16 @@ def _tensor_diff(fields: tuple[Any, ...]) -> TensorDiff:
         max_absolute=max_absolute,
         max_relative=max_relative,
         reason=reason or None,
+        relative_error=relative_error,
+        cosine=cosine,
+        role=role,
+        layer=None if layer < 0 else layer,
     )
+
+
+def _diff_sum(fields: tuple[Any, ...]) -> DiffSum:
+    layer_list, layer, role, *figures = fields
+    return DiffSum(layer_list or None, None if layer < 0 else layer, role or None, *figures)
 
 
 def diff(
@@ -230,6 +242,9 @@ def diff(
     *,
     atol: float | None = None,
     rtol: float | None = None,
+    as_model: bool = False,
+    sort: str | None = None,
+    html: str | os.PathLike[Any] | None = None,
     format: str | None = None,
     limits: Mapping[str, int | str] | None = None,
     threads: int | None = None,
@@ -239,13 +254,32 @@ def diff(
     """Compares two checkpoints by name, as `loadstone diff` does.
 
     Two values agree if `abs(a - b) <= atol + rtol * abs(b)`. If either tolerance is given, even as
-    0, dtypes may differ, and weights with scales beside them are decoded. The other arguments are
-    those of `load`.
+    0, dtypes may differ, and weights with scales beside them are decoded.
+
+    `as_model` compares two conventions of one model, such as a folder and its GGUF, by the weights'
+    decoded values. `sort` orders the rows by `name` or by `error`; otherwise they are in A's order.
+    `html` is a file to write a page to. The other arguments are those of `load`.
     """
-    tolerances = _tolerance("atol", atol), _tolerance("rtol", rtol)
+    options = _options.Diff(
+        atol=_tolerance("atol", atol),
+        rtol=_tolerance("rtol", rtol),
+        as_model=bool(as_model),
+        sort=_optional_text("sort", sort) or "",
+        html=None if html is None else _options.path("html", html),
+    )
     inputs_a, inputs_b = list(_load.native_inputs(a)), list(_load.native_inputs(b))
     with Watcher("Comparing", progress, stop) as watcher:
         job = _job_options(inputs_a + inputs_b, format, limits, threads, watcher)
-        equal, tensors, of_a, of_b = _native.diff(inputs_a, inputs_b, *tolerances, job)
+        equal, tensors, of_a, of_b, sums, note = _native.diff(inputs_a, inputs_b, options, job)
     metadata = (MetadataDiff(key, of_a.get(key), of_b.get(key)) for key in sorted(of_a | of_b))
-    return DiffResult(equal, tuple(map(_tensor_diff, tensors)), tuple(metadata))
+    (total,), layers, roles, layer_roles = (tuple(map(_diff_sum, rows)) for rows in sums)
+    return DiffResult(
+        equal=equal,
+        tensors=tuple(map(_tensor_diff, tensors)),
+        metadata=tuple(metadata),
+        total=total,
+        layers=layers,
+        roles=roles,
+        layer_roles=layer_roles,
+        note=note or None,
+    )

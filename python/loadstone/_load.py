@@ -164,7 +164,7 @@ def load(
             ones. A name, or a framework's dtype.
         device: `cpu`, or with torch `cuda`, `cuda:N`, a number or a `torch.device`.
         io: `read` gives memory with no tie to the file. `direct` does so around the page cache.
-            `auto` takes the faster of those two, and so may leave a fast disk's file uncached.
+            `auto` is `read`, but `direct` where filling the cache would slow the load, or not fit.
             `map` copies nothing where the bytes allow, but the process dies if another program
             truncates the file.
         threads: By default, as many as the process may use.

@@ -184,7 +184,7 @@ class ModelWeights:
 
     @property
     def layer_configs(self) -> tuple[LayerConfig, ...] | None:
-        """The window and the rope of each of a decoder's layers. `None` for an encoder."""
+        """Each layer's window and rope. `None` unless the family is of Llama's kind."""
         return self._layer_configs
 
     @property

@@ -59,6 +59,16 @@ class Save(NamedTuple):
     check_stop: Callable[[], None] | None = None
 
 
+class Diff(NamedTuple):
+    """The library's `DiffOptions`, less those of a `Job`."""
+
+    atol: float | None
+    rtol: float | None
+    as_model: bool
+    sort: str
+    html: bytes | None
+
+
 class Job(NamedTuple):
     """The options that `convert`, `verify` and `diff` share."""
 

@@ -1,4 +1,4 @@
-"""The half of `Checkpoint` that reads no tensor: what is inside, and views of it."""
+"""The half of `Checkpoint` that delivers no tensor: what is inside, and views of it."""
 
 import copy
 import os
@@ -191,7 +191,7 @@ class Views:
 
     def quantize(
         self,
-        type: str = "",
+        type: str | None = None,
         *,
         keep: Selector = (),
         group_size: int | None = None,
@@ -209,11 +209,11 @@ class Views:
         matrix. `tensor_type` maps globs to dtypes, and the first that matches a matrix wins. `size`
         takes the place of `type`: the most that all the tensors may take, in bytes or as `"4.5GB"`.
         """
-        if not isinstance(type, str):
+        if not isinstance(type, str) and (type is not None or size is None):
             raise _errors.type_error(f"type is a str, such as 'Q8_0', not {type!r}")
         return self._view_that_warns(
             "quantize",
-            type,
+            type or "",
             _info.native_selector(keep),
             _options.group(group_size),
             None if imatrix is None else _recipe.Path(_options.path("imatrix", imatrix)),

@@ -108,7 +108,8 @@ nb::tuple run_convert(const nb::list& sources, const nb::bytes& destination, nb:
   nb::list tensors;
   for (const TensorInfo& info : result.tensors) tensors.append(to_fields(info));
   return nb::make_tuple(to_paths(result.files), tensors, to_text(result.note),
-                        to_paths(result.deleted), report_fields(result.quantization));
+                        to_paths(result.deleted), report_fields(result.quantization),
+                        result.source_bytes);
 }
 
 nb::tuple run_verify(const nb::list& sources, nb::handle common) {
@@ -131,18 +132,38 @@ nb::tuple tensor_diff_fields(const TensorDiff& row) {
     return info ? nb::object(to_fields(*info)) : nb::none();
   };
   const nb::object a = side(row.a);
-  return nb::make_tuple(row.name, static_cast<int>(row.outcome), a,
-                        row.b == row.a ? a : side(row.b), row.compared, row.different,
-                        row.first_index, row.max_absolute, row.max_relative, to_text(row.reason));
+  return nb::make_tuple(row.name, to_string(row.outcome), a, row.b == row.a ? a : side(row.b),
+                        row.compared, row.different, row.first_index, row.max_absolute,
+                        row.max_relative, to_text(row.reason), row.relative_error, row.cosine,
+                        to_text(row.role), row.layer);
 }
 
-nb::tuple run_diff(const nb::list& sources_a, const nb::list& sources_b, std::optional<double> atol,
-                   std::optional<double> rtol, nb::handle common) {
+nb::list sum_fields(std::span<const DiffSum> sums) {
+  nb::list rows;
+  for (const DiffSum& sum : sums) {
+    rows.append(nb::make_tuple(to_text(sum.layer_list), sum.layer, to_text(sum.role),
+                               sum.tensor_count, sum.relative_error, sum.cosine));
+  }
+  return rows;
+}
+
+/// From `_options.Diff`.
+DiffOptions diff_options(nb::handle given) {
+  DiffOptions options{.atol = nb::cast<std::optional<double>>(given.attr("atol")),
+                      .rtol = nb::cast<std::optional<double>>(given.attr("rtol")),
+                      .as_model = nb::cast<bool>(given.attr("as_model")),
+                      .sort = nb::cast<std::string>(given.attr("sort"))};
+  if (const nb::object html = given.attr("html"); !html.is_none())
+    options.html = path_from_bytes(html);
+  return options;
+}
+
+nb::tuple run_diff(const nb::list& sources_a, const nb::list& sources_b, nb::handle given,
+                   nb::handle common) {
   const Input a = joined_input(sources_a);
   const Input b = joined_input(sources_b);
-  const DiffResult result =
-      run_job(DiffOptions{.atol = atol, .rtol = rtol}, common,
-              [&](const DiffOptions& options) { return diff(a, b, options); });
+  const DiffResult result = run_job(
+      diff_options(given), common, [&](const DiffOptions& options) { return diff(a, b, options); });
   nb::list tensors;
   for (const TensorDiff& row : result.tensors) tensors.append(tensor_diff_fields(row));
   Metadata of_a;
@@ -151,7 +172,11 @@ nb::tuple run_diff(const nb::list& sources_a, const nb::list& sources_b, std::op
     if (row.a) of_a[row.key] = *row.a;
     if (row.b) of_b[row.key] = *row.b;
   }
-  return nb::make_tuple(result.equal, tensors, to_dict(of_a), to_dict(of_b));
+  nb::list sums;
+  sums.append(sum_fields({&result.total, 1}));
+  for (const auto* each : {&result.layers, &result.roles, &result.layer_roles})
+    sums.append(sum_fields(*each));
+  return nb::make_tuple(result.equal, tensors, to_dict(of_a), to_dict(of_b), sums, result.note);
 }
 
 }  // namespace

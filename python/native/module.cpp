@@ -1,3 +1,5 @@
+#include <loadstone/display.h>
+
 #include "binding.h"
 
 namespace loadstone::python {
@@ -27,9 +29,26 @@ nb::list architecture_fields() {
   for (const models::Architecture& each : models::architectures()) {
     rows.append(nb::make_tuple(each.name, each.title, each.kind,
                                nb::tuple(nb::cast(each.model_types)), each.gguf, each.has_mmproj,
-                               each.loads_as_decoder, each.shards));
+                               each.loads_as_decoder, each.tensor_parallel));
   }
   return rows;
+}
+
+/// For `_notebook`.
+void bind_display(nb::module_& module) {
+  using Texts = std::vector<std::string>;
+  module.def("fold_names", [](const Texts& names, const Texts& kinds) {
+    nb::list rows;
+    for (const auto& [text, first, count] :
+         detail::fold_names(std::vector<std::string_view>(names.begin(), names.end()),
+                            [&](std::size_t index) { return kinds.at(index); })) {
+      rows.append(nb::make_tuple(text, first, count));
+    }
+    return rows;
+  });
+  module.def("escaped",
+             [](const nb::bytes& text) { return detail::escaped({text.c_str(), text.size()}); });
+  module.def("size_text", detail::size_text);
 }
 
 void bind_basics(nb::module_& module) {
@@ -56,6 +75,7 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param): na
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate);
   bind_basics(module);
+  bind_display(module);
   bind_arrays(module);
   bind_files(module);
   bind_checkpoint(module);

@@ -26,7 +26,7 @@ void Loader::check_all_used(const std::string& prefix, const Selector& ignored) 
   if (names.empty()) return;
   fail(ErrorCode::TensorUnused, "{}: {} not used: {}", catalog().place(),
        names.size() == 1 ? "1 tensor was" : grouped(names.size()) + " tensors were",
-       listed(names, kMostNamed));
+       listed_folded(names, kMostNamed));
 }
 
 void Loader::begin_bind(const PlannedLoads& loads) {

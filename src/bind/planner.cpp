@@ -4,8 +4,50 @@
 
 #include "core/align.h"
 #include "core/messages.h"
+#include "loadstone/display.h"
 
 namespace loadstone::binding {
+namespace {
+
+/// The faults of one kind. Tensors that differ only in numbers, and have the same fault, share a
+/// line.
+struct FaultList {
+  std::vector<std::string_view> names;
+  std::vector<std::string> texts;  ///< Each has its tensor's name, `in_quotes`.
+
+  void add(std::string_view name, std::string text) {
+    names.push_back(name);
+    texts.push_back(std::move(text));
+  }
+
+  /// A fault's text, with other words in the place of the tensor's name.
+  std::string text_about(std::size_t index, std::string_view subject) const {
+    std::string text = texts[index];
+    const std::string name = in_quotes(names[index]);
+    const std::size_t place = text.find(name);
+    return place == std::string::npos ? text : text.replace(place, name.size(), subject);
+  }
+
+  /// The first lines suggest those of `candidates` that are nearest to their first name.
+  std::string lines(std::string_view kind, std::span<const std::string_view> candidates) const {
+    constexpr std::size_t kMostWithSuggestions = 20;
+    const std::vector<detail::FoldedName> all =
+        detail::fold_names(names, [&](std::size_t index) { return text_about(index, "\n"); });
+    std::string lines;
+    std::uint64_t named = 0;
+    for (std::size_t i = 0; i < std::min(all.size(), kMostNamed); ++i) {
+      const auto& [folded, first, count] = all[i];
+      lines += fmt::format("\n  {}: {}{}", kind, text_about(first, in_quotes(folded)),
+                           i < kMostWithSuggestions ? did_you_mean(names[first], candidates) : "");
+      named += count;
+    }
+    if (named < names.size())
+      lines += fmt::format("\n  {}: {} more", kind, grouped(names.size() - named));
+    return lines;
+  }
+};
+
+}  // namespace
 
 Planner::Planner(const Supplier& other) : Supplier(other.checkpoint(), other.options()) {
   for (std::size_t index = 0; index < catalog().size(); ++index) {
@@ -98,41 +140,33 @@ PlannedLoads Planner::plan(const std::function<void()>& make, const std::string&
 }
 
 void Planner::throw_faults(const std::vector<std::string>& unused, bool is_complete) const {
-  constexpr std::size_t kMostWithSuggestions = 20;
   if (faults_.empty() && (unused.empty() || !is_complete)) return;
-  const std::vector<std::string_view> candidates(unused.begin(), unused.end());
-  std::vector<std::string> missing;
-  std::vector<std::string> misshapen;
-  std::vector<std::string> unloadable;
+  FaultList missing;
+  FaultList misshapen;
+  FaultList unloadable;
   ErrorCode unloadable_code = ErrorCode::Unsupported;
   for (const auto& [name, fault] : faults_) {
     if (fault.code == ErrorCode::TensorNotFound) {
-      missing.push_back(in_quotes(name) + (missing.size() < kMostWithSuggestions
-                                               ? did_you_mean(name, candidates)
-                                               : ""));
+      missing.add(name, in_quotes(name));
     } else if (fault.code == ErrorCode::ShapeMismatch) {
-      misshapen.push_back(fault.text);
+      misshapen.add(name, fault.text);
     } else {
-      unloadable.push_back(fault.text);
+      unloadable.add(name, fault.text);
       unloadable_code = fault.code;
     }
   }
-  std::vector<std::string> left_over(unused.size());
-  std::ranges::transform(unused, left_over.begin(), in_quotes);
+  FaultList left_over;
+  for (const std::string& name : unused) left_over.add(name, in_quotes(name));
 
   std::optional<ErrorCode> code;
   std::string counts;
   std::string details;
-  const auto add = [&](std::string_view kind, ErrorCode its, const std::vector<std::string>& all) {
-    if (all.empty()) return;
-    counts += fmt::format("{}{} {}", code ? ", " : "", grouped(all.size()), kind);
+  const auto add = [&](std::string_view kind, ErrorCode its, const FaultList& list) {
+    if (list.names.empty()) return;
+    counts += fmt::format("{}{} {}", code ? ", " : "", grouped(list.names.size()), kind);
     code = code.value_or(its);
-    for (std::size_t i = 0; i < std::min(all.size(), kMostNamed); ++i) {
-      details += fmt::format("\n  {}: {}", kind, all[i]);
-    }
-    if (all.size() > kMostNamed) {
-      details += fmt::format("\n  {}: {} more", kind, grouped(all.size() - kMostNamed));
-    }
+    details +=
+        list.lines(kind, &list == &missing ? left_over.names : std::vector<std::string_view>());
   };
   add("missing", ErrorCode::TensorNotFound, missing);
   add("misshapen", ErrorCode::ShapeMismatch, misshapen);

@@ -110,9 +110,12 @@ DType parse_dtype(std::string_view name) {
   for (const auto& [alias, dtype] : kAliases) {
     if (lower == alias) return dtype;
   }
-  std::string known;
-  for (const DTypeInfo& row : dtypes()) known.append(known.empty() ? "" : ", ").append(row.name);
-  fail(ErrorCode::InvalidArgument, "unknown dtype {}; the dtypes are {}", in_quotes(name), known);
+  std::vector<std::string_view> known;
+  for (const DTypeInfo& row : dtypes()) known.push_back(row.name);
+  std::vector<std::string_view> long_names;
+  for (const DTypeInfo& row : dtypes()) long_names.push_back(row.long_name);
+  fail(ErrorCode::InvalidArgument, "unknown dtype {}{}", in_quotes(name),
+       among_choices(name, "dtypes", known, long_names));
 }
 
 std::int64_t element_count(const Shape& shape) {

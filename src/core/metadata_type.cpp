@@ -134,10 +134,17 @@ std::optional<MetadataType> MetadataType::named(std::string_view name) {
   return MetadataType{static_cast<Item>(found - kMetadataScalars.begin()), is_list};
 }
 
-std::string MetadataType::scalar_names() {
-  std::array<std::string_view, kMetadataScalars.size()> names;
+std::vector<std::string_view> MetadataType::scalar_names() {
+  std::vector<std::string_view> names(kMetadataScalars.size());
   std::ranges::transform(kMetadataScalars, names.begin(), &MetadataScalar::name);
-  return fmt::to_string(fmt::join(names, ", "));
+  return names;
+}
+
+std::vector<std::string_view> MetadataType::scalar_aliases() {
+  std::vector<std::string_view> aliases;
+  for (const MetadataScalar& each : kMetadataScalars)
+    std::ranges::remove_copy(each.aliases, std::back_inserter(aliases), std::string_view());
+  return aliases;
 }
 
 std::string MetadataType::name() const {

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "loadstone/metadata.h"
 
@@ -34,8 +35,9 @@ struct MetadataType {
   static MetadataType of(const MetadataValue& value);
   /// Takes what `name` gives and the usual aliases, in any letter case. It takes no list of lists.
   static std::optional<MetadataType> named(std::string_view name);
-  /// The names of the scalar types, with commas between, for messages.
-  static std::string scalar_names();
+  /// The names of the scalar types, and their other spellings, for messages.
+  static std::vector<std::string_view> scalar_names();
+  static std::vector<std::string_view> scalar_aliases();
 
   /// `text`, `BOOL`, `U32`, `list:F32`
   std::string name() const;

@@ -54,8 +54,8 @@ IoMode parse_io_mode(std::string_view name) {
   for (std::size_t i = 0; i < kIoModeNames.size(); ++i) {
     if (kIoModeNames[i] == to_lower(name)) return static_cast<IoMode>(i);
   }
-  fail(ErrorCode::InvalidArgument, "unknown io mode {}; the modes are {}", in_quotes(name),
-       fmt::join(kIoModeNames, ", "));
+  fail(ErrorCode::InvalidArgument, "unknown io mode {}{}", in_quotes(name),
+       among_choices(name, "modes", kIoModeNames));
 }
 
 std::string_view to_string(IoMode mode) { return kIoModeNames.at(static_cast<std::size_t>(mode)); }

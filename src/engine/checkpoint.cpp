@@ -35,7 +35,7 @@ const TensorInfo& Checkpoint::info(std::string_view name) const& {
 
 TensorInfo Checkpoint::info(std::string_view name) const&& { return info(name); }
 
-std::vector<StoredPart> Checkpoint::parts(std::string_view name) const {
+std::vector<StoredPart> Checkpoint::stored_parts(std::string_view name) const {
   std::vector<StoredPart> parts;
   const auto* step = engine::Partitioned::behind(*catalog_->step(catalog_->index_of(name)));
   if (step == nullptr) return parts;

@@ -68,15 +68,15 @@ std::span<const Format> all_formats() {
 
 const Format& format_named(std::string_view name) {
   const std::string lower = to_lower(name);
-  std::string known;
+  std::vector<std::string_view> known;
   for (const Format& format : all_formats()) {
     if (format.name == lower || std::ranges::count(format.extensions, '.' + lower) != 0) {
       return format;
     }
-    known.append(known.empty() ? "" : ", ").append(format.name);
+    known.push_back(format.name);
   }
-  fail(ErrorCode::InvalidArgument, "unknown format {}; the formats are: {}", in_quotes(name),
-       known);
+  fail(ErrorCode::InvalidArgument, "unknown format {}{}", in_quotes(name),
+       among_choices(name, "formats", known));
 }
 
 bool is_weights_extension(std::string_view extension) {

@@ -20,7 +20,7 @@ Architecture architecture_of_family(const Family& family) {
           .gguf = std::string(family.llama_cpp.name),
           .has_mmproj = family.tower != nullptr,
           .loads_as_decoder = family.fits_config && !family.has_experts(),
-          .shards = std::ranges::any_of(family.tensors, is_cut)};
+          .tensor_parallel = std::ranges::any_of(family.tensors, is_cut)};
 }
 
 }  // namespace

@@ -60,7 +60,16 @@ class Assembler {
  public:
   explicit Assembler(const OpenOptions& options) : options_(options), paths_(options) {}
 
-  void add(const std::filesystem::path& path) { add(remote::locate(path, &repositories_)); }
+  void add(const std::filesystem::path& path) {
+    try {
+      add(remote::locate(path, &repositories_));
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::FileNotFound) throw;
+      const std::string suggestion = remote::hub_suggestion(path);
+      if (suggestion.empty()) throw;
+      throw Error(error.code(), error.what() + suggestion, error.system_code());
+    }
+  }
 
   void add(const io::Place& place) {
     formats::within_memory(place.path.text(), [&] {

@@ -35,7 +35,9 @@ namespace {
   }
 }
 
-[[noreturn]] void fail_not_a_repository() {
+[[noreturn]] void fail_not_a_repository(std::string_view url) {
+  if (const std::string suggestion = remote::hub_suggestion(url); !suggestion.empty())
+    fail(ErrorCode::InvalidArgument, "{} is no URL{}", url, suggestion);
   fail(ErrorCode::InvalidArgument,
        "only a repository on the Hub can be pulled, as hf://owner/name or by the address of its "
        "page; to copy anything else, convert it");
@@ -49,7 +51,7 @@ std::filesystem::path pull(std::string_view url, const PullOptions& options) {
   }
 #ifdef LOADSTONE_REMOTE
   const std::optional<remote::HubLocation> location = remote::hub_location(std::string(url));
-  if (!location || location->is_bucket()) fail_not_a_repository();
+  if (!location || location->is_bucket()) fail_not_a_repository(url);
   const StopScope scope(options.stop);
   const io::WaitScope waits(options.on_warning);
   remote::HubDownload download(*location, options);
@@ -61,7 +63,7 @@ std::filesystem::path pull(std::string_view url, const PullOptions& options) {
   return pulled.to_standard();
 #else
   remote::locate(url);  // For a URL it throws, naming the option.
-  fail_not_a_repository();
+  fail_not_a_repository(url);
 #endif
 }
 

@@ -239,23 +239,25 @@ ChosenEncoder choose_encoder(std::string_view type, const QuantizeOptions& optio
   if (!options.size && type.empty()) {
     fail(ErrorCode::InvalidArgument, "quantising needs a type, such as Q4_K_M, or a size");
   }
-  std::string known;
+  std::vector<std::string_view> known;
   for (const schemes::Scheme& scheme : schemes::all_schemes()) {
     if (options.size && scheme.make_encoder_for_size != nullptr) {
       return {"--size", scheme.make_encoder_for_size};
     }
     for (std::size_t i = 0; i < scheme.types.size(); ++i) {
-      known.append(known.empty() ? "" : ", ").append(scheme.types[i]);
+      known.push_back(scheme.types[i]);
       if (to_lower(scheme.types[i]) != to_lower(type)) continue;
       return {scheme.types[i], std::bind_front(scheme.make_encoder, i)};
     }
   }
   schemes::refuse_if_only_read(type);
-  fail(ErrorCode::InvalidArgument, "cannot quantise to {}; the types are {}", in_quotes(type),
-       known);
+  fail(ErrorCode::InvalidArgument, "cannot quantise to {}{}", in_quotes(type),
+       among_choices(type, "types", known));
 }
 
 }  // namespace
+
+void ops::check_quantization_type(std::string_view type) { choose_encoder(type, {}); }
 
 Checkpoint Checkpoint::quantize(std::string_view type, const QuantizeOptions& options) const {
   if (!engine::consists_of_components(*this)) return ops::quantized(*this, type, options, {}).view;

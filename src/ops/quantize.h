@@ -34,4 +34,7 @@ QuantizedView quantized(const Checkpoint& checkpoint, std::string_view type,
 /// on a checkpoint of components before each is quantised.
 void check_quantizing_of_components(const Checkpoint& whole, const QuantizeOptions& options);
 
+/// Throws unless `Checkpoint::quantize` takes this type.
+void check_quantization_type(std::string_view type);
+
 }  // namespace loadstone::ops

@@ -1,6 +1,10 @@
 #include "remote/locate.h"
 
+#include <re2/re2.h>
+
 #include "core/messages.h"
+#include "formats/format.h"
+#include "io/folder.h"
 #include "remote/stores/stores.h"
 
 namespace loadstone::remote {
@@ -19,6 +23,16 @@ io::Place locate(const Path& path_or_url, [[maybe_unused]] Repositories* known) 
   fail(ErrorCode::Unsupported,
        "{}:// cannot be opened: this Loadstone was built with -DLOADSTONE_REMOTE=OFF", scheme);
 #endif
+}
+
+std::string hub_suggestion(const Path& path) {
+  static const RE2 repository(R"((?:(?:huggingface|hf)\.co/)?(\w[\w.-]*/\w[\w.-]*)/?)");
+  std::string name;
+  const bool names_a_file =
+      formats::is_weights_extension(path.extension()) || path.extension() == ".json";
+  if (names_a_file || !RE2::FullMatch(path.text(), repository, &name) || io::entry_exists(path))
+    return "";
+  return "; for a repository on the Hub, write hf://" + name;
 }
 
 }  // namespace loadstone::remote

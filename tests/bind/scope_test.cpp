@@ -175,6 +175,31 @@ TEST_F(Scopes, APlanReportsEveryFaultAtOnceAndReadsNothing) {
   expect_error(TensorUnused, {"1 unused"}, [&] { first.plan([](auto& in) { in.get("w"); }); });
 }
 
+TEST(Binds, FaultsThatDifferOnlyInNumbersShareALine) {
+  TensorMap tensors;
+  for (int layer = 0; layer < 12; ++layer) {
+    const std::string start = "h." + std::to_string(layer);
+    tensors.emplace(start + ".weight", Tensor::empty(DType::F32, {layer == 5 ? 3 : 2}));
+    tensors.emplace(start + ".bias", Tensor::empty(DType::F32, {1}));
+  }
+  const Scope root(open(tensors));
+  const auto make = [](const Scope& scope) {
+    for (int layer = 0; layer < 12; ++layer) {
+      (scope / "h" / layer).get("weight", {4});
+      (scope / "h" / layer).get("bia");
+    }
+  };
+  expect_error(TensorNotFound,
+               {"12 missing, 12 misshapen, 12 unused\n"
+                "  missing: \"h.{0..11}.bia\"; did you mean \"h.0.bias\"?\n"
+                "  misshapen: \"h.{0..4,6..11}.weight\": its shape is [2], and [4] was expected\n"
+                "  misshapen: \"h.5.weight\": its shape is [3], and [4] was expected\n"
+                "  unused: \"h.{0..11}.bias\""},
+               [&] { root.plan(make); });
+  expect_error(TensorUnused, {"24 tensors were not used: ", "\"h.{0..11}.bias\""},
+               [&] { root.check_all_used(); });
+}
+
 TEST_F(Scopes, AConstructorsOwnErrorPassesUnlessAFaultCameFirst) {
   EXPECT_THROW(root.plan([](const Scope&) { throw std::domain_error("mine"); }), std::domain_error);
   expect_error(TensorNotFound, {"1 missing", "there may be more"},

@@ -121,7 +121,8 @@ FIELD(loadstone_load_options, device_stream, 40, 8);
 FIELD(loadstone_load_options, progress, 48, 8);
 FIELD(loadstone_load_options, on_warning, 56, 8);
 FIELD(loadstone_load_options, user, 64, 8);
-FIELD(loadstone_load_options, page_aligned, 72, 8);
+FIELD(loadstone_load_options, page_aligned, 72, 4);
+FIELD(loadstone_load_options, reserved, 76, 4);
 
 SIZE(loadstone_layout, 64);
 FIELD(loadstone_layout, size, 0, 8);

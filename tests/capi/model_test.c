@@ -225,8 +225,10 @@ static void test_an_encoder(void) {
 
   loadstone_config config = SIZED(loadstone_config);
   loadstone_layer_config layer = SIZED(loadstone_layer_config);
-  FAILS(loadstone_model_config(model, &config, &error), UNSUPPORTED, "tiny: bert is an encoder");
-  FAILS(loadstone_model_layer_config(model, 0, &layer, &error), UNSUPPORTED, "is an encoder");
+  FAILS(loadstone_model_config(model, &config, &error), UNSUPPORTED,
+        "cannot describe the attention of bert");
+  FAILS(loadstone_model_layer_config(model, 0, &layer, &error), UNSUPPORTED,
+        "read its hyperparameters");
   loadstone_model_release(model);
 }
 

@@ -3,9 +3,12 @@
 import json
 import math
 import struct
+from pathlib import Path
 
 import numpy as np
 import safetensors
+
+TINY_MODEL = Path(__file__).parents[2] / "examples/tiny-model"
 
 
 def write_raw(path, tensors, metadata=None, extra=b""):

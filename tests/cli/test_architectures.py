@@ -1,14 +1,12 @@
 """The list of families, as a table and as JSON."""
 
-import contextlib
 import json
-import os
-import termios
 
 import pytest
 
 from model_files import rows
 from systems import needs_unix
+from terminals import plain_lines, shown_on_terminal
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +25,7 @@ def test_json(families):
         "gguf": "qwen3moe",
         "has_mmproj": False,
         "loads_as_decoder": False,
-        "shards": True,
+        "tensor_parallel": True,
     }
     assert (families["llama"]["kind"], families["llama"]["loads_as_decoder"]) == ("dense", True)
     assert (families["bert"]["kind"], families["bert"]["loads_as_decoder"]) == ("embedding", False)
@@ -38,26 +36,18 @@ def test_a_pipe_gets_every_column(cli, families):
     heading, *lines = rows(table)
     assert heading == "name title kind GGUF also model types"
     assert [line.split()[0] for line in lines] == list(families)
-    assert "qwen3_moe Qwen3-MoE experts qwen3moe shards qwen3_moe" in lines
+    assert "qwen3_moe Qwen3-MoE experts qwen3moe parallel qwen3_moe" in lines
     assert legend.startswith("Every family converts")
 
 
 @pytest.mark.parametrize("width", [50, 60, 200])
 @needs_unix
-def test_it_fits_the_terminal(cli, families, width):
-    screen, terminal = os.openpty()
-    termios.tcsetwinsize(terminal, (24, width))
-    cli("architectures", stdout=terminal)
-    os.close(terminal)
-    shown = b""
-    with contextlib.suppress(OSError):  # Linux's way to say that the other end is closed.
-        while piece := os.read(screen, 4096):
-            shown += piece
-    os.close(screen)
-    lines = shown.decode().splitlines()
+def test_it_fits_the_terminal(program, families, width):
+    shown = shown_on_terminal(program, "architectures", columns=width)
+    lines = plain_lines(shown)
     assert max(map(len, lines)) <= width
     assert [line.split()[0] for line in lines[1 : 1 + len(families)]] == list(families)
-    assert ("title" in lines[0]) == ("--json" not in shown.decode()) == (width == 200)
+    assert ("title" in lines[0]) == ("--json" not in shown) == (width == 200)
 
 
 def test_the_help_names_the_command(cli):

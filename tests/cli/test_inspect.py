@@ -175,3 +175,15 @@ def test_unknown_dtype_lists_and_is_not_read(cli, tmp_path):
     assert (a["dtype"], a["sha256"], a["stats"]) == ("F3", None, None)
     assert b["sha256"] == hashlib.sha256(b"x").hexdigest()
     assert "F3 are not read" in result.stderr
+
+
+def test_include(cli, inspect, model):
+    names = [
+        tensor["name"]
+        for tensor in inspect(model, "--include", "*.1.*", "--include", "steps")["tensors"]
+    ]
+    assert sorted(names) == ["model.layers.1.weight", "steps"]
+    result = cli("inspect", model, "--include", "steps", "--include", "nothing*")
+    assert rows(result.stdout)[-1] == "total 1 tensor, 5 values, 40 B"
+    assert 'warning: --include "nothing*" matches no tensor' in result.stderr
+    assert "matches no tensor" in cli("inspect", model, "--include", "nothing*", status=1).stderr

@@ -172,7 +172,7 @@ def test_a_forced_type_wins_with_a_warning(cli, source, gguf):
         ("--metadata k=1,2 --metadata-type k=list:U8", "JSON"),
         ("--metadata-type ids=list:U8", "which its list is not"),
         ("--metadata-type general.architecture=U32", 'its value "llama"'),
-        ("--metadata-type eps=F16", 'unknown type "F16" for "eps"; the types are text, BOOL'),
+        ("--metadata-type eps=F16", "types are text, BOOL"),
         ("--metadata-type eps=", "unknown type"),
         ("--metadata-type llama.context_lenght=U32", 'did you mean "llama.context_length"'),
         ("--metadata k=1 --metadata-file k=a", 'both set "k"'),

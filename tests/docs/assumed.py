@@ -7,7 +7,6 @@ import warnings
 
 import numpy as np
 import onnx
-import tokenizers
 import torch
 import torch.distributed.checkpoint as dcp
 from safetensors.numpy import save_file
@@ -20,14 +19,6 @@ from tower_models import TOWERS, save_with_tower
 
 def ones(*shape):
     return np.ones(shape, np.float32)
-
-
-def write_qwen(folder):
-    shutil.copytree(ROOT / "examples/tiny-model", folder)
-    tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE({"a": 0, "b": 1, "ab": 2}, [("a", "b")]))
-    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
-    tokenizer.save(str(folder / "tokenizer.json"))
-    (folder / "tokenizer_config.json").write_text(json.dumps({"eos_token": "ab"}))
 
 
 def write_adapter(folder):
@@ -48,7 +39,7 @@ def write_training_steps(folder):
 
 def write_files(folder):
     for name in ("Qwen3-0.6B", "SmolLM2-135M-Instruct"):
-        write_qwen(folder / name)
+        shutil.copytree(ROOT / "examples/tiny-model", folder / name)
     write_adapter(folder / "adapter")
     write_training_steps(folder)
     infos = loadstone.open(folder / "Qwen3-0.6B").to_gguf().infos()

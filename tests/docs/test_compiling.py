@@ -28,9 +28,12 @@ def test_c(example):
 
 
 def test_cpp():
-    """Each is the body of a function. They are one unit, since the headers take the time."""
+    """Most are the body of a function. They are one unit, since the headers take the time."""
     source = '#include "assumed.h"\n'
     for number, each in enumerate(examples("cpp")):
+        if "int main()" in each.text:
+            source += located(each).replace("int main()", f"void program_{number}()")
+            continue
         page = each.page.stem.lower().replace("-", "_")
         source += f"namespace {page}_md {{ void example_{number}() {{\n{located(each)}}} }}\n"
     # A fragment's results are for the reader to use.

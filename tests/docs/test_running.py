@@ -13,11 +13,12 @@ import pytest
 import assumed
 import loadstone
 import servers.hub
-from manual import examples
+from manual import README, examples
 from servers.environment import network_settings
 from servers.files import FileServer
 
-EXAMPLES = examples("python", "sh", "console")
+# test_readme.py runs the README, on real models.
+EXAMPLES = [each for each in examples("python", "sh", "console") if each.page != README]
 COMMAND = re.compile(r"^(?:\$ )?((?:\S*/)?loadstone\b.*)", re.MULTILINE)
 NEEDS = {'device="cuda': "a GPU", "fully_shard(": "several ranks"}
 
@@ -36,7 +37,11 @@ def files(tmp_path_factory):
 @pytest.fixture(scope="module")
 def hub(files):
     with servers.hub.start() as hub:
-        for name in ("openai-community/gpt2", "Qwen/Qwen3-0.6B"):
+        for name in (
+            "openai-community/gpt2",
+            "Qwen/Qwen3-0.6B",
+            "HuggingFaceTB/SmolLM2-135M-Instruct",
+        ):
             folder = files / name.partition("/")[2]
             hub.commit(name, {file.name: file.read_bytes() for file in folder.iterdir()})
         yield hub
@@ -81,9 +86,9 @@ def run_python(example, text, names):
 
 
 def run_commands(example, text):
-    status = 1 if "tensors different" in text else 0  # As the output that is shown implies.
     for command in COMMAND.findall(text.replace("\\\n", "")):
         result = subprocess.run(["bash", "-c", command], capture_output=True, text=True, timeout=60)
+        status = int(command.startswith("loadstone diff"))  # Each example has a difference.
         assert result.returncode == status, f"{example}: {command}\n{result.stderr}"
 
 

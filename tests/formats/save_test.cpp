@@ -1,9 +1,9 @@
-// Saving when nothing goes wrong with the disk: outputs, destinations, side files and the Writer.
+// Saving when nothing goes wrong with the disk: outputs and destinations.
 
 #include <algorithm>
 #include <cerrno>
 
-#include "formats/samples.h"
+#include "formats/save_support.h"
 #include "formats/sets/side_files.h"
 #include "support/syscall_faults.h"
 
@@ -11,38 +11,7 @@ namespace loadstone::test {
 namespace save_test {
 
 using enum ErrorCode;
-
-class RecordingSink final : public Sink {
- public:
-  explicit RecordingSink(bool can_seek) : can_seek_(can_seek) {}
-
-  std::string name() const override { return "recorder"; }
-  bool seekable() const override { return can_seek_; }
-  void reserve(std::uint64_t size) override { reserved = size; }
-  void write(std::uint64_t offset, std::span<const std::byte> given) override {
-    if (is_full) throw std::length_error("full");
-    EXPECT_TRUE(can_seek_ || offset == bytes.size()) << offset;
-    EXPECT_LE(offset + given.size(), reserved);
-    bytes.resize(std::max(bytes.size(), offset + given.size()));
-    bytes.replace(offset, given.size(), to_text(given));
-  }
-  void commit() override { ++commits; }
-
-  std::string bytes;
-  std::uint64_t reserved = 0;
-  int commits = 0;
-  bool is_full = false;
-
- private:
-  bool can_seek_;
-};
-
-/// Bytes that do not repeat soon, so that a misplaced piece shows.
-std::string pattern(std::size_t size) {
-  std::string bytes(size, '\0');
-  for (std::size_t i = 0; i < size; ++i) bytes[i] = static_cast<char>(i % 251);
-  return bytes;
-}
+using namespace save_support;
 
 unsigned mode_of(const fs::path& path) {
   return static_cast<unsigned>(fs::symlink_status(path).permissions());
@@ -412,188 +381,6 @@ TEST_F(Saving, CancellingOrThrowingFromProgressLeavesAllAsItWas) {
     }
   }
   EXPECT_EQ(loaded(path), sample);
-}
-
-class SideFiles : public InFolder {
- protected:
-  SideFiles() {
-    save(source, TensorMap{{"w", tensor_of(DType::F32, {2}, raw<float>({1, 2}))}}, {.sync = false});
-    put("source/config.json", config("float32"));
-  }
-
-  static std::string config(std::string_view dtype) {
-    return fmt::format(
-        "{{\r\n \"torch_dtype\" : \"{0}\",\r\n \"limit\": [0.0, Infinity],\r\n \"text\": "
-        "{{\"dtype\":\"{0}\"}}, \"ssm_dtype\": \"float32\"\r\n}}",
-        dtype);
-  }
-
-  const fs::path source = folder / "source";
-  const fs::path out = folder / "out";
-};
-
-TEST_F(SideFiles, AFolderGetsTheConfigAndTokenizerButNoOtherWeights) {
-  Tree copied{"tokenizer.json", "tokenizer.model", "merges.txt",           "chat_template.jinja",
-              "modeling_x.py",  "LICENSE",         "1_Pooling/config.json"};
-  const std::string content = pattern(1'100'000);
-  for (const std::string& name : copied) put(source / name, name + content);
-  for (const char* name : {"pytorch_model.bin", "pytorch_model.bin.index.json", "optimizer.pt",
-                           ".gitattributes", "._vocab.txt", "onnx/config.json"}) {
-    put(source / name, "left behind");
-  }
-  fs::rename(source / "merges.txt", folder / "blob");
-  make_symlink("../blob", source / "merges.txt");
-  save(out, open(source), {.sync = false});
-  for (const std::string& name : copied) EXPECT_TRUE(read_file(out / name) == name + content);
-  EXPECT_FALSE(fs::is_symlink(out / "merges.txt"));
-  EXPECT_EQ(read_file(out / "config.json"), config("float32"));
-  copied.insert({"1_Pooling", "config.json", kSingle});
-  EXPECT_EQ(list_tree(out), copied);
-}
-
-TEST_F(SideFiles, OnlyAModelsWeightsBringThemAndOnlyToAFolder) {
-  save(out / "by name", open(source / kSingle));
-  fs::copy_file(source / kSingle, source / "other.safetensors");
-  save(out / "other", open(source / "other.safetensors"));
-  save(out / "w.safetensors", open(source));
-  EXPECT_EQ(list_tree(out), (Tree{"by name", "by name/config.json", "by name/model.safetensors",
-                                  "other", "other/model.safetensors", "w.safetensors"}));
-}
-
-TEST_F(SideFiles, ACastChangesTheConfigsDTypeAndNothingElse) {
-  put("source/config.json", "\xEF\xBB\xBF" + config("float32"));
-  save(out, open(source).cast(DType::BF16).filter("w"));
-  EXPECT_EQ(read_file(out / "config.json"), config("bfloat16"));
-  save(out, open(source).cast(DType::F8_E4M3));
-  EXPECT_EQ(read_file(out / "config.json"), config("float32"));
-
-  save(source, open(source).cast(DType::F16));
-  EXPECT_EQ(read_file(source / "config.json"), config("float16"));
-  EXPECT_EQ(loaded(source).at("w"), raw<std::uint16_t>({0x3C00, 0x4000}));
-}
-
-TEST_F(SideFiles, OneThatCannotBeCopiedStopsTheSaveBeforeAnyChange) {
-  put("out/config.json", "mine");
-  expect_error(FileExists, {"out/config.json"},
-               [&] { save(out, open(source), {.overwrite = false}); });
-  make_symlink("gone", source / "tokenizer.json");
-  expect_error(FileNotFound, {"tokenizer.json"}, [&] { save(out, open(source)); });
-  EXPECT_EQ(list_tree(out), Tree{"config.json"});
-  EXPECT_EQ(read_file(out / "config.json"), "mine");
-}
-
-class Writing : public InFolder {
- protected:
-  void supply(Writer& writer, const Names& names) const {
-    for (const std::string& name : names) writer.write(name, tensors.at(name));
-  }
-
-  const TensorMap tensors{{"a", tensor_of(DType::U8, {40'000}, pattern(40'000))},
-                          {"b", tensor_of(DType::F32, {1}, "1234")},
-                          {"c", tensor_of(DType::I16, {2, 1}, "5678")}};
-  const std::vector<TensorInfo> declared{
-      {"a", DType::U8, {40'000}}, {"b", DType::F32, {1}}, {"c", DType::I16, {2, 1}}};
-  const fs::path path = folder / kSingle;
-};
-
-TEST_F(Writing, AnyOrderGivesWhatSaveGives) {
-  std::vector<std::byte> expected;
-  save(expected, tensors);
-  Names names{"a", "b", "c"};
-  do {
-    std::vector<std::byte> bytes;
-    Writer to_memory(bytes, declared);
-    Writer to_file(path, declared, {.sync = false});
-    Writer to_shards(folder / "set", declared, {.max_shard_size = 8, .sync = false});
-    for (Writer* writer : {&to_memory, &to_file, &to_shards}) {
-      EXPECT_FALSE(writer->needs_order());
-      supply(*writer, names);
-      writer->commit();
-    }
-    EXPECT_TRUE(bytes == expected && read_file(path) == to_text(expected));
-    EXPECT_TRUE(loaded(folder / "set") == model_of(tensors));
-  } while (std::ranges::next_permutation(names).found);
-}
-
-TEST_F(Writing, ASinkThatCannotSeekTellsTheOrder) {
-  std::stringstream stream;
-  Writer writer(stream, declared);
-  EXPECT_TRUE(writer.needs_order() && writer.files().empty());
-  EXPECT_EQ(writer.order(), (Names{"b", "c", "a"}));
-  expect_error(InvalidArgument, {"\"b\" must be supplied before \"a\"", "order()"},
-               [&] { supply(writer, {"a"}); });
-  supply(writer, writer.order());
-  writer.commit();
-  EXPECT_TRUE(loaded(stream) == model_of(tensors));
-}
-
-TEST_F(Writing, AWrongCallIsRefusedAndTheWriterGoesOn) {
-  Writer writer(path, declared);
-  supply(writer, {"b"});
-  expect_error(TensorNotFound, {kSingle, "\"d\""}, [&] { writer.write("d", tensors.at("b")); });
-  expect_error(DuplicateName, {kSingle, "\"b\""}, [&] { supply(writer, {"b"}); });
-  expect_error(DuplicateName, {"\"b\""}, [&] { writer.write(open(tensors)); });
-  expect_error(ShapeMismatch, {"\"c\"", "[2, 1]", "[1, 2]"},
-               [&] { writer.write("c", tensors.at("c").transpose()); });
-  expect_error(InvalidArgument, {"\"c\"", "I16", "F16"},
-               [&] { writer.write("c", Tensor::empty(DType::F16, {2, 1})); });
-  expect_error(InvalidArgument, {kSingle, "\"c\", \"a\""}, [&] { writer.commit(); });
-  EXPECT_FALSE(fs::exists(path));
-
-  Writer moved = std::move(writer);
-  moved.write(open(tensors).select({"a", "c"}));
-  moved.commit();
-  EXPECT_TRUE(loaded(path) == model_of(tensors));
-  expect_error(InvalidArgument, {"committed"}, [&] { moved.commit(); });
-}
-
-TEST_F(Writing, AWrongDeclarationIsRefused) {
-  const auto refused = [&](const std::vector<TensorInfo>& infos, ErrorCode code,
-                           const Names& parts) {
-    expect_error(code, parts, [&] { const Writer writer(path, infos, {.max_shard_size = 1}); });
-  };
-  refused({declared[0], declared[1], declared[0]}, DuplicateName, {"\"a\"", "1 and 3"});
-  refused({{"t", DType::F32, {-1}}}, InvalidArgument, {"\"t\"", "-1"});
-  refused({{"t", DType::F4, {3}}}, InvalidArgument, {"\"t\""});
-  refused({{"t", DType::Unknown, {1}}}, InvalidArgument, {"\"t\""});
-  refused({{"t", DType::U8, {1LL << 62U}}, declared[1]}, InvalidArgument, {"overflows"});
-  std::vector<TensorInfo> many(20'001, declared[1]);
-  for (std::size_t i = 0; i < many.size(); ++i) many[i].name = std::to_string(i);
-  refused(many, LimitExceeded, {"20,001 shards"});
-}
-
-TEST_F(Writing, TheConstructorNamesItsFilesAndWritesNothing) {
-  const Writer sharded(folder / "new", declared, {.max_shard_size = 8});
-  const fs::path set = folder / "new";
-  EXPECT_EQ(sharded.files(), (std::vector{set / shard(1, 2), set / shard(2, 2), set / kIndex}));
-  const Writer single(path, declared);
-  EXPECT_EQ(single.files(), std::vector{path});
-  EXPECT_EQ(tree(), Tree{});
-  const auto sink = std::make_shared<RecordingSink>(false);
-  const Writer to_sink(sink, declared);
-  EXPECT_TRUE(sink->reserved == 0 && sink->bytes.empty());
-}
-
-TEST_F(Writing, AWriterDestroyedBeforeItsCommitLeavesNothing) {
-  put(kSingle, "old");
-  std::vector<std::byte> bytes = to_bytes("old");
-  for (const Names& names : {Names{"a", "b"}, Names{"a", "b", "c"}}) {
-    Writer to_memory(bytes, declared);
-    Writer to_file(path, declared);
-    Writer to_shards(path, declared, {.max_shard_size = 8});
-    Writer to_folder(folder / "new/folder", declared);
-    for (Writer* writer : {&to_memory, &to_file, &to_shards, &to_folder}) supply(*writer, names);
-  }
-  EXPECT_EQ(tree(), Tree{kSingle});
-  EXPECT_EQ(read_file(path) + to_text(bytes), "oldold");
-}
-
-TEST_F(Writing, AFailedWriteEndsTheWriter) {
-  Writer writer(folder / "new", declared);
-  const SyscallFaults faults("pwrite", 2, {.error = ENOSPC});
-  expect_error(Io, {"new/model.safetensors", "No space left"}, [&] { supply(writer, {"a"}); });
-  EXPECT_EQ(tree(), Tree{});
-  expect_error(InvalidArgument, {"failed"}, [&] { supply(writer, {"a"}); });
 }
 
 }  // namespace save_test

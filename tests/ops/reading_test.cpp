@@ -100,7 +100,7 @@ TEST(Statistics, TheyDescribeTheFiniteValuesAndShowEveryChunk) {
   EXPECT_EQ(std::get<std::uint64_t>(all[0].value().max), UINT64_MAX);
   const Statistics& f = all[1].value();
   EXPECT_THAT((std::vector{f.nan, f.inf, f.finite}), ElementsAre(1, 1, 2));
-  EXPECT_THAT((std::vector{std::get<double>(f.min), std::get<double>(f.max), f.mean, f.deviation}),
+  EXPECT_THAT((std::vector{std::get<double>(f.min), std::get<double>(f.max), f.mean, f.stddev}),
               ElementsAre(1, 5, 3, 2));
   EXPECT_EQ(all[2].value().finite, 256);
   EXPECT_THAT(warnings, ElementsAre());

@@ -4,6 +4,7 @@ import copy
 import json
 import re
 import shutil
+import warnings
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -69,6 +70,18 @@ def test_the_way_back_gives_the_same_model(cli, saved, tmp_path):
     assert_within(results_of(load_back(tmp_path, saved.model), tmp_path), saved.expected, 0.001)
 
 
+def test_diff_takes_the_folder_and_the_file_for_one_model(saved):
+    for sides in [(saved.folder, saved.file), (saved.file, saved.folder)]:
+        with warnings.catch_warnings(action="ignore"):  # Of buffers, and of the rope's factors.
+            result = loadstone.diff(*sides, as_model=True)
+        # GGUF has the text model alone.
+        lacking = re.compile("vision_|visual|connector|projector")
+        unequal = [row.name for row in result.tensors if row.outcome != "equal"]
+        assert [name for name in unequal if not lacking.search(name)] == []
+        assert result.total.relative_error == 0
+        assert [each.role for each in result.roles if f"`{each.role}`" not in ROLES_PAGE] == []
+
+
 def copy_of(saved, tmp_path):
     return shutil.copytree(saved.folder, tmp_path / saved.folder.name)
 
@@ -92,6 +105,7 @@ def test_a_trainers_state_dict_gives_the_same_file(cli, saved, tmp_path, wrapper
     state = {wrapper + name: tensor.clone() for name, tensor in saved.loaded.state_dict().items()}
     save_file(state, folder / "model.safetensors")
     assert_gives_the_same_file(cli, saved, folder)
+    cli("diff", saved.folder, folder, "--as-model")
 
 
 def test_roles_bind_alike_from_the_folder_and_the_file(saved):

@@ -25,6 +25,23 @@ SAMPLES = {
 }
 
 
+def test_inspect_names_each_file_type_as_gguf_does(cli, tmp_path):
+    for kind in set(gguf.LlamaFileType) - {gguf.LlamaFileType.GUESSED}:
+        writer = gguf.GGUFWriter(tmp_path / "typed.gguf", "llama")
+        writer.add_file_type(kind)
+        writer.write_header_to_file()
+        writer.write_kv_data_to_file()
+        writer.write_tensors_to_file()
+        writer.close()
+        name = kind.name.partition("_")[2]
+        said = cli("inspect", tmp_path / "typed.gguf").stdout
+        assert f"general.file_type = {kind.value}  (U32)  {name}\n" in said
+        assert (
+            json.loads(cli("inspect", tmp_path / "typed.gguf", "--json").stdout)["file_type"]
+            == name
+        )
+
+
 def samples_for(annotation):
     samples = []
     for choice in annotation.split(" | "):

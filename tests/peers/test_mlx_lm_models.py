@@ -1,7 +1,9 @@
 """Every family is quantised for mlx-lm as mlx-lm does it, and comes back from mlx-lm's folders."""
 
 import json
+import re
 import shutil
+import warnings
 from types import SimpleNamespace
 
 import mlx.core as mx
@@ -134,6 +136,15 @@ def test_mlx_lm_gets_the_model_that_it_makes_itself(exchanged):
     loaded, _ = mlx_lm.load(exchanged.ours)
     assert_same_state(parameters_of(loaded), parameters_of(exchanged.model))
     assert_within(logits_of(loaded), exchanged.logits, 1e-5)
+
+
+def test_diff_takes_mlx_lms_folder_for_the_source(exchanged):
+    with warnings.catch_warnings(action="ignore"):
+        result = loadstone.diff(exchanged.ours.with_name("source"), exchanged.theirs, as_model=True)
+    unpaired = [row.name for row in result.tensors if row.relative_error is None]
+    assert [name for name in unpaired if not re.search("vision_|visual|projector", name)] == []
+    # Four bits lose about a tenth. A matrix in another layout would lose all.
+    assert 0.05 < max(row.relative_error or 0 for row in result.tensors) < 0.15
 
 
 def test_mlx_lm_reads_the_config_as_transformers_does(exchanged):

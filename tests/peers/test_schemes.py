@@ -38,6 +38,14 @@ def test_values_are_the_librarys_own(saved):
     assert_equal(model.load(framework="torch", dtype="bfloat16"), halves)
 
 
+def test_diff_compares_the_librarys_values(saved):
+    scaled = {name: 1.25 * values for name, values in saved.values.items()}
+    result = loadstone.diff(saved.folder, scaled, as_model=True)
+    assert sorted(row.name for row in result.tensors) == sorted(saved.values)
+    for row in result.tensors:
+        assert row.relative_error == pytest.approx(0.25 if saved.values[row.name].any() else 0)
+
+
 def test_any_part_of_a_decoded_weight(saved):
     name, part = "model.layers.1.mlp.down_proj.weight", (slice(3, 250, 11), slice(5, 380, 7))
     decoded = loadstone.open(saved.folder).dequantize()

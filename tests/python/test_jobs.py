@@ -203,7 +203,7 @@ def test_architectures():
         gguf="qwen3moe",
         has_mmproj=False,
         loads_as_decoder=False,
-        shards=True,
+        tensor_parallel=True,
     )
 
 

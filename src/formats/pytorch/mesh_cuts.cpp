@@ -26,7 +26,7 @@ std::vector<MeshCut> cuts_in_order(std::span<const MeshCut> cuts, std::size_t ax
     auto place = order.begin();
     std::int64_t made_up = 1;
     while (made_up < cut.split_factor && place != order.end() && place->split_factor == 1) {
-      made_up *= (place++)->ranks;
+      made_up *= (place++)->world_size;
     }
     if (made_up != cut.split_factor) place = order.begin();
     if (place != order.begin()) cut.split_factor = 1;
@@ -43,7 +43,7 @@ std::vector<Range> cut_again(const std::vector<Range>& held, const MeshCut& cut)
   auto from = held.begin();
   std::int64_t passed = 0;  // The length of the ranges before `from`.
   for (std::int64_t segment = 0; segment < cut.split_factor; ++segment) {
-    Range wanted = chunk_of(chunk_of(all, segment, cut.split_factor), cut.rank, cut.ranks);
+    Range wanted = chunk_of(chunk_of(all, segment, cut.split_factor), cut.rank, cut.world_size);
     while (wanted.count > 0) {
       while (passed + from->count <= wanted.start) passed += (from++)->count;
       const std::int64_t start = from->start + wanted.start - passed;
@@ -64,9 +64,9 @@ HeldRanges held_ranges(const Shape& shape, std::span<const MeshCut> cuts, Budget
     fail(ErrorCode::InvalidArgument, "its mesh has more than {} dimensions", kMostCuts);
   }
   for (const MeshCut& cut : cuts) {
-    if (cut.rank < 0 || cut.rank >= cut.ranks || cut.split_factor < 1) {
+    if (cut.rank < 0 || cut.rank >= cut.world_size || cut.split_factor < 1) {
       fail(ErrorCode::InvalidArgument, "there is no rank {} of {} with a split factor of {}",
-           cut.rank, cut.ranks, cut.split_factor);
+           cut.rank, cut.world_size, cut.split_factor);
     }
     resolve_axis(cut.axis, shape.size());
     budget.spend(cut.split_factor, sizeof(Range));

@@ -51,8 +51,9 @@ void spare_same_entries(const Path& folder, const std::vector<std::string>& kept
   std::set<io::FileId> ids;
   for (const std::string& name : kept) ids.insert(id_of(name));
   ids.erase(std::nullopt);
+  const std::set<std::string_view> names(kept.begin(), kept.end());
   std::erase_if(doomed, [&](const std::string& name) {
-    return std::ranges::count(kept, name) != 0 || ids.contains(id_of(name));
+    return names.contains(name) || ids.contains(id_of(name));
   });
 }
 

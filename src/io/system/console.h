@@ -20,6 +20,9 @@ std::vector<std::string> start_program(int argc, char** argv);
 /// In columns, or 0 if the terminal does not say. Nothing if the stream is no terminal.
 std::optional<std::size_t> terminal_width(std::FILE* stream);
 
+/// Makes the stream's terminal obey the ANSI codes for colours. False if it is none, or cannot.
+bool enable_colours(std::FILE* stream);
+
 std::uint64_t physical_memory();
 
 /// From now on Ctrl-C, a request to end and the loss of the terminal are only noted. Those that the

@@ -22,6 +22,7 @@
 #include "ops/convert/steps.h"
 #include "ops/convert/target.h"
 #include "ops/convert/training_runs.h"
+#include "ops/quantize.h"
 #include "ops/tokenizer/with_tokenizer.h"
 #include "schemes/ggml/ggml.h"
 #include "schemes/scheme.h"
@@ -63,6 +64,7 @@ void check_convert_usage(const Path& destination, const ConvertOptions& options)
           "--keep needs --dtype, --quantize or --dequantize");
   require(std::ranges::none_of(options.rename, &std::string::empty, &RenameRule::pattern),
           "a pattern of --rename is empty");
+  if (options.quantize && !options.size) check_quantization_type(*options.quantize);
   check_metadata_usage(options);
   check_adapter_usage(options);
   check_base_usage(options);
@@ -139,6 +141,7 @@ ConvertResult convert_opened(const Checkpoint& opened, const Path& destination,
   std::ranges::copy(views.text.view.infos(), std::back_inserter(result.tensors));
   if (views.tower) std::ranges::copy(views.tower->infos(), std::back_inserter(result.tensors));
   for (TensorInfo& info : result.tensors) info.location.reset();
+  for (const TensorInfo& info : opened.infos()) result.source_bytes += info.bytes;
   return result;
 }
 

@@ -59,8 +59,9 @@ GivenValues given_values(const ConvertOptions& options) {
 MetadataType forced_type(std::string_view key, std::string_view name) {
   if (const auto type = MetadataType::named(name)) return *type;
   fail(ErrorCode::InvalidArgument,
-       "--metadata-type: unknown type {} for {}; the types are {}, and lists such as list:I32",
-       in_quotes(name), in_quotes(key), MetadataType::scalar_names());
+       "--metadata-type: unknown type {} for {}{}, and lists such as list:I32", in_quotes(name),
+       in_quotes(key),
+       among_choices(name, "types", MetadataType::scalar_names(), MetadataType::scalar_aliases()));
 }
 
 /// `a number of type U32 or a JSON list of type list:I32`

@@ -68,7 +68,7 @@ void add_tower_files(const Writer& tower, ConvertResult& result) {
          file.text());
   }
   result.files.push_back(tower.files().front());
-  std::ranges::copy(tower.deleted_files(), std::back_inserter(result.deleted));
+  std::ranges::copy(tower.deleted(), std::back_inserter(result.deleted));
 }
 
 /// Components and side folders have folders of their own, which may exist with other permissions.
@@ -92,7 +92,7 @@ ConvertResult write_converted(const TextAndTower& views, const Path& destination
   save.metadata =
       edited_metadata(view.metadata(), resolve_target(destination, options), options, warnings);
   Writer model(destination.text(), view, save);
-  ConvertResult result{.files = model.files(), .deleted = model.deleted_files()};
+  ConvertResult result{.files = model.files(), .deleted = model.deleted()};
   const Path folder = Path(result.files.front()).parent_path();
   std::optional<Writer> tower;
   if (views.tower) {

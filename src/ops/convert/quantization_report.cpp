@@ -35,7 +35,7 @@ QuantizationReport::Share share_of_tensor(const engine::Catalog& catalog, std::s
   try {
     if (const std::optional<Scaling> scaling = schemes::scaling_of(catalog, index)) {
       share.type = type_name(*scaling);
-      share.weights = element_count(scaling->shape);
+      share.weight_count = element_count(scaling->shape);
     }
   } catch (const Error& error) {
     // A weight that was kept need not be one that can be decoded. It then counts as it is stored.
@@ -53,11 +53,11 @@ void add_shares(const engine::Catalog& catalog, QuantizationReport& report) {
     if (catalog.is_part(i)) continue;
     const QuantizationReport::Share own = share_of_tensor(catalog, i);
     QuantizationReport::Share& all = by_type[own.type];
-    all = {own.type, all.tensors + 1, all.weights + own.weights};
-    weights += own.weights;
+    all = {own.type, all.tensor_count + 1, all.weight_count + own.weight_count};
+    weights += own.weight_count;
   }
   for (auto& entry : by_type) report.types.push_back(std::move(entry.second));
-  std::ranges::stable_sort(report.types, std::greater(), &QuantizationReport::Share::weights);
+  std::ranges::stable_sort(report.types, std::greater(), &QuantizationReport::Share::weight_count);
   if (weights != 0) {
     report.bits_per_weight = 8 * static_cast<double>(bytes) / static_cast<double>(weights);
   }

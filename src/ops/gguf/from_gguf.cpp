@@ -51,7 +51,7 @@ class TensorReader {
     if (!left_.empty()) {
       fail(ErrorCode::TensorUnused, "{}: transformers' {} of {} layers has no place for {}",
            catalog_.place(), sizes_.family().name, sizes_.layer_count(),
-           listed(std::vector(left_.begin(), left_.end())));
+           listed_folded(std::vector(left_.begin(), left_.end())));
     }
     return std::move(entries_);
   }

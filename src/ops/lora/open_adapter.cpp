@@ -121,13 +121,13 @@ Adapter::Adapter(std::shared_ptr<const AdapterContents> contents)
 
 std::vector<Warning> Adapter::warnings() const { return contents_->warnings; }
 
-Adapter Adapter::scaled(double strength) const {
-  if (!std::isfinite(static_cast<float>(strength))) {
+Adapter Adapter::scaled(double scale) const {
+  if (!std::isfinite(static_cast<float>(scale))) {
     fail(ErrorCode::InvalidArgument, "{}: its strength {} is no finite number", contents_->place,
-         strength);
+         scale);
   }
   Adapter scaled = *this;
-  scaled.strength_ *= strength;
+  scaled.strength_ *= scale;
   return scaled;
 }
 
@@ -140,7 +140,8 @@ Adapter open_adapter(const std::filesystem::path& path, const OpenOptions& optio
   const bool is_folder = given.is_folder();
   const io::Place folder = is_folder ? given : given.parent();
   if (!is_folder && !given.exists()) {
-    fail(ErrorCode::FileNotFound, "{}: there is no such adapter folder or file", given.path.text());
+    fail(ErrorCode::FileNotFound, "{}: there is no such adapter folder or file{}",
+         given.path.text(), remote::hub_suggestion(given.path));
   }
   const auto lack_of_config = [&] {
     return Error(ErrorCode::FileNotFound,

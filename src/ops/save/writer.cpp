@@ -239,7 +239,7 @@ std::vector<std::filesystem::path> Writer::files() const {
   return to_standard(state().files().paths());
 }
 
-std::vector<std::filesystem::path> Writer::deleted_files() const {
+std::vector<std::filesystem::path> Writer::deleted() const {
   return to_standard(state().files().deleted_paths());
 }
 

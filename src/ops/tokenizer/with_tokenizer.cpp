@@ -12,6 +12,7 @@
 #include "models/gguf/model_keys.h"
 #include "models/tokenizer/tokenizer.h"
 #include "ops/tokenizer/borrower.h"
+#include "remote/locate.h"
 
 namespace loadstone::ops {
 namespace {
@@ -150,11 +151,12 @@ Checkpoint awaiting_chosen_tokenizer(const Checkpoint& model) {
 
 Checkpoint with_chosen_tokenizer(const Checkpoint& model, const io::Place& folder) {
   if (!folder.is_folder()) {
-    fail(ErrorCode::FileNotFound, "--tokenizer {}: {}", folder.path.text(),
+    fail(ErrorCode::FileNotFound, "--tokenizer {}: {}{}", folder.path.text(),
          folder.exists() ? "it is a file; give the folder that holds it"
          : folder.path.scheme().starts_with("http")
              ? "there is no such file; end a folder's URL with /"
-             : "there is no such folder");
+             : "there is no such folder",
+         remote::hub_suggestion(folder.path));
   }
   FileBorrower borrower(model, folder);
   if (!borrower.offers(FileKind::Tokens)) {

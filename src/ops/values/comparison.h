@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "loadstone/tensor.h"
+#include "ops/values/norms.h"
 
 namespace loadstone::ops {
 
@@ -20,6 +21,7 @@ struct Comparison {
   std::uint64_t first = 0;      ///< The row-major position of the first of those.
   double max_absolute = 0;      ///< Over all values.
   double max_relative = 0;
+  Norms norms{};  ///< They leave out a NaN or an Inf that both sides have.
 
   void add(const Tensor& a, const Tensor& b, Tolerance tolerance);
 };

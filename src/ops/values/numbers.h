@@ -5,9 +5,13 @@
 #include <concepts>
 #include <cstdint>
 
+#include "loadstone/values.h"
+
 // Arithmetic on the number types that `visit_values` gives.
 
 namespace loadstone::ops {
+
+using detail::visit_values;
 
 template <class T>
 concept Complex = std::same_as<T, std::complex<typename T::value_type>>;
@@ -28,6 +32,18 @@ bool is_finite(T value) {
     return std::isfinite(value.real()) && std::isfinite(value.imag());
   } else {
     return std::isfinite(static_cast<double>(value));
+  }
+}
+
+/// Gives the value, or a complex number's magnitude, as one of the types of `Statistics::Number`.
+template <class T>
+auto to_real(T value) {
+  if constexpr (Complex<T>) {
+    return std::abs(std::complex<double>(value));
+  } else if constexpr (std::floating_point<T>) {
+    return double{value};
+  } else {
+    return value;
   }
 }
 

@@ -10,18 +10,6 @@
 namespace loadstone::ops {
 namespace {
 
-/// Gives the value, or a complex number's magnitude, as one of the types of `Statistics::Number`.
-template <class T>
-auto to_real(T value) {
-  if constexpr (Complex<T>) {
-    return std::abs(std::complex<double>(value));
-  } else if constexpr (std::floating_point<T>) {
-    return double{value};
-  } else {
-    return value;
-  }
-}
-
 /// `(a - b) * scale`. Two doubles may be further apart than a double can say.
 template <class Real>
 double scaled_difference(Real a, Real b, double scale) {
@@ -61,7 +49,7 @@ Statistics RunningStatistics::result() const {
           .min = min_,
           .max = max_,
           .mean = (total_ + lost_) / static_cast<double>(count_) / scale_,
-          .deviation = std::sqrt(std::max(squares_, 0.0) / static_cast<double>(count_)) / scale_};
+          .stddev = std::sqrt(std::max(squares_, 0.0) / static_cast<double>(count_)) / scale_};
 }
 
 template <class T>

@@ -51,6 +51,17 @@ constexpr auto kMixes = [] {
   });
 }();
 
+/// The mixes that are only read, by llama.cpp's numbers.
+constexpr auto kOtherFileTypes =
+    std::to_array<std::pair<std::uint32_t, std::string_view>>({{24, "IQ1_S"},
+                                                               {31, "IQ1_M"},
+                                                               {36, "TQ1_0"},
+                                                               {37, "TQ2_0"},
+                                                               {39, "NVFP4"},
+                                                               {40, "Q1_0"},
+                                                               {41, "Q2_0"},
+                                                               {42, "F8_E4M3"}});
+
 /// What a rule may ask of a matrix and its model, as bits.
 enum MixFact : std::uint16_t {
   kGrouped = 1U << 0U,  ///< At least four heads of queries share each head of keys.
@@ -209,6 +220,16 @@ unsigned facts_of_model(const ModelTraits& model, bool has_importance) {
 }  // namespace
 
 std::span<const Mix> all_mixes() { return kMixes; }
+
+std::optional<std::string_view> name_of_file_type(std::uint32_t file_type) {
+  for (const Mix& mix : kMixes) {
+    if (mix.file_type == file_type) return mix.name;
+  }
+  for (const auto& [number, name] : kOtherFileTypes) {
+    if (number == file_type) return name;
+  }
+  return std::nullopt;
+}
 
 const Mix* mix_mainly_of(DType dtype) {
   const auto found = std::ranges::find(kMixes, dtype, &Mix::main);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -26,6 +27,9 @@ std::span<const Mix> all_mixes();
 
 /// The usual mix whose main dtype this is. Null for a dtype that is not written.
 const Mix* mix_mainly_of(DType dtype);
+
+/// The name of the mix that has this number in llama.cpp, even one that is not written here.
+std::optional<std::string_view> name_of_file_type(std::uint32_t file_type);
 
 struct DTypeChoice {
   DType wanted;

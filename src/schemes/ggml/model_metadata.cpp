@@ -4,6 +4,7 @@
 #include <map>
 
 #include "engine/main_dtype.h"
+#include "loadstone/display.h"
 #include "schemes/ggml/ggml.h"
 #include "schemes/scheme.h"
 
@@ -92,3 +93,10 @@ void drop_outdated_importance_keys(Metadata& metadata, const Metadata& of_source
 }
 
 }  // namespace loadstone::schemes
+
+std::optional<std::string_view> loadstone::detail::file_type_name(const Metadata& metadata) {
+  const auto entry = metadata.find(schemes::kGgufFileType);
+  if (entry == metadata.end()) return std::nullopt;
+  const auto* number = std::get_if<std::uint32_t>(&entry->second.value());
+  return number != nullptr ? schemes::name_of_file_type(*number) : std::nullopt;
+}

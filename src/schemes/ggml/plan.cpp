@@ -9,6 +9,7 @@
 #include "core/strings.h"
 #include "engine/components.h"
 #include "engine/steps/steps.h"
+#include "loadstone/display.h"
 #include "schemes/ggml/fit_to_size.h"
 #include "schemes/ggml/ggml.h"
 #include "schemes/ggml/head_importance.h"
@@ -202,8 +203,10 @@ DType dtype_of_rule(const TensorTypeRule& rule) {
     written.emplace_back(type.name);
   }
   refuse_if_only_read(rule.type);
-  fail(ErrorCode::InvalidArgument, "--tensor-type {}: one tensor's type is {}, not {}",
-       in_quotes(rule.glob), alternatives(written), in_quotes(rule.type));
+  fail(
+      ErrorCode::InvalidArgument, "--tensor-type {}: one tensor's type is {}, not {}{}",
+      in_quotes(rule.glob), alternatives(written), in_quotes(rule.type),
+      detail::suggestion(rule.type, std::vector<std::string_view>(written.begin(), written.end())));
 }
 
 }  // namespace loadstone::schemes

@@ -57,6 +57,13 @@ std::optional<std::size_t> terminal_width(std::FILE* stream) {
   return screen.srWindow.Right - screen.srWindow.Left + 1;
 }
 
+bool enable_colours(std::FILE* stream) {
+  HANDLE console = to_win32(_get_osfhandle(_fileno(stream)));
+  DWORD mode = 0;
+  return GetConsoleMode(console, &mode) &&
+         SetConsoleMode(console, mode | ENABLE_VIRTUAL_TERMINAL_PROCESSING);
+}
+
 std::uint64_t physical_memory() {
   MEMORYSTATUSEX memory{};
   memory.dwLength = sizeof memory;

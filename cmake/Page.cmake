@@ -1,0 +1,22 @@
+# Joins the files of the page that `--html` writes, and lists their bytes for src/ops/html/page.cpp.
+# MSVC takes no string literal as long as the page.
+function(loadstone_embed_page target)
+  set(folder ${PROJECT_SOURCE_DIR}/src/ops/html/page)
+  set(scripts data elements heat_map bytes histograms table main)
+  list(TRANSFORM scripts REPLACE ".+" "${folder}/\\0.js")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS
+               ${folder}/page.html ${folder}/page.css ${scripts})
+  file(READ ${folder}/page.html html)
+  file(READ ${folder}/page.css style)
+  set(script "")
+  foreach(file IN LISTS scripts)
+    file(READ ${file} text)
+    string(APPEND script "${text}")
+  endforeach()
+  string(REPLACE "/*STYLE*/" "${style}" html "${html}")
+  string(REPLACE "/*SCRIPT*/" "${script}" html "${html}")
+  string(HEX "${html}" digits)
+  string(REGEX REPLACE ".." "0x\\0," bytes ${digits})
+  file(CONFIGURE OUTPUT generated/page_template.inc CONTENT "${bytes}\n")
+  target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
+endfunction()
