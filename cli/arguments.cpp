@@ -340,7 +340,12 @@ Command parse_arguments(std::vector<std::string> arguments) {
 
   if (!arguments.empty() && arguments.front() == "help") {
     arguments.erase(arguments.begin());
-    arguments.emplace_back("--help");
+    const auto is_named = [&](const CLI::App* each) {
+      return each->get_name() == arguments.front();
+    };
+    // A word that is no command goes on alone, and gets a suggestion.
+    if (arguments.empty() || !program.get_subcommands(is_named).empty())
+      arguments.emplace_back("--help");
   }
   std::ranges::reverse(arguments);  // CLI11 takes them from the back.
   try {

@@ -14,7 +14,10 @@ Json layer_or_null(int layer) { return layer < 0 ? Json() : Json(layer); }
 Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
 Json json_of_side(const std::shared_ptr<const TensorInfo>& info) {
-  return info ? Json{{"dtype", info->dtype_name()}, {"shape", info->shape}} : Json();
+  if (!info) return nullptr;
+  Json side{{"dtype", info->dtype_name()}, {"shape", info->shape}};
+  if (!info->quantization.empty()) side["quantization"] = info->quantization;
+  return side;
 }
 
 Json json_of_row(const TensorDiff& row) {
@@ -68,6 +71,7 @@ void write_items(std::string_view member, const std::vector<Item>& items,
 void write_diff_json(const DiffResult& result) {
   write(fmt::format("{{\n  \"equal\": {},\n  \"note\": {},\n  \"total\": {}", result.equal,
                     dump(text_or_null(result.note)), dump(json_of_sum(result.total))));
+  write(fmt::format(",\n  \"changed\": {}", dump(json_of_sum(result.changed))));
   write_items("tensors", result.tensors, json_of_row);
   write_items("layers", result.layers, json_of_sum);
   write_items("roles", result.roles, json_of_sum);

@@ -50,9 +50,9 @@ std::string cosine_text(std::optional<double> cosine) {
   return cosine ? fmt::format("{:.6f}", *cosine) : "-";
 }
 
-/// Ends a table that shows only some of its rows.
+/// Writes a table. One that has all its rows has its names in full too.
 void end_section(const Table& table, std::size_t left_out, std::string_view noun) {
-  if (left_out == 0) return table.write_section();
+  if (left_out == 0) return table.write_section(Table::Overflow::Wrap);
   table.write();
   write_remark(fmt::format("and {}; --sort error lists all\n",
                            counted(left_out, fmt::format("more {}", noun))));
@@ -98,20 +98,16 @@ void write_unpaired(const DiffRows& rows, std::size_t most) {
 
 void write_errors(const DiffRows& rows, std::size_t most) {
   most = std::min(most, rows.size());
-  Table table({{"name"},
-               {"error", true},
-               {"cosine", true},
-               {"max abs", true},
-               {"values", true},
-               {"dtype"}});
+  Table table(
+      {{"name"}, {"error", true}, {"cosine", true}, {"max abs", true}, {"values", true}, {"type"}});
   for (const TensorDiff* row : std::span(rows).first(most)) {
-    const std::string_view a = row->a->dtype_name();
-    const std::string_view b = row->b->dtype_name();
+    const std::string_view a = detail::type_name(*row->a);
+    const std::string_view b = detail::type_name(*row->b);
     table.add({row->name, percent_text(*row->relative_error), cosine_text(row->cosine),
                fmt::format("{:.3g}", row->max_absolute), grouped(row->different),
                a == b ? std::string(a) : fmt::format("{} vs {}", a, b)});
   }
-  table.drop_to_fit({"values", "max abs", "dtype"});
+  table.drop_to_fit({"values", "max abs", "type"});
   end_section(table, rows.size() - most, "tensor");
 }
 
@@ -126,6 +122,12 @@ void write_sums(const char* heading, std::span<const DiffSum> sums) {
                grouped(sum.tensor_count)});
   }
   table.write_section();
+}
+
+void write_sum(std::string_view which, const DiffSum& sum) {
+  write_paragraph(fmt::format("relative error {}, cosine {}, over {}{}",
+                              percent_text(sum.relative_error), cosine_text(sum.cosine),
+                              counted(sum.tensor_count, "tensor"), which));
 }
 
 /// `with_maxima` adds how far the tensors that count as equal are apart.
@@ -186,9 +188,9 @@ void write_diff_report(const DiffResult& result, bool is_sorted) {
   }
   if (has_error && is_terminal() && result.total.tensor_count > 1) write_heat_map(result);
   if (has_error) {
-    write_paragraph(fmt::format("relative error {}, cosine {}",
-                                percent_text(result.total.relative_error),
-                                cosine_text(result.total.cosine)));
+    write_sum("", result.total);
+    if (result.changed.tensor_count < result.total.tensor_count)
+      write_sum(" that changed", result.changed);
   }
   write_line("{}", styled(wrapped(verdict(result, false), output_width()),
                           result.equal ? Style::Good : Style::Bold));

@@ -209,7 +209,8 @@ int run(const Inspect& command) {
   const Checkpoint checkpoint = included_tensors(whole, command.include);
   const std::optional<std::string> architecture = architecture_of(whole);
   if (command.html) {
-    detail::save_inspect_page(checkpoint, *command.html,
+    const auto is_included = [&](const TensorInfo& info) { return checkpoint.contains(info.name); };
+    detail::save_inspect_page(whole, is_included, *command.html,
                               {.progress = progress_bar("reading"), .on_warning = show_warning});
   }
   const Findings findings = examine(command, checkpoint);

@@ -20,7 +20,7 @@ namespace {
 constexpr std::size_t kMostRolesInMap = 40;
 constexpr std::size_t kWidestRole = 24;
 constexpr std::size_t kWidestCell = 3;
-constexpr std::size_t kWidthOfFigure = 9;
+constexpr std::size_t kWidthOfFigure = 10;
 
 /// Without colours, the height of the block tells the levels apart.
 struct HeatLevel {
@@ -47,48 +47,38 @@ std::string level_cell(const HeatLevel& level, std::size_t width) {
   return coloured(repeated(shows_colours() ? "\u2587" : level.block, width), level.colour);
 }
 
-/// It is logarithmic. It spans a factor of at least two, so that noise is no pattern, and at most a
-/// thousand, so that a tiny error does not flatten the rest.
-class HeatScale {
+/// Draws the cells of a map that has these errors.
+class HeatPalette {
  public:
-  explicit HeatScale(std::span<const double> errors) {
-    for (const double error : errors) {
-      has_equal_ |= error == 0;
-      has_infinite_ |= std::isinf(error);
-      if (error == 0 || std::isinf(error)) continue;
-      low_ = std::min(low_, error);
-      high_ = std::max(high_, error);
-    }
-    low_ = std::clamp(low_, high_ / 1000, high_ / 2);
-  }
+  explicit HeatPalette(std::span<const double> errors)
+      : scale_(errors),
+        has_equal_(std::ranges::count(errors, 0.0) != 0),
+        has_infinite_(std::ranges::count(errors, HUGE_VAL) != 0) {}
 
   std::string cell(std::optional<double> error, std::size_t width) const {
     if (!error) return std::string(width, ' ');
     if (*error == 0) return styled("\u00b7", Style::Faint) + std::string(width - 1, ' ');
     if (std::isinf(*error)) return styled(repeated("!", width), Style::Bad);
-    const double level = std::log(*error / low_) / std::log(high_ / low_) * kHeatLevels.size();
-    return level_cell(level < kHeatLevels.size()
-                          ? kHeatLevels.at(static_cast<std::size_t>(std::max(level, 0.0)))
-                          : kHeatLevels.back(),
-                      width);
+    const auto level = static_cast<std::size_t>(scale_.heat_of(*error) * kHeatLevels.size());
+    return level_cell(kHeatLevels.at(std::min(level, kHeatLevels.size() - 1)), width);
   }
 
   std::string legend() const {
     std::vector<std::string> parts;
     std::string ramp;
     for (const HeatLevel& level : kHeatLevels) ramp += level_cell(level, 1);
-    if (high_ > 0)
-      parts.push_back(fmt::format("{} {} {}", percent_text(low_), ramp, percent_text(high_)));
+    if (scale_.high > 0)
+      parts.push_back(
+          fmt::format("{} {} {}", percent_text(scale_.low), ramp, percent_text(scale_.high)));
     if (has_equal_) parts.push_back(cell(0.0, 1) + " equal");
     if (has_infinite_) parts.push_back(cell(HUGE_VAL, 1) + " inf");
     return fmt::to_string(fmt::join(parts, "  "));
   }
 
  private:
-  double low_ = HUGE_VAL;
-  double high_ = 0;
-  bool has_equal_ = false;
-  bool has_infinite_ = false;
+  detail::HeatScale scale_;
+  bool has_equal_;
+  bool has_infinite_;
 };
 
 /// The roles with the greatest errors, if there are too many, in the result's order.
@@ -116,8 +106,8 @@ std::vector<const DiffSum*> cells_of(const DiffSum& role, const DiffResult& resu
 /// shows the worst of them.
 class ListMap {
  public:
-  ListMap(std::vector<const DiffSum*> layers, std::size_t label_width, const HeatScale& scale)
-      : layers_(std::move(layers)), label_width_(label_width), scale_(scale) {
+  ListMap(std::vector<const DiffSum*> layers, std::size_t label_width, const HeatPalette& palette)
+      : layers_(std::move(layers)), label_width_(label_width), palette_(palette) {
     const std::size_t taken = label_width + 2 + kWidthOfFigure;
     const std::size_t room = std::max(output_width(), taken + 1) - taken;
     const auto count = static_cast<std::size_t>(layers_.back()->layer - layers_.front()->layer + 1);
@@ -151,7 +141,7 @@ class ListMap {
       worst = std::max(worst.value_or(0), sum->relative_error);
     }
     std::string line = label(name);
-    for (const std::optional<double> error : errors) line += scale_.cell(error, cell_width_);
+    for (const std::optional<double> error : errors) line += palette_.cell(error, cell_width_);
     write_line("{}{:>{}}", line, figure, figure.empty() ? 0 : kWidthOfFigure);
   }
 
@@ -164,7 +154,7 @@ class ListMap {
 
   std::vector<const DiffSum*> layers_;
   std::size_t label_width_;
-  const HeatScale& scale_;
+  const HeatPalette& palette_;
   std::size_t layers_in_cell_ = 1;
   std::size_t cell_count_ = 1;
   std::size_t cell_width_ = 1;
@@ -190,11 +180,11 @@ void write_heat_map(const DiffResult& result) {
     label_width = std::max({label_width, role->role.size(), role->layer_list.size()});
   }
   label_width = std::min({label_width, kWidestRole, output_width() / 3 + 1});
-  const HeatScale scale(errors);
+  const HeatPalette palette(errors);
 
   for (std::size_t i = 0; i < roles.size();) {
     const std::string& list = roles[i]->layer_list;
-    const ListMap map(layers_of_list(*roles[i], result), label_width, scale);
+    const ListMap map(layers_of_list(*roles[i], result), label_width, palette);
     if (!list.empty()) map.write_heading();
     for (; i < roles.size() && roles[i]->layer_list == list; ++i) {
       map.write_row(roles[i]->role, cells_of(*roles[i], result),
@@ -203,7 +193,7 @@ void write_heat_map(const DiffResult& result) {
     if (!list.empty()) map.write_layers();
     write("\n");
   }
-  write_line("{}", scale.legend());
+  write_line("{}", palette.legend());
   if (roles.size() < result.roles.size()) {
     write_remark(fmt::format("These are the {} of {} roles with the greatest errors.", roles.size(),
                              grouped(result.roles.size())));

@@ -21,7 +21,7 @@ std::string totals_text(std::span<const TensorInfo> infos) {
 }
 
 std::vector<Table::Column> tensor_columns() {
-  return {{"name"}, {"dtype"}, {"shape"}, {"size", true}};
+  return {{"name"}, {"dtype"}, {.heading = "shape", .stays_whole = true}, {"size", true}};
 }
 
 std::vector<std::string> tensor_cells(const TensorInfo& info) {

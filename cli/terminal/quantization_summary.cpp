@@ -61,7 +61,7 @@ void write_losses(std::span<const QuantizationReport::Loss> losses) {
                                 to_string(loss.dtype)));
   }
   if (!worst.empty())
-    write_paragraph(fmt::format("lost most, by relative error: {}", fmt::join(worst, ", ")));
+    write_paragraph(fmt::format("lost most, in a sample of rows: {}", fmt::join(worst, ", ")));
 }
 
 }  // namespace

@@ -16,7 +16,7 @@ namespace {
 
 /// In a pipe, a longer cell shifts its own row instead of widening every row.
 constexpr std::size_t kWidestColumn = 100;
-constexpr std::size_t kNarrowestText = 10;
+constexpr std::size_t kNarrowestText = 16;
 constexpr std::size_t kRoomForNames = 32;
 
 std::size_t row_width(const std::vector<std::size_t>& widths) {
@@ -66,7 +66,7 @@ std::vector<std::size_t> Table::fitted_widths() const {
     while (row_width(widths) > output_width()) {
       std::size_t widest = 0;
       for (std::size_t i = 1; i < count; ++i) {
-        if (!columns_[i].align_right && widths[i] > widths[widest]) widest = i;
+        if (!columns_[i].stays_whole && widths[i] > widths[widest]) widest = i;
       }
       if (widths[widest] <= kNarrowestText) break;
       --widths[widest];
@@ -95,7 +95,7 @@ std::string Table::lines_of(std::vector<std::string> cells, const std::vector<st
        ++written) {
     std::vector<std::string> shown;
     for (std::size_t i = 0; i < cells.size(); ++i) {
-      const bool wraps = overflow == Overflow::Wrap;
+      const bool wraps = i > 0 || overflow == Overflow::Wrap;
       shown.push_back(wraps ? std::string(first_line_of(cells[i], widths[i]))
                             : elided(cells[i], widths[i]));
       cells[i].erase(0, wraps && !shown.back().empty() ? shown.back().size() : std::string::npos);

@@ -14,10 +14,11 @@ class Table {
  public:
   struct Column {
     std::string heading{};
-    bool align_right = false;  ///< For figures, which are never cut.
+    bool align_right = false;
+    bool stays_whole = align_right;  ///< A figure that was cut would be a wrong one.
   };
 
-  /// What becomes of text that is too long for a terminal.
+  /// What becomes of a first cell that is too long for a terminal. Other cells always wrap.
   enum class Overflow : std::uint8_t { Elide, Wrap };
 
   /// Columns without headings make a table without a heading row.

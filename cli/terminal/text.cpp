@@ -18,6 +18,25 @@ std::string_view start_of(std::string_view text, std::size_t bytes) {
   return text.substr(0, bytes);
 }
 
+/// Stands for an ellipsis, in one byte as that takes one column. Escaped text has no such byte.
+constexpr char kLeftOut = '\x01';
+
+/// Replaces a stretch, widened to whole characters, if that makes the text shorter.
+void leave_out(std::string& text, std::size_t begin, std::size_t end) {
+  begin = start_of(text, begin).size();
+  while (end < text.size() && continues_a_character(text[end])) ++end;
+  if (end > begin + 1) text.replace(begin, end - begin, 1, kLeftOut);
+}
+
+/// Of a name's first part that is a number, or folded numbers. Without one, the name's end.
+std::size_t start_of_first_number(std::string_view name) {
+  for (std::size_t at = 0; at < name.size(); ++at) {
+    const bool is_number = name[at] == '{' || (name[at] >= '0' && name[at] <= '9');
+    if (is_number && (at == 0 || name[at - 1] == '.')) return at;
+  }
+  return name.size();
+}
+
 }  // namespace
 
 std::string wrapped(std::string_view text, std::size_t width, std::size_t indent) {
@@ -42,19 +61,25 @@ std::string_view first_line_of(std::string_view text, std::size_t width) {
 }
 
 std::string elided(std::string_view text, std::size_t width) {
-  if (text.size() <= width) return std::string(text);
-  // A folded name loses some of its numbers, if that is enough, and keeps the rest whole.
-  const std::size_t open = text.find('{');
-  const std::size_t close = text.find('}', open);
-  const std::size_t surplus = text.size() - width + 1;
-  if (close != std::string_view::npos && close - open > surplus + 1) {
-    const std::size_t comma = text.rfind(',', close - surplus - 1);
-    if (comma != std::string_view::npos && comma > open)
-      return fmt::format("{}\u2026{}", text.substr(0, comma + 1), text.substr(close));
+  // A name's end says what it is, and its first number where it is, so those are the last to go.
+  std::string shown(text);
+  const auto surplus = [&] { return shown.size() - std::min(shown.size(), width); };
+  const std::size_t close = shown.find('}');
+  const std::size_t comma = shown.find(',', shown.find('{'));
+  if (surplus() > 0 && comma < close && close != std::string::npos) {
+    const std::size_t cut =
+        shown.rfind(',', std::max(comma, close - std::min(close, surplus() + 2)));
+    leave_out(shown, cut + 1, close);
   }
-  std::string_view end = text.substr(text.size() - width / 2);
-  while (!end.empty() && continues_a_character(end.front())) end.remove_prefix(1);
-  return fmt::format("{}\u2026{}", start_of(text, (width - 1) / 2), end);
+  if (surplus() > 0) leave_out(shown, 0, std::min(start_of_first_number(shown), surplus() + 1));
+  if (surplus() > 0) {
+    const std::size_t end_of_number = shown.find('.', shown.find('}') + 1);
+    const std::size_t kept = std::min(end_of_number, width / 2);
+    leave_out(shown, kept, kept + surplus() + 1);
+  }
+  std::string result;
+  for (const char c : shown) result += c == kLeftOut ? "\u2026" : std::string(1, c);
+  return result;
 }
 
 std::string grouped(std::uint64_t number) { return fmt::to_string(fmt::group_digits(number)); }

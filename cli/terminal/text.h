@@ -21,7 +21,7 @@ std::string wrapped(std::string_view text, std::size_t width, std::size_t indent
 
 /// The start of the text that fits the width. If it can, it ends after a word or a name's dot.
 std::string_view first_line_of(std::string_view text, std::size_t width);
-/// The text with an ellipsis in the place of what does not fit.
+/// An escaped name, with an ellipsis in the place of what does not fit.
 std::string elided(std::string_view text, std::size_t width);
 
 /// `124,439,808`

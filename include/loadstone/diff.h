@@ -62,7 +62,8 @@ struct TensorDiff {
   std::string name{};
   DiffOutcome outcome = DiffOutcome::Equal;
   /// Null on a side that lacks the name. They have no `location`, and where they are otherwise the
-  /// same, both point to one object.
+  /// same, both point to one object. A weight that was decoded has the dtype and the shape of its
+  /// values, and its scheme in `quantization`.
   std::shared_ptr<const TensorInfo> a{};
   std::shared_ptr<const TensorInfo> b{};
   std::uint64_t compared = 0;   ///< How many pairs of values were compared.
@@ -107,6 +108,7 @@ struct DiffResult {
   std::vector<TensorDiff> tensors{};     ///< A row for each name that either side has.
   std::vector<MetadataDiff> metadata{};  ///< Sorted by key.
   DiffSum total{};
+  DiffSum changed{};  ///< Of those among them whose error is not 0.
   std::vector<DiffSum> layers{};
   std::vector<DiffSum> roles{};
   std::vector<DiffSum> layer_roles{};  ///< Each role in each layer, role by role.

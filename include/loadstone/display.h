@@ -31,6 +31,11 @@ LOADSTONE_API std::string shortened(std::string_view text);
 /// depend on that length.
 LOADSTONE_API std::string brief(const MetadataValue& value);
 
+/// The scheme of a weight with scales and of its parts, or else the dtype.
+inline std::string_view type_name(const TensorInfo& info) {
+  return info.quantization.empty() ? info.dtype_name() : info.quantization;
+}
+
 /// `768 B`, `1.19 GB`, in powers of 1000.
 LOADSTONE_API std::string size_text(std::uint64_t bytes);
 
@@ -55,11 +60,25 @@ LOADSTONE_API std::vector<FoldedName> fold_names(
     std::span<const std::string_view> names,
     const std::function<std::string(std::size_t)>& kind_of = {});
 
+/// The scale of a heat map. It is logarithmic. It spans a factor of at least two, so that noise is
+/// no pattern, and at most a thousand, so that a tiny figure does not flatten the rest.
+struct LOADSTONE_API HeatScale {
+  /// Zeros and infinities do not count. If there is nothing else, both ends are 0.
+  explicit HeatScale(std::span<const double> figures);
+
+  /// From 0 at the low end, or below it, to 1 at the high end.
+  double heat_of(double figure) const;
+
+  double low = 0;
+  double high = 0;
+};
+
 /// llama.cpp's name for a GGUF model's `general.file_type`, such as `Q4_K_M`, if it has one.
 LOADSTONE_API std::optional<std::string_view> file_type_name(const Metadata& metadata);
 
-/// Reads every value, and writes the page of `loadstone inspect --html`.
-LOADSTONE_API void save_inspect_page(const Checkpoint& checkpoint,
+/// Writes the page of `loadstone inspect --html`, for which it reads the tensors that `which`
+/// picks.
+LOADSTONE_API void save_inspect_page(const Checkpoint& checkpoint, const Selector& which,
                                      const std::filesystem::path& file,
                                      const StatisticsOptions& options);
 

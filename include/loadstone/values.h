@@ -21,20 +21,27 @@ namespace loadstone {
 
 namespace detail {
 
-/// Calls `visitor` once, with a span of a contiguous tensor's values in a type that holds each of
-/// them exactly: `float`, `double`, a 64-bit integer (also for booleans), or a `std::complex`.
+/// One of F32, F64, I64, U64, C64 and C128, which holds each value of `dtype` exactly.
+inline DType exact_number_dtype(DType dtype) {
+  if (dtype == DType::F64 || dtype == DType::C64 || dtype == DType::C128) return dtype;
+  const DTypeKind kind = dtype_info(dtype).kind;
+  if (kind == DTypeKind::Signed) return DType::I64;
+  return kind == DTypeKind::Unsigned || kind == DTypeKind::Bool ? DType::U64 : DType::F32;
+}
+
+/// Calls `visitor` once, with a span of a contiguous tensor's values in their `exact_number_dtype`.
 template <class Visitor>
 void visit_values(const Tensor& tensor, const Visitor& visitor) {
   const auto as = [&]<class T>(T /*type*/) {
     const Tensor wide = tensor.dtype() == dtype_of<T> ? tensor : tensor.cast(dtype_of<T>);
     visitor(wide.span<const T>());
   };
-  if (tensor.dtype() == DType::F64) return as(double{});
-  if (tensor.dtype() == DType::C64) return as(std::complex<float>{});
-  if (tensor.dtype() == DType::C128) return as(std::complex<double>{});
-  const DTypeKind kind = dtype_info(tensor.dtype()).kind;
-  if (kind == DTypeKind::Signed) return as(std::int64_t{});
-  if (kind == DTypeKind::Unsigned || kind == DTypeKind::Bool) return as(std::uint64_t{});
+  const DType exact = exact_number_dtype(tensor.dtype());
+  if (exact == DType::F64) return as(double{});
+  if (exact == DType::C64) return as(std::complex<float>{});
+  if (exact == DType::C128) return as(std::complex<double>{});
+  if (exact == DType::I64) return as(std::int64_t{});
+  if (exact == DType::U64) return as(std::uint64_t{});
   return as(float{});
 }
 

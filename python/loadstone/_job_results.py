@@ -181,6 +181,8 @@ class DiffResult:
     metadata: tuple[MetadataDiff, ...]
     """Sorted by key."""
     total: DiffSum
+    changed: DiffSum
+    """Of those among them whose error is not 0."""
     layers: tuple[DiffSum, ...]
     roles: tuple[DiffSum, ...]
     layer_roles: tuple[DiffSum, ...]

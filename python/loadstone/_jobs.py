@@ -272,12 +272,13 @@ def diff(
         job = _job_options(inputs_a + inputs_b, format, limits, threads, watcher)
         equal, tensors, of_a, of_b, sums, note = _native.diff(inputs_a, inputs_b, options, job)
     metadata = (MetadataDiff(key, of_a.get(key), of_b.get(key)) for key in sorted(of_a | of_b))
-    (total,), layers, roles, layer_roles = (tuple(map(_diff_sum, rows)) for rows in sums)
+    (total, changed), layers, roles, layer_roles = (tuple(map(_diff_sum, rows)) for rows in sums)
     return DiffResult(
         equal=equal,
         tensors=tuple(map(_tensor_diff, tensors)),
         metadata=tuple(metadata),
         total=total,
+        changed=changed,
         layers=layers,
         roles=roles,
         layer_roles=layer_roles,

@@ -173,7 +173,7 @@ nb::tuple run_diff(const nb::list& sources_a, const nb::list& sources_b, nb::han
     if (row.b) of_b[row.key] = *row.b;
   }
   nb::list sums;
-  sums.append(sum_fields({&result.total, 1}));
+  sums.append(sum_fields(std::vector{result.total, result.changed}));
   for (const auto* each : {&result.layers, &result.roles, &result.layer_roles})
     sums.append(sum_fields(*each));
   return nb::make_tuple(result.equal, tensors, to_dict(of_a), to_dict(of_b), sums, result.note);

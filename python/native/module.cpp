@@ -1,5 +1,7 @@
 #include <loadstone/display.h>
 
+#include <algorithm>
+
 #include "binding.h"
 
 namespace loadstone::python {
@@ -38,16 +40,23 @@ nb::list architecture_fields() {
 void bind_display(nb::module_& module) {
   using Texts = std::vector<std::string>;
   module.def("fold_names", [](const Texts& names, const Texts& kinds) {
+    std::vector<detail::FoldedName> folded =
+        detail::fold_names(std::vector<std::string_view>(names.begin(), names.end()),
+                           [&](std::size_t index) { return kinds.at(index); });
+    std::ranges::sort(folded, detail::is_naturally_before, &detail::FoldedName::text);
     nb::list rows;
-    for (const auto& [text, first, count] :
-         detail::fold_names(std::vector<std::string_view>(names.begin(), names.end()),
-                            [&](std::size_t index) { return kinds.at(index); })) {
-      rows.append(nb::make_tuple(text, first, count));
-    }
+    for (const auto& [text, first, count] : folded) rows.append(nb::make_tuple(text, first, count));
     return rows;
   });
   module.def("escaped",
              [](const nb::bytes& text) { return detail::escaped({text.c_str(), text.size()}); });
+  module.def("heat_scale", [](const std::vector<double>& errors) {
+    const detail::HeatScale scale(errors);
+    std::vector<double> heats;
+    heats.reserve(errors.size());
+    for (const double error : errors) heats.push_back(scale.heat_of(error));
+    return std::tuple(scale.low, scale.high, heats);
+  });
   module.def("size_text", detail::size_text);
 }
 

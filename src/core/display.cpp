@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <variant>
 
 #include "core/messages.h"
@@ -87,6 +88,20 @@ bool is_naturally_before(std::string_view a, std::string_view b) {
   const std::size_t digits_a = leading_digits(a);
   const std::size_t digits_b = leading_digits(b);
   return digits_a > 0 && digits_b > 0 && digits_a != digits_b ? digits_a < digits_b : a < b;
+}
+
+HeatScale::HeatScale(std::span<const double> figures) : low(HUGE_VAL) {
+  for (const double figure : figures) {
+    if (figure == 0 || std::isinf(figure)) continue;
+    low = std::min(low, figure);
+    high = std::max(high, figure);
+  }
+  low = std::clamp(low, high / 1000, high / 2);
+}
+
+double HeatScale::heat_of(double figure) const {
+  if (figure <= low) return 0;
+  return figure >= high ? 1 : std::log(figure / low) / std::log(high / low);
 }
 
 }  // namespace loadstone::detail

@@ -87,8 +87,10 @@ class RoleFinder {
 
     const auto [entry, is_new] = indices_.try_emplace(key_of(split), found_.size());
     if (is_new) {
-      const std::string component =
-          slot ? component_of_row(*slot->row) : guess_component(split, subfolders_);
+      const std::string component = slot ? component_of_row(*slot->row)
+                                    : model_.family() != nullptr && guess_traits(name).is_tower
+                                        ? "tower"
+                                        : guess_component(split, subfolders_);
       const std::ptrdiff_t row = slot ? slot->row - model_.family()->tensors.data() : PTRDIFF_MAX;
       found_.push_back({{split.layer_list, split.rest, component}, row});
     }

@@ -24,7 +24,8 @@ std::vector<std::optional<Statistics>> statistics(const Checkpoint& checkpoint,
       continue;
     }
     ops::RunningStatistics running;
-    while (const std::optional<Tensor> piece = reader.next(info)) running.add(*piece);
+    while (const std::optional<Tensor> piece = reader.next(info))
+      running.add(reader.widened(*piece));
     all.emplace_back(running.result());
   }
   reader.finish();

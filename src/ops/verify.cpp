@@ -45,7 +45,7 @@ void verify_tensor(const TensorInfo& info, PieceReader& reader, VerifyResult& re
   NonFiniteCounter found;
   std::uint64_t bad_booleans = 0;
   while (const std::optional<Tensor> piece = reader.next(info)) {
-    found.add(*piece);
+    found.add(reader.widened(*piece));
     bad_booleans += count_bad_booleans(*piece);
   }
   if (bad_booleans > 0) {

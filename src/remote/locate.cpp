@@ -30,7 +30,8 @@ std::string hub_suggestion(const Path& path) {
   std::string name;
   const bool names_a_file =
       formats::is_weights_extension(path.extension()) || path.extension() == ".json";
-  if (names_a_file || !RE2::FullMatch(path.text(), repository, &name) || io::entry_exists(path))
+  if (names_a_file || !RE2::FullMatch(path.text(), repository, &name) ||
+      io::entry_exists(path.names().front()))
     return "";
   return "; for a repository on the Hub, write hf://" + name;
 }

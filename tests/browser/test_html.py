@@ -134,6 +134,17 @@ def test_inspect_shows_the_values_that_scaled_codes_stand_for(cli, show, page, t
     deviations = {row[0].rpartition(".")[2]: row[7] for row in table_of(page)}
     assert float(deviations.pop("weight")) == pytest.approx(weight.astype(float).std(), rel=0.02)
     assert deviations == {"biases": "", "scales": ""}
+    show("inspect", tmp_path / "mlx", "--include", "*.0.mlp.up_proj.weight")
+    assert float(table_of(page)[0][7]) == pytest.approx(weight.astype(float).std(), rel=0.02)
+
+
+def test_the_headline_says_which_tensors_it_is_of(cli, show, page, tmp_path):
+    cli("convert", TINY_MODEL, tmp_path / "fp8", "--quantize", "fp8")
+    show("diff", TINY_MODEL, tmp_path / "fp8", status=1)
+    assert "%" not in page.inner_text(".facts") and "--as-model" in page.inner_text(".note")
+    show("diff", TINY_MODEL, tmp_path / "fp8", "--as-model", status=1)
+    assert "of 24 tensors" in page.inner_text(".facts")
+    assert "of the 14 that changed" in page.inner_text(".facts")
 
 
 @pytest.mark.parametrize("command", ["inspect", "diff"])
@@ -185,4 +196,4 @@ def test_a_hundred_thousand_tensors_make_few_elements(show, page, save, tmp_path
     page.get_by_label("Search").fill("layers.49.experts.999.")
     assert names_of(page) == ["layers.49.experts.999.weight"]
     page.locator("tr.tensor").click()
-    assert "the role experts.*" in page.inner_text("tr.opened")
+    assert "of its whole role:\nexperts.*" in page.inner_text("tr.opened")

@@ -119,7 +119,7 @@ def test_sums_by_layer_and_role(diff, weights, folder_with):
     def of(part):
         return expected_figures([(weights[name], tuned[name]) for name in weights if part in name])
 
-    assert figures(found["total"]) == of("")
+    assert figures(found["total"]) == of("") and figures(found["changed"]) == of("q_proj")
     assert [(row["layer_list"], row["layer"], row["tensor_count"]) for row in found["layers"]] == [
         ("model.layers", 0, 11),
         ("model.layers", 1, 11),
@@ -176,7 +176,7 @@ def test_json_has_a_row_for_every_name_and_sorts(cli, diff, save):
     assert not found["equal"] and found["metadata"] == [{"key": "k", "a": "1", "b": None}]
     assert [row["name"] for row in diff(a, b, "--sort", "name")["tensors"]][-2:] == ["t9", "t10"]
     assert rows(cli("diff", a, b, "--sort", "error", status=1).stdout)[:4] == [
-        "name error cosine max abs values dtype",
+        "name error cosine max abs values type",
         "nan inf - inf 2 F32",
         "t9 300% 1.000000 3 2 F32",
         "t10 100% 1.000000 1 2 F32",
@@ -238,7 +238,19 @@ def test_undecoded_scales_get_a_hint_and_no_sum(cli, diff, tmp_path):
     stored = diff(TINY_MODEL, tmp_path / "fp8")
     assert "--as-model" in stored["note"] and stored["total"]["relative_error"] == 0
     assert diff(TINY_MODEL, tmp_path / "fp8", "--atol", 0)["note"] is None
-    assert 0.01 < diff(TINY_MODEL, tmp_path / "fp8", "--as-model")["total"]["relative_error"] < 0.04
+    decoded = diff(TINY_MODEL, tmp_path / "fp8", "--as-model", "--sort", "error")
+    assert 0.01 < decoded["total"]["relative_error"] < 0.04
+    worst = decoded["tensors"][0]
+    assert "quantization" not in worst["a"] and worst["b"]["dtype"] == "F32"
+    assert worst["b"]["quantization"] == "scaled FP8"
+
+
+def test_a_gguf_of_another_family_gets_no_hint(cli, gguf, tmp_path):
+    for name in ("llama", "unheard-of"):
+        other = tmp_path / f"{name}.gguf"
+        cli("convert", gguf, other, "--metadata", f"general.architecture={name}")
+        assert "--as-model" not in cli("diff", TINY_MODEL, other, status=1).stderr
+    assert "unheard-of" in cli("diff", TINY_MODEL, other, "--as-model", status=2).stderr
 
 
 def test_unrelated_tensors_get_no_hint(cli, save):

@@ -183,7 +183,7 @@ def test_the_summary_follows_the_files(cli, matrices, tmp_path):
     assert cli(*arguments, *flags, "--dry-run").stdout.splitlines()[-1] == shares
     wrote, file, bits, losses = cli(*arguments, *flags).stdout.splitlines()
     assert (wrote.split()[0], file.strip(), bits) == ("wrote", str(arguments[2]), shares)
-    assert losses.startswith("lost most, by relative error: c.weight ") and "a.weight" in losses
+    assert losses.startswith("lost most, in a sample of rows: c.weight ") and "a.weight" in losses
 
 
 def test_the_summary_counts_mlxs_weights_and_their_scales(cli, matrices, out):

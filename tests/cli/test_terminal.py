@@ -30,6 +30,7 @@ def test_help_is_a_command(cli):
     [
         ("inspekt a", "inspect"),
         ("dfif a b", "diff"),
+        ("help inspct", "inspect"),
         ("arch", "architectures"),
         ("download a", "pull"),
         ("model.gguf", "inspect model.gguf"),
@@ -83,7 +84,9 @@ def test_a_name_on_the_hub_is_given_its_url(cli, tmp_path, arguments, status):
     assert cli(*words, status=status, cwd=tmp_path).stderr.endswith(" hf://Qwen/Qwen3-0.6B\n")
 
 
-@pytest.mark.parametrize("path", ["gpt2", "runs/a.safetensors", "./a/b", "a/b/c", "runs/empty"])
+@pytest.mark.parametrize(
+    "path", ["gpt2", "runs/a.safetensors", "./a/b", "a/b/c", "runs/empty", "runs/step-100"]
+)
 def test_other_paths_are_not_taken_for_the_hubs(cli, tmp_path, path):
     (tmp_path / "runs/empty").mkdir(parents=True)
     assert "hf://" not in cli("inspect", path, status=1, cwd=tmp_path).stderr
@@ -157,6 +160,25 @@ def test_a_long_name_keeps_its_ends_and_a_pipe_gets_all(cli, terminal, optimizer
 
 
 @needs_unix
+@pytest.mark.parametrize(
+    ("columns", "shown"),
+    [
+        (80, "…_model.layers.{0..11}.self_attn.q_proj.lora_B.weight"),
+        (60, "…{0..11}…ttn.q_proj.lora_B.weight"),
+        (40, "…{0..11}…ra_B.weight"),
+    ],
+)
+def test_a_long_name_keeps_its_layers_and_its_role(terminal, save, columns, shown):
+    name = "base_model.model.language_model.layers.{}.self_attn.q_proj.lora_B.weight"
+    source = save({name.format(layer): np.zeros(1, np.uint8) for layer in range(12)})
+    assert plain_lines(terminal("inspect", source, columns=columns))[1].split()[:3] == [
+        shown,
+        "U8",
+        "[1]",
+    ]
+
+
+@needs_unix
 def test_all_wraps_and_cuts_nothing(terminal, optimizer):
     shown = "".join(plain_lines(terminal("inspect", optimizer, "--all")))
     assert shown.count("é") == 200 and "…" not in shown
@@ -176,9 +198,9 @@ def test_the_heat_map_shows_where_the_change_is(terminal, save):
     lines = plain_lines(shown)
     start = next(i for i, line in enumerate(lines) if line.startswith("h  "))
     assert lines[start : start + 3] == [
-        "h            0  1  2  3  4  5        all",
-        "attn         ·  ▁▁▁·  ·  ███·      4.08%",
-        "mlp          ·  ·  ·  ·  ·  !!!      inf",
+        "h            0  1  2  3  4  5         all",
+        "attn         ·  ▁▁▁·  ·  ███·       4.08%",
+        "mlp          ·  ·  ·  ·  ·  !!!       inf",
     ]
     assert "0.1% ▁▂▃▄▅▆▇█ 10%  · equal  ! inf" in lines
     assert [line.split()[0] for line in lines[1:4]] == list(changes)[::-1]

@@ -72,8 +72,10 @@ def test_the_way_back_gives_the_same_model(cli, saved, tmp_path):
 
 def test_diff_takes_the_folder_and_the_file_for_one_model(saved):
     for sides in [(saved.folder, saved.file), (saved.file, saved.folder)]:
-        with warnings.catch_warnings(action="ignore"):  # Of buffers, and of the rope's factors.
+        with warnings.catch_warnings(action="always", record=True) as warned:
             result = loadstone.diff(*sides, as_model=True)
+        drops_rows = any("first 2 rows are not compared" in str(each.message) for each in warned)
+        assert drops_rows == (saved.model.family == "xlm-roberta")
         # GGUF has the text model alone.
         lacking = re.compile("vision_|visual|connector|projector")
         unequal = [row.name for row in result.tensors if row.outcome != "equal"]

@@ -81,7 +81,8 @@ def test_convert_applies_its_steps_in_order(model, tensors, out):
     with safe_open(out / "a.safetensors", "numpy") as file:
         assert file.metadata() == {"by": "me"}
     info = loadstone.TensorInfo("layer0.q", "F16", (6, 8), 96, None, None, None)
-    assert result == loadstone.ConvertResult((out / "a.safetensors",), (info,), None)
+    assert (result.files, result.tensors, result.note) == ((out / "a.safetensors",), (info,), None)
+    assert result.source_bytes == sum(each.bytes for each in loadstone.open(model).infos())
     with pytest.raises(dataclasses.FrozenInstanceError):
         result.note = ""
 

@@ -34,11 +34,14 @@ def test_diff_gives_errors_sums_and_a_page(tmp_path):
     assert (worst.relative_error, worst.cosine) == pytest.approx((2, 1))
     assert (last.name, last.layer, last.relative_error, last.cosine) == ("new", None, None, None)
     assert result.total.relative_error == pytest.approx(math.sqrt(4.25 / 6))
+    assert result.changed.relative_error == pytest.approx(math.sqrt(4.25 / 2))
     assert result.layers[1] == loadstone.DiffSum("h", 1, None, 2, 0, 1)
     assert [(each.role, each.layer) for each in result.roles] == [("attn", None), ("mlp", None)]
     assert result.layer_roles[-1].relative_error == 2
     assert "h.2.mlp.weight" in (tmp_path / "page.html").read_text()
-    assert repr(result) == "<loadstone.DiffResult: 3 of 7 tensors differ, relative error 84.2%>"
+    assert (
+        repr(result) == "<loadstone.DiffResult: 3 of 7 tensors differ, relative error 84.2% over 6>"
+    )
 
 
 def test_as_model_and_its_note():
@@ -65,15 +68,16 @@ def test_a_checkpoint_is_a_table_of_folded_names():
 
 def test_a_diff_is_a_map_and_a_table():
     odd = f"{MARKUP}.0.{MARKUP}"
-    a = layers(3) | {odd: np.ones(1)}
+    a = layers(3) | {odd: np.ones(1), "x.0": np.ones(1), "x.1": np.ones(1)}
     result = loadstone.diff(a, layers(3, {"h.1.mlp.weight": 2}) | {odd: np.array([np.nan])})
-    odd_map, heat_map, tensors = tables_of(result)
+    odd_map, heat_map, tensors, unpaired = tables_of(result)
     assert odd_map[1] == [MARKUP, None, "inf"]
     assert heat_map[1:] == [["attn", None, None, None, "0%"], ["mlp", None, None, None, "57.7%"]]
     assert 'title="layer 1: 100%"' in result._repr_html_()
+    assert unpaired[1:] == [["x.{0..1}", "only_in_a"]]
     assert tensors[1:] == [
-        [odd, "inf", None, "F64", "values_differ"],
-        ["h.1.mlp.weight", "100%", "1.000000", "F32", "values_differ"],
+        [odd, "inf", None, "F64"],
+        ["h.1.mlp.weight", "100%", "1.000000", "F32"],
     ]
 
 

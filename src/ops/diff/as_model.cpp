@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
 #include <utility>
 
 #include "core/messages.h"
@@ -60,7 +59,7 @@ std::map<std::string, std::optional<std::string>> by_bare_name(const Model& mode
 
 /// GGUF holds some values as `1 + weight` or `-exp(weight)`, and lacks rows that a model never
 /// reads. This takes a folder's values there and back, so that it equals its own GGUF exactly.
-Checkpoint as_gguf_gives_back(const Model& folder, const Model& translated) {
+Checkpoint as_gguf_gives_back(const Model& folder, const Model& translated, JobWarnings& warnings) {
   using enum models::Transform::Kind;
   const Catalog& catalog = folder.catalog();
   engine::Entries entries = catalog.entries();
@@ -79,6 +78,13 @@ Checkpoint as_gguf_gives_back(const Model& folder, const Model& translated) {
       continue;
     }
     const models::Hyperparameters& sizes = translated.hyperparameters();
+    if (const auto drop = std::ranges::find(lossy, DropRows, &models::Transform::kind);
+        drop != lossy.end()) {
+      warnings.warn(
+          "{}: its first {} rows are not compared, since the model never reads them and GGUF lacks "
+          "them",
+          catalog.describe(i), sizes.evaluate(drop->sizes));
+    }
     entries.steps[i] =
         untransformed(transformed(catalog.step(i), lossy, sizes), info.shape, lossy, sizes);
     entries.infos[i] = engine::info_of(info.name, *entries.steps[i]);
@@ -147,8 +153,8 @@ DiffSides in_one_convention(const DiffSides& stored, const std::stop_token& stop
   const Model stored_b(stored.b);
   const Model standard_a = in_layout_for_diff(stored_a, stored_b, stop, warnings);
   const Model standard_b = in_layout_for_diff(stored_b, stored_a, stop, warnings);
-  const auto facing_gguf = [](const Model& folder, const Model& translated) {
-    return Model(without_metadata(as_gguf_gives_back(folder, translated)));
+  const auto facing_gguf = [&](const Model& folder, const Model& translated) {
+    return Model(without_metadata(as_gguf_gives_back(folder, translated, warnings)));
   };
   const bool translates = stored_a.is_gguf() != stored_b.is_gguf();
   const Model a =
@@ -161,38 +167,6 @@ DiffSides in_one_convention(const DiffSides& stored, const std::stop_token& stop
   warnings.report_all_of(sides.a);
   warnings.report_all_of(sides.b);
   return sides;
-}
-
-std::string hint_of_as_model(const Model& a, const Checkpoint& side_b,
-                             std::span<const TensorDiff> rows) {
-  std::set<std::string> only_in_a;
-  bool has_undecoded_difference = false;
-  for (std::size_t i = 0; i < a.catalog().size(); ++i) {
-    if (rows[i].outcome == DiffOutcome::Equal) continue;
-    const TensorInfo& info = a.catalog().info(i);
-    if (rows[i].outcome == DiffOutcome::OnlyInA) only_in_a.insert(a.bare(info.name));
-    has_undecoded_difference |= !info.quantization.empty();
-  }
-  for (const TensorDiff& row : rows)
-    has_undecoded_difference |= row.b && !row.b->quantization.empty();
-
-  const std::span<const TensorDiff> only_in_b = rows.subspan(a.catalog().size());
-  if (!only_in_a.empty() && !only_in_b.empty()) {
-    const Model b(side_b);
-    const auto has_twin = [&](const TensorDiff& row) {
-      return only_in_a.contains(b.bare(row.name));
-    };
-    if (a.is_gguf() != b.is_gguf())
-      return "One is a GGUF model, with llama.cpp's names; --as-model compares their weights.";
-    if (!has_undecoded_difference && !a.is_gguf() &&
-        ((a.family() != nullptr && a.family() == b.family()) ||
-         std::ranges::any_of(only_in_b, has_twin))) {
-      return "They may be one model under other names; --as-model compares their weights.";
-    }
-  }
-  return has_undecoded_difference
-             ? "Weights with scales are compared as they are stored; --as-model decodes them."
-             : "";
 }
 
 }  // namespace loadstone::ops

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstring>
 #include <set>
 #include <utility>
 
@@ -13,6 +14,7 @@
 #include "io/wait_notices.h"
 #include "loadstone/display.h"
 #include "ops/diff/as_model.h"
+#include "ops/diff/hint.h"
 #include "ops/diff/sums.h"
 #include "ops/html/diff_page.h"
 #include "ops/job_warnings.h"
@@ -61,13 +63,11 @@ DiffSides open_diff_sides(const Input& a, const Input& b, const DiffOptions& opt
   return {with_scales_applied(stored.a), with_scales_applied(stored.b)};
 }
 
-std::shared_ptr<const TensorInfo> without_location(TensorInfo info) {
+/// What a row says of a side's tensor.
+std::shared_ptr<const TensorInfo> description_in_row(const Checkpoint& side, TensorInfo info) {
+  info.quantization = scheme_of_values(side, info);
   info.location.reset();
   return std::make_shared<const TensorInfo>(std::move(info));
-}
-
-bool are_described_alike(const TensorInfo& a, const TensorInfo& b) {
-  return a.dtype_name() == b.dtype_name() && a.shape == b.shape && a.quantization == b.quantization;
 }
 
 /// The index of the value at a row-major position.
@@ -135,7 +135,10 @@ class TensorComparer {
       }
       const TensorInfo& other = b_.info(info.name);
       TensorDiff& row = rows.emplace_back(compare_headers(info, other));
-      if (!are_described_alike(info, other)) row.b = without_location(other);
+      if (info.dtype_name() != other.dtype_name() || info.shape != other.shape ||
+          scheme_of_values(a_, info) != scheme_of_values(b_, other)) {
+        row.b = description_in_row(b_, other);
+      }
       if (row.outcome == DiffOutcome::Equal) to_read.push_back(info.name);
     }
     if (only_in_b == 0) return to_read;
@@ -144,7 +147,7 @@ class TensorComparer {
       if (!is_only_in_b(b_.infos()[i])) continue;
       rows.push_back({.name = b_.infos()[i].name,
                       .outcome = DiffOutcome::OnlyInB,
-                      .b = without_location(b_.infos()[i]),
+                      .b = description_in_row(b_, b_.infos()[i]),
                       .role = roles_of_b.of(i).name,
                       .layer = roles_of_b.places[i].layer});
     }
@@ -162,8 +165,12 @@ class TensorComparer {
       const std::optional<Tensor> piece_a = reader_a.next(a);
       const std::optional<Tensor> piece_b = reader_b.next(b);
       if (!piece_a || !piece_b) break;
-      found.add(*piece_a, *piece_b, tolerance);
-      if (page_ != nullptr) page_->add_pieces(*piece_a, *piece_b);
+      const Tensor values_a = reader_a.widened(*piece_a);
+      const bool is_copy = a.dtype == b.dtype &&
+                           std::memcmp(piece_a->data(), piece_b->data(), piece_a->bytes()) == 0;
+      const Tensor values_b = is_copy ? values_a : reader_b.widened(*piece_b);
+      found.add(values_a, values_b, tolerance);
+      if (page_ != nullptr) page_->add_pieces(values_a, values_b);
     }
     if (page_ != nullptr) page_->end_tensor(index, roles_);
     if (counts_in_sums(a) && counts_in_sums(b)) sums_.add(roles_.places[index], found);
@@ -196,7 +203,7 @@ void describe_side_a(const Checkpoint& a, const models::Roles& roles,
                      std::vector<TensorDiff>& rows) {
   for (std::size_t i = 0; i < a.size(); ++i) {
     TensorDiff& row = rows[i];
-    row.a = without_location(a.infos()[i]);
+    row.a = description_in_row(a, a.infos()[i]);
     row.name = row.a->name;
     row.role = roles.of(i).name;
     row.layer = roles.places[i].layer;
@@ -256,7 +263,8 @@ DiffResult diff(const Input& a, const Input& b, const DiffOptions& options) {
   result.equal = std::ranges::all_of(
       result.tensors, [](const TensorDiff& row) { return row.outcome == DiffOutcome::Equal; });
   if (!result.equal && !options.as_model)
-    result.note = ops::hint_of_as_model(model_a, sides->b, result.tensors);
+    result.note =
+        ops::hint_of_as_model(model_a, sides->b, result.tensors, ops::compares_by_value(options));
   // B is closed first, so that the copies of A's descriptions reuse the memory of B's index.
   sides.reset();
   ops::describe_side_a(model_a.checkpoint(), roles, result.tensors);

@@ -6,6 +6,7 @@ namespace loadstone::ops {
 
 void DiffSums::add(models::RoleAndLayer place, const Comparison& found) {
   by_role_and_layer_[{place.role, place.layer}].add({1, found.norms});
+  if (found.norms.of_difference > 0) changed_.add({1, found.norms});
 }
 
 void DiffSums::finish(const models::Roles& roles, DiffResult& result) const {
@@ -27,6 +28,7 @@ void DiffSums::finish(const models::Roles& roles, DiffResult& result) const {
     result.layer_roles.push_back(published(roles.all[role], layer, sum));
   }
   result.total = published({}, -1, total);
+  result.changed = published({}, -1, changed_);
   for (const auto& [role, sum] : by_role)
     result.roles.push_back(published(roles.all[role], -1, sum));
   for (const auto& [place, sum] : by_layer)

@@ -14,7 +14,7 @@ namespace loadstone::ops {
 class DiffSums {
  public:
   void add(models::RoleAndLayer place, const Comparison& found);
-  /// Fills in the result's `total`, `layers`, `roles` and `layer_roles`.
+  /// Fills in the result's sums.
   void finish(const models::Roles& roles, DiffResult& result) const;
 
  private:
@@ -29,6 +29,7 @@ class DiffSums {
   };
 
   std::map<std::pair<std::uint32_t, int>, Sum> by_role_and_layer_;
+  Sum changed_;
 };
 
 }  // namespace loadstone::ops

@@ -4,6 +4,7 @@
 #include <functional>
 #include <utility>
 
+#include "core/messages.h"
 #include "loadstone/display.h"
 #include "loadstone/text.h"
 
@@ -37,16 +38,28 @@ Json diff_cells(const DiffResult& result, const models::Roles& roles) {
 }
 
 Json diff_facts(const DiffResult& result) {
-  const auto equal = std::ranges::count(result.tensors, DiffOutcome::Equal, &TensorDiff::outcome);
+  const auto count_of = [&](DiffOutcome outcome) {
+    return std::ranges::count(result.tensors, outcome, &TensorDiff::outcome);
+  };
   Json facts = Json::array();
-  if (result.total.tensor_count > 0) {
-    facts.push_back(
-        Json::array({"relative error", "percent", figure_of(result.total.relative_error)}));
+  const auto add = [&](const std::string& label, const char* kind, const Json& value) {
+    facts.push_back(Json::array({label, kind, value}));
+  };
+  // With no change among the summed tensors, an error of 0 would say nothing of the others.
+  if (result.changed.tensor_count > 0) {
+    add("relative error of " + grouped(result.total.tensor_count) + " tensors", "percent",
+        figure_of(result.total.relative_error));
+    if (result.changed.tensor_count < result.total.tensor_count) {
+      add("of the " + grouped(result.changed.tensor_count) + " that changed", "percent",
+          figure_of(result.changed.relative_error));
+    }
+    if (result.total.cosine) add("cosine", "cosine", *result.total.cosine);
   }
-  if (result.total.tensor_count > 0 && result.total.cosine)
-    facts.push_back(Json::array({"cosine", "cosine", *result.total.cosine}));
-  facts.push_back(Json::array({"tensors different", "count", std::ssize(result.tensors) - equal}));
-  facts.push_back(Json::array({"tensors equal", "count", equal}));
+  const auto equal = count_of(DiffOutcome::Equal);
+  const auto not_compared = count_of(DiffOutcome::NotCompared);
+  add("different", "count", std::ssize(result.tensors) - equal - not_compared);
+  add("equal", "count", equal);
+  if (not_compared > 0) add("not compared", "count", not_compared);
   return facts;
 }
 
@@ -100,7 +113,8 @@ Json DiffPage::row(const TensorDiff& found, std::size_t index, const models::Rol
        found.cosine ? Json(*found.cosine) : Json(),
        has_values ? figure_of(found.max_absolute) : Json(),
        has_values ? Json(found.different) : Json(), outcome,
-       of_both_sides(found, [](const TensorInfo& info) { return std::string(type_of(info)); }),
+       of_both_sides(found,
+                     [](const TensorInfo& info) { return std::string(detail::type_name(info)); }),
        of_both_sides(found, [](const TensorInfo& info) { return to_string(info.shape); })});
 }
 

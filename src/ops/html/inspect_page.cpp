@@ -61,12 +61,19 @@ struct InspectedTensor {
 
 class Inspector {
  public:
-  explicit Inspector(const Checkpoint& stored)
-      : stored_(stored), model_(stored), roles_(model_), tensors_(stored.size()) {}
+  /// The whole tells the family, and has the scales that `which` may leave out.
+  Inspector(const Checkpoint& whole, const Selector& which)
+      : model_(whole), stored_(whole.filter(which)), roles_(model_), tensors_(stored_.size()) {
+    std::vector<models::RoleAndLayer> places;
+    places.reserve(stored_.size());
+    for (const TensorInfo& info : stored_.infos())
+      places.push_back(roles_.places[model_.catalog().index_of(info.name)]);
+    roles_.places = std::move(places);
+  }
 
   /// A weight with scales gives the values that it stands for, and its other parts give none.
   void read_values(const StatisticsOptions& options) {
-    const Checkpoint decoded = with_scales_applied(stored_);
+    const Checkpoint decoded = with_scales_applied(model_.checkpoint());
     JobWarnings warnings(options.on_warning);
     std::vector<std::size_t> indices;
     std::vector<std::string_view> names;
@@ -76,6 +83,10 @@ class Inspector {
           decoded.contains(info.name) ? info.name : schemes::decoded_name(info);
       if (info.dtype == DType::Unknown) {
         warnings.warn("tensors of the unknown dtype {} are not read", info.dtype_name());
+      } else if (decoded.contains(name) && !decoded.info(name).quantization.empty()) {
+        warnings.warn(
+            "{}: its weights in {} cannot be decoded, so the page shows no values of theirs",
+            stored_.name(), info.quantization);
       } else if (decoded.contains(name)) {
         indices.push_back(i);
         names.push_back(decoded.info(name).name);
@@ -109,8 +120,9 @@ class Inspector {
     RunningStatistics running;
     Histogram histogram;
     while (const std::optional<Tensor> piece = reader.next(values)) {
-      running.add(*piece);
-      read_real_numbers(*piece, numbers_);
+      const Tensor widened = reader.widened(*piece);
+      running.add(widened);
+      read_real_numbers(widened, numbers_);
       histogram.add(numbers_);
     }
     tensors_[index].statistics = running.result();
@@ -123,8 +135,8 @@ class Inspector {
     const TensorInfo& info = stored_.infos()[index];
     const auto& [found, histograms] = tensors_[index];
     Json cells = Json::array({roles_.places[index].role, roles_.places[index].layer, histograms,
-                              text_of(info.name), text_of(type_of(info)), to_string(info.shape),
-                              info.bytes});
+                              text_of(info.name), text_of(detail::type_name(info)),
+                              to_string(info.shape), info.bytes});
     if (!found) return cells;
     for (const double figure :
          {as_double(found->min), as_double(found->max), found->mean, found->stddev}) {
@@ -178,8 +190,8 @@ class Inspector {
     return rows;
   }
 
-  const Checkpoint& stored_;
   models::Model model_;
+  Checkpoint stored_;
   models::Roles roles_;
   std::vector<InspectedTensor> tensors_;
   std::map<std::uint32_t, Histogram> by_role_;
@@ -189,13 +201,13 @@ class Inspector {
 }  // namespace
 }  // namespace loadstone::ops::html
 
-void loadstone::detail::save_inspect_page(const Checkpoint& checkpoint,
+void loadstone::detail::save_inspect_page(const Checkpoint& checkpoint, const Selector& which,
                                           const std::filesystem::path& file,
                                           const StatisticsOptions& options) {
   const StopScope scope(options.stop);  // The config may come from a server.
   const io::WaitScope waits(options.on_warning);
   ops::html::Page page(file);
-  ops::html::Inspector inspector(checkpoint);
+  ops::html::Inspector inspector(checkpoint, which);
   inspector.read_values(options);
   inspector.write(page);
 }

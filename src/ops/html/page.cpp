@@ -89,19 +89,15 @@ Json roles_of(const models::Roles& roles) {
   return all;
 }
 
-std::string_view type_of(const TensorInfo& info) {
-  return info.quantization.empty() ? info.dtype_name() : info.quantization;
-}
-
 Json census_of(const Checkpoint& checkpoint, const models::Roles& roles) {
   using BytesByName = std::map<std::string_view, std::uint64_t>;
   std::map<std::string_view, BytesByName> by_component;
   std::map<std::pair<std::string_view, int>, BytesByName> by_layer;
   for (std::size_t i = 0; i < checkpoint.size(); ++i) {
     const TensorInfo& info = checkpoint.infos()[i];
-    by_component[roles.of(i).component][type_of(info)] += info.bytes;
+    by_component[roles.of(i).component][detail::type_name(info)] += info.bytes;
     if (const int layer = roles.places[i].layer; layer >= 0)
-      by_layer[{roles.of(i).layer_list, layer}][type_of(info)] += info.bytes;
+      by_layer[{roles.of(i).layer_list, layer}][detail::type_name(info)] += info.bytes;
   }
   const auto types_of = [](const BytesByName& bytes) {
     Json pairs = Json::array();

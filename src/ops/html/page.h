@@ -48,8 +48,6 @@ Json roles_of(const models::Roles& roles);
 
 /// What the headers say of a checkpoint: its bytes by component, and by type in each layer.
 Json census_of(const Checkpoint& checkpoint, const models::Roles& roles);
-/// The scheme of a weight with scales and of its parts, or else the dtype.
-std::string_view type_of(const TensorInfo& info);
 /// The tensors' indices, with the numbers in their names in order.
 std::vector<std::size_t> in_natural_order(std::size_t count,
                                           const std::function<std::string_view(std::size_t)>& name);

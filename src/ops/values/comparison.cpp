@@ -1,7 +1,6 @@
 #include "ops/values/comparison.h"
 
 #include <algorithm>
-#include <cstring>
 #include <limits>
 #include <numeric>
 #include <span>
@@ -9,6 +8,7 @@
 #include <vector>
 
 #include "kernels/distance/distance.h"
+#include "kernels/low_rank/low_rank.h"
 #include "loadstone/values.h"
 #include "ops/values/numbers.h"
 
@@ -144,10 +144,16 @@ void compare_spans(std::span<const float> as, std::span<const float> bs, Toleran
 }  // namespace
 
 void Comparison::add(const Tensor& a, const Tensor& b, Tolerance tolerance) {
-  // Equal pieces are read as numbers too, since their norm is part of the relative error.
-  const bool is_copy = a.dtype() == b.dtype() && std::memcmp(a.data(), b.data(), a.bytes()) == 0;
+  // Equal values are read too, since their norm is a part of the relative error.
+  if (a.data() == b.data() && a.dtype() == DType::F32 && b.dtype() == DType::F32) {
+    const double norm =
+        std::sqrt(kernels::low_rank::kernels().sum_of_squares(a.data(), a.elements()));
+    if (std::isfinite(norm)) {
+      compared += a.elements();
+      return norms.append({norm, norm, 0, norm > 0 ? 1.0 : 0.0});
+    }
+  }
   visit_values(a, [&](auto as) {
-    if (is_copy) return compare_spans(as, as, tolerance, *this);
     visit_values(b, [&](auto bs) { compare_spans(as, bs, tolerance, *this); });
   });
 }

@@ -23,6 +23,7 @@ struct Comparison {
   double max_relative = 0;
   Norms norms{};  ///< They leave out a NaN or an Inf that both sides have.
 
+  /// It is quickest for F32, and for two pieces that are the same memory.
   void add(const Tensor& a, const Tensor& b, Tolerance tolerance);
 };
 

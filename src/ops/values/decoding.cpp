@@ -1,5 +1,7 @@
 #include "ops/values/decoding.h"
 
+#include "schemes/scaled_weight.h"
+
 namespace loadstone::ops {
 
 Checkpoint with_scales_applied(const Checkpoint& stored) {
@@ -12,6 +14,16 @@ Checkpoint with_scales_applied(const Checkpoint& stored) {
     }
   };
   return stored.dequantize({.keep = stays_as_stored});
+}
+
+std::string_view scheme_of_values(const Checkpoint& view, const TensorInfo& info) {
+  std::string_view scheme = info.quantization;
+  if (!scheme.empty() || info.location) return scheme;
+  const engine::Catalog& catalog = engine::Catalog::of(view);
+  for_each_step(catalog.step(catalog.index_of(info.name)), [&](const engine::StepPtr& step) {
+    if (const auto* weight = schemes::ScaledWeight::of(step)) scheme = weight->scheme().name;
+  });
+  return scheme;
 }
 
 }  // namespace loadstone::ops

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "kernels/cast.h"
+#include "loadstone/values.h"
+
 namespace loadstone::ops {
 namespace {
 
@@ -37,6 +40,16 @@ std::optional<Tensor> PieceReader::next(const TensorInfo& info) {
   position_ += count;
   const std::span<const std::byte> bytes = take(byte_count(info.dtype, {count}));
   return Tensor::wrap(Buffer(bytes.data(), bytes.size()), info.dtype, {count});
+}
+
+Tensor PieceReader::widened(const Tensor& piece) {
+  const DType dtype = piece.dtype();
+  if (dtype == DType::F32 || detail::exact_number_dtype(dtype) != DType::F32) return piece;
+  widened_.resize(piece.elements());
+  kernels::find_cast(dtype, DType::F32)(piece.data(), reinterpret_cast<std::byte*>(widened_.data()),
+                                        widened_.size());
+  return Tensor::wrap(Buffer(widened_.data(), widened_.size() * sizeof(float)), DType::F32,
+                      piece.shape());
 }
 
 void PieceReader::finish() {

@@ -33,6 +33,11 @@ class PieceReader {
   /// gives nothing, and the next tensor becomes current. A piece is valid until the next call.
   std::optional<Tensor> next(const TensorInfo& info);
 
+  /// The same values in F32, if that is the type which `visit_values` would give them, and
+  /// otherwise the piece itself. This is much quicker than its `Tensor::cast`. It is valid until
+  /// the next call.
+  Tensor widened(const Tensor& piece);
+
   /// Call this after the last tensor, so that the stream can throw an error that it finds only at
   /// its end, such as a wrong CRC.
   void finish();
@@ -50,7 +55,8 @@ class PieceReader {
   std::optional<Stream<Chunk>> batch_;
   std::span<const std::byte> unread_;  ///< Of the current chunk.
   std::vector<std::byte> joined_;      ///< A piece that spans chunks.
-  std::int64_t position_ = 0;          ///< In values, within the current tensor.
+  std::vector<float> widened_;
+  std::int64_t position_ = 0;  ///< In values, within the current tensor.
 };
 
 /// The names of the tensors that `which` picks. They point into the checkpoint.

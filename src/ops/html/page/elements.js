@@ -40,7 +40,7 @@ function element(tag, { style, ...properties } = {}, ...children) {
 }
 
 const div = (className, ...children) => element("div", { className }, ...children);
-const label = (text) => element("div", { className: "label", title: text }, text);
+const label = (text) => element("div", { className: "label", title: text }, element("bdi", {}, text));
 const remark = (text) => element("p", { className: "faint" }, text);
 const faint = (text) => element("span", { className: "faint" }, text);
 // One remark if there are more than are shown, and otherwise none.
@@ -81,8 +81,8 @@ const bytesOf = (part) => sum(part.types.map(([, bytes]) => bytes));
 const letterOf = (side) => "AB"[data.sides.indexOf(side)];
 const hasOneList = new Set(data.roles.map((role) => role.list).filter(Boolean)).size <= 1;
 
-function roleText(index) {
-  const { list, name } = data.roles[index];
-  return hasOneList || !list ? name : `${list}.*.${name}`;
+// The lines that name a role. Its list of layers is one of them only if there are several lists.
+function captionsOf(role) {
+  const { list, name } = data.roles[role];
+  return hasOneList ? [name] : [name, list ? `in ${list}` : "in no layer"];
 }
-

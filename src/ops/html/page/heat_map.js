@@ -13,8 +13,8 @@ function heatColour(share) {
   return `rgb(${mixed.join(",")})`;
 }
 
-// It is logarithmic. It spans a factor of at least two, so that noise is no pattern, and at most a
-// thousand, so that a tiny figure does not flatten the rest.
+// The rule is that of the library's HeatScale. The page needs its own, since the reader chooses the
+// figures.
 function heatScale(figures) {
   const shown = figures.filter((figure) => figure > 0 && figure < Infinity);
   const high = shown.length > 0 ? largest(shown) : 1;
@@ -45,7 +45,7 @@ function mapOfList(list, rows, kind, scaleOf) {
   if (list) {
     const tickStep = [1, 2, 4, 8].find((step) => columns.count / step <= Math.min(innerWidth / 36, 32)) ?? 16;
     const tick = (_, column) => div("axis", column % tickStep ? "" : String(columns.range(column)[0]));
-    grid.append(div("label axis", list), ...Array.from({ length: columns.count }, tick), div("figure axis", "all"));
+    grid.append(div("axis", label(list)), ...Array.from({ length: columns.count }, tick), div("figure axis", "all"));
   }
   for (const row of rows) {
     const name = row.role === null ? "whole layer" : data.roles[row.role].name;

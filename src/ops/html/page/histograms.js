@@ -7,7 +7,7 @@ function svgElement(tag, attributes) {
 }
 
 // Heights are logarithmic, so that a lone outlier shows.
-function histogram(caption, { low, width, counts }, colours) {
+function histogram(captions, { low, width, counts }, colours) {
   const bins = counts[0].length;
   const tallest = Math.log1p(largest(counts.flat()));
   const picture = svgElement("svg", { viewBox: `0 0 ${Math.max(bins, 1)} 1`, preserveAspectRatio: "none" });
@@ -18,12 +18,12 @@ function histogram(caption, { low, width, counts }, colours) {
   });
   const isZero = bins === 1 && width < 1e-300;
   const ends = bins === 0 ? ["no finite values"] : isZero ? ["all 0"] : [low, low + bins * width].map(formats.number);
-  return element("figure", {}, element("figcaption", { className: "label", title: caption }, caption), picture,
+  return element("figure", {}, element("figcaption", {}, ...captions.map(label)), picture,
     div("axis", ...ends.map((text) => element("span", {}, text))));
 }
 
-const valuesChart = (caption, charts) => histogram(caption, charts[0], ["var(--a)", "var(--b)"]);
-const differenceChart = (caption, charts) => histogram(caption, charts[1], ["var(--difference)"]);
+const valuesChart = (captions, charts) => histogram(captions, charts[0], ["var(--a)", "var(--b)"]);
+const differenceChart = (captions, charts) => histogram(captions, charts[1], ["var(--difference)"]);
 
 function drawHistograms() {
   if (data.histograms.length === 0) return;
@@ -35,7 +35,7 @@ function drawHistograms() {
     const showsDifference = choice.selectedIndex === 1;
     const chart = showsDifference ? differenceChart : valuesChart;
     const shown = data.histograms.filter((each) => kept.has(each));
-    grid.replaceChildren(...shown.map(([role, charts]) => chart(roleText(role), charts)));
+    grid.replaceChildren(...shown.map(([role, charts]) => chart(captionsOf(role), charts)));
     legend.replaceChildren(...(isDiff && !showsDifference ? [swatch("var(--a)", "A"), swatch("var(--b)", "B")] : []),
       "Heights are logarithmic, so that outliers show.");
   };

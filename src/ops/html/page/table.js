@@ -94,10 +94,9 @@ class TensorTable {
     if (line.nextSibling?.className === "opened") return line.nextSibling.remove();
     const charts = own ?? data.histograms.find((each) => each[0] === role)?.[1];
     if (!charts) return;
-    const subject = own ? "this tensor" : `the role ${roleText(role)}`;
-    const figures = isDiff
-      ? [valuesChart(`A and B, ${subject}`, charts), differenceChart(`B \u2212 A, ${subject}`, charts)]
-      : [valuesChart(`Values of ${subject}`, charts)];
+    const subject = own ? [] : ["of its whole role:", ...captionsOf(role)];
+    const figures = [valuesChart([isDiff ? "A and B" : "Values", ...subject], charts)];
+    if (isDiff) figures.push(differenceChart(["B \u2212 A", ...subject], charts));
     const cell = element("td", { colSpan: data.columns.length }, div("histograms", ...figures));
     line.after(element("tr", { className: "opened" }, cell));
   }
