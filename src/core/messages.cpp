@@ -117,6 +117,8 @@ std::string listed(std::span<const std::string> texts, std::size_t most) {
 }
 
 std::string listed_folded(std::span<const std::string> names, std::size_t most) {
+  constexpr std::size_t kFewNames = 8;  // Those are more useful as they are, to search for.
+  if (names.size() <= kFewNames) return listed(names, most);
   std::vector<std::string> texts;
   for (detail::FoldedName& folded :
        detail::fold_names(std::vector<std::string_view>(names.begin(), names.end())))

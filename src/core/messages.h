@@ -50,7 +50,7 @@ inline constexpr std::size_t kMostNamed = 1000;
 
 /// Each `in_quotes`, joined by commas. Past `most` of them, the rest are counted.
 std::string listed(std::span<const std::string> texts, std::size_t most = 20);
-/// The same for tensors' names, which share an item where they differ only in numbers.
+/// The same for tensors' names. If they are many, those that differ only in numbers share an item.
 std::string listed_folded(std::span<const std::string> names, std::size_t most = 20);
 
 }  // namespace loadstone

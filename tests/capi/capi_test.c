@@ -441,7 +441,9 @@ static void test_models(const char* folder) {
   CHECK(fabs(layer.rope_frequencies[1] - pow(1e4, -2.0 / (double)config.head_dim)) < 1e-6);
   FAILS(loadstone_model_layer_config(model, 2, &layer, &error), INVALID_ARGUMENT, "layer 2");
 
-  FAILS(loadstone_to_gguf(checkpoint, &view, &error), FILE_NOT_FOUND, "tokenizer.json");
+  OK(loadstone_to_gguf(checkpoint, &view, &error));
+  OK(loadstone_checkpoint_info(view, "blk.1.ffn_down.weight", &info, &error));
+  loadstone_checkpoint_release(view);
   OK(loadstone_shard_tensor_parallel(checkpoint, 1, 2, &view, &error));
   OK(loadstone_checkpoint_info(view, "model.layers.0.mlp.down_proj.weight", &info, &error));
   CHECK(info.shape[1] == config.intermediate_size / 2);

@@ -213,7 +213,7 @@ def test_as_model_ties_a_head_and_passes_over_buffers(cli, diff, gguf, weights, 
     same = folder_with(weights | buffers | {"lm_head.weight": embedding.copy()}, "same")
     result = cli("diff", same, gguf, "--as-model")
     assert result.stdout == "0 tensors different, 25 equal\n"
-    assert "model.layers.{0..1}.self_attn.rotary_emb.inv_freq" in result.stderr
+    assert all(name in result.stderr for name in buffers)
     found = diff(gguf, folder_with(weights | {"lm_head.weight": -embedding}), "--as-model")
     assert [row["name"] for row in found["tensors"] if row["different"]] == ["lm_head.weight"]
 
