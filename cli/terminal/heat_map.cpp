@@ -110,7 +110,7 @@ class ListMap {
       : layers_(std::move(layers)), label_width_(label_width), palette_(palette) {
     const std::size_t taken = label_width + 2 + kWidthOfFigure;
     const std::size_t room = std::max(output_width(), taken + 1) - taken;
-    const auto count = static_cast<std::size_t>(layers_.back()->layer - layers_.front()->layer + 1);
+    const auto count = static_cast<std::size_t>(layers_.back()->layer - layers_.front()->layer) + 1;
     layers_in_cell_ = (count + room - 1) / room;
     cell_count_ = (count + layers_in_cell_ - 1) / layers_in_cell_;
     cell_width_ = std::min(room / cell_count_, kWidestCell);

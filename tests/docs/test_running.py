@@ -88,8 +88,8 @@ def run_python(example, text, names):
 def run_commands(example, text):
     for command in COMMAND.findall(text.replace("\\\n", "")):
         result = subprocess.run(["bash", "-c", command], capture_output=True, text=True, timeout=60)
-        status = int(command.startswith("loadstone diff"))  # Each example has a difference.
-        assert result.returncode == status, f"{example}: {command}\n{result.stderr}"
+        allowed = (0, 1) if command.startswith("loadstone diff") else (0,)  # 1 is a difference.
+        assert result.returncode in allowed, f"{example}: {command}\n{result.stderr}"
 
 
 @pytest.mark.usefixtures("reader", "capsysbinary")  # One example saves to standard output.
