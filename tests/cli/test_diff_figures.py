@@ -64,8 +64,9 @@ def test_a_tensors_figures(diff, save, size, dtypes):
     assert row["max_absolute"] == pytest.approx(apart.max())
 
 
-def test_the_unchanged_part_of_a_tensor_counts(diff, save):
-    a = random_floats(100_000)
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i4"])
+def test_the_unchanged_part_of_a_tensor_counts(diff, save, dtype):
+    a = (100 * random_floats(100_000)).astype(dtype)
     b = a.copy()
     b[50_000] += 1
     assert figures(diff(save({"w": a}), save({"w": b}))["tensors"][0]) == expected_figures([(a, b)])

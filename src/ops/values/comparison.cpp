@@ -1,8 +1,10 @@
 #include "ops/values/comparison.h"
 
 #include <algorithm>
+#include <functional>
 #include <limits>
 #include <numeric>
+#include <optional>
 #include <span>
 #include <utility>
 #include <vector>
@@ -141,16 +143,31 @@ void compare_spans(std::span<const float> as, std::span<const float> bs, Toleran
   if (count < as.size()) compare_one_by_one(as.subspan(count), bs.subspan(count), tolerance, out);
 }
 
+/// The norm of finite F32 values or of integers, whose squares cannot overflow a double. Nothing
+/// for any others, which must be scaled first.
+std::optional<double> quick_norm(const Tensor& piece) {
+  double squares = kInfinity;
+  visit_values(piece, [&]<class T>(std::span<const T> values) {
+    if constexpr (std::same_as<T, float>) {
+      squares =
+          kernels::low_rank::kernels().sum_of_squares(std::as_bytes(values).data(), values.size());
+    } else if constexpr (std::integral<T>) {
+      squares = std::transform_reduce(values.begin(), values.end(), 0.0, std::plus(), [](T value) {
+        return static_cast<double>(value) * static_cast<double>(value);
+      });
+    }
+  });
+  return std::isfinite(squares) ? std::optional(std::sqrt(squares)) : std::nullopt;
+}
+
 }  // namespace
 
 void Comparison::add(const Tensor& a, const Tensor& b, Tolerance tolerance) {
   // Equal values are read too, since their norm is a part of the relative error.
-  if (a.data() == b.data() && a.dtype() == DType::F32 && b.dtype() == DType::F32) {
-    const double norm =
-        std::sqrt(kernels::low_rank::kernels().sum_of_squares(a.data(), a.elements()));
-    if (std::isfinite(norm)) {
+  if (a.data() == b.data() && a.dtype() == b.dtype()) {
+    if (const std::optional<double> norm = quick_norm(a)) {
       compared += a.elements();
-      return norms.append({norm, norm, 0, norm > 0 ? 1.0 : 0.0});
+      return norms.append({*norm, *norm, 0, *norm > 0 ? 1.0 : 0.0});
     }
   }
   visit_values(a, [&](auto as) {
