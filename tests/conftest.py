@@ -1,5 +1,6 @@
 """Fixtures for the tests that run the program, whose path is in LOADSTONE_BIN."""
 
+import itertools
 import os
 import signal
 import subprocess
@@ -31,3 +32,18 @@ def cli(program):
         return result
 
     return run
+
+
+@pytest.fixture
+def save(tmp_path):
+    """Writes arrays to a new file with the reference writer, and returns its path."""
+    from safetensors.numpy import save_file  # Other users of this file may lack the package.
+
+    numbers = itertools.count()
+
+    def write(tensors, metadata=None):
+        path = tmp_path / f"source{next(numbers)}.safetensors"
+        save_file(tensors, path, metadata)
+        return path
+
+    return write

@@ -1,10 +1,8 @@
-import itertools
 import shutil
 
 import pytest
 from playwright.sync_api import sync_playwright
 from prerequisites import missing
-from safetensors.numpy import save_file
 
 
 @pytest.fixture(scope="session")
@@ -39,15 +37,3 @@ def show(cli, page, tmp_path):
         page.goto((tmp_path / "page.html").as_uri())
 
     return run
-
-
-@pytest.fixture
-def save(tmp_path):
-    numbers = itertools.count()
-
-    def write(tensors, metadata=None):
-        path = tmp_path / f"source{next(numbers)}.safetensors"
-        save_file(tensors, path, metadata)
-        return path
-
-    return write

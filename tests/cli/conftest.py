@@ -1,24 +1,9 @@
-import itertools
 import json
 
 import numpy as np
 import pytest
-from safetensors.numpy import save_file
 
 from model_files import random_floats
-
-
-@pytest.fixture
-def save(tmp_path):
-    """Writes arrays to a new file with the reference writer, and returns its path."""
-    numbers = itertools.count()
-
-    def write(tensors, metadata=None):
-        path = tmp_path / f"source{next(numbers)}.safetensors"
-        save_file(tensors, path, metadata)
-        return path
-
-    return write
 
 
 @pytest.fixture
