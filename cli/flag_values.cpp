@@ -44,10 +44,9 @@ void set_limit(Limits& limits, std::string_view assignment) {
     }
   }
   const auto names = std::views::keys(kLimits);
-  const std::string question =
-      detail::suggestion(name, std::vector<std::string_view>(names.begin(), names.end()));
-  fail(ErrorCode::InvalidArgument, "unknown limit \"{}\"{} limits are {}", name,
-       question.empty() ? "; the" : question + " The", limit_names());
+  fail(ErrorCode::InvalidArgument, "unknown limit \"{}\"{}", name,
+       detail::among_choices(name, "limits",
+                             std::vector<std::string_view>(names.begin(), names.end())));
 }
 
 std::string limit_names() { return fmt::to_string(fmt::join(std::views::keys(kLimits), ", ")); }

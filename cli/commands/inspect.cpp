@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "commands/open_source.h"
-#include "fail.h"
 #include "loadstone/model_config.h"
 #include "terminal/console.h"
 #include "terminal/cuts.h"
@@ -180,21 +179,6 @@ std::optional<std::string> architecture_of(const Checkpoint& checkpoint) {
   }
 }
 
-/// As in `convert`, a glob that matches nothing is a warning, unless no tensor is left.
-Checkpoint included_tensors(const Checkpoint& whole, const std::vector<std::string>& globs) {
-  if (globs.empty()) return whole;
-  Checkpoint included = whole.filter(globs);
-  if (included.size() == 0) {
-    fail(ErrorCode::TensorNotFound, "{}: --include \"{}\" matches no tensor", whole.name(),
-         fmt::join(globs, "\", \""));
-  }
-  for (const std::string& glob : globs) {
-    if (std::ranges::none_of(included.infos(), Selector(glob)))
-      report_warning(fmt::format("--include \"{}\" matches no tensor", glob));
-  }
-  return included;
-}
-
 }  // namespace
 
 bool has_typed_metadata(const Checkpoint& checkpoint) {
@@ -206,7 +190,7 @@ bool has_typed_metadata(const Checkpoint& checkpoint) {
 
 int run(const Inspect& command) {
   const Checkpoint whole = open_source(command.source, command.open);
-  const Checkpoint checkpoint = included_tensors(whole, command.include);
+  const Checkpoint checkpoint = detail::included_tensors(whole, command.include, show_warning);
   const std::optional<std::string> architecture = architecture_of(whole);
   if (command.html) {
     const auto is_included = [&](const TensorInfo& info) { return checkpoint.contains(info.name); };

@@ -47,6 +47,12 @@ LOADSTONE_API bool is_naturally_before(std::string_view a, std::string_view b);
 LOADSTONE_API std::string suggestion(std::string_view typed,
                                      std::span<const std::string_view> choices);
 
+/// Ends a message about a word that is none of `choices`: `; did you mean "x"? The types are x, y`.
+/// One of `aliases` is suggested if no choice is near.
+LOADSTONE_API std::string among_choices(std::string_view typed, std::string_view plural,
+                                        std::span<const std::string_view> choices,
+                                        std::span<const std::string_view> aliases = {});
+
 /// Names that differ only in numbers between dots.
 struct FoldedName {
   std::string text;  ///< `layers.{0..27}.weight`. Expanding the braces gives exactly the names.
@@ -75,6 +81,12 @@ struct LOADSTONE_API HeatScale {
 
 /// llama.cpp's name for a GGUF model's `general.file_type`, such as `Q4_K_M`, if it has one.
 LOADSTONE_API std::optional<std::string_view> file_type_name(const Metadata& metadata);
+
+/// The tensors that `loadstone inspect --include` shows. As in `convert`, a glob that matches
+/// nothing is a warning, and it is an error if no tensor is left.
+LOADSTONE_API Checkpoint included_tensors(const Checkpoint& checkpoint,
+                                          const std::vector<std::string>& globs,
+                                          const WarningCallback& on_warning);
 
 /// Writes the page of `loadstone inspect --html`, for which it reads the tensors that `which`
 /// picks.

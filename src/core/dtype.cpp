@@ -9,6 +9,7 @@
 #include "core/box.h"
 #include "core/messages.h"
 #include "core/strings.h"
+#include "loadstone/display.h"
 #include "loadstone/text.h"
 
 namespace loadstone {
@@ -115,7 +116,7 @@ DType parse_dtype(std::string_view name) {
   std::vector<std::string_view> long_names;
   for (const DTypeInfo& row : dtypes()) long_names.push_back(row.long_name);
   fail(ErrorCode::InvalidArgument, "unknown dtype {}{}", in_quotes(name),
-       among_choices(name, "dtypes", known, long_names));
+       detail::among_choices(name, "dtypes", known, long_names));
 }
 
 std::int64_t element_count(const Shape& shape) {

@@ -98,11 +98,11 @@ std::string detail::suggestion(std::string_view typed, std::span<const std::stri
   return question_about(nearest);
 }
 
-std::string among_choices(std::string_view typed, std::string_view plural,
-                          std::span<const std::string_view> choices,
-                          std::span<const std::string_view> aliases) {
-  std::string question = detail::suggestion(typed, choices);
-  if (question.empty()) question = detail::suggestion(typed, aliases);
+std::string detail::among_choices(std::string_view typed, std::string_view plural,
+                                  std::span<const std::string_view> choices,
+                                  std::span<const std::string_view> aliases) {
+  std::string question = suggestion(typed, choices);
+  if (question.empty()) question = suggestion(typed, aliases);
   return fmt::format("{}{} {} are {}", question, question.empty() ? "; the" : " The", plural,
                      fmt::join(choices, ", "));
 }

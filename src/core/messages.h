@@ -36,12 +36,6 @@ std::string in_quotes(std::string_view text);
 /// `; did you mean "x" or "y"?` for the nearest of `names`, or nothing if none is near.
 std::string did_you_mean(std::string_view name, std::span<const std::string_view> names);
 
-/// Ends a message about a word that is none of `choices`: `; did you mean "x"? The types are x, y`.
-/// One of `aliases` is suggested if no choice is near.
-std::string among_choices(std::string_view typed, std::string_view plural,
-                          std::span<const std::string_view> choices,
-                          std::span<const std::string_view> aliases = {});
-
 /// `a, b or c`
 std::string alternatives(std::span<const std::string> texts);
 

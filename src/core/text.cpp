@@ -10,6 +10,7 @@
 #include "core/messages.h"
 #include "core/strings.h"
 #include "loadstone/device.h"
+#include "loadstone/display.h"
 #include "loadstone/options.h"
 
 namespace loadstone {
@@ -55,7 +56,7 @@ IoMode parse_io_mode(std::string_view name) {
     if (kIoModeNames[i] == to_lower(name)) return static_cast<IoMode>(i);
   }
   fail(ErrorCode::InvalidArgument, "unknown io mode {}{}", in_quotes(name),
-       among_choices(name, "modes", kIoModeNames));
+       detail::among_choices(name, "modes", kIoModeNames));
 }
 
 std::string_view to_string(IoMode mode) { return kIoModeNames.at(static_cast<std::size_t>(mode)); }

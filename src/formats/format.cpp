@@ -13,6 +13,7 @@
 #include "formats/onnx/onnx.h"
 #include "formats/pytorch/pytorch.h"
 #include "formats/safetensors/safetensors.h"
+#include "loadstone/display.h"
 
 namespace loadstone::formats {
 namespace {
@@ -76,7 +77,7 @@ const Format& format_named(std::string_view name) {
     known.push_back(format.name);
   }
   fail(ErrorCode::InvalidArgument, "unknown format {}{}", in_quotes(name),
-       among_choices(name, "formats", known));
+       detail::among_choices(name, "formats", known));
 }
 
 bool is_weights_extension(std::string_view extension) {

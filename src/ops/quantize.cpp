@@ -10,6 +10,7 @@
 #include "engine/components.h"
 #include "engine/steps/steps.h"
 #include "formats/sets/side_files.h"
+#include "loadstone/display.h"
 #include "models/config_edits.h"
 #include "models/model.h"
 #include "schemes/config_entries.h"
@@ -252,7 +253,7 @@ ChosenEncoder choose_encoder(std::string_view type, const QuantizeOptions& optio
   }
   schemes::refuse_if_only_read(type);
   fail(ErrorCode::InvalidArgument, "cannot quantise to {}{}", in_quotes(type),
-       among_choices(type, "types", known));
+       detail::among_choices(type, "types", known));
 }
 
 }  // namespace

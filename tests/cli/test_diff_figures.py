@@ -64,12 +64,16 @@ def test_a_tensors_figures(diff, save, size, dtypes):
     assert row["max_absolute"] == pytest.approx(apart.max())
 
 
-@pytest.mark.parametrize("dtype", ["f4", "f8", "i4"])
-def test_the_unchanged_part_of_a_tensor_counts(diff, save, dtype):
+@pytest.mark.parametrize(
+    ("dtype", "scale"),
+    [("f4", 1), ("f8", 1), ("f8", 2.0**-600), ("f8", 2.0**600), ("i4", 1), ("c8", 1 + 1j)],
+)
+def test_the_unchanged_part_of_a_tensor_counts(diff, save, dtype, scale):
     a = (100 * random_floats(100_000)).astype(dtype)
     b = a.copy()
     b[50_000] += 1
-    assert figures(diff(save({"w": a}), save({"w": b}))["tensors"][0]) == expected_figures([(a, b)])
+    (row,) = diff(save({"w": a * scale}), save({"w": b * scale}))["tensors"]
+    assert figures(row) == expected_figures([(a, b)])
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@
 #include "io/file.h"
 #include "io/folder.h"
 #include "loadstone/architectures.h"
+#include "loadstone/display.h"
 #include "models/gguf/key_types.h"
 
 namespace loadstone::ops {
@@ -61,7 +62,8 @@ MetadataType forced_type(std::string_view key, std::string_view name) {
   fail(ErrorCode::InvalidArgument,
        "--metadata-type: unknown type {} for {}{}, and lists such as list:I32", in_quotes(name),
        in_quotes(key),
-       among_choices(name, "types", MetadataType::scalar_names(), MetadataType::scalar_aliases()));
+       detail::among_choices(name, "types", MetadataType::scalar_names(),
+                             MetadataType::scalar_aliases()));
 }
 
 /// `a number of type U32 or a JSON list of type list:I32`

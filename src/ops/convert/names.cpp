@@ -6,6 +6,7 @@
 #include <set>
 
 #include "core/messages.h"
+#include "loadstone/display.h"
 
 namespace loadstone::ops {
 namespace {
@@ -84,3 +85,15 @@ Checkpoint rename_tensors(const Checkpoint& checkpoint, const RenameRule& rule,
 }
 
 }  // namespace loadstone::ops
+
+loadstone::Checkpoint loadstone::detail::included_tensors(const Checkpoint& checkpoint,
+                                                          const std::vector<std::string>& globs,
+                                                          const WarningCallback& on_warning) {
+  if (globs.empty()) return checkpoint;
+  if (std::ranges::none_of(checkpoint.infos(), Selector(globs))) {
+    fail(ErrorCode::TensorNotFound, "{}: --include {} matches no tensor", checkpoint.name(),
+         listed(globs, kMostNamed));
+  }
+  ops::JobWarnings warnings(on_warning);
+  return checkpoint.filter(ops::checked_globs("--include", globs, checkpoint, warnings));
+}

@@ -43,7 +43,7 @@ void check_diff_usage(const DiffOptions& options) {
   check_tolerance("rtol", options.rtol);
   if (options.sort.empty() || std::ranges::count(kRowOrders, options.sort) != 0) return;
   fail(ErrorCode::InvalidArgument, "--sort: unknown order {}{}", in_quotes(options.sort),
-       among_choices(options.sort, "orders", kRowOrders));
+       detail::among_choices(options.sort, "orders", kRowOrders));
 }
 
 /// The views that are compared name by name. `page` may be null.

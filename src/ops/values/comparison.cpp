@@ -18,6 +18,8 @@ namespace loadstone::ops {
 namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
+/// Beside a sum of this size, the squares that underflow are too small to count.
+constexpr double kLeastExactSquares = 1e-280;
 
 template <class T>
 auto real_part(T value) {
@@ -143,18 +145,20 @@ void compare_spans(std::span<const float> as, std::span<const float> bs, Toleran
   if (count < as.size()) compare_one_by_one(as.subspan(count), bs.subspan(count), tolerance, out);
 }
 
-/// The norm of finite F32 values or of integers, whose squares cannot overflow a double. Nothing
-/// for any others, which must be scaled first.
+/// The norm, or nothing if a value is not finite, or if the squares leave the range of a double.
+/// Such values must be scaled first.
 std::optional<double> quick_norm(const Tensor& piece) {
   double squares = kInfinity;
   visit_values(piece, [&]<class T>(std::span<const T> values) {
     if constexpr (std::same_as<T, float>) {
       squares =
           kernels::low_rank::kernels().sum_of_squares(std::as_bytes(values).data(), values.size());
-    } else if constexpr (std::integral<T>) {
+    } else {
       squares = std::transform_reduce(values.begin(), values.end(), 0.0, std::plus(), [](T value) {
-        return static_cast<double>(value) * static_cast<double>(value);
+        const auto real = static_cast<double>(real_part(value));
+        return real * real + imaginary_part(value) * imaginary_part(value);
       });
+      if (!std::integral<T> && squares < kLeastExactSquares) squares = kInfinity;
     }
   });
   return std::isfinite(squares) ? std::optional(std::sqrt(squares)) : std::nullopt;
