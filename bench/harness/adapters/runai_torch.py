@@ -10,8 +10,8 @@ from harness.adapters.torch_tensors import wanted_dtype
 
 def load(job: Job) -> dict[str, torch.Tensor]:
     dtype = wanted_dtype(job)
-    source = Path(job["input"])
-    files = sorted(source.glob("*.safetensors")) if source.is_dir() else [source]
+    source = job["input"]  # It may be a URL, whose two slashes a Path would make one.
+    files = sorted(Path(source).glob("*.safetensors")) if Path(source).is_dir() else [source]
     with SafetensorsStreamer() as streamer:
         # A tensor that is converted at once can come in a buffer that the streamer reuses.
         streamer.stream_files([str(file) for file in files], owned=dtype is None)
